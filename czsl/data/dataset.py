@@ -1,0 +1,75 @@
+"""Image features, their labels, and a description of each class."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from czsl.errors import InputError
+from czsl.hashing import digest_arrays
+
+MAX_FEATURE_VALUES = 4_000_000_000  # ImageNet-1k at 2,048 features is 2.6 billion
+MAX_CLASSES = 50_000
+
+
+@dataclass(frozen=True)
+class StandardSplit:
+    """The benchmark's own split: image indices from 0, and the seen classes that it sets aside for validation."""
+
+    trainval: np.ndarray
+    test_seen: np.ndarray
+    test_unseen: np.ndarray
+    validation_classes: np.ndarray
+
+
+@dataclass(frozen=True)
+class Dataset:
+    features: np.ndarray  # (images, width), float32
+    labels: np.ndarray  # (images,), from 0
+    attributes: np.ndarray  # (classes, attributes), float32
+    class_names: tuple[str, ...]
+    standard: StandardSplit
+
+    def __post_init__(self) -> None:
+        self._check_shapes()
+        self._check_values()
+        self._check_standard_split()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with anything that can change a score, and with nothing else (such as the order of an index)."""
+        return digest_arrays(self.features, self.labels, self.attributes, *map(np.sort, vars(self.standard).values()))
+
+    def _check_shapes(self) -> None:
+        classes = len(self.attributes)
+        if len(self.features) != len(self.labels):
+            raise InputError(f"There are features for {len(self.features)} images but {len(self.labels)} labels.")
+        if len(self.class_names) != classes:
+            raise InputError(f"There are {len(self.class_names)} class names but attributes for {classes} classes.")
+        if not 2 <= classes <= MAX_CLASSES:
+            raise InputError(f"There are {classes:,} classes; czsl takes from 2 to {MAX_CLASSES:,}.")
+        if len(undescribed := np.flatnonzero(self.labels >= classes)):
+            image = undescribed[0]
+            raise InputError(
+                f"Image {image + 1} has label {self.labels[image] + 1}, but only {classes} classes have attributes."
+            )
+
+    def _check_values(self) -> None:
+        if len(images := np.flatnonzero(~np.isfinite(self.features).all(axis=1))):
+            name = self.class_names[self.labels[images[0]]]
+            raise InputError(f"The features of image {images[0] + 1} (class '{name}') hold NaN or infinity.")
+        if len(classes := np.flatnonzero(~np.isfinite(self.attributes).all(axis=1))):
+            raise InputError(f"The attributes of class '{self.class_names[classes[0]]}' hold NaN or infinity.")
+
+    def _check_standard_split(self) -> None:
+        split = self.standard
+        images = np.concatenate([split.trainval, split.test_seen, split.test_unseen])
+        if len(images) and images.max() >= len(self.labels):
+            raise InputError(
+                f"The split names image {images.max() + 1}, but there are {len(self.labels)} images. "
+                "Do the features and the split belong to the same dataset?"
+            )
+        if len(repeated := np.flatnonzero(np.bincount(images) > 1)):
+            raise InputError(f"Image {repeated[0] + 1} is listed twice in the split. Each image has one role.")
+        if len(both := np.intersect1d(self.labels[split.trainval], self.labels[split.test_unseen])):
+            raise InputError(f"Class '{self.class_names[both[0]]}' is in test_unseen_loc, but has training images too.")

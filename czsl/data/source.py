@@ -1,0 +1,122 @@
+"""From the name that a user types to a Dataset."""
+
+import logging
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from czsl.data import demo, xlsa
+from czsl.data.dataset import Dataset
+from czsl.data.fetch import cache_root, fetch
+from czsl.errors import InputError, canonical, choose
+from czsl.fields import option
+
+log = logging.getLogger(__name__)
+
+DEMO = "demo"
+BENCHMARK_TASKS = {"sun": 15, "cub": 20, "awa1": 5, "awa2": 5, "apy": 4}
+OTHER_TASKS = 5
+
+
+@dataclass(frozen=True)
+class Source:
+    dataset: str = option(DEMO, "a benchmark, demo, or the name of a folder in the xlsa17 layout")
+    features: str | None = option(None, "the feature file, without .mat")
+    attributes: str | None = option(None, "the class descriptions, without _splits.mat")
+    folder: str | None = option(None, "where the files were found")
+    fingerprint: str | None = option(None, "a digest of the data")
+
+    @property
+    def synthetic(self) -> bool:
+        return self.dataset == DEMO
+
+    @property
+    def label(self) -> str:
+        return f"{self.dataset} (synthetic)" if self.synthetic else self.dataset
+
+    @property
+    def default_tasks(self) -> int:
+        return BENCHMARK_TASKS.get(self.dataset, OTHER_TASKS)
+
+
+def named(typed: str, root: Path | None = None, features: str | None = None, attributes: str | None = None) -> Source:
+    """The source that `--dataset` means: a benchmark, demo, a folder under the data root, or a path."""
+    known = [*BENCHMARK_TASKS, DEMO]
+    if canonical(typed) in known:
+        return Source(canonical(typed), features, attributes)
+    path = Path(typed).expanduser()
+    if not (typed and path.is_dir()):
+        if os.sep in typed:
+            raise InputError(f"There is no folder {path}. --dataset takes a benchmark's name or a dataset's folder.")
+        folders = _dataset_folders(_given_root(root) or cache_root())
+        path = folders[choose("dataset", typed, [*known, *folders])]
+    name = Path(os.path.abspath(path)).name.lower()  # noqa: PTH100, a link keeps its own name
+    return Source(f"{name}-folder" if name == DEMO else name, features, attributes, str(path.resolve()))
+
+
+def load(source: Source, root: Path | None = None) -> tuple[Dataset, Source]:
+    """The data, and its source with every field filled in. Refuses data that lacks the source's fingerprint."""
+    if source.synthetic:
+        if source.features or source.attributes:
+            raise InputError("demo is generated, so --features and --attributes do not apply to it.")
+        dataset, found = demo.generate(), source
+    else:
+        folder = _locate(source, root)
+        features, attributes = xlsa.choose_files(folder, source.features, source.attributes)
+        dataset = xlsa.read_folder(folder, features, attributes)
+        found = Source(source.dataset, features, attributes, str(folder.resolve()))
+        _warn_of_oddities(dataset, features)
+    if source.fingerprint not in (None, dataset.fingerprint):
+        raise InputError(
+            f"The {source.dataset} data in {found.folder or 'this release'} is not the data that this result came from "
+            f"(fingerprint {dataset.fingerprint}, not {source.fingerprint}). Point --data-root at the original. "
+            "To train a config on other data, name that data with --dataset."
+        )
+    return dataset, replace(found, fingerprint=dataset.fingerprint)
+
+
+def install_root(root: Path | None) -> Path:
+    return _given_root(root) or cache_root()
+
+
+def _given_root(root: Path | None) -> Path | None:
+    given = root or os.environ.get("CZSL_DATA")
+    return Path(given).expanduser() if given else None
+
+
+def _locate(source: Source, root: Path | None) -> Path:
+    recorded = Path(source.folder) if source.folder and Path(source.folder).is_dir() else None
+    # A stored result may follow its data to a new --data-root; a path that was just typed is taken as it is.
+    if recorded and not (root and source.fingerprint):
+        return recorded
+    if given := _given_root(root):
+        if not given.is_dir():
+            raise InputError(f"The data root {given} is not a folder. Check --data-root and CZSL_DATA.")
+    elif source.dataset in BENCHMARK_TASKS and source.dataset not in _dataset_folders(cache_root()):
+        if source.fingerprint and source.features != "res101":
+            raise InputError(f"This result used {source.features} features from {source.folder}. Give --data-root.")
+        fetch(None, cache_root())
+    folders = _dataset_folders(given or cache_root())
+    if source.dataset not in folders:
+        raise InputError(
+            f"{given or cache_root()} has no dataset '{source.dataset}' (it has: {', '.join(folders) or 'none'}). Point "
+            "--data-root at the folder that holds SUN, CUB and so on, or install them with `czsl data fetch`."
+        )
+    return folders[source.dataset]
+
+
+def _dataset_folders(root: Path) -> dict[str, Path]:
+    """People point at the archive's top, at its `data` folder, or at one dataset."""
+    candidates = [*root.glob("xlsa17/data/*"), *root.glob("data/*"), root.resolve(), *root.glob("*")]
+    return {
+        path.name.lower(): path
+        for path in candidates
+        if path.is_dir() and (path.name.lower() in BENCHMARK_TASKS or any(path.glob("*_splits.mat")))
+    }
+
+
+def _warn_of_oddities(dataset: Dataset, features: str) -> None:
+    if "finetun" in canonical(features).replace("_", ""):
+        log.warning("Fine-tuned features have already met the validation classes and later tasks: scores will flatter.")
+    if blank := [name for name, row in zip(dataset.class_names, dataset.attributes, strict=True) if not row.any()]:
+        log.warning("The description of %s is all zero, so it cannot be recognised while unseen.", ", ".join(blank[:5]))

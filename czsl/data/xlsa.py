@@ -1,0 +1,104 @@
+"""The xlsa17 layout of Xian et al.: a folder with `res101.mat` and `att_splits.mat`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from czsl.data.dataset import Dataset, StandardSplit
+from czsl.data.matfile import read_variables
+from czsl.errors import InputError, canonical, choose
+
+_SPLITS = "_splits"
+_IMAGE_ROLES = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
+
+
+def feature_files(folder: Path) -> dict[str, Path]:
+    return {path.stem: path for path in _mat_files(folder) if not path.stem.lower().endswith(_SPLITS)}
+
+
+def attribute_files(folder: Path) -> dict[str, Path]:
+    return {path.stem[: -len(_SPLITS)]: path for path in _mat_files(folder) if path.stem.lower().endswith(_SPLITS)}
+
+
+def choose_files(folder: Path, features: str | None, attributes: str | None) -> tuple[str, str]:
+    """The names of the features and the attributes to read: as asked, or the usual ones, or the only ones."""
+    if not feature_files(folder) or not attribute_files(folder):
+        lacking = "feature file, such as res101.mat" if attribute_files(folder) else "att_splits.mat"
+        raise InputError(
+            f"{folder} has no {lacking}. czsl reads extracted features in the xlsa17 layout, not raw images; "
+            "`czsl data fetch` downloads the benchmarks in that form."
+        )
+    return (
+        _choose_file("features", features, "res101", list(feature_files(folder))),
+        _choose_file("attributes", attributes, "att", list(attribute_files(folder))),
+    )
+
+
+def read_folder(folder: Path, features: str, attributes: str) -> Dataset:
+    classes = read_variables(attribute_files(folder)[attributes], ("att", *_IMAGE_ROLES), ("allclasses_names", "val_loc"))
+    images = read_variables(feature_files(folder)[features], ("features", "labels"))
+    try:
+        return _assemble(folder, images, classes)
+    except InputError as error:
+        raise InputError(f"{folder}: {error}") from error
+
+
+def _assemble(folder: Path, images: dict[str, np.ndarray], classes: dict[str, np.ndarray]) -> Dataset:
+    labels = _indices(images, "labels")
+    names = tuple(str(name).strip() for name in np.ravel(classes.get("allclasses_names", ())))
+    attributes = _rows(classes, "att", len(names) or labels.max(initial=0) + 1)
+    names = names or tuple(f"class {number + 1}" for number in range(len(attributes)))
+    trainval, test_seen, test_unseen = (_indices(classes, role) for role in _IMAGE_ROLES)
+    if "val_loc" in classes:
+        # Only its classes are taken: in the 2018 files val_loc holds test images.
+        validation = np.unique(labels[np.isin(np.arange(len(labels)), _indices(classes, "val_loc"))])
+    else:
+        validation = _listed_classes(folder / "valclasses1.txt", names)
+    standard = StandardSplit(trainval, test_seen, test_unseen, validation)
+    return Dataset(_rows(images, "features", len(labels)), labels, attributes, names, standard)
+
+
+def _mat_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.suffix.lower() == ".mat" and not path.name.startswith("."))
+
+
+def _choose_file(flag: str, asked: str | None, usual: str, present: list[str]) -> str:
+    if asked is not None:
+        return choose(flag, asked.removesuffix(".mat").removesuffix(_SPLITS), present)
+    if len(present) == 1:
+        return present[0]
+    if usual in map(canonical, present):
+        return choose(flag, usual, present)
+    raise InputError(f"The folder has several {flag}: {', '.join(present)}. Choose with --{flag} NAME.")
+
+
+def _numbers(variables: dict[str, np.ndarray], name: str) -> np.ndarray:
+    if variables[name].dtype.kind not in "biuf" or variables[name].ndim > 2:
+        raise InputError(f"'{name}' must be a matrix of numbers.")
+    return variables[name]
+
+
+def _indices(variables: dict[str, np.ndarray], name: str) -> np.ndarray:
+    values = _numbers(variables, name).ravel()
+    if len(wrong := np.flatnonzero(~np.isfinite(values) | (values < 1) | (values != np.round(values)))):
+        raise InputError(
+            f"'{name}' must hold whole numbers from 1, as MATLAB counts, but entry {wrong[0] + 1} is {values[wrong[0]]}."
+        )
+    return values.astype(np.int64) - 1
+
+
+def _rows(variables: dict[str, np.ndarray], name: str, count: int) -> np.ndarray:
+    """One row an item. The layout has one column an item, but files written from NumPy often do not."""
+    matrix = np.atleast_2d(_numbers(variables, name))
+    already_rows = matrix.shape[0] == count != matrix.shape[1]
+    with np.errstate(over="ignore"):  # the Dataset names the row that overflowed
+        return np.ascontiguousarray(matrix if already_rows else matrix.T, dtype=np.float32)
+
+
+def _listed_classes(path: Path, names: tuple[str, ...]) -> np.ndarray:
+    lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.exists() else []
+    numbers = {canonical(name): number for number, name in enumerate(names)}
+    listed = [line for line in lines if line.strip()]
+    if unknown := [line for line in listed if canonical(line) not in numbers]:
+        raise InputError(f"{path.name} lists {unknown[0].strip()!r}, which is not in allclasses_names.")
+    return np.unique(np.array([numbers[canonical(line)] for line in listed], dtype=np.int64))

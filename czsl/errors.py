@@ -1,0 +1,33 @@
+"""The failures that czsl explains in one message, with no traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class CzslError(Exception):
+    exit_code = 1
+
+
+class InputError(CzslError):
+    """The user's input is wrong. The message names the cause and the cure."""
+
+    exit_code = 2
+
+
+class DivergedError(CzslError):
+    """Training produced values that are not finite."""
+
+
+def canonical(name: object) -> str:
+    """A name without the differences that people type: letter case, stray spaces, and - for _."""
+    return str(name).strip().casefold().replace("-", "_").replace(" ", "_")
+
+
+def choose(kind: str, name: object, valid: Iterable[str]) -> str:
+    """The valid name that `name` spells, or an error that offers the nearest."""
+    spellings = {canonical(option): option for option in valid}
+    if canonical(name) in spellings:
+        return spellings[canonical(name)]
+    nearest = difflib.get_close_matches(canonical(name), spellings, n=1, cutoff=0.5)
+    hint = f" Did you mean '{spellings[nearest[0]]}'?" if nearest else ""
+    raise InputError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(spellings.values())}.")

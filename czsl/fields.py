@@ -1,0 +1,90 @@
+"""Fields of frozen dataclasses that carry their help and limits, and are parsed from what people type."""
+
+import dataclasses
+import functools
+import math
+import types
+from collections.abc import Mapping
+from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+
+from czsl.errors import InputError, canonical, choose
+
+T = TypeVar("T")
+
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+_KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "null"}
+_type_hints = functools.cache(get_type_hints)
+
+
+def option(
+    default: Any, help: str, *, low: float | None = None, above: float | None = None, high: float | None = None
+) -> Any:
+    """A dataclass field with one line of help. `low` and `high` are inclusive; `above` is not."""
+    return dataclasses.field(default=default, metadata={"help": help, "low": low, "above": above, "high": high})
+
+
+def build(cls: type[T], values: Mapping[str, Any]) -> T:
+    return cls(**parse_all(cls, values))
+
+
+def parse_all(cls: type, values: Mapping[str, Any]) -> dict[str, Any]:
+    return {field_name(cls, name): parse(cls, field_name(cls, name), raw) for name, raw in values.items()}
+
+
+def field_name(cls: type, typed: str) -> str:
+    return choose("field", typed, _fields(cls))
+
+
+def kinds(cls: type, name: str) -> tuple[Any, ...]:
+    """The alternatives in a field's type."""
+    hint = _type_hints(cls)[name]
+    return get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
+
+
+def parse(cls: type, name: str, raw: object) -> Any:
+    """`raw` as the field's type, within the field's limits."""
+    alternatives = kinds(cls, name)
+    if len(alternatives) == 1 and get_origin(alternatives[0]) is Literal:
+        return choose(name, raw, get_args(alternatives[0]))
+    if raw is None and type(None) in alternatives:
+        return None
+    for kind in alternatives:
+        try:
+            value = _convert(kind, raw)
+        except (ValueError, KeyError, OverflowError):
+            continue
+        if kind in (int, float):
+            _check_limits(name, value, _fields(cls)[name].metadata)
+        return value
+    expected = " or ".join(_KIND_NAMES.get(kind) or " or ".join(map(str, get_args(kind))) for kind in alternatives)
+    hint = " Write numbers with a decimal point and no commas." if isinstance(raw, str) and "," in raw else ""
+    raise InputError(f"{name} must be {expected}, not {'empty' if raw in (None, '') else repr(raw)}.{hint}")
+
+
+def _fields(cls: Any) -> dict[str, dataclasses.Field]:
+    return {field.name: field for field in dataclasses.fields(cls)}
+
+
+def _convert(kind: Any, raw: object) -> Any:
+    if raw is None or isinstance(raw, list | dict):
+        raise ValueError
+    if get_origin(kind) is Literal:
+        return {canonical(choice): choice for choice in get_args(kind)}[canonical(raw)]
+    if kind is bool:
+        return _TRUTH[canonical(raw)]
+    if kind is str:
+        return str(raw)
+    number = float(str(raw))
+    if kind not in (int, float) or not math.isfinite(number) or (kind is int and not number.is_integer()):
+        raise ValueError
+    return kind(number)
+
+
+def _check_limits(name: str, value: float, limits: Mapping[str, Any]) -> None:
+    low, above, high = limits.get("low"), limits.get("above"), limits.get("high")
+    if low is not None and value < low:
+        raise InputError(f"{name} must be at least {low}, not {value}.")
+    if above is not None and value <= above:
+        raise InputError(f"{name} must be above {above}, not {value}.")
+    if high is not None and value > high:
+        raise InputError(f"{name} must be at most {high}, not {value}.")

@@ -1,0 +1,89 @@
+"""Reading the YAML that people type, and writing files whole or not at all."""
+
+import io
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from czsl.errors import InputError, canonical
+
+MAX_YAML_BYTES = 100_000
+MAX_YAML_VALUES = 20_000
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a temporary path, which takes the place of `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, value: object) -> None:
+    write_text(path, json.dumps(value, allow_nan=False))
+
+
+def to_yaml(value: object) -> str:
+    from ruamel.yaml import YAML
+
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 4096
+    yaml.dump(json.loads(json.dumps(value)), text)  # the copy has no shared objects, so the YAML has no anchors
+    return text.getvalue()
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """A YAML 1.2 mapping: `1e-3` is a number, `no` is text, and a repeated key is an error."""
+    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml.reader import ReaderError
+
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_YAML_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    if len(content) > MAX_YAML_BYTES:
+        raise InputError(f"{path} is over {MAX_YAML_BYTES:,} bytes, the limit for a YAML file. Is it the right file?")
+    try:
+        document = YAML(typ="safe", pure=True).load(content)
+        _refuse_expansion(document, path)
+    except ReaderError as error:
+        raise InputError(f"{path} is not plain text in UTF-8 ({error.reason}). Save it as UTF-8.") from error
+    except (YAMLError, RecursionError, ValueError, TypeError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f", line {mark.line + 1}" if mark else ""
+        raise InputError(f"{path}{where} is not valid YAML: {getattr(error, 'problem', error)}.") from error
+    return as_mapping(document, str(path))
+
+
+def as_mapping(value: object, what: str) -> dict[str, Any]:
+    if not isinstance(value, dict):
+        raise InputError(f"{what} must hold 'name: value' lines, with a space after each colon.")
+    names = [canonical(name) for name in value]
+    if len(set(names)) < len(names):
+        raise InputError(f"{what} gives '{max(names, key=names.count)}' twice. Keep one.")
+    return {str(name): entry for name, entry in value.items()}
+
+
+def _refuse_expansion(document: object, path: Path) -> None:
+    """Aliases let a few lines stand for billions of values."""
+    pending, count = [document], 0
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict | list):
+            count += len(value)
+            pending.extend(value.values() if isinstance(value, dict) else value)
+        if count > MAX_YAML_VALUES:
+            raise InputError(f"{path} holds over {MAX_YAML_VALUES:,} values, the limit for a YAML file.")

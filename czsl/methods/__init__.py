@@ -1,0 +1,37 @@
+"""The methods, by name. Each is one file here, and one file in `search_spaces/`."""
+
+import importlib
+import inspect
+import sys
+from pathlib import Path
+
+from czsl.errors import InputError, choose
+from czsl.fields import option
+from czsl.methods.learner import Config, Learner, Problem, Task
+
+__all__ = ["Config", "Learner", "Problem", "Task", "option"]
+
+METHODS = {
+    "icgzsl": "czsl.methods.icgzsl:Icgzsl",
+}
+
+
+def method_name(typed: str) -> str:
+    return typed.strip() if ":" in typed else choose("method", typed, METHODS)
+
+
+def learner_class(method: str) -> type[Learner]:
+    """A registered method, or a user's own as `package.module:Class`."""
+    module, _, name = METHODS.get(method, method).partition(":")
+    if method not in METHODS and str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        found = getattr(importlib.import_module(module), name)
+    except Exception as error:  # importing a user's module runs their code
+        raise InputError(
+            f"Cannot load the method '{method}': {type(error).__name__}: {error}. Write it as package.module:Class, "
+            "with the module installed or in the current folder."
+        ) from error
+    if not (inspect.isclass(found) and issubclass(found, Learner)) or inspect.isabstract(found):
+        raise InputError(f"'{method}' must be a subclass of czsl.methods.Learner that defines learn and scores.")
+    return found

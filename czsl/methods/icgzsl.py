@@ -1,0 +1,103 @@
+"""ICGZSL, from "Continual Zero-Shot Learning through Semantically Guided Generative Random Walks"."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from torch import Tensor
+
+from czsl.fields import option
+from czsl.methods.learner import Task
+from czsl.methods.parts.hallucination import cap_norms, draw_rows, interpolate
+from czsl.methods.parts.networks import adam
+from czsl.methods.parts.prototype_gan import GanConfig, PrototypeGan, Step
+from czsl.methods.parts.tensors import BatchClasses, unit
+from czsl.methods.parts.walk import Walk
+
+# λ_c, λ_i and R
+PUBLISHED = {
+    "interpolation": {"awa1": (10, 0.5, 3), "awa2": (1, 1, 3), "cub": (1, 2, 5), "sun": (1, 5, 5)},
+    "dictionary": {"awa1": (1, 2, 3), "awa2": (10, 5, 3), "cub": (1, 2, 5), "sun": (1, 1, 5)},
+}
+
+
+@dataclass(frozen=True)
+class IcgzslConfig(GanConfig):
+    lambda_c: float = option(1.0, "λ_c, the weight of the creativity loss", low=0)
+    lambda_i: float = option(1.0, "λ_i, the weight of the two walks", low=0)
+    R: int = option(3, "steps of the walk", low=0, high=100)
+    gamma: float = option(0.7, "γ, the decay of longer walks", low=0, high=1)
+    hallucination: Literal["interpolation", "dictionary", "unseen"] = option(
+        "interpolation", "where imagined attributes come from; unseen is transductive"
+    )
+    lr_dictionary: float = option(0.05, "the dictionary's learning rate", above=0)
+    walk_similarity: Literal["cosine", "distance"] = option("cosine", "distance is the paper's negative squared one")
+    walk_scale: float = option(1.0, "multiplies the walk's similarity", above=0)
+    walk_regulariser: bool = option(True, "false leaves out R_GRW")
+    samples_per_centre: int = option(1, "generated features in each centre of the walk", low=1, high=100)
+    walk_centres: int = option(0, "walk from a random sample of this many centres; 0 is all", low=0)
+
+    @classmethod
+    def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        table = PUBLISHED["dictionary" if chosen.get("hallucination") == "dictionary" else "interpolation"]
+        weights = dict(zip(("lambda_c", "lambda_i", "R"), table.get(dataset, ()), strict=False))
+        return {**super().published(dataset, chosen), **weights}
+
+    @property
+    def transductive(self) -> bool:
+        return self.hallucination == "unseen"
+
+
+class Icgzsl(PrototypeGan[IcgzslConfig]):
+    config_class = IcgzslConfig
+
+    def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> Step:
+        config, table = self.config, None
+        if config.hallucination == "dictionary":
+            table = interpolate(task.attributes, self.problem.classes).requires_grad_()
+            optimiser_table, largest = adam([table], config.lr_dictionary), task.attributes.norm(dim=1).max()
+        elif task.unseen_attributes is not None and len(task.unseen_attributes):
+            table = task.unseen_attributes
+        learned = [table] if table is not None and table.requires_grad else []
+
+        def step(directions: Tensor, labels: Tensor) -> None:
+            count = len(labels)
+            imagined = interpolate(task.attributes[labels], count) if table is None else draw_rows(table, count)
+            loss = self.inductive_loss(task.attributes, directions, imagined, labels)
+            # G's gradient still holds that of the first step, as in the released code. D gets none.
+            loss.backward(inputs=[*self.generator.parameters(), *learned])
+            optimiser_g.step()
+            if learned:
+                optimiser_table.step()
+                optimiser_table.zero_grad()
+                cap_norms(learned[0], largest)
+
+        return step
+
+    def inductive_loss(self, attributes: Tensor, directions: Tensor, imagined: Tensor, labels: Tensor) -> Tensor:
+        """Eq. 7, and the released code's pull of each imagined feature to its own prototype."""
+        config, centred = self.config, attributes
+        if 0 < config.walk_centres < len(attributes):
+            centred = attributes[torch.rand(len(attributes), device=labels.device).argsort()[: config.walk_centres]]
+        wanted = [
+            imagined,
+            centred.repeat(config.samples_per_centre if config.lambda_i else 0, 1),
+            attributes[labels if config.lambda_i and config.walk_regulariser else labels[:0]],
+        ]
+        # One pass through G serves all three.
+        novel, samples, fresh = self.generate(torch.cat(wanted)).split([len(rows) for rows in wanted])
+
+        logits = config.temperature * (unit(novel) @ directions.T)
+        creativity = -logits.log_softmax(dim=1).mean() / len(attributes)  # Eq. 6
+        agreement = torch.linalg.vecdot(unit(self.prototypes(imagined)), unit(novel)).mean()
+        loss = config.lambda_c * creativity - config.temperature * agreement
+
+        walk = Walk(config.R, config.gamma, config.walk_similarity, config.walk_scale)
+        if len(samples):
+            centres = samples if len(samples) == len(centred) else samples.unflatten(0, (-1, len(centred))).mean(dim=0)
+            loss = loss + config.lambda_i * walk.to_uniform(centres, novel)
+        if len(fresh):
+            classes = BatchClasses(labels)
+            loss = loss + config.lambda_i * walk.to_identity(classes.means(fresh), fresh, classes.first)
+        return loss

@@ -1,0 +1,88 @@
+"""What a learner keeps of earlier tasks. Each example is offered once, at the end of its task."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from czsl.methods.learner import Problem, Stateful, Task
+
+Policy = Literal["balanced", "reservoir", "ring", "mean-of-features", "generative"]
+Generate = Callable[[Tensor], Tensor]
+Score = Callable[[Tensor, Tensor], Tensor]
+
+RUNNING_MEAN_DECAY = 0.7
+
+
+class Memory(Stateful):
+    def __init__(self, policy: Policy, size: int, problem: Problem) -> None:
+        self.policy, self.size, self.problem = policy, size, problem
+        self.features = torch.empty(0, problem.width, device=problem.device)
+        self.labels = torch.empty(0, dtype=torch.long, device=problem.device)
+        self.offered = 0
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def joined(self, task: Task) -> tuple[Tensor, Tensor]:
+        """The stored features and labels, followed by the task's."""
+        return torch.cat([self.features, task.features]), torch.cat([self.labels, task.labels])
+
+    def sample(self, count: int) -> tuple[Tensor, Tensor]:
+        rows = torch.randperm(len(self), device=self.labels.device)[:count]
+        return self.features[rows], self.labels[rows]
+
+    def offer(self, task: Task) -> None:
+        features, labels = self.joined(task)
+        keep = self._reservoir(len(task.labels)) if self.policy == "reservoir" else self._by_class(task, labels)
+        self.features, self.labels = features[keep], labels[keep]
+        self.offered += len(task.labels)
+
+    @torch.no_grad()
+    def regenerate(self, attributes: Tensor, per_class: int, generate: Generate, score: Score) -> None:
+        """The generative policy: generated features of every seen class, kept if they are classified correctly."""
+        labels = torch.arange(len(attributes), device=attributes.device).repeat_interleave(per_class)
+        features = torch.cat([generate(attributes[chunk]) for chunk in labels.split(4096)])
+        correct = score(features, attributes).argmax(dim=1) == labels
+        self.features, self.labels = features[correct], labels[correct]
+
+    def _reservoir(self, arriving: int) -> Tensor:
+        """The n-th example offered takes a random slot with probability size / n."""
+        slots = list(range(len(self)))
+        rows, draws = len(self) + torch.randperm(arriving), torch.rand(arriving, dtype=torch.float64)
+        for count, (row, draw) in enumerate(zip(rows.tolist(), draws.tolist(), strict=True), start=self.offered + 1):
+            if len(slots) < self.size:
+                slots.append(row)
+            elif (slot := int(draw * count)) < self.size:
+                slots[slot] = row
+        return torch.tensor(slots, dtype=torch.long, device=self.labels.device)
+
+    def _by_class(self, task: Task, labels: Tensor) -> Tensor:
+        """Keeps the front of each class's queue. Stored rows stand in order of preference, so cuts are nested."""
+        rows = torch.cat([torch.arange(len(self), device=labels.device), len(self) + self._preference(task)])
+        rows = rows[labels[rows].argsort(stable=True)]
+        ranks = torch.arange(len(rows), device=labels.device) - torch.searchsorted(labels[rows], labels[rows])
+        classes = len(task.attributes) if self.policy == "balanced" else self.problem.classes
+        kept = rows[ranks < max(1, self.size // classes)]
+        if len(kept) > self.size:  # more classes than slots: one example each, of a random choice of them
+            kept = kept[torch.randperm(len(kept), device=kept.device)[: self.size].sort().values]
+        return kept
+
+    def _preference(self, task: Task) -> Tensor:
+        """The task's rows, with those to keep first."""
+        arrival = torch.randperm(len(task.labels), device=task.labels.device)
+        if self.policy != "mean-of-features":
+            return arrival.flip(0)  # the ring keeps the latest, which is also a uniform choice for `balanced`
+        distances = torch.empty(len(arrival), device=arrival.device)
+        for label in task.labels.unique():
+            rows = arrival[task.labels[arrival] == label]
+            distances[rows] = (task.features[rows] - running_mean(task.features[rows])).norm(dim=1)
+        return distances.argsort(stable=True)
+
+
+def running_mean(rows: Tensor) -> Tensor:
+    """Where r ← 0.7 r + 0.3 x ends, having started at the first row."""
+    weights = RUNNING_MEAN_DECAY ** torch.arange(len(rows) - 1, -1, -1, device=rows.device, dtype=rows.dtype)
+    weights[1:] *= 1 - RUNNING_MEAN_DECAY
+    return weights @ rows

@@ -1,0 +1,172 @@
+"""The base of ICGZSL and BD-CGZSL: D maps attributes to class prototypes, and G generates features against it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, TypeVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, mse_loss
+
+from czsl.fields import option
+from czsl.methods.learner import Config, Learner, Problem, Task
+from czsl.methods.parts.memories import Memory, Policy
+from czsl.methods.parts.networks import MAX_EPOCHS, MAX_ROWS, MAX_WIDTH, adam, descend, mlp
+from czsl.methods.parts.tensors import BatchClasses, batches, extended_means, safe_log, unit
+
+NEIGHBOURS = 3
+
+
+@dataclass(frozen=True)
+class GanConfig(Config):
+    buffer_size: int = option(5000, "real features kept for replay", low=0, high=MAX_ROWS)
+    memory: Policy = option("balanced", "how the buffer is filled")
+    generated_per_class: int = option(300, "features generated for each class by generative replay", low=1, high=10_000)
+    epochs: int = option(50, "passes over a task's images and the buffer", low=1, high=MAX_EPOCHS)
+    batch_size: int = option(64, "rows in a batch", low=2, high=8192)
+    hidden: int = option(1024, "hidden width of G and D", low=1, high=MAX_WIDTH)
+    lr_d: float = option(0.005, "D's learning rate", above=0)
+    lr_g: float = option(0.005, "G's learning rate", above=0)
+    weight_decay: float = option(1e-5, "L2 decay of G and D", low=0)
+    temperature: float = option(10.0, "τ, which multiplies cosine logits", above=0)
+    lambda_cls: float = option(1.0, "weight of the classification losses", low=0)
+    lambda_rd: float = option(1.0, "weight of the pull of prototypes to class means", low=0)
+    lambda_sal: float = option(20.0, "weight of the semantic alignment loss", low=0)
+    sal_margin: float = option(0.01, "ε of the semantic alignment loss", low=0)
+    real_term: Literal["batch", "matched"] = option("batch", "ρ_real over all pairs in a batch, or matched ones")
+    generator: bool = option(True, "false trains D alone")
+
+    quick: ClassVar[Mapping[str, Any]] = {"epochs": 2, "hidden": 256}
+
+    @classmethod
+    def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {"epochs": 4, "hidden": 128} if dataset == "demo" else {}
+
+    def replayed(self, images: int, classes: int) -> int:
+        return self.generated_per_class * classes if self.memory == "generative" else min(images, self.buffer_size)
+
+
+G = TypeVar("G", bound=GanConfig)
+Step = Callable[[Tensor, Tensor], None]
+
+
+@dataclass(frozen=True)
+class SeenClasses:
+    """What the losses need to know of the seen classes. It is constant within a task."""
+
+    attributes: Tensor
+    means: Tensor  # μ
+    unit_means: Tensor
+    neighbours: Tensor  # Nb(c)
+    similarities: Tensor  # s_cj for j in Nb(c)
+
+    @classmethod
+    def of(cls, attributes: Tensor, means: Tensor, neighbours: int = NEIGHBOURS) -> "SeenClasses":
+        cosines = unit(attributes) @ unit(attributes).T
+        itself_first = cosines + 3 * torch.eye(len(cosines), device=cosines.device)
+        nearest = itself_first.topk(min(neighbours, len(attributes))).indices
+        return cls(attributes, means, unit(means), nearest, cosines.gather(1, nearest))
+
+    def misalignment(self, generated_means: Tensor, labels: Tensor, margin: float) -> Tensor:
+        """L_sal (appendix B.1) for each row: generated means should be as alike to real ones as their attributes are."""
+        cosines = (self.unit_means[self.neighbours[labels]] @ unit(generated_means)[:, :, None]).squeeze(2)
+        return ((cosines - self.similarities[labels]).abs() - margin).relu().square().sum(dim=1)
+
+
+class PrototypeGan(Learner[G]):
+    def __init__(self, config: G, problem: Problem) -> None:
+        super().__init__(config, problem)
+        self.discriminator = mlp(problem.attributes, config.hidden, problem.width).to(problem.device)
+        self.generator = mlp(2 * problem.attributes, config.hidden, problem.width).to(problem.device)
+        self.means = torch.empty(0, problem.width, device=problem.device)
+        self.buffer = Memory(config.memory, config.buffer_size, problem)
+        self.signed = False  # signed features, as from ViT or CLIP, need linear outputs
+
+    @property
+    def memory(self) -> int:
+        return len(self.buffer)
+
+    def prototypes(self, attributes: Tensor) -> Tensor:
+        outputs = self.discriminator(attributes)
+        return outputs if self.signed else outputs.relu_()
+
+    def generate(self, attributes: Tensor) -> Tensor:
+        outputs = self.generator(torch.cat([torch.randn_like(attributes), attributes], dim=1))
+        return outputs if self.signed else outputs.sigmoid_()
+
+    def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
+        return unit(features) @ unit(self.prototypes(attributes)).T
+
+    def learn(self, task: Task) -> None:
+        config = self.config
+        if task.number == 0:
+            self.signed = bool((task.features < 0).any())
+        self.means = extended_means(self.means, task.features, task.labels, len(task.attributes))
+        features, labels = self.buffer.joined(task)
+        step = self.stepper(task)
+        for rows in batches(len(labels), config.batch_size, config.epochs, labels.device):
+            step(features[rows], labels[rows])
+        if config.memory == "generative":
+            self.buffer.regenerate(task.attributes, config.generated_per_class, self.generate, self.scores)
+        else:
+            self.buffer.offer(task)
+
+    def stepper(self, task: Task) -> Step:
+        """The update for one batch of a task, with new optimisers."""
+        config, seen = self.config, SeenClasses.of(task.attributes, self.means)
+        optimiser_d = adam(self.discriminator.parameters(), config.lr_d, config.weight_decay)
+        optimiser_g = adam(self.generator.parameters(), config.lr_g, config.weight_decay)
+        second_step = self.second_stepper(task, optimiser_g)
+
+        def step(features: Tensor, labels: Tensor) -> None:
+            prototypes = self.prototypes(seen.attributes)
+            directions = unit(prototypes)
+            generated = self.generate(seen.attributes[labels]) if config.generator else None
+            descend(optimiser_d, self.discriminator_loss(seen, prototypes, directions, features, labels, generated))
+            if generated is not None:
+                descend(optimiser_g, self.generator_loss(seen, directions.detach(), generated, labels))
+                second_step(directions.detach(), labels)
+
+        return step
+
+    def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> Step:
+        """A further update of G, from the unit prototypes and the batch's labels. The base makes none."""
+        return lambda directions, labels: None
+
+    def discriminator_loss(
+        self,
+        seen: SeenClasses,
+        prototypes: Tensor,
+        directions: Tensor,
+        features: Tensor,
+        labels: Tensor,
+        generated: Tensor | None,
+    ) -> Tensor:
+        """L_D (Eq. 2). `directions` are the prototypes at unit length."""
+        config, real, own = self.config, unit(features), directions[labels]
+        rho_real = own.mean(dim=0) @ real.mean(dim=0) if config.real_term == "batch" else _mean_cosine(own, real)
+        loss = (
+            -self._log(rho_real)
+            + config.lambda_cls * cross_entropy(config.temperature * (real @ directions.T), labels)
+            + config.lambda_rd * mse_loss(prototypes, seen.means)
+        )
+        return loss if generated is None else loss + self._log(_mean_cosine(own, unit(generated.detach())))
+
+    def generator_loss(self, seen: SeenClasses, directions: Tensor, generated: Tensor, labels: Tensor) -> Tensor:
+        """L_G (Eq. 2) without its inductive term."""
+        config, classes = self.config, BatchClasses(labels)
+        cosines, means = unit(generated) @ directions.T, classes.means(generated)
+        drift = (means - seen.means[labels]).norm(dim=1) / len(directions)
+        misalignment = seen.misalignment(means, labels, config.sal_margin)
+        return (
+            -self._log(cosines.gather(1, labels[:, None]).mean())
+            + config.lambda_cls * cross_entropy(config.temperature * cosines, labels)
+            + (classes.first * (drift + config.lambda_sal * misalignment)).sum()
+        )
+
+    def _log(self, cosine: Tensor) -> Tensor:
+        return safe_log((1 + cosine) / 2 if self.signed else cosine)
+
+
+def _mean_cosine(left: Tensor, right: Tensor) -> Tensor:
+    return torch.linalg.vecdot(left, right).mean()

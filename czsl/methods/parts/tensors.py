@@ -1,0 +1,50 @@
+"""Small operations on batches. None reads a value back from the device, or has a shape that depends on one."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+TINY = 1e-10
+
+
+def unit(rows: Tensor) -> Tensor:
+    """Rows of length 1, so that a product of two such matrices holds cosines. A zero row stays zero."""
+    return rows * (torch.linalg.vecdot(rows, rows).unsqueeze(-1) + 1e-16).rsqrt()
+
+
+def safe_log(values: Tensor) -> Tensor:
+    return values.clamp(min=TINY).log()
+
+
+def class_sums(features: Tensor, labels: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """Each class's summed features (classes, width) and its count (classes, 1)."""
+    # index_put adds in a fixed order on a GPU too, where index_add does not.
+    sums = features.new_zeros(classes, features.shape[1]).index_put_((labels,), features, accumulate=True)
+    counts = features.new_zeros(classes, 1).index_put_((labels,), torch.ones_like(features[:, :1]), accumulate=True)
+    return sums, counts
+
+
+def extended_means(means: Tensor, features: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """`means`, followed by the mean feature of each class that is new."""
+    sums, counts = class_sums(features, labels, classes)
+    return torch.cat([means, (sums / counts)[len(means) :]])
+
+
+class BatchClasses:
+    """The classes in a batch. Each is represented by its first row, so that shapes do not depend on the labels."""
+
+    def __init__(self, labels: Tensor) -> None:
+        self._same = labels[:, None] == labels
+        self.first = ~self._same.tril(-1).any(dim=1)
+
+    def means(self, rows: Tensor) -> Tensor:
+        """For each row, the mean of the rows of its class."""
+        same = self._same.to(rows.dtype)
+        return (same / same.sum(dim=1, keepdim=True)) @ rows
+
+
+def batches(count: int, size: int, epochs: int, device: torch.device) -> Iterator[Tensor]:
+    """Row numbers, shuffled for each epoch. A batch of one row is dropped."""
+    for _ in range(epochs):
+        yield from (rows for rows in torch.randperm(count, device=device).split(size) if len(rows) > 1)

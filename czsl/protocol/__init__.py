@@ -1,0 +1,1 @@
+"""Splits, task streams, metrics and calibration."""

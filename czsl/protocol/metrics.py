@@ -1,0 +1,73 @@
+"""The metrics of `docs/protocol.md`, in percent, over the tasks done so far."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from czsl.protocol.calibration import harmonic_mean, seen_unseen_curve
+from czsl.protocol.evaluation import Evaluation
+
+
+def class_accuracies(evaluation: Evaluation, offset: float) -> np.ndarray:
+    """Tasks × classes. NaN where a class has not been announced yet, or has no image."""
+    schedule, labels = evaluation.schedule, evaluation.labels
+    matrix = np.full((evaluation.tasks_done, schedule.unseen[-1, 1]), np.nan)
+    for task, row in enumerate(matrix):
+        totals = np.bincount(labels, evaluation.weights * evaluation.hits(task, offset), len(row))
+        for classes in (schedule.seen_classes(task), schedule.unseen_classes(task)):
+            row[classes] = 100 * totals[classes]
+    matrix[:, np.bincount(labels, minlength=matrix.shape[1]) == 0] = np.nan
+    return matrix
+
+
+def curves(evaluation: Evaluation, offset: float) -> dict[str, list[float]]:
+    """S_t for every task; U_t and H_t for those that are scored."""
+    matrix, schedule = class_accuracies(evaluation, offset), evaluation.schedule
+    seen = np.array([np.nanmean(row[schedule.seen_classes(task)]) for task, row in enumerate(matrix)])
+    unseen = np.array([np.nanmean(matrix[task, schedule.unseen_classes(task)]) for task in evaluation.scored_tasks])
+    harmonic = harmonic_mean(seen[: len(unseen)], unseen)
+    return {"seen": seen.tolist(), "unseen": unseen.tolist(), "harmonic": harmonic.tolist()}
+
+
+def backward_transfers(evaluation: Evaluation, offset: float) -> list[float]:
+    matrix, schedule = class_accuracies(evaluation, offset), evaluation.schedule
+    return [np.nanmean((matrix[-1] - row)[schedule.seen_classes(task)]) for task, row in enumerate(matrix[:-1])]
+
+
+def forgettings(evaluation: Evaluation, offset: float) -> list[float]:
+    matrix, tasks = class_accuracies(evaluation, offset), range(evaluation.tasks_done)
+    drops = np.zeros((len(tasks), len(tasks)))
+    for j in tasks[:-1]:
+        history = np.nanmean(matrix[j:, evaluation.schedule.new_classes(j)], axis=1)
+        drops[j + 1 :, j] = np.maximum.accumulate(history)[:-1] - history[1:]
+    return [drops[task, :task].mean() for task in tasks[1:]]
+
+
+def unseen_only_accuracies(evaluation: Evaluation, offset: float) -> list[float]:
+    unseen = evaluation.schedule.unseen_classes
+    return [100 * evaluation.shares(unseen(task))[evaluation.leads[task]].sum() for task in evaluation.scored_tasks]
+
+
+def areas(evaluation: Evaluation, offset: float) -> list[float]:
+    return [100 * seen_unseen_curve(evaluation, task).area for task in evaluation.scored_tasks]
+
+
+# Each metric is the mean of a value for each task.
+METRICS: dict[str, Callable[[Evaluation, float], Sequence[float]]] = {
+    "mSA": lambda evaluation, offset: curves(evaluation, offset)["seen"],
+    "mUA": lambda evaluation, offset: curves(evaluation, offset)["unseen"],
+    "mHA": lambda evaluation, offset: curves(evaluation, offset)["harmonic"],
+    "BWT": backward_transfers,
+    "forgetting": forgettings,
+    "top1": unseen_only_accuracies,
+    "mAUC": areas,
+}
+
+
+def metric(name: str, evaluation: Evaluation, offset: float) -> float | None:
+    values = METRICS[name](evaluation, offset)
+    return float(np.mean(values)) if len(values) else None
+
+
+def metrics(evaluation: Evaluation, offset: float) -> dict[str, float | None]:
+    return {name: metric(name, evaluation, offset) for name in METRICS}

@@ -1,0 +1,40 @@
+"""Which images are held out. No split looks at a feature."""
+
+import math
+
+import numpy as np
+
+from czsl.hashing import derive_seed
+
+HELD_OUT = 0.2
+REFERENCE_SEED = 42
+
+
+def shuffled(items: np.ndarray, seed: int, *purpose: str | int) -> np.ndarray:
+    # RandomState's stream is frozen, so a stored result keeps its split under every NumPy.
+    return np.random.RandomState(derive_seed(seed, *purpose)).permutation(items)
+
+
+def hold_out(images: np.ndarray, labels: np.ndarray, seed: int, purpose: str) -> tuple[np.ndarray, np.ndarray]:
+    """(kept, held out): a fifth of each class's images, at least one, but never its last."""
+    images = np.sort(images)
+    images = images[np.argsort(labels[images], kind="stable")]
+    held = [images[:0]]
+    for members in np.split(images, np.flatnonzero(np.diff(labels[images])) + 1):
+        if len(members) > 1:
+            count = max(1, round(HELD_OUT * len(members)))
+            held.append(shuffled(members, seed, purpose, int(labels[members[0]]))[:count])
+    held_out = np.sort(np.concatenate(held))
+    return np.setdiff1d(images, held_out), held_out
+
+
+def hold_out_reference(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(kept, test) as in ICGZSL's released code. It is not stratified, so a class can lack test images."""
+    order = images[np.random.RandomState(REFERENCE_SEED).permutation(len(images))]
+    count = math.ceil(HELD_OUT * len(images))
+    return np.sort(order[count:]), np.sort(order[:count])
+
+
+def draw_classes(classes: np.ndarray, seed: int) -> np.ndarray:
+    """A fifth of the classes, to play the unseen ones in validation."""
+    return shuffled(np.sort(classes), seed, "validation classes")[: max(1, round(HELD_OUT * len(classes)))]

@@ -11,7 +11,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 from czsl.fields import option
 from czsl.methods.learner import Config, Learner, Problem, Task
 from czsl.methods.parts.memories import Memory, Policy
-from czsl.methods.parts.networks import MAX_EPOCHS, MAX_ROWS, MAX_WIDTH, adam, descend, mlp
+from czsl.methods.parts.networks import MAX_EPOCHS, MAX_ROWS, MAX_WIDTH, Precision, adam, descend, forward, mlp
 from czsl.methods.parts.tensors import BatchClasses, batches, extended_means, safe_log, unit
 
 NEIGHBOURS = 3
@@ -35,6 +35,7 @@ class GanConfig(Config):
     sal_margin: float = option(0.01, "ε of the semantic alignment loss", low=0)
     real_term: Literal["batch", "matched"] = option("batch", "ρ_real over all pairs in a batch, or matched ones")
     generator: bool = option(True, "false trains D alone")
+    precision: Precision = option("float32", "bf16 is faster on a processor that has it")
 
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 2, "hidden": 256}
 
@@ -87,11 +88,12 @@ class PrototypeGan(Learner[G]):
         return len(self.buffer)
 
     def prototypes(self, attributes: Tensor) -> Tensor:
-        outputs = self.discriminator(attributes)
+        outputs = forward(self.discriminator, attributes, self.config.precision)
         return outputs if self.signed else outputs.relu_()
 
     def generate(self, attributes: Tensor) -> Tensor:
-        outputs = self.generator(torch.cat([torch.randn_like(attributes), attributes], dim=1))
+        inputs = torch.cat([torch.randn_like(attributes), attributes], dim=1)
+        outputs = forward(self.generator, inputs, self.config.precision)
         return outputs if self.signed else outputs.sigmoid_()
 
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:

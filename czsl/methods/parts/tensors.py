@@ -1,6 +1,7 @@
 """Small operations on batches. None reads a value back from the device, or has a shape that depends on one."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,9 +9,27 @@ from torch import Tensor
 TINY = 1e-10
 
 
+class _Unit(torch.autograd.Function):
+    """Autograd's own derivative of this makes twice as many passes over the rows."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor) -> Tensor:
+        inverse_norms = rows.norm(dim=-1, keepdim=True).clamp_(min=1e-8).reciprocal_()
+        directions = rows * inverse_norms
+        ctx.save_for_backward(directions, inverse_norms)
+        return directions
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        directions, inverse_norms = ctx.saved_tensors
+        result = gradient * directions
+        along = result.sum(dim=-1, keepdim=True)
+        return torch.addcmul(gradient, directions, along, value=-1, out=result).mul_(inverse_norms)
+
+
 def unit(rows: Tensor) -> Tensor:
     """Rows of length 1, so that a product of two such matrices holds cosines. A zero row stays zero."""
-    return rows * (torch.linalg.vecdot(rows, rows).unsqueeze(-1) + 1e-16).rsqrt()
+    return _Unit.apply(rows)
 
 
 def safe_log(values: Tensor) -> Tensor:

@@ -1,12 +1,12 @@
 """The generative random walk of ICGZSL (Eq. 3–5 and 20–22)."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
-from czsl.methods.parts.tensors import safe_log, unit
+from czsl.methods.parts.tensors import TINY, safe_log, unit
 
 
 @dataclass(frozen=True)
@@ -22,27 +22,25 @@ class Walk:
         """L_GRW (Eq. 4): from any centre, the walk should land on every centre alike."""
         across, among = self._similarities(centres, points)
         outward, back = across.softmax(dim=1), across.T.softmax(dim=1)
-        landing = sum(-weight * safe_log(reached @ back).mean() for weight, reached in self._wander(outward, among))
-        return landing - safe_log(outward.mean(dim=0)).mean()
+        weights, reached = self._wander(outward, among)
+        return -weights @ _MeanLog.apply(reached @ back) - safe_log(outward.mean(dim=0)).mean()
 
     def to_identity(self, centres: Tensor, points: Tensor, present: Tensor) -> Tensor:
         """R_GRW (Eq. 5): the walk should return to where it began. Only the centres marked `present` take part."""
         across, among = self._similarities(centres, points)
         outward, back = across.softmax(dim=1), across.masked_fill(~present[:, None], -torch.inf).softmax(dim=0)
         shares = present.to(across.dtype) / present.sum()
-        landing = sum(
-            -weight * shares @ safe_log((reached * back).sum(dim=1)) for weight, reached in self._wander(outward, among)
-        )
-        return landing - safe_log(shares @ outward).mean()
+        weights, reached = self._wander(outward, among)
+        return -weights @ safe_log((reached * back).sum(dim=2)) @ shares - safe_log(shares @ outward).mean()
 
-    def _wander(self, outward: Tensor, among: Tensor) -> list[tuple[float, Tensor]]:
+    def _wander(self, outward: Tensor, among: Tensor) -> tuple[Tensor, Tensor]:
         """γ^r and P S^r for r = 0..R (Eq. 22), without forming a power of S."""
         itself = torch.eye(len(among), dtype=torch.bool, device=among.device)
         step = among.masked_fill(itself, -torch.inf).softmax(dim=1)
         reached = [outward]
         for _ in range(self.steps):
             reached.append(reached[-1] @ step)
-        return [(self.gamma**r, probabilities) for r, probabilities in enumerate(reached)]
+        return self.gamma ** torch.arange(len(reached), device=step.device, dtype=step.dtype), torch.stack(reached)
 
     def _similarities(self, centres: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
         """Of centres with points, and of points with points."""
@@ -52,6 +50,20 @@ class Walk:
         origin = points.detach().mean(dim=0)  # distances do not change, and their expansion loses fewer digits
         centres, points = centres - origin, points - origin
         return -self.scale * _squared_distances(centres, points), -self.scale * _squared_distances(points, points)
+
+
+class _MeanLog(torch.autograd.Function):
+    """`safe_log(matrices).mean(dim=(1, 2))` in few passes, since these are centres × centres. Overwrites its input."""
+
+    @staticmethod
+    def forward(ctx: Any, matrices: Tensor) -> Tensor:
+        ctx.save_for_backward(torch.nn.functional.threshold(matrices, TINY, torch.inf))  # no gradient where clamped
+        return matrices.clamp_(min=TINY).log_().mean(dim=(1, 2))
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        (matrices,) = ctx.saved_tensors
+        return gradient[:, None, None] / matrices[0].numel() / matrices
 
 
 def _squared_distances(left: Tensor, right: Tensor) -> Tensor:

@@ -2,14 +2,17 @@
 
 import io
 import json
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from czsl import __version__
 from czsl.errors import InputError, canonical
 
+FORMAT = 1  # of every file that czsl stores
 MAX_YAML_BYTES = 100_000
 MAX_YAML_VALUES = 20_000
 
@@ -31,8 +34,28 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def write_json(path: Path, value: object) -> None:
-    write_text(path, json.dumps(value, allow_nan=False))
+def write_json(path: Path, record: dict[str, Any]) -> None:
+    write_text(path, json.dumps({"format": FORMAT, **record}, allow_nan=False))
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A file that czsl stored."""
+    try:
+        stored = json.loads(path.read_bytes())
+    except ValueError as error:
+        raise InputError(f"{path} is damaged ({error}). Restore it from a copy, or move its folder away.") from error
+    check_format(stored.get("format"), str(path))
+    return stored
+
+
+def check_format(found: object, what: str) -> None:
+    if str(found) not in (str(FORMAT), f"{FORMAT}.0"):
+        raise InputError(f"{what} has format {found}, and czsl {__version__} reads format {FORMAT}. Upgrade czsl.")
+
+
+def safe_name(text: str) -> str:
+    """For a file, or a model in MLflow's registry."""
+    return re.sub(r"[^\w.-]+", "_", text).strip(".")[:100]
 
 
 def to_yaml(value: object) -> str:

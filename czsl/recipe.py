@@ -13,11 +13,10 @@ from czsl import __version__, fields
 from czsl.data.source import Source
 from czsl.errors import InputError, choose
 from czsl.fields import option
-from czsl.files import as_mapping, read_yaml
+from czsl.files import FORMAT, as_mapping, check_format, read_yaml
 from czsl.methods import Config, learner_class, method_name
 from czsl.protocol.settings import MAX_SEED, Protocol
 
-FORMAT = 1
 _SECTIONS = ("format", "method", "data", "protocol", "params", "seed", "threads", "quick", "result", "versions")
 
 
@@ -34,17 +33,11 @@ class Recipe:
     def with_params(self, params: Mapping[str, Any]) -> "Recipe":
         return replace(self, config=replace(self.config, **fields.parse_all(type(self.config), params)))
 
-    @property
-    def marks(self) -> list[str]:
-        """What a reader must know before comparing this run's score with another."""
-        flags = {"calibrated": self.config.seen_offset != 0, "quick": self.quick}
-        return ["transductive" if self.config.transductive else "inductive", *(flag for flag in flags if flags[flag])]
-
     def to_dict(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
             "method": self.method,
-            "data": {**asdict(self.data), "synthetic": self.data.synthetic},
+            "data": self.data.to_dict(),
             "protocol": asdict(self.protocol),
             "params": asdict(self.config),
             "seed": self.seed,
@@ -57,7 +50,7 @@ class Recipe:
         sections = {choose("key", key, _SECTIONS): value for key, value in stored.items()}
         if missing := [key for key in ("format", "method", "data") if sections.get(key) is None]:
             raise InputError(f"It has no '{missing[0]}'. A config is a file that `czsl export` wrote.")
-        check_format(sections["format"])
+        check_format(sections["format"], "It")
         data, protocol, params = (as_mapping(sections.get(key) or {}, key) for key in ("data", "protocol", "params"))
         source = fields.build(Source, {key: value for key, value in data.items() if key.lower() != "synthetic"})
         source = replace(source, dataset=source.dataset.strip().lower())
@@ -86,11 +79,6 @@ def read_recipe(path: Path) -> Recipe:
         return Recipe.from_dict(stored)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-
-
-def check_format(found: object) -> None:
-    if str(found) not in (str(FORMAT), f"{FORMAT}.0"):
-        raise InputError(f"It has format {found}, and czsl {__version__} reads format {FORMAT}. Upgrade czsl.")
 
 
 def versions() -> dict[str, str]:

@@ -28,7 +28,8 @@ class Result:
     recipe: Recipe
     evaluation: Evaluation
     seconds: float
-    memory: int
+    memory: int  # the most that the learner kept, in feature vectors' worth
+    capacity: int  # the most that it could keep, given more images
     device: str
 
     @property
@@ -40,6 +41,7 @@ class Result:
             **metrics.metrics(self.evaluation, self.offset),
             "seconds": self.seconds,
             "memory": self.memory,
+            "capacity": self.capacity,
             "device": self.device,
             "transductive": self.recipe.config.transductive,
             "curves": metrics.curves(self.evaluation, self.offset),
@@ -108,7 +110,9 @@ class Run:
             if self.stream.stage != "val":
                 raise ValueError("seen_offset is solved on validation images only")
             recipe = recipe.with_params({"seen_offset": best_offset(self.evaluation)})
-        return Result(recipe, self.evaluation, self.seconds, self.memory, self.device.type)
+        classes = round(len(self.stream.attributes) / self.stream.class_share)
+        capacity = max(self.memory, recipe.config.capacity(classes))
+        return Result(recipe, self.evaluation, self.seconds, self.memory, capacity, self.device.type)
 
     def state_dict(self) -> dict[str, Any]:
         """Between tasks. The task count is the whole random state, since each task's seed derives from it."""

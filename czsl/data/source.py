@@ -2,7 +2,7 @@
 
 import logging
 import os
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from czsl.data import demo, xlsa
@@ -38,6 +38,9 @@ class Source:
     def default_tasks(self) -> int:
         return BENCHMARK_TASKS.get(self.dataset, OTHER_TASKS)
 
+    def to_dict(self) -> dict[str, object]:
+        return {**asdict(self), "synthetic": self.synthetic}
+
 
 def named(typed: str, root: Path | None = None, features: str | None = None, attributes: str | None = None) -> Source:
     """The source that `--dataset` means: a benchmark, demo, a folder under the data root, or a path."""
@@ -54,7 +57,7 @@ def named(typed: str, root: Path | None = None, features: str | None = None, att
     return Source(f"{name}-folder" if name == DEMO else name, features, attributes, str(path.resolve()))
 
 
-def load(source: Source, root: Path | None = None) -> tuple[Dataset, Source]:
+def load(source: Source, root: Path | None = None, warn: bool = True) -> tuple[Dataset, Source]:
     """The data, and its source with every field filled in. Refuses data that lacks the source's fingerprint."""
     if source.synthetic:
         if source.features or source.attributes:
@@ -65,7 +68,8 @@ def load(source: Source, root: Path | None = None) -> tuple[Dataset, Source]:
         features, attributes = xlsa.choose_files(folder, source.features, source.attributes)
         dataset = xlsa.read_folder(folder, features, attributes)
         found = Source(source.dataset, features, attributes, str(folder.resolve()))
-        _warn_of_oddities(dataset, features)
+        if warn:
+            _warn_of_oddities(dataset, features)
     if source.fingerprint not in (None, dataset.fingerprint):
         raise InputError(
             f"The {source.dataset} data in {found.folder or 'this release'} is not the data that this result came from "

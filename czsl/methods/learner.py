@@ -29,8 +29,8 @@ class Config:
         """Whether the attributes of unseen classes may affect a trained parameter."""
         return False
 
-    def replayed(self, images: int, classes: int) -> int:
-        """How many rows an epoch replays once that many images and classes have passed. For the time estimate."""
+    def capacity(self, classes: int) -> int:
+        """The most feature vectors that may be kept for replay, on a dataset with that many classes."""
         return 0
 
 

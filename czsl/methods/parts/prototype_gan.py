@@ -43,8 +43,8 @@ class GanConfig(Config):
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         return {"epochs": 4, "hidden": 128} if dataset == "demo" else {}
 
-    def replayed(self, images: int, classes: int) -> int:
-        return self.generated_per_class * classes if self.memory == "generative" else min(images, self.buffer_size)
+    def capacity(self, classes: int) -> int:
+        return self.generated_per_class * classes if self.memory == "generative" else self.buffer_size
 
 
 G = TypeVar("G", bound=GanConfig)

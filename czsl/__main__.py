@@ -1,0 +1,3 @@
+from czsl.cli import main
+
+main()

@@ -1,0 +1,10 @@
+"""`czsl launch`, for a checkout."""
+
+import sys
+from pathlib import Path
+
+sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from czsl.cli import main
+
+main(["launch", *sys.argv[1:]])

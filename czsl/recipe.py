@@ -30,6 +30,10 @@ class Recipe:
     threads: int | None = option(None, "CPU threads, which change rounding", low=1, high=1024)
     quick: bool = option(False, "whether the method's reduced budget was used")
 
+    def __post_init__(self) -> None:
+        if self.config.only_setting not in (None, self.protocol.setting):
+            raise InputError(f"{self.method} does not learn task by task. Give --setting {self.config.only_setting}.")
+
     def with_params(self, params: Mapping[str, Any]) -> "Recipe":
         return replace(self, config=replace(self.config, **fields.parse_all(type(self.config), params)))
 
@@ -64,7 +68,7 @@ def resolve_config(method: str, dataset: str, chosen: Mapping[str, Any], quick: 
     """The method's defaults for the dataset, under its quick budget, under what the user chose."""
     config_class = learner_class(method).config_class
     chosen = fields.parse_all(config_class, chosen)
-    budget = config_class.quick if quick else {}
+    budget = {**config_class.quick_start, **config_class.quick} if quick else {}
     return fields.build(config_class, {**config_class.published(dataset, chosen), **budget, **chosen})
 
 

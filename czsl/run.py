@@ -94,7 +94,9 @@ class Run:
         if scores.shape != (expected := (len(stream.held_out.labels), len(candidates))):
             raise ValueError(f"scores() returned shape {tuple(scores.shape)}, not (images, classes) = {expected}")
         if not scores.isfinite().all():
-            raise DivergedError(f"Training diverged in task {number + 1}: scores are not finite. Lower the learning rate.")
+            raise DivergedError(
+                f"Training diverged in task {number + 1}: scores are not finite. Lower the learning rate."
+            )
         self.evaluation = self.evaluation.extended(scores.float().cpu().numpy())
         self.memory = max(self.memory, self.learner.memory)
         self.seconds += time.perf_counter() - started

@@ -89,7 +89,9 @@ def stepper(learner, attributes, imagine):
         optimiser_g.step()
 
         imagined = imagine(attributes[labels], len(labels))
-        inductive_loss(config, learner.generate, learner.prototypes, prototypes, attributes, imagined, labels).backward()
+        inductive_loss(
+            config, learner.generate, learner.prototypes, prototypes, attributes, imagined, labels
+        ).backward()
         optimiser_g.step()
 
     return step

@@ -47,4 +47,6 @@ def _best(study: "Study", memory_budget: int | None) -> "Best":
     if best := study.best() if memory_budget is None else study.best(memory_budget):
         return best
     least = study.pareto_front()[0].result["capacity"]
-    raise InputError(f"No trial of {study.plan.name} fits a memory budget of {memory_budget}. The smallest needs {least}.")
+    raise InputError(
+        f"No trial of {study.plan.name} fits a memory budget of {memory_budget}. The smallest needs {least}."
+    )

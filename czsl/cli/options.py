@@ -86,29 +86,41 @@ def run_flags(several: bool) -> Decorator:
     seed = click.IntRange(0, 2**32 - 1)
     return together(
         click.option("--dataset", metavar="NAME", help=f"sun, cub, awa1, awa2, apy, demo, or a folder.{more}", **many),
-        click.option("--method", metavar="NAME", help=f"icgzsl (default), another, or package.module:Class.{more}", **many),
+        click.option(
+            "--method", metavar="NAME", help=f"icgzsl (default), another, or package.module:Class.{more}", **many
+        ),
         click.option("--data-root", type=UserPath(), help="The folder that holds the datasets. Default: $CZSL_DATA."),
         click.option("--features", metavar="NAME", help="The feature file. Default: res101, or the only one."),
         click.option("--attributes", metavar="NAME", help="The class descriptions, NAME_splits.mat. Default: att."),
-        click.option("--setting", type=one_of("static", "dynamic", "offline"), help="How classes arrive. Default: static."),
+        click.option(
+            "--setting", type=one_of("static", "dynamic", "offline"), help="How classes arrive. Default: static."
+        ),
         click.option("--tasks", type=int, help="The number of tasks. Default: the dataset's usual one."),
         click.option("--classes", type=int, metavar="N", help="Use only the first N classes."),
         click.option("--split", type=one_of("stratified", "reference"), help="reference is that of ICGZSL's code."),
         click.option("--split-seed", type=seed, metavar="N", help="Seeds the image split. Default: 0."),
         click.option("--order-seed", type=seed, metavar="N", help="Shuffles the class order. Default: label order."),
-        click.option("--select-on", type=one_of("stream", "prefix"), help="Validate on all tasks (default), or the first."),
+        click.option(
+            "--select-on", type=one_of("stream", "prefix"), help="Validate on all tasks (default), or the first."
+        ),
         click.option("--seed", type=seed, metavar="N", help="Seeds the learner and the sampler. Default: 0."),
-        click.option("--set", "fixed", multiple=True, metavar="KEY=VALUE", callback=_assignments, help="Fixes a field."),
+        click.option(
+            "--set", "fixed", multiple=True, metavar="KEY=VALUE", callback=_assignments, help="Fixes a field."
+        ),
         click.option("--precision", type=one_of("float32", "bf16"), help="Short for --set precision=VALUE."),
         click.option("--quick", is_flag=True, help="The method's reduced budget, recorded as such."),
     )
 
 
-out = click.option("--out", type=UserPath(file_okay=False), default=DEFAULT_OUT, help="The results folder. Default: runs.")
+out = click.option(
+    "--out", type=UserPath(file_okay=False), default=DEFAULT_OUT, help="The results folder. Default: runs."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and all else to standard error.")
 study_flags = together(
     run_flags(several=True),
-    click.option("--space", metavar="FILE", help="A search space, or a bundled one such as wide. Default: the method's."),
+    click.option(
+        "--space", metavar="FILE", help="A search space, or a bundled one such as wide. Default: the method's."
+    ),
     click.option("--objective", type=one_of(*OBJECTIVES), help="The metric to maximise. Default: mHA."),
     click.option("--pareto", is_flag=True, help="Search for accuracy against memory."),
     out,
@@ -123,7 +135,9 @@ resource_flags = together(
     click.option("--address", metavar="HOST:PORT", help="Join this Ray cluster, or `auto`, instead of starting Ray."),
     click.option("--wait-for-nodes", type=Duration(), help="How long to wait for a node that fits a trial."),
     click.option("--checkpoints", metavar="PLACE", help="A folder or bucket that every node reaches."),
-    click.option("--checkpoint-every", type=Duration(), help="The least time between a trial's checkpoints. Default: 5m."),
+    click.option(
+        "--checkpoint-every", type=Duration(), help="The least time between a trial's checkpoints. Default: 5m."
+    ),
 )
 effort_flags = together(
     click.option("--top", type=click.IntRange(1, 100), help="Leaders to rerun when confirming. Default: 3."),

@@ -36,7 +36,9 @@ def command(**flags: Any) -> None:
             plans = with_data(plans, flags["data_root"])
             seconds = flags["time_budget"] and flags["time_budget"] / len(plans)
             searches = [_search(flags, plan, runtime, seconds) for plan in plans]
-        answer["trials"] = {state: sum(search["trials"][state] for search in searches) for state in searches[0]["trials"]}
+        answer["trials"] = {
+            state: sum(search["trials"][state] for search in searches) for state in searches[0]["trials"]
+        }
         answer |= searches[0] if len(searches) == 1 else {"best": None, "searches": searches}
         answer["seconds"] = time.monotonic() - started
     if failures := [search["error"] for search in searches if "error" in search]:
@@ -69,16 +71,25 @@ def _search(flags: Mapping[str, Any], plan: "Plan", runtime: "Runtime", seconds:
         search(session, Budget(trials, seconds, flags["sampler"], flags["asha"]))
         record = confirm(session, studies.from_flags(Effort, flags)) if flags["confirm"] and study.leaders() else None
     best = study.best()
-    answer = {"study": plan.name, "trials": study.counts(), "best": best and {"value": best.value, "config": best.config}}
+    answer = {
+        "study": plan.name,
+        "trials": study.counts(),
+        "best": best and {"value": best.value, "config": best.config},
+    }
     if not best:
         first = next((trial.error for trial in study.journal.trials() if trial.error), "none was recorded")
-        return {**answer, "error": f"Every trial of {plan.name} failed (a larger --trials adds new ones). The first error: {first}"}
+        return {
+            **answer,
+            "error": f"Every trial of {plan.name} failed (a larger --trials adds new ones). The first error: {first}",
+        }
     studies.show_leaders(study)
     if record:
         studies.show_confirmation(study, record)
         answer["confirmation"] = studies.confirmation_answer(study)
     if plan.pareto:
-        front = [(trial.number, trial.result[plan.objective], trial.result["capacity"]) for trial in study.pareto_front()]
+        front = [
+            (trial.number, trial.result[plan.objective], trial.result["capacity"]) for trial in study.pareto_front()
+        ]
         answer["pareto"] = [dict(zip(("trial", "value", "memory"), point, strict=True)) for point in front]
     studies.show_best(study, flags)
     return answer

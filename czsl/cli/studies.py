@@ -52,7 +52,11 @@ def session(flags: Mapping[str, Any], plan: "Plan", runtime: "Runtime") -> Itera
     from czsl.search.study import open_study
 
     output.note(f"Study {plan.name}: {plan.describe()}")
-    with open_study(flags["out"], plan) as study, mirrored(study) as changed, output.progress_bar("Running") as progress:
+    with (
+        open_study(flags["out"], plan) as study,
+        mirrored(study) as changed,
+        output.progress_bar("Running") as progress,
+    ):
         yield Session(study, runtime, flags["data_root"], progress, changed)
 
 
@@ -60,7 +64,9 @@ def show_leaders(study: "Study") -> None:
     plan, default = study.plan, study.default_trial()
     leaders = study.pareto_front() if plan.pareto else study.leaders()[:LEADERS]
     output.say(f"\n{plan.describe()}")
-    output.say(", ".join(f"{count} {state}" for state, count in study.counts().items()) + ". Pareto front:" * plan.pareto)
+    output.say(
+        ", ".join(f"{count} {state}" for state, count in study.counts().items()) + ". Pareto front:" * plan.pareto
+    )
     rows = [
         [
             f"{trial.number}{' (default)' * (trial == default)}",
@@ -103,7 +109,9 @@ def show_best(study: "Study", flags: Mapping[str, Any]) -> None:
             output.note(f"Warning: {name}={shown(value)} is at the edge of its range, {plan.space[name]}.")
     unjudged = not best.confirmation or best.confirmation["trials"] < sum(study.counts().values())
     if unjudged:
-        output.say("Later trials have not been compared with it." if best.confirmation else "Part of its lead may be luck.")
+        output.say(
+            "Later trials have not been compared with it." if best.confirmation else "Part of its lead may be luck."
+        )
     out = ["--out", flags["out"]] * (flags["out"] != options.DEFAULT_OUT)
     output.say("\nNext:")
     if unjudged:

@@ -45,7 +45,9 @@ def command(on: "Stage", **flags: Any) -> None:
         output.say(f"Scored on {on} images ({', '.join(marks(answer))}), in {duration(result.seconds)}:")
         output.table(list(METRICS), [["–" if answer[name] is None else f"{answer[name]:.2f}" for name in METRICS]])
         name = safe_name(f"{source.dataset}-{recipe.method}-{on}") + f"-{digest(answer['config'])[:8]}.json"
-        write_json(flags["out"] / "train" / name, {**answer, "classes": stream.class_names, "accuracy": result.accuracy()})
+        write_json(
+            flags["out"] / "train" / name, {**answer, "classes": stream.class_names, "accuracy": result.accuracy()}
+        )
         output.say(f"The accuracy of each class after each task is in {flags['out'] / 'train' / name}.")
 
 
@@ -61,7 +63,9 @@ def _recipe(flags: Mapping[str, Any]) -> "Recipe":
     method = method_name(flags["method"] or "icgzsl")
     if not flags["config"]:
         config = resolve_config(method, source.dataset, fixed, flags["quick"])
-        return Recipe(method, source, resolve_protocol(source, protocol), config, flags["seed"] or 0, quick=flags["quick"])
+        return Recipe(
+            method, source, resolve_protocol(source, protocol), config, flags["seed"] or 0, quick=flags["quick"]
+        )
 
     stored = read_recipe(flags["config"])
     if flags["method"] and method != stored.method:
@@ -72,9 +76,14 @@ def _recipe(flags: Mapping[str, Any]) -> "Recipe":
         if source != stored.data:
             source = replace(source, fingerprint=None)
     kept = asdict(stored.protocol)
-    if protocol.get("setting", kept["setting"]) != kept["setting"] and "offline" in (protocol["setting"], kept["setting"]):
+    if protocol.get("setting", kept["setting"]) != kept["setting"] and "offline" in (
+        protocol["setting"],
+        kept["setting"],
+    ):
         del kept["tasks"]
-    changed = replace(stored, data=source, protocol=resolve_protocol(source, kept | protocol), **options.given(flags, "seed", "quick"))
+    changed = replace(
+        stored, data=source, protocol=resolve_protocol(source, kept | protocol), **options.given(flags, "seed", "quick")
+    )
     return changed.with_params(stored.config.quick if flags["quick"] else {}).with_params(fixed)
 
 

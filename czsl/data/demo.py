@@ -22,4 +22,6 @@ def generate() -> Dataset:
     standard = StandardSplit(images[~unseen & ~held_out], images[~unseen & held_out], images[unseen], images[:0])
     names = tuple(f"synthetic {number + 1}" for number in range(CLASSES))
     # Rounding hides last-bit differences between processors, which would change the fingerprint.
-    return Dataset(features.round(4).astype(np.float32), labels, attributes.round(4).astype(np.float32), names, standard)
+    return Dataset(
+        features.round(4).astype(np.float32), labels, attributes.round(4).astype(np.float32), names, standard
+    )

@@ -45,7 +45,9 @@ def fetch(source: str | None, root: Path) -> dict[str, bool]:
                 folders = _unpack(archive, Path(staging, "unpacked"))
             except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, InputError) as error:
                 failure = CzslError if remote else InputError
-                raise failure(f"That is not a usable xlsa17 archive: {str(error).rstrip('.')}. {_WAYS_FORWARD}") from error
+                raise failure(
+                    f"That is not a usable xlsa17 archive: {str(error).rstrip('.')}. {_WAYS_FORWARD}"
+                ) from error
             new = {folder.name: not (root / folder.name).exists() for folder in folders}
             for folder in folders:
                 if new[folder.name]:

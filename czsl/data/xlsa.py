@@ -35,7 +35,9 @@ def choose_files(folder: Path, features: str | None, attributes: str | None) -> 
 
 
 def read_folder(folder: Path, features: str, attributes: str) -> Dataset:
-    classes = read_variables(attribute_files(folder)[attributes], ("att", *_IMAGE_ROLES), ("allclasses_names", "val_loc"))
+    classes = read_variables(
+        attribute_files(folder)[attributes], ("att", *_IMAGE_ROLES), ("allclasses_names", "val_loc")
+    )
     images = read_variables(feature_files(folder)[features], ("features", "labels"))
     try:
         return _assemble(folder, images, classes)

@@ -13,6 +13,19 @@ __all__ = ["Config", "Learner", "Problem", "Task", "option"]
 
 METHODS = {
     "icgzsl": "czsl.methods.icgzsl:Icgzsl",
+    "bd-cgzsl": "czsl.methods.bd_cgzsl:BdCgzsl",
+    "bd-cgzsl-in": "czsl.methods.bd_cgzsl:InductiveBdCgzsl",
+    "class-norm": "czsl.methods.class_norm:ClassNorm",
+    "czsl-ca": "czsl.methods.czsl_ca:CzslCa",
+    "czsl-cv": "czsl.methods.czsl_cv:CzslCv",
+    "seq-cada": "czsl.methods.seq_cada:SeqCada",
+    "seq-cvae": "czsl.methods.seq_cvae:SeqCvae",
+    "dvgr": "czsl.methods.dvgr:Dvgr",
+    "a-czsl": "czsl.methods.a_czsl:Aczsl",
+    "gp-lda": "czsl.methods.gp_lda:GpLda",
+    "eszsl": "czsl.methods.eszsl:Eszsl",
+    "gazsl": "czsl.methods.gazsl:Gazsl",
+    "lsrgan": "czsl.methods.lsrgan:Lsrgan",
 }
 
 

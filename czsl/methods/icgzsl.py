@@ -9,9 +9,10 @@ from torch import Tensor
 
 from czsl.fields import option
 from czsl.methods.learner import Task
+from czsl.methods.parts.graphs import Step
 from czsl.methods.parts.hallucination import cap_norms, draw_rows, interpolate
 from czsl.methods.parts.networks import adam
-from czsl.methods.parts.prototype_gan import GanConfig, PrototypeGan, Step
+from czsl.methods.parts.prototype_gan import GanConfig, PrototypeGan
 from czsl.methods.parts.tensors import BatchClasses, unit
 from czsl.methods.parts.walk import Walk
 

@@ -17,7 +17,9 @@ class Config:
 
     seen_offset: float | Literal["auto"] = option(0.0, "subtracted from seen scores; auto solves for it on validation")
 
+    only_setting: ClassVar[str | None] = None  # for a method that cannot learn task by task
     quick: ClassVar[Mapping[str, Any]] = {}  # the reduced budget of --quick
+    quick_start: ClassVar[Mapping[str, Any]] = {}  # defaults that suit that budget, and are still searched
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -32,6 +34,10 @@ class Config:
     def capacity(self, classes: int) -> int:
         """The most feature vectors that may be kept for replay, on a dataset with that many classes."""
         return 0
+
+    def replayed(self, images: int, classes: int) -> int:
+        """The rows that an epoch replays once that many images and classes have passed. For the time estimate."""
+        return min(images, self.capacity(classes))
 
 
 @dataclass(frozen=True)

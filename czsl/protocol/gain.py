@@ -42,7 +42,9 @@ def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], 
     from scipy import stats
 
     def differences(weights: np.ndarray) -> np.ndarray:
-        scores = [[metric(name, replace(run, weights=weights), offset) for run, offset in side] for side in (runs, baselines)]
+        scores = [
+            [metric(name, replace(run, weights=weights), offset) for run, offset in side] for side in (runs, baselines)
+        ]
         return -np.diff(np.array(scores), axis=0)[0]
 
     images = runs[0][0]
@@ -59,7 +61,9 @@ def _resampled_weights(images: Evaluation, count: int) -> Iterator[np.ndarray]:
     Classes of one image have no spread of their own, so they are resampled as one group.
     """
     random, sizes = np.random.RandomState(0), np.bincount(images.labels)
-    _, groups, members = np.unique(np.where(sizes[images.labels] > 1, images.labels, -1), return_inverse=True, return_counts=True)
+    _, groups, members = np.unique(
+        np.where(sizes[images.labels] > 1, images.labels, -1), return_inverse=True, return_counts=True
+    )
     order, starts, draws = np.argsort(groups, kind="stable"), np.cumsum(members) - members, np.maximum(members - 1, 1)
     drawn_from = np.repeat(np.arange(len(members)), draws)
     for _ in range(count):

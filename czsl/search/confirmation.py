@@ -52,14 +52,18 @@ def confirm(session: Session, effort: Effort) -> dict[str, Any]:
 
     # Neither these seeds nor these images had a say in the choice, so they cannot flatter it.
     test_seeds = [derive_seed(plan.seed, "test", number) for number in range(effort.test_seeds)]
-    log.info("Picked %s. Training on train + validation, and scoring on test, over %d seeds.", winner.label, len(test_seeds))
+    log.info(
+        "Picked %s. Training on train + validation, and scoring on test, over %d seeds.", winner.label, len(test_seeds)
+    )
     default_result = default.trial.result if default.trial else study.load_run(default.runs[0])[0]
     default.params = default_result["config"]["params"]
     tested, baseline = _run_all(session, [winner, default], test_seeds, "test")
     if tested is None or baseline is None:
         raise CzslError("A test run failed, so nothing is confirmed. Leaving out its seed would bias the result.")
     runs, baselines = ([study.load_run(name) for name in names] for names in (tested, baseline))
-    gain = paired_gain(plan.objective, *([(e, s["config"]["params"]["seen_offset"]) for s, e in side] for side in (runs, baselines)))
+    gain = paired_gain(
+        plan.objective, *([(e, s["config"]["params"]["seen_offset"]) for s, e in side] for side in (runs, baselines))
+    )
 
     record = {
         "trial": winner.trial and winner.trial.number,

@@ -21,10 +21,7 @@ def estimate_seconds(recipe: Recipe, stream: Stream, device: torch.device) -> fl
         return None
     arrived = np.searchsorted(stream.train.labels, schedule.seen)
     before = np.append(0, arrived[:-1])
-    if getattr(config, "memory", None) == "generative":
-        replayed = np.array([config.capacity(int(classes)) for classes in np.append(0, schedule.seen[:-1])])
-    else:
-        replayed = np.minimum(before, config.capacity(len(stream.attributes)))
+    replayed = [config.replayed(*map(int, past)) for past in zip(before, np.append(0, schedule.seen[:-1]), strict=True)]
     rows = arrived - before + replayed
 
     # A step's cost grows with the classes seen, so one task with the mean count stands for them all.

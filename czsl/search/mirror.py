@@ -47,7 +47,9 @@ class _Mirror(threading.Thread):
             self.news.clear()
             if error := self._try(None):
                 if not self.warned:
-                    log.warning("MLflow is not taking records (%s). The search goes on, and MLflow will catch up.", error)
+                    log.warning(
+                        "MLflow is not taking records (%s). The search goes on, and MLflow will catch up.", error
+                    )
                 self.warned = True
                 self.closing.wait(RETRY_SECONDS)
                 self.news.set()

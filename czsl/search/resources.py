@@ -30,7 +30,10 @@ class Resources:
         import joblib  # its count respects the limits of a container or a Slurm job
         import torch
 
-        return {"CPU": self.cpus or joblib.cpu_count(), "GPU": torch.cuda.device_count() if self.gpus is None else self.gpus}
+        return {
+            "CPU": self.cpus or joblib.cpu_count(),
+            "GPU": torch.cuda.device_count() if self.gpus is None else self.gpus,
+        }
 
     def slots(self, nodes: Iterable[Node]) -> int:
         """A trial lies on one node, and on one card."""

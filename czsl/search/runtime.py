@@ -38,7 +38,9 @@ class Runtime(contextlib.ExitStack):
             return
         self.started = True
         parent = tempfile.gettempdir()
-        self.scratch = Path(tempfile.mkdtemp(prefix="czsl", dir=parent if len(parent) + 13 <= MAX_TEMP_PATH else "/tmp"))
+        self.scratch = Path(
+            tempfile.mkdtemp(prefix="czsl", dir=parent if len(parent) + 13 <= MAX_TEMP_PATH else "/tmp")
+        )
         self.callback(shutil.rmtree, self.scratch, ignore_errors=True)
         if not self.resources.address:
             os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # before the import: listen on loopback only
@@ -91,7 +93,10 @@ class Runtime(contextlib.ExitStack):
         import ray
 
         address = self.resources.address
-        modules = [czsl, *(sys.modules[method.partition(":")[0].partition(".")[0]] for method in self.methods if ":" in method)]
+        modules = [
+            czsl,
+            *(sys.modules[method.partition(":")[0].partition(".")[0]] for method in self.methods if ":" in method),
+        ]
         code = {str(next(iter(getattr(module, "__path__", [module.__file__])))) for module in modules}
         log.info("Joining the Ray cluster at %s.", address)
         try:
@@ -111,4 +116,6 @@ class Runtime(contextlib.ExitStack):
             time.sleep(1)
         self.resources = self.resources.settled(self.nodes())
         if not self.resources.checkpoints:
-            log.info("Without --checkpoints, a lost node's trials start again from their first task. Finished ones are safe.")
+            log.info(
+                "Without --checkpoints, a lost node's trials start again from their first task. Finished ones are safe."
+            )

@@ -11,7 +11,11 @@ from filelock import FileLock
 from czsl.files import replacing, write_text
 
 # Every column in which MLflow records an artifact's absolute address.
-_LOCATIONS = {"experiments": ["artifact_location"], "runs": ["artifact_uri"], "model_versions": ["source", "storage_location"]}
+_LOCATIONS = {
+    "experiments": ["artifact_location"],
+    "runs": ["artifact_uri"],
+    "model_versions": ["source", "storage_location"],
+}
 
 
 def server_uri() -> str | None:

@@ -56,7 +56,9 @@ class Tracker:
         name, root = self.plan.source.label, store.artifact_root(self.study.out)
         if not self.client.get_experiment_by_name(name):
             try:
-                self.client.create_experiment(name, root and f"{root}/experiments", {"mlflow.experimentKind": "custom_model_development"})
+                self.client.create_experiment(
+                    name, root and f"{root}/experiments", {"mlflow.experimentKind": "custom_model_development"}
+                )
             except MlflowException:  # another search may have made it just now
                 if not self.client.get_experiment_by_name(name):
                     raise
@@ -72,7 +74,9 @@ class Tracker:
             if run.info.lifecycle_stage == "active":
                 return run.info.run_id
         tags = {**self._tags(), "search": self.study.token, "mlflow.note.content": plan.describe()}
-        run = self.client.create_run(self.experiment, tags=tags, run_name=f"{plan.method} {plan.id}" + " (quick)" * plan.quick)
+        run = self.client.create_run(
+            self.experiment, tags=tags, run_name=f"{plan.method} {plan.id}" + " (quick)" * plan.quick
+        )
         return run.info.run_id
 
     def _tags(self) -> dict[str, Any]:

@@ -32,7 +32,9 @@ def search(session: Session, budget: Budget) -> None:
     if queue.done:
         log.info("Resuming, with %d of %d trials done.", queue.done, budget.trials)
     elif outside := {name: x for name, x in plan.default_params.items() if plan.space[name].nearest(x) != x}:
-        log.info("The default (%s) is outside the space, so the first trial is the nearest point.", assignments(outside))
+        log.info(
+            "The default (%s) is outside the space, so the first trial is the nearest point.", assignments(outside)
+        )
     try:
         session.run(queue, "val")
     except KeyboardInterrupt:
@@ -83,7 +85,9 @@ class _Trials(Queue):
         self.journal.complete(job.key, report.summary)
         value = report.summary[self.plan.objective]
         self.best = max(self.best, value)
-        self._ended(job, f"{self.plan.objective} {value:.2f} (best {self.best:.2f}), {duration(report.summary['seconds'])}")
+        self._ended(
+            job, f"{self.plan.objective} {value:.2f} (best {self.best:.2f}), {duration(report.summary['seconds'])}"
+        )
 
     def failed(self, job: Job, error: str) -> None:
         self.journal.fail(job.key, error)
@@ -92,7 +96,9 @@ class _Trials(Queue):
     def _ended(self, job: Job, outcome: str) -> None:
         self.done += 1
         self.session.changed()
-        log.info("[%d/%d] trial %d: %s  %s", self.done, self.total, job.key, outcome, assignments(self.params.pop(job.key)))
+        log.info(
+            "[%d/%d] trial %d: %s  %s", self.done, self.total, job.key, outcome, assignments(self.params.pop(job.key))
+        )
 
     def _announce(self, seconds: float, slots: int) -> None:
         remaining = self.total - self.done

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from czsl.methods.learner import Problem, Stateful, Task
+from czsl.methods.parts.tensors import in_chunks
 
 Policy = Literal["balanced", "reservoir", "ring", "mean-of-features", "generative"]
 Generate = Callable[[Tensor], Tensor]
@@ -43,7 +44,7 @@ class Memory(Stateful):
     def regenerate(self, attributes: Tensor, per_class: int, generate: Generate, score: Score) -> None:
         """The generative policy: generated features of every seen class, kept if they are classified correctly."""
         labels = torch.arange(len(attributes), device=attributes.device).repeat_interleave(per_class)
-        features = torch.cat([generate(attributes[chunk]) for chunk in labels.split(4096)])
+        features = in_chunks(lambda chunk: generate(attributes[chunk]), labels)
         correct = score(features, attributes).argmax(dim=1) == labels
         self.features, self.labels = features[correct], labels[correct]
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 Precision = Literal["float32", "bf16"]
 
 MAX_WIDTH = 32_768
+MAX_BATCH = 8192
 MAX_EPOCHS = 100_000
 MAX_ROWS = 10_000_000
 
@@ -25,7 +26,7 @@ def mlp(*widths: int, init: Callable[[Tensor], Any] = nn.init.xavier_normal_) ->
     return nn.Sequential(*layers[:-1])
 
 
-def forward(network: nn.Module, inputs: Tensor, precision: Precision) -> Tensor:
+def forward(network: Callable[[Tensor], Tensor], inputs: Tensor, precision: Precision) -> Tensor:
     """Only the network's products are in bfloat16: weights, losses and the walk stay in float32."""
     if precision == "float32":
         return network(inputs)
@@ -35,8 +36,8 @@ def forward(network: nn.Module, inputs: Tensor, precision: Precision) -> Tensor:
 
 def adam(parameters: Iterable[Tensor], lr: float, weight_decay: float = 0.0, **options: Any) -> torch.optim.Adam:
     parameters = list(parameters)
-    fused = not parameters[0].is_meta
-    return torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, fused=fused, **options)
+    options |= {"fused": not parameters[0].is_meta, "capturable": parameters[0].is_cuda}
+    return torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, **options)
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

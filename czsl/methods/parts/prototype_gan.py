@@ -1,6 +1,6 @@
 """The base of ICGZSL and BD-CGZSL: D maps attributes to class prototypes, and G generates features against it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -10,8 +10,20 @@ from torch.nn.functional import cross_entropy, mse_loss
 
 from czsl.fields import option
 from czsl.methods.learner import Config, Learner, Problem, Task
+from czsl.methods.parts.alignment import Alignment
+from czsl.methods.parts.graphs import GraphedStep, Step
 from czsl.methods.parts.memories import Memory, Policy
-from czsl.methods.parts.networks import MAX_EPOCHS, MAX_ROWS, MAX_WIDTH, Precision, adam, descend, forward, mlp
+from czsl.methods.parts.networks import (
+    MAX_BATCH,
+    MAX_EPOCHS,
+    MAX_ROWS,
+    MAX_WIDTH,
+    Precision,
+    adam,
+    descend,
+    forward,
+    mlp,
+)
 from czsl.methods.parts.tensors import BatchClasses, batches, extended_means, safe_log, unit
 
 NEIGHBOURS = 3
@@ -23,7 +35,7 @@ class GanConfig(Config):
     memory: Policy = option("balanced", "how the buffer is filled")
     generated_per_class: int = option(300, "features generated for each class by generative replay", low=1, high=10_000)
     epochs: int = option(50, "passes over a task's images and the buffer", low=1, high=MAX_EPOCHS)
-    batch_size: int = option(64, "rows in a batch", low=2, high=8192)
+    batch_size: int = option(64, "rows in a batch", low=2, high=MAX_BATCH)
     hidden: int = option(1024, "hidden width of G and D", low=1, high=MAX_WIDTH)
     lr_d: float = option(0.005, "D's learning rate", above=0)
     lr_g: float = option(0.005, "G's learning rate", above=0)
@@ -36,6 +48,7 @@ class GanConfig(Config):
     real_term: Literal["batch", "matched"] = option("batch", "ρ_real over all pairs in a batch, or matched ones")
     generator: bool = option(True, "false trains D alone")
     precision: Precision = option("float32", "bf16 is faster on a processor that has it")
+    cuda_graph: bool = option(False, "on a GPU, replays the step as a CUDA graph; experimental")
 
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 2, "hidden": 256}
 
@@ -46,32 +59,11 @@ class GanConfig(Config):
     def capacity(self, classes: int) -> int:
         return self.generated_per_class * classes if self.memory == "generative" else self.buffer_size
 
+    def replayed(self, images: int, classes: int) -> int:
+        return self.capacity(classes) if self.memory == "generative" else min(images, self.buffer_size)
+
 
 G = TypeVar("G", bound=GanConfig)
-Step = Callable[[Tensor, Tensor], None]
-
-
-@dataclass(frozen=True)
-class SeenClasses:
-    """What the losses need to know of the seen classes. It is constant within a task."""
-
-    attributes: Tensor
-    means: Tensor  # μ
-    unit_means: Tensor
-    neighbours: Tensor  # Nb(c)
-    similarities: Tensor  # s_cj for j in Nb(c)
-
-    @classmethod
-    def of(cls, attributes: Tensor, means: Tensor, neighbours: int = NEIGHBOURS) -> "SeenClasses":
-        cosines = unit(attributes) @ unit(attributes).T
-        itself_first = cosines + 3 * torch.eye(len(cosines), device=cosines.device)
-        nearest = itself_first.topk(min(neighbours, len(attributes))).indices
-        return cls(attributes, means, unit(means), nearest, cosines.gather(1, nearest))
-
-    def misalignment(self, generated_means: Tensor, labels: Tensor, margin: float) -> Tensor:
-        """L_sal (appendix B.1) for each row: generated means should be as alike to real ones as their attributes are."""
-        cosines = (self.unit_means[self.neighbours[labels]] @ unit(generated_means)[:, :, None]).squeeze(2)
-        return ((cosines - self.similarities[labels]).abs() - margin).relu().square().sum(dim=1)
 
 
 class PrototypeGan(Learner[G]):
@@ -106,6 +98,8 @@ class PrototypeGan(Learner[G]):
         self.means = extended_means(self.means, task.features, task.labels, len(task.attributes))
         features, labels = self.buffer.joined(task)
         step = self.stepper(task)
+        if config.cuda_graph and labels.is_cuda:
+            step = GraphedStep(step, config.batch_size)
         for rows in batches(len(labels), config.batch_size, config.epochs, labels.device):
             step(features[rows], labels[rows])
         if config.memory == "generative":
@@ -115,21 +109,27 @@ class PrototypeGan(Learner[G]):
 
     def stepper(self, task: Task) -> Step:
         """The update for one batch of a task, with new optimisers."""
-        config, seen = self.config, SeenClasses.of(task.attributes, self.means)
+        config, alignment = self.config, Alignment.of(task.attributes, task.attributes, self.means, NEIGHBOURS)
         optimiser_d = adam(self.discriminator.parameters(), config.lr_d, config.weight_decay)
         optimiser_g = adam(self.generator.parameters(), config.lr_g, config.weight_decay)
         second_step = self.second_stepper(task, optimiser_g)
 
         def step(features: Tensor, labels: Tensor) -> None:
-            prototypes = self.prototypes(seen.attributes)
+            prototypes = self.prototypes(task.attributes)
             directions = unit(prototypes)
-            generated = self.generate(seen.attributes[labels]) if config.generator else None
-            descend(optimiser_d, self.discriminator_loss(seen, prototypes, directions, features, labels, generated))
+            generated = self.generate(task.attributes[labels]) if config.generator else None
+            descend(optimiser_d, self.discriminator_loss(prototypes, directions, features, labels, generated))
             if generated is not None:
-                descend(optimiser_g, self.generator_loss(seen, directions.detach(), generated, labels))
-                second_step(directions.detach(), labels)
+                directions = directions.detach()
+                loss = self.generator_loss(alignment, directions, generated, labels)
+                descend(optimiser_g, loss + self.unseen_loss(task, directions))
+                second_step(directions, labels)
 
         return step
+
+    def unseen_loss(self, task: Task, directions: Tensor) -> Tensor | float:
+        """A further term of G's first step. The base has none."""
+        return 0.0
 
     def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> Step:
         """A further update of G, from the unit prototypes and the batch's labels. The base makes none."""
@@ -137,7 +137,6 @@ class PrototypeGan(Learner[G]):
 
     def discriminator_loss(
         self,
-        seen: SeenClasses,
         prototypes: Tensor,
         directions: Tensor,
         features: Tensor,
@@ -150,16 +149,16 @@ class PrototypeGan(Learner[G]):
         loss = (
             -self._log(rho_real)
             + config.lambda_cls * cross_entropy(config.temperature * (real @ directions.T), labels)
-            + config.lambda_rd * mse_loss(prototypes, seen.means)
+            + config.lambda_rd * mse_loss(prototypes, self.means)
         )
         return loss if generated is None else loss + self._log(_mean_cosine(own, unit(generated.detach())))
 
-    def generator_loss(self, seen: SeenClasses, directions: Tensor, generated: Tensor, labels: Tensor) -> Tensor:
+    def generator_loss(self, alignment: Alignment, directions: Tensor, generated: Tensor, labels: Tensor) -> Tensor:
         """L_G (Eq. 2) without its inductive term."""
         config, classes = self.config, BatchClasses(labels)
         cosines, means = unit(generated) @ directions.T, classes.means(generated)
-        drift = (means - seen.means[labels]).norm(dim=1) / len(directions)
-        misalignment = seen.misalignment(means, labels, config.sal_margin)
+        drift = (means - self.means[labels]).norm(dim=1) / len(directions)
+        misalignment = alignment.excess(means, labels, config.sal_margin)
         return (
             -self._log(cosines.gather(1, labels[:, None]).mean())
             + config.lambda_cls * cross_entropy(config.temperature * cosines, labels)

@@ -1,6 +1,6 @@
 """Small operations on batches. None reads a value back from the device, or has a shape that depends on one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -61,6 +61,16 @@ class BatchClasses:
         """For each row, the mean of the rows of its class."""
         same = self._same.to(rows.dtype)
         return (same / same.sum(dim=1, keepdim=True)) @ rows
+
+
+def in_chunks(generate: Callable[[Tensor], Tensor], labels: Tensor) -> Tensor:
+    """A row for each label, without ever holding a network's activations for them all."""
+    chunks = labels.split(4096)
+    first = generate(chunks[0])
+    rows = first.new_empty(len(labels), first.shape[1])
+    for number, (target, chunk) in enumerate(zip(rows.split(4096), chunks, strict=True)):
+        target.copy_(generate(chunk) if number else first)
+    return rows
 
 
 def batches(count: int, size: int, epochs: int, device: torch.device) -> Iterator[Tensor]:

@@ -40,7 +40,8 @@ class Walk:
         reached = [outward]
         for _ in range(self.steps):
             reached.append(reached[-1] @ step)
-        return self.gamma ** torch.arange(len(reached), device=step.device, dtype=step.dtype), torch.stack(reached)
+        lengths = torch.arange(len(reached), device=step.device, dtype=step.dtype)
+        return torch.full_like(lengths, self.gamma) ** lengths, torch.stack(reached)
 
     def _similarities(self, centres: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
         """Of centres with points, and of points with points."""

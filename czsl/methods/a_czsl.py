@@ -1,0 +1,49 @@
+"""A-CZSL, from "Adversarial Training of Variational Auto-encoders for Continual Zero-shot Learning"."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from czsl.fields import option
+from czsl.methods.learner import Problem, Task
+from czsl.methods.parts.networks import adam, descend, mlp
+from czsl.methods.parts.self_replay import SelfReplayConfig, SelfReplayingVae
+from czsl.methods.parts.tensors import batches
+
+
+@dataclass(frozen=True)
+class AczslConfig(SelfReplayConfig):
+    adversary: float = option(0.5, "the weight of the task discriminator's reversed gradient", low=0)
+
+    quick: ClassVar[Mapping[str, Any]] = {"epochs": 5, "width_factor": 0.5, "classifier_steps": 100}
+
+
+class Aczsl(SelfReplayingVae[AczslConfig]):
+    config_class = AczslConfig
+
+    def __init__(self, config: AczslConfig, problem: Problem) -> None:
+        super().__init__(config, problem)
+        self.shared = self.new_vae([config.hidden(500)], [config.hidden(500)])
+
+    def generate(self, attributes: Tensor) -> Tensor:
+        return self.shared.generate(attributes)
+
+    def fit(self, task: Task, features: Tensor, labels: Tensor) -> None:
+        """The private VAE, the head and the discriminator serve only this task, so they are not kept."""
+        config, hidden, device = self.config, self.config.hidden(500), features.device
+        private = self.new_vae([hidden], [hidden])
+        head = mlp(2 * self.problem.width, len(task.attributes)).to(device)
+        discriminator = mlp(config.latent, hidden, task.number + 1).to(device)
+        optimiser = adam(nn.ModuleList([self.shared, private, head, discriminator]).parameters(), config.lr)
+        for rows in batches(len(labels), config.batch_size, config.epochs, device):
+            batch = features[rows], task.attributes[labels[rows]], config.kl_weight
+            (shared_loss, posterior, common), (private_loss, _, own) = self.shared.loss(*batch), private.loss(*batch)
+            reversed_latents = (1 + config.adversary) * posterior.mean.detach() - config.adversary * posterior.mean
+            classification = cross_entropy(self.run(head, torch.cat([common, own], dim=1)), labels[rows])
+            task_guess = cross_entropy(discriminator(reversed_latents), self.tasks_of[labels[rows]])
+            rebuilding = self.problem.width * (shared_loss + private_loss)  # summed, or the head would outweigh it
+            descend(optimiser, rebuilding + classification + task_guess)

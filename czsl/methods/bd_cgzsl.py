@@ -1,0 +1,46 @@
+"""BD-CGZSL, the base of ICGZSL: no inductive loss, and generative replay. `bd-cgzsl-in` is its inductive form."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from czsl.fields import option
+from czsl.methods.learner import Task
+from czsl.methods.parts.memories import Policy
+from czsl.methods.parts.networks import MAX_BATCH
+from czsl.methods.parts.prototype_gan import GanConfig, PrototypeGan
+from czsl.methods.parts.tensors import unit
+
+
+@dataclass(frozen=True)
+class InductiveBdConfig(GanConfig):
+    memory: Policy = option("generative", "how the buffer is filled")
+
+
+@dataclass(frozen=True)
+class BdConfig(InductiveBdConfig):
+    unseen_per_batch: int = option(16, "unseen classes that G must tell apart in each batch", low=1, high=MAX_BATCH)
+
+    @property
+    def transductive(self) -> bool:
+        return True
+
+
+class InductiveBdCgzsl(PrototypeGan[InductiveBdConfig]):
+    config_class = InductiveBdConfig
+
+
+class BdCgzsl(PrototypeGan[BdConfig]):
+    config_class = BdConfig
+
+    def unseen_loss(self, task: Task, directions: Tensor) -> Tensor | float:
+        unseen = task.unseen_attributes
+        if unseen is None or not len(unseen):
+            return 0.0
+        rows = torch.randint(len(unseen), (self.config.unseen_per_batch,), device=unseen.device)
+        with torch.no_grad():
+            everyone = torch.cat([directions, unit(self.prototypes(unseen))])
+        logits = self.config.temperature * (unit(self.generate(unseen[rows])) @ everyone.T)
+        return cross_entropy(logits, len(directions) + rows)

@@ -1,0 +1,47 @@
+"""DVGR, from "Dynamic VAEs with Generative Replay for Continual Zero-shot Learning": a new VAE for each task."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from czsl.fields import option
+from czsl.methods.learner import Problem, Task
+from czsl.methods.parts.networks import adam, descend
+from czsl.methods.parts.self_replay import SelfReplayConfig, SelfReplayingVae
+from czsl.methods.parts.tensors import batches
+
+
+@dataclass(frozen=True)
+class DvgrConfig(SelfReplayConfig):
+    lr: float = option(1e-4, "the VAEs' learning rate", above=0)
+    samples_per_class: int = option(150, "generated for each class, to fit the classifier", low=1, high=10_000)
+
+    quick: ClassVar[Mapping[str, Any]] = {"epochs": 20, "width_factor": 0.25, "classifier_steps": 100}
+    quick_start: ClassVar[Mapping[str, Any]] = {"lr": 2e-3}
+
+
+class Dvgr(SelfReplayingVae[DvgrConfig]):
+    config_class = DvgrConfig
+
+    def __init__(self, config: DvgrConfig, problem: Problem) -> None:
+        super().__init__(config, problem)
+        widths = [config.hidden(1000), config.hidden(500)]
+        self.vaes = nn.ModuleList(self.new_vae(widths, widths[::-1]) for _ in range(problem.tasks))
+
+    def generate(self, attributes: Tensor) -> Tensor:
+        return self.vaes[int(self.tasks_of[-1])].generate(attributes)
+
+    def replay(self, labels: Tensor) -> Tensor:
+        """Each class comes from the decoder of its own task."""
+        owners = self.tasks_of[labels]
+        return torch.cat([vae.generate(self.seen[labels[owners == task]]) for task, vae in enumerate(self.vaes)])
+
+    def fit(self, task: Task, features: Tensor, labels: Tensor) -> None:
+        config, vae = self.config, self.vaes[task.number]
+        optimiser = adam(vae.parameters(), config.lr)
+        for rows in batches(len(labels), config.batch_size, config.epochs, labels.device):
+            descend(optimiser, vae.loss(features[rows], task.attributes[labels[rows]], config.kl_weight)[0])
+        optimiser.zero_grad()

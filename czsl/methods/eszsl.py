@@ -1,0 +1,47 @@
+"""ESZSL, from "An embarrassingly simple approach to zero-shot learning", fitted from running sums."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from czsl.fields import option
+from czsl.methods.learner import Config, Learner, Problem, Task
+from czsl.methods.parts.statistics import shared, spectrum, triangle_rows
+from czsl.methods.parts.tensors import class_sums
+
+
+@dataclass(frozen=True)
+class EszslConfig(Config):
+    alpha: float = option(100.0, "α, the ridge on the features", above=0)
+    lambda_a: float = option(1.0, "λ, the ridge on the attributes", above=0)
+
+
+class Eszsl(Learner[EszslConfig]):
+    config_class = EszslConfig
+
+    def __init__(self, config: EszslConfig, problem: Problem) -> None:
+        super().__init__(config, problem)
+        self.gram = torch.zeros(problem.width, problem.width, device=problem.device)  # XᵀX
+        self.sums = torch.empty(0, problem.width, device=problem.device)  # YᵀX
+
+    @property
+    def memory(self) -> int:
+        return triangle_rows(self.problem.width)
+
+    def learn(self, task: Task) -> None:
+        """V = (XᵀX + α I)⁻¹ XᵀY A (AᵀA + λ I)⁻¹"""
+
+        def statistics() -> tuple[Tensor, ...]:
+            gram = self.gram + task.features.T @ task.features
+            return gram, *spectrum(gram)
+
+        self.gram, values, vectors = shared(self.problem, ("eszsl", task.number), statistics)
+        sums, _ = class_sums(task.features, task.labels, len(task.attributes))
+        self.sums = torch.cat([self.sums, sums[len(self.sums) :]])
+        left, singular, right = torch.linalg.svd(task.attributes, full_matrices=False)
+        decoded = left * (singular / (singular.square() + self.config.lambda_a)) @ right
+        self.compatibility = vectors @ (self.sums @ vectors / (values + self.config.alpha)).T @ decoded
+
+    def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
+        return features @ (self.compatibility @ attributes.T)

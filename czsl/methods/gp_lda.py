@@ -1,0 +1,75 @@
+"""GP-LDA: kernel ridge regression from attributes to class means, scored by cosine in a whitened space."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from czsl.fields import option
+from czsl.methods.learner import Config, Learner, Problem, Task
+from czsl.methods.parts.statistics import shared, spectrum, triangle_rows
+from czsl.methods.parts.tensors import extended_means, unit
+
+
+@dataclass(frozen=True)
+class GpLdaConfig(Config):
+    seen_offset: float | Literal["auto"] = option("auto", "subtracted from seen scores; auto solves for it")
+    power: float = option(0.5, "features become sign(x)·|x|^power", above=0, high=4)
+    attribute_power: float = option(0.5, "and attributes likewise", above=0, high=4)
+    shrink: float = option(0.5, "pulls the covariance towards a multiple of the identity", above=0, high=1)
+    width: float = option(0.3, "how fast the kernel falls with the distance between attributes", above=0)
+    ridge: float = option(0.05, "the kernel's ridge", above=0)
+
+
+class GpLda(Learner[GpLdaConfig]):
+    """It keeps class means and the pooled scatter, so its model equals one fitted on all the data so far."""
+
+    config_class = GpLdaConfig
+
+    def __init__(self, config: GpLdaConfig, problem: Problem) -> None:
+        super().__init__(config, problem)
+        self.means = torch.empty(0, problem.width, device=problem.device)
+        self.scatter = torch.zeros(problem.width, problem.width, device=problem.device)
+
+    @property
+    def memory(self) -> int:
+        return triangle_rows(self.problem.width)
+
+    def learn(self, task: Task) -> None:
+        def statistics() -> tuple[Tensor, ...]:
+            features = _flattened(task.features, self.config.power)
+            means = extended_means(self.means, features, task.labels, len(task.attributes))
+            residuals = features - means[task.labels]
+            scatter = self.scatter + residuals.T @ residuals
+            return means, scatter, *spectrum(scatter)
+
+        key = "gp-lda", self.config.power, task.number
+        self.means, self.scatter, self.values, self.vectors = shared(self.problem, key, statistics)
+        self.seen = task.attributes
+
+    def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
+        config, centre = self.config, self.means.mean(dim=0)
+        # A cosine ignores the covariance's scale, so the scatter needs no dividing by a count.
+        variances = (1 - config.shrink) * self.values / self.values.mean().clamp(min=1e-30) + config.shrink
+
+        def whitened(rows: Tensor) -> Tensor:
+            return (rows - centre) @ self.vectors * variances.rsqrt()
+
+        prototypes = self._regression_weights(attributes) @ whitened(self.means)
+        return unit(whitened(_flattened(features, config.power))) @ unit(prototypes).T
+
+    def _regression_weights(self, attributes: Tensor) -> Tensor:
+        """k(a, seen) (K + ridge·I)⁻¹, in float64: a wide kernel is close to singular."""
+        config, count = self.config, len(self.seen)
+        rows = _flattened(torch.cat([self.seen, attributes]).double(), config.attribute_power)
+        distances = torch.cdist(rows, rows[:count]).square()
+        typical = (distances[:count].sum() / max(1, count * (count - 1))).clamp(min=1e-12)
+        among, across = (-config.width * distances / typical).exp().split([count, len(attributes)])
+        ridge = config.ridge * torch.eye(count, device=rows.device, dtype=rows.dtype)
+        return torch.linalg.solve(among + ridge, across, left=False).float()
+
+
+def _flattened(rows: Tensor, power: float) -> Tensor:
+    """A power below 1 keeps a few large entries from deciding every distance."""
+    return unit(rows.sign() * rows.abs().pow(power))

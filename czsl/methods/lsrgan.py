@@ -1,0 +1,123 @@
+"""LsrGAN, from "Leveraging Seen and Unseen Semantic Relationships for Generative Zero-Shot Learning". Offline only."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from czsl.fields import option
+from czsl.methods.learner import Problem, Task
+from czsl.methods.parts import wgan
+from czsl.methods.parts.alignment import Alignment
+from czsl.methods.parts.classifier import ClassifierConfig, GeneratingLearner, real_examples, repeated_labels
+from czsl.methods.parts.hallucination import interpolate
+from czsl.methods.parts.networks import MAX_BATCH, MAX_EPOCHS, adam, descend, mlp
+from czsl.methods.parts.tensors import BatchClasses, batches, in_chunks
+
+
+@dataclass(frozen=True)
+class LsrganConfig(wgan.WganConfig, ClassifierConfig):
+    epochs: int = option(30, "passes of G over the images", low=1, high=MAX_EPOCHS)
+    batch_size: int = option(64, "rows in a batch", low=2, high=MAX_BATCH)
+    mean_weight: float = option(1.0, "the weight of the pull to real class means", low=0)
+    lambda_sal: float = option(1.0, "the weight of the semantic alignment loss", low=0)
+    neighbours: int = option(20, "the seen classes that each class is aligned with", low=1)
+    sal_margin: float = option(0.1, "ε of the semantic alignment loss", low=0)
+    classifier_lr: float = option(1e-3, "the classifier's learning rate", above=0)
+
+    quick: ClassVar[Mapping[str, Any]] = {"epochs": 10, "hidden": 512}
+    quick_start: ClassVar[Mapping[str, Any]] = {"lr": 1e-3}
+
+    @classmethod
+    def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {"epochs": 10, "hidden": 128, "lr": 2e-3, "classifier_lr": 0.01} if dataset == "demo" else {}
+
+
+class Lsrgan(GeneratingLearner[LsrganConfig]):
+    config_class = LsrganConfig
+
+    def __init__(self, config: LsrganConfig, problem: Problem) -> None:
+        super().__init__(config, problem)
+        self.generator = mlp(2 * problem.attributes, config.hidden, problem.width).to(problem.device)
+        self.generator[1] = torch.nn.LeakyReLU(0.2)
+        self.features = torch.empty(0, problem.width, device=problem.device)  # the classifier trains on real ones
+
+    @property
+    def memory(self) -> int:
+        return len(self.features)
+
+    def generate(self, attributes: Tensor) -> Tensor:
+        outputs = self.run(self.generator, torch.cat([torch.randn_like(attributes), attributes], dim=1))
+        return outputs if self.signed else outputs.relu()
+
+    def examples(self, attributes: Tensor, seen_labels: Tensor) -> tuple[Tensor, Tensor]:
+        each = self.config.samples_per_class
+        rows, real = real_examples(self.labels, seen_labels, each)
+        unseen = repeated_labels(len(attributes), each * (seen_labels < 0), attributes.device)
+        generated = in_chunks(lambda chunk: self.generate(attributes[chunk]), unseen)
+        return torch.cat([self.features[rows], generated]), torch.cat([real, unseen])
+
+    def learn(self, task: Task) -> None:
+        config, device = self.config, task.labels.device
+        self.seen, self.features, self.labels = task.attributes, task.features, task.labels
+        self.signed = bool((task.features < 0).any())
+        assert task.unseen_attributes is not None
+        everyone, means = torch.cat([task.attributes, task.unseen_attributes]), wgan.class_means(task, task.features)
+        alignment = Alignment.of(everyone, task.attributes, means, config.neighbours)
+        critic = wgan.Critic(self.problem.width, self.problem.attributes, len(means), config).to(device)
+        optimiser_d, optimiser_g = (
+            adam(net.parameters(), config.lr, betas=wgan.BETAS) for net in (critic, self.generator)
+        )
+        for epoch in range(config.epochs):
+            for batch in batches(len(task.labels), config.batch_size, 1, device):
+                critic.requires_grad_(True)
+                for rows in torch.randint(len(task.labels), (config.critic_steps, len(batch)), device=device):
+                    descend(optimiser_d, self.critic_loss(critic, task.features[rows], task.labels[rows]))
+                critic.requires_grad_(False)
+                loss = self.seen_loss(critic, alignment, means, task.labels[batch])
+                if epoch:
+                    loss = loss + self.unseen_loss(critic, alignment, everyone, task.labels[batch])
+                descend(optimiser_g, loss)
+
+    def critic_loss(self, critic: wgan.Critic, real: Tensor, labels: Tensor) -> Tensor:
+        attributes = self.seen[labels]
+        with torch.no_grad():
+            fake = self.generate(attributes)
+        embedded = critic.embed(torch.cat([real, fake]), attributes.repeat(2, 1))
+        real_score, fake_score = critic.realness(embedded).view(2, -1).mean(dim=1)
+        loss = fake_score - real_score + critic.penalty(real, fake, attributes)
+        if self.config.inductive_loss == "creativity":  # only it reads the head
+            return loss + cross_entropy(critic.head(embedded[: len(real)]), labels)
+        if self.config.inductive_loss == "grw":
+            return loss + wgan.identity_walk(embedded[len(real) :], labels, self.config)
+        return loss
+
+    def seen_loss(self, critic: wgan.Critic, alignment: Alignment, means: Tensor, labels: Tensor) -> Tensor:
+        config, generated = self.config, self.generate(self.seen[labels])
+        embedded = critic.embed(generated, self.seen[labels])
+        loss = -critic.realness(embedded).mean() + config.mean_weight * wgan.mean_distance(generated, labels, means)
+        loss = loss + self._misalignment(alignment, generated, labels)
+        return loss + wgan.identity_walk(embedded, labels, config) if config.inductive_loss == "grw" else loss
+
+    def unseen_loss(self, critic: wgan.Critic, alignment: Alignment, everyone: Tensor, labels: Tensor) -> Tensor:
+        config, unseen = self.config, torch.randint_like(labels, len(self.seen), len(everyone))
+        generated = self.generate(everyone[unseen])
+        loss = self._misalignment(alignment, generated, unseen)
+        if config.inductive_loss == "creativity":
+            imagined = interpolate(self.seen[labels], len(labels))
+            return loss + wgan.creativity(critic, critic.embed(self.generate(imagined), imagined), config)
+        if config.inductive_loss == "grw":
+            centres, points = (
+                critic.embed(self.generate(self.seen), self.seen),
+                critic.embed(generated, everyone[unseen]),
+            )
+            return loss + config.lambda_i * config.walk.to_uniform(centres, points)
+        return loss
+
+    def _misalignment(self, alignment: Alignment, generated: Tensor, labels: Tensor) -> Tensor:
+        classes = BatchClasses(labels)
+        excess = alignment.excess(classes.means(generated), labels, self.config.sal_margin)
+        return self.config.lambda_sal * (classes.first * excess).sum() / classes.first.sum()

@@ -1,0 +1,94 @@
+"""Methods that classify by generating: they make features for each candidate class, and fit a classifier to them."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+
+from czsl.fields import option
+from czsl.methods.learner import Config, Learner, Problem
+from czsl.methods.parts.networks import MAX_WIDTH, Precision, adam, descend, forward, mlp
+from czsl.methods.parts.tensors import in_chunks
+
+MAX_PER_CLASS = 10_000
+
+
+@dataclass(frozen=True)
+class ClassifierConfig(Config):
+    samples_per_class: int = option(200, "generated for each class, to fit the classifier", low=1, high=MAX_PER_CLASS)
+    classifier_hidden: int = option(0, "the classifier's hidden width; 0 is linear", low=0, high=MAX_WIDTH)
+    classifier_steps: int = option(300, "steps that fit the classifier", low=1, high=1_000_000)
+    classifier_batch: int = option(512, "rows in each of those steps", low=2, high=65_536)
+    classifier_lr: float = option(0.01, "the classifier's learning rate", above=0)
+    classifier_decay: float = option(0.0, "the classifier's L2 decay", low=0)
+    precision: Precision = option("float32", "bf16 is faster on a processor that has it")
+
+    @property
+    def transductive(self) -> bool:
+        return True  # the classifier trains on what is generated from unseen attributes
+
+
+K = TypeVar("K", bound=ClassifierConfig)
+
+
+class GeneratingLearner(Learner[K]):
+    """The classifier is fitted when scores are asked for, so it can be for any classes that are described."""
+
+    def __init__(self, config: K, problem: Problem) -> None:
+        super().__init__(config, problem)
+        self.seen = torch.empty(0, problem.attributes, device=problem.device)  # the attributes of the seen classes
+
+    @abstractmethod
+    def generate(self, attributes: Tensor) -> Tensor:
+        """A feature vector for each row."""
+
+    def examples(self, attributes: Tensor, seen_labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The classifier's inputs, and their rows of `attributes`. `seen_labels` has each row's label, or −1."""
+        labels = repeated_labels(len(attributes), self.config.samples_per_class, attributes.device)
+        return in_chunks(lambda chunk: self.embed(self.generate(attributes[chunk])), labels), labels
+
+    def embed(self, features: Tensor) -> Tensor:
+        """From real features to the classifier's inputs."""
+        return features
+
+    def run(self, network: nn.Module, inputs: Tensor) -> Tensor:
+        return forward(network, inputs, self.config.precision)
+
+    def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
+        config = self.config
+        inputs, labels = self.examples(attributes, self._seen_labels(attributes))
+        widths = [inputs.shape[1], *[config.classifier_hidden] * bool(config.classifier_hidden), len(attributes)]
+        classifier = mlp(*widths, init=nn.init.xavier_normal_ if config.classifier_hidden else nn.init.zeros_).to(
+            inputs.device
+        )
+        optimiser = adam(classifier.parameters(), config.classifier_lr, config.classifier_decay)
+        with torch.enable_grad():
+            for _ in range(config.classifier_steps):
+                rows = torch.randint(len(labels), (config.classifier_batch,), device=labels.device)
+                descend(optimiser, cross_entropy(self.run(classifier, inputs[rows]), labels[rows]))
+        return classifier(self.embed(features))
+
+    def _seen_labels(self, attributes: Tensor) -> Tensor:
+        """Of two classes with one description, the first candidate is taken for the first that was seen."""
+        groups = torch.cat([self.seen, attributes]).unique(dim=0, return_inverse=True)[1].tolist()
+        waiting: dict[int, list[int]] = {}
+        for label, group in enumerate(groups[: len(self.seen)]):
+            waiting.setdefault(group, []).append(label)
+        labels = [waiting[group].pop(0) if waiting.get(group) else -1 for group in groups[len(self.seen) :]]
+        return torch.tensor(labels, device=attributes.device)
+
+
+def repeated_labels(classes: int, each: int | Tensor, device: torch.device) -> Tensor:
+    return torch.arange(classes, device=device).repeat_interleave(each)
+
+
+def real_examples(labels: Tensor, seen_labels: Tensor, each: int) -> tuple[Tensor, Tensor]:
+    """For each candidate that is among `labels`, `each` of its rows, taken in turn, and the candidate's number."""
+    order = labels.argsort(stable=True)
+    starts, stops = (torch.searchsorted(labels[order], seen_labels, right=right) for right in (False, True))
+    candidates = (stops > starts).nonzero().squeeze(1).repeat_interleave(each)
+    turns = torch.arange(len(candidates), device=labels.device) % (stops - starts)[candidates]
+    return order[starts[candidates] + turns], candidates

@@ -1,0 +1,78 @@
+"""The loop of CZSL-CA and CZSL-CV: each batch joins current and replayed examples, and a frozen copy teaches."""
+
+import copy
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from czsl.fields import option
+from czsl.methods.learner import Problem, Task
+from czsl.methods.parts.classifier import MAX_PER_CLASS, GeneratingLearner
+from czsl.methods.parts.memories import Memory, Policy
+from czsl.methods.parts.networks import MAX_BATCH, MAX_EPOCHS, adam, descend
+from czsl.methods.parts.tensors import batches
+from czsl.methods.parts.vae import VaeConfig
+
+MEMORY_PER_CLASS = {"cub": 10, "sun": 5, "awa1": 25, "awa2": 25}
+
+
+@dataclass(frozen=True)
+class ReplayConfig(VaeConfig):
+    memory: Policy = option("reservoir", "how the memory is filled")
+    memory_per_class: int = option(10, "times the dataset's classes, the size of the memory", low=0, high=MAX_PER_CLASS)
+    distillation: float = option(1.0, "weight of the pull to the encoders of the previous task", low=0)
+    epochs: int = option(25, "passes over a task's images", low=1, high=MAX_EPOCHS)
+    batch_size: int = option(50, "current examples in a batch", low=2, high=MAX_BATCH)
+    replay_size: int = option(100, "replayed examples in a batch", low=0, high=MAX_BATCH)
+
+    @classmethod
+    def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**super().published(dataset, chosen), "memory_per_class": MEMORY_PER_CLASS.get(dataset, 10)}
+
+    def capacity(self, classes: int) -> int:
+        return self.memory_per_class * classes
+
+
+R = TypeVar("R", bound=ReplayConfig)
+
+
+class ReplayingVae(GeneratingLearner[R]):
+    networks: nn.Module
+    AMSGRAD = False
+
+    def __init__(self, config: R, problem: Problem) -> None:
+        super().__init__(config, problem)
+        self.buffer = Memory(config.memory, config.capacity(problem.classes), problem)
+
+    @property
+    def memory(self) -> int:
+        return len(self.buffer)
+
+    @abstractmethod
+    def loss(self, features: Tensor, attributes: Tensor, teacher: nn.Module | None, progress: float) -> Tensor:
+        """`progress` is the share of the task's epochs that have passed."""
+
+    def learn(self, task: Task) -> None:
+        config, self.seen = self.config, task.attributes
+        teacher = copy.deepcopy(self.networks).requires_grad_(False) if task.number and config.distillation else None
+        optimiser = adam(self.networks.parameters(), config.lr, amsgrad=self.AMSGRAD)
+        if teacher:
+            teacher.eval()
+        self.networks.train()
+        for epoch in range(config.epochs):
+            for rows in batches(len(task.labels), config.batch_size, 1, task.labels.device):
+                old_features, old_labels = self.buffer.sample(config.replay_size)
+                features, labels = (
+                    torch.cat([task.features[rows], old_features]),
+                    torch.cat([task.labels[rows], old_labels]),
+                )
+                descend(optimiser, self.loss(features, task.attributes[labels], teacher, epoch / config.epochs))
+        self.networks.eval()
+        if config.memory != "generative":
+            self.buffer.offer(task)
+        elif config.memory_per_class:
+            self.buffer.regenerate(task.attributes, config.memory_per_class, self.generate, self.scores)

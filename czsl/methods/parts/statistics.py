@@ -1,0 +1,33 @@
+"""Running sums for the closed-form methods, and what trials can share of them."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from czsl.methods.learner import Problem
+
+T = TypeVar("T", bound=tuple[Tensor, ...])
+MAX_SHARED_BYTES = 700_000_000  # for each worker; 20 tasks at 2,048 features take 670 MB
+
+
+def shared(problem: Problem, key: tuple[Any, ...], compute: Callable[[], T]) -> T:
+    """`compute()`, unless an earlier trial on this stream left it. Nobody may change it in place."""
+    if key in problem.shared:
+        return problem.shared[key]
+    value = compute()
+    if sum(tensor.nbytes for entry in (*problem.shared.values(), value) for tensor in entry) <= MAX_SHARED_BYTES:
+        problem.shared[key] = value
+    return value
+
+
+def spectrum(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """The eigenvalues and eigenvectors of a scatter matrix. With them, any ridge on it costs only a product."""
+    values, vectors = torch.linalg.eigh(matrix)
+    return values.clamp(min=0), vectors
+
+
+def triangle_rows(width: int) -> int:
+    """A symmetric matrix's memory, in feature vectors' worth."""
+    return width // 2 + 1

@@ -1,0 +1,90 @@
+"""Variational autoencoders."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+
+from czsl.fields import option
+from czsl.methods.parts.classifier import ClassifierConfig
+from czsl.methods.parts.networks import MAX_WIDTH, Precision, forward, mlp
+
+
+@dataclass(frozen=True)
+class VaeConfig(ClassifierConfig):
+    latent: int = option(50, "width of the latent space", low=1, high=MAX_WIDTH)
+    width_factor: float = option(1.0, "multiplies the published hidden widths", above=0, high=16)
+    lr: float = option(1e-3, "the VAE's learning rate", above=0)
+
+    @classmethod
+    def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {"epochs": 10, "width_factor": 0.1, "lr": 3e-3, "latent": 16} if dataset == "demo" else {}
+
+    def hidden(self, published: int) -> int:
+        return max(1, round(published * self.width_factor))
+
+
+@dataclass(frozen=True)
+class Gaussian:
+    mean: Tensor
+    log_variance: Tensor
+
+    @classmethod
+    def of(cls, encoded: Tensor) -> "Gaussian":
+        mean, log_variance = encoded.chunk(2, dim=1)
+        return cls(mean, log_variance.clamp(max=30))  # its exponential must stay finite
+
+    @property
+    def deviation(self) -> Tensor:
+        return (self.log_variance / 2).exp()
+
+    def sample(self, released: bool = False) -> Tensor:
+        """CADA-VAE's released code scales by the variance, and draws one number for all dimensions."""
+        if released:
+            return self.mean + self.log_variance.exp() * torch.randn_like(self.mean[:, :1])
+        return self.mean + self.deviation * torch.randn_like(self.mean)
+
+    def divergence(self) -> Tensor:
+        """KL from N(0, I), for each row."""
+        return (self.mean.square() + self.log_variance.exp() - 1 - self.log_variance).sum(dim=1) / 2
+
+    def drift(self, other: "Gaussian") -> Tensor:
+        """The L1 distance that distillation keeps small, for each row."""
+        return ((self.mean - other.mean).abs() + (self.log_variance - other.log_variance).abs()).sum(dim=1)
+
+
+class ConditionalVae(nn.Module):
+    """Encodes [x; a], and decodes [z; a]."""
+
+    def __init__(
+        self,
+        width: int,
+        attributes: int,
+        latent: int,
+        encoder: Sequence[int],
+        decoder: Sequence[int],
+        precision: Precision,
+        dropout: float = 0.0,
+    ) -> None:
+        super().__init__()
+        self.latent, self.precision = latent, precision
+        self.encoder = mlp(width + attributes, *encoder, 2 * latent).insert(2, nn.Dropout(dropout))
+        self.decoder = mlp(latent + attributes, *decoder, width)
+
+    def encode(self, features: Tensor, attributes: Tensor) -> Gaussian:
+        return Gaussian.of(forward(self.encoder, torch.cat([features, attributes], dim=1), self.precision))
+
+    def decode(self, latents: Tensor, attributes: Tensor) -> Tensor:
+        return forward(self.decoder, torch.cat([latents, attributes], dim=1), self.precision)
+
+    def generate(self, attributes: Tensor) -> Tensor:
+        return self.decode(torch.randn(len(attributes), self.latent, device=attributes.device), attributes)
+
+    def loss(self, features: Tensor, attributes: Tensor, kl_weight: float) -> tuple[Tensor, Gaussian, Tensor]:
+        """Mean squared error + w·KL, with the posterior and the reconstruction."""
+        posterior = self.encode(features, attributes)
+        rebuilt = self.decode(posterior.sample(), attributes)
+        return mse_loss(rebuilt, features) + kl_weight * posterior.divergence().mean(), posterior, rebuilt

@@ -1,0 +1,22 @@
+"""Seq-CADA, a baseline of the second paper: CZSL-CA with no memory and no distillation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from czsl.fields import option
+from czsl.methods.czsl_ca import CadaConfig, CzslCa
+
+
+@dataclass(frozen=True)
+class SeqCadaConfig(CadaConfig):
+    memory_per_class: int = option(0, "none; czsl-ca has a memory", low=0, high=0)
+    distillation: float = option(0.0, "none; czsl-ca distils", low=0, high=0)
+
+    @classmethod
+    def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**super().published(dataset, chosen), "memory_per_class": 0}
+
+
+class SeqCada(CzslCa):
+    config_class = SeqCadaConfig

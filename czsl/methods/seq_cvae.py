@@ -1,0 +1,22 @@
+"""Seq-CVAE, a baseline of the second paper: CZSL-CV with no memory and no distillation."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from czsl.fields import option
+from czsl.methods.czsl_cv import CvaeConfig, CzslCv
+
+
+@dataclass(frozen=True)
+class SeqCvaeConfig(CvaeConfig):
+    memory_per_class: int = option(0, "none; czsl-cv has a memory", low=0, high=0)
+    distillation: float = option(0.0, "none; czsl-cv distils", low=0, high=0)
+
+    @classmethod
+    def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {**super().published(dataset, chosen), "memory_per_class": 0}
+
+
+class SeqCvae(CzslCv):
+    config_class = SeqCvaeConfig

@@ -1,0 +1,43 @@
+"""Speed and memory, as ratios within one run. All parts but `search` and `commands` need only torch, NumPy and SciPy."""
+
+import argparse
+import json
+import sys
+
+import torch
+
+from scripts.benchmarks import gpu, searches, steps, trials
+from scripts.benchmarks.machine import describe
+
+PARTS = {
+    "steps": steps.icgzsl_steps,
+    "birds": trials.birds,
+    "classifier": trials.classifier_share,
+    "scaling": trials.scaling,
+    "memory": trials.sun_memory,
+    "commands": searches.commands,
+    "search": searches.overhead,
+    "gpu": gpu.trials,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("scripts/benchmark", description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; default: all")
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.parts) - set(PARTS):
+        parser.error(f"no part is called {unknown.pop()}")
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    results = {}
+    for name, measure in {"machine": describe, **{name: PARTS[name] for name in arguments.parts or PARTS}}.items():
+        results[name] = measure()
+        lines = [f"  {key}: {f'{x:.4g}' if isinstance(x, float) else x}" for key, x in results[name].items()]
+        print(name, *lines, sep="\n", file=sys.stderr if arguments.json else sys.stdout, flush=True)
+    if arguments.json:
+        print(json.dumps(results, indent=2))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""One step of ICGZSL in the last task that has unseen classes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils.flop_counter import FlopCounterMode
+
+from czsl.data.dataset import Dataset
+from czsl.methods.icgzsl import Icgzsl
+from czsl.methods.parts.hallucination import interpolate
+from scripts.benchmarks.datasets import SIZES, generated, new_run
+from scripts.benchmarks.machine import Figures, fastest, multiply_rate
+from tests import literal
+
+SAMPLED_CENTRES = 64
+
+
+def icgzsl_steps() -> Figures:
+    figures = {}
+    for name in SIZES:
+        dataset = generated(name)
+        step, classes = _step(dataset, name)
+        with FlopCounterMode(display=False) as counter:
+            step()
+        gflop, rate, seconds = counter.get_total_flops() / 1e9, multiply_rate(), fastest(step, 10)
+        figures[f"{name}, {classes} classes: GFLOP"] = gflop
+        figures[f"{name}: share of the multiply rate"] = gflop / seconds / rate
+        figures[f"{name}: speed-up over the literal version"] = fastest(_step(dataset, name, True)[0], 1) / seconds
+        for label, fields in {
+            "bf16": {"precision": "bf16"},
+            "sampled centres": {"walk_centres": SAMPLED_CENTRES},
+        }.items():
+            figures[f"{name}: speed-up from {label}"] = seconds / fastest(_step(dataset, name, **fields)[0], 10)
+    return figures
+
+
+def _step(dataset: Dataset, name: str, slow: bool = False, **fields: Any) -> tuple[Callable[[], None], int]:
+    run = new_run(dataset, name, "icgzsl", {"split": "reference"}, **fields)
+    learner, task = run.learner, run.task(run.stream.schedule.tasks - 2)
+    assert isinstance(learner, Icgzsl)
+    classes = len(task.attributes)
+    learner.means = torch.tensor(dataset.features[:classes])  # image i is of class i
+    step = literal.stepper(learner, task.attributes, interpolate) if slow else learner.stepper(task)
+    labels = torch.randint(classes, (learner.config.batch_size,))
+    return lambda: step(learner.means[labels], labels), classes

@@ -1,10 +1,12 @@
 """Reading the YAML that people type, and writing files whole or not at all."""
 
+import csv
 import io
 import json
+import os
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -27,6 +29,13 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def check_writable(folder: Path) -> None:
+    """Before hours of work whose result could not be kept."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"The folder {folder} cannot be written to. Choose another.")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -56,6 +65,16 @@ def check_format(found: object, what: str) -> None:
 def safe_name(text: str) -> str:
     """For a file, or a model in MLflow's registry."""
     return re.sub(r"[^\w.-]+", "_", text).strip(".")[:100]
+
+
+def to_csv(rows: Iterable[Iterable[object]]) -> str:
+    """Text that a spreadsheet would run as a formula gets the quote that keeps it text."""
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell for cell in row]
+        for row in rows
+    )
+    return text.getvalue()
 
 
 def to_yaml(value: object) -> str:

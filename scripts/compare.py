@@ -53,7 +53,7 @@ def methods(root: Path, out: Path) -> Iterator[Row]:
 def gazsl(root: Path, out: Path) -> Iterator[Row]:
     yield ["Descriptions", "`inductive_loss`", "Unseen top-1", "H", "AUC", "AUC gain (95% interval)"]
     for attributes in ("att", "text"):
-        source, baseline = sources.named("cub", attributes=attributes), []
+        source, baseline = sources.named("cub", attributes=attributes), list[Result]()
         for loss in ("none", "creativity", "grw"):
             fields = {"inductive_loss": loss, "steps": 600, "precision": "bf16"}
             results = _test_runs(source, root, "gazsl", {"setting": "offline"}, fields, SEEDS)

@@ -1,4 +1,4 @@
-"""One file a command: parse, call, print. Each imports the heavy libraries only when it runs, so that help is instant."""
+"""One file a command: parse, call, print. Heavy libraries load only when one runs, so that help is instant."""
 
 import errno
 import signal
@@ -9,7 +9,7 @@ from typing import NoReturn
 import click
 
 from czsl import __version__
-from czsl.cli import confirm, data, export, output, search, train, ui
+from czsl.cli import confirm, data, export, launch, output, predict, report, search, train, ui
 from czsl.errors import CzslError
 
 INTERRUPTED = 130
@@ -21,7 +21,7 @@ def czsl() -> None:
     """Tune continual zero-shot learning methods, and tell a gain from luck."""
 
 
-for module in (search, confirm, export, train, ui, data):
+for module in (search, confirm, export, train, predict, report, ui, launch, data):
     czsl.add_command(module.command)
 
 

@@ -115,6 +115,7 @@ def run_flags(several: bool) -> Decorator:
 out = click.option(
     "--out", type=UserPath(file_okay=False), default=DEFAULT_OUT, help="The results folder. Default: runs."
 )
+decimal = click.option("--decimal", type=click.Choice([",", "."]), help="A table's decimal mark, where it is in doubt.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and all else to standard error.")
 study_flags = together(
     run_flags(several=True),

@@ -51,8 +51,8 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 @contextmanager
-def progress_bar(label: str) -> Iterator[Callable[[float, int], None]]:
-    """It shows on a terminal only."""
+def progress_bar(label: str, log_tenths: bool = False) -> Iterator[Callable[[float, int], None]]:
+    """It shows on a terminal only. Elsewhere, `log_tenths` prints a line for each tenth."""
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
 
@@ -69,6 +69,8 @@ def progress_bar(label: str) -> Iterator[Callable[[float, int], None]]:
         task = bar.add_task("", total=None)
 
         def show(done: float, total: int) -> None:
+            if log_tenths and not console.is_terminal and 10 * done // total > 10 * bar.tasks[0].completed // total:
+                note(f"{label}: {done:,.0f} of {total:,}")
             if total != bar.tasks[0].total or done == 0:
                 bar.reset(task, total=total, completed=int(done))
             bar.update(task, completed=done)

@@ -45,7 +45,7 @@ def command(**flags: Any) -> None:
         raise CzslError("\n".join(failures))
 
 
-def checked_plans(flags: Mapping[str, Any]) -> list["Plan"]:
+def checked_plans(flags: Mapping[str, Any], elsewhere: bool = False) -> list["Plan"]:
     """All that can be checked without the data, or the machine that will run it."""
     if not flags["dataset"]:
         raise InputError("Name the data with --dataset: sun, cub, awa1, awa2, apy, a folder, or demo for a first try.")
@@ -53,7 +53,10 @@ def checked_plans(flags: Mapping[str, Any]) -> list["Plan"]:
         raise InputError("--asha ranks trials by accuracy alone, so it cannot go with --pareto.")
     from czsl.data.source import named
 
-    sources = [named(typed, flags["data_root"], flags["features"], flags["attributes"]) for typed in flags["dataset"]]
+    sources = [
+        named(typed, flags["data_root"], flags["features"], flags["attributes"], elsewhere)
+        for typed in flags["dataset"]
+    ]
     from czsl.search.planning import Request, draft_plans
 
     chosen = options.given(flags, "space", "seed", "quick", "objective", "pareto")
@@ -71,7 +74,7 @@ def _search(flags: Mapping[str, Any], plan: "Plan", runtime: "Runtime", seconds:
         search(session, Budget(trials, seconds, flags["sampler"], flags["asha"]))
         record = confirm(session, studies.from_flags(Effort, flags)) if flags["confirm"] and study.leaders() else None
     best = study.best()
-    answer = {
+    answer: dict[str, Any] = {
         "study": plan.name,
         "trials": study.counts(),
         "best": best and {"value": best.value, "config": best.config},

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from czsl.cli import options, output
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from czsl.search.plan import Plan
     from czsl.search.resources import Resources
     from czsl.search.runtime import Runtime
+    from czsl.search.selection import Filter
     from czsl.search.session import Session
     from czsl.search.study import Study
 
@@ -31,18 +33,25 @@ def resources(flags: Mapping[str, Any]) -> "Resources":
     if flags["address"] and options.given(flags, "cpus", "gpus"):
         raise InputError("--cpus and --gpus describe this machine, and --address a cluster. Use --max-concurrent.")
     if flags["checkpoints"]:
+        if "://" not in flags["checkpoints"]:  # workers start in other folders
+            flags = {**flags, "checkpoints": str(Path(flags["checkpoints"]).expanduser().absolute())}
         from czsl.search.checkpoints import Checkpoints
 
         Checkpoints(flags["checkpoints"]).check()
     return from_flags(Resources, flags)
 
 
-def matching(flags: Mapping[str, Any]) -> list["Study"]:
-    from czsl.search.selection import Filter, matching_studies
+def chosen(flags: Mapping[str, Any]) -> "Filter":
+    from czsl.search.selection import Filter
 
     names = "dataset", "method", "features", "attributes", "seed", "quick", "space", "objective", "pareto", "study"
-    chosen = Filter(options.given(flags, *names, *options.PROTOCOL_FLAGS), options.fixed_fields(flags))
-    return matching_studies(flags["out"], chosen)
+    return Filter(options.given(flags, *names, *options.PROTOCOL_FLAGS), options.fixed_fields(flags))
+
+
+def matching(flags: Mapping[str, Any]) -> list["Study"]:
+    from czsl.search.selection import matching_studies
+
+    return matching_studies(flags["out"], chosen(flags))
 
 
 @contextmanager
@@ -58,6 +67,10 @@ def session(flags: Mapping[str, Any], plan: "Plan", runtime: "Runtime") -> Itera
         output.progress_bar("Running") as progress,
     ):
         yield Session(study, runtime, flags["data_root"], progress, changed)
+        if study.leaders():
+            from czsl.report.page import draw_study
+
+            draw_study(study)
 
 
 def show_leaders(study: "Study") -> None:

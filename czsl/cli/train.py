@@ -1,5 +1,6 @@
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,46 +10,63 @@ from czsl.errors import InputError
 from czsl.labels import duration, marks
 
 if TYPE_CHECKING:
-    from czsl.protocol.stream import Stage, Stream
+    from czsl.protocol.stream import Stage
     from czsl.recipe import Recipe
-    from czsl.run import Run
+    from czsl.run import Result, Run
 
 
 @click.command("train")
 @click.option("--config", type=options.UserPath(), help="A file from `czsl export`. Other flags override it.")
 @click.option("--on", type=options.one_of("val", "test"), default="test", help="The images to score. Default: test.")
 @options.run_flags(several=False)
+@click.option("--save", type=options.UserPath(dir_okay=False), help="Keep the model, for `czsl predict`.")
+@click.option("--diagnostics", is_flag=True, help="Draw the analyses of ICGZSL's paper.")
 @options.out
 @options.as_json
-def command(on: "Stage", **flags: Any) -> None:
+def command(on: "Stage", save: Path | None, **flags: Any) -> None:
     """Run one configuration, without Ray. For test, it trains on train + validation."""
     with output.answer(flags["as_json"]) as answer:
         recipe = _recipe(flags)
         from czsl.data.source import load
-        from czsl.files import safe_name, write_json
+        from czsl.files import check_writable, safe_name, write_json
         from czsl.hashing import digest
+        from czsl.model import save_model
         from czsl.protocol.metrics import METRICS
         from czsl.protocol.stream import build_stream
+        from czsl.run import Run
 
-        flags["out"].mkdir(parents=True, exist_ok=True)
         dataset, source = load(recipe.data, flags["data_root"])
         recipe, stream = replace(recipe, data=source), build_stream(dataset, recipe.protocol, on)
+        for folder in (flags["out"], *([save.parent] if save else [])):
+            check_writable(folder)
+        asked = asdict(recipe.config)
         if recipe.config.seen_offset == "auto" and on == "test":
             output.note("Solving for the seen offset on validation images first.")
-            recipe = _train(recipe, build_stream(dataset, recipe.protocol, "val")).result().recipe
+            recipe = _train(Run(recipe, build_stream(dataset, recipe.protocol, "val"))).recipe
         del dataset
-        run = _train(recipe, stream)
-        result = run.result()
+        run, diagnostics = Run(recipe, stream), None
+        if flags["diagnostics"]:
+            from czsl.report.diagnostics import Diagnostics
+
+            diagnostics = Diagnostics(run)
+        result = _train(run, diagnostics.observe if diagnostics else None)
         answer |= {**result.summary(), "on": on}
 
         output.say(f"\n{recipe.method} on {source.label}: {recipe.protocol.describe()}, seed {recipe.seed}")
         output.say(f"Scored on {on} images ({', '.join(marks(answer))}), in {duration(result.seconds)}:")
         output.table(list(METRICS), [["–" if answer[name] is None else f"{answer[name]:.2f}" for name in METRICS]])
-        name = safe_name(f"{source.dataset}-{recipe.method}-{on}") + f"-{digest(answer['config'])[:8]}.json"
-        write_json(
-            flags["out"] / "train" / name, {**answer, "classes": stream.class_names, "accuracy": result.accuracy()}
-        )
-        output.say(f"The accuracy of each class after each task is in {flags['out'] / 'train' / name}.")
+        name = safe_name(f"{source.dataset}-{recipe.method}-{on}") + f"-{digest(answer['config'])[:8]}"
+        record = flags["out"] / "train" / f"{name}.json"
+        write_json(record, {**answer, "asked": asked, "classes": stream.class_names, "accuracy": result.accuracy()})
+        output.say(f"The accuracy of each class after each task is in {record}.")
+        if save:
+            save_model(run, save)
+            output.say(f"The model is in {save}.")
+        if diagnostics:
+            answer["diagnostics"] = {"distances": diagnostics.distances, "buffer_counts": diagnostics.buffer_counts}
+            for picture in diagnostics.pictures():
+                picture.save(record.with_suffix(""), ["svg", "pdf"])
+            output.say(f"The diagnostics are in {record.with_suffix('')}.")
 
 
 def _recipe(flags: Mapping[str, Any]) -> "Recipe":
@@ -87,14 +105,14 @@ def _recipe(flags: Mapping[str, Any]) -> "Recipe":
     return changed.with_params(stored.config.quick if flags["quick"] else {}).with_params(fixed)
 
 
-def _train(recipe: "Recipe", stream: "Stream") -> "Run":
-    from czsl.run import Run
-
-    run, tasks = Run(recipe, stream), stream.schedule.tasks
+def _train(run: "Run", after_task: Callable[[], None] | None = None) -> "Result":
+    tasks = run.stream.schedule.tasks
     with output.progress_bar("Training") as progress:
         progress(0, tasks)
         while not run.finished:
             run.step()
+            if after_task:
+                after_task()
             output.note(f"[{run.evaluation.tasks_done}/{tasks}] tasks learnt, {duration(run.seconds)}")
             progress(run.evaluation.tasks_done, tasks)
-    return run
+    return run.result()

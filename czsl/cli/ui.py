@@ -26,7 +26,7 @@ def command(out: Path, port: int) -> None:
     except OSError as error:
         raise InputError(f"Port {port} is taken. Choose another with --port.") from error
     output.say(f"The MLflow UI will be at http://127.0.0.1:{port} in a few seconds.")
-    # MLflow's defaults would start 16 processes. The store's address stays off the command line: it may hold a password.
+    # MLflow's defaults would start 16 processes. The address may hold a password, so it is not an argument.
     settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": store.tracking_uri(out)}
     arguments = ["server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     arguments += ["--default-artifact-root", str(store.artifact_root(out)), "--uvicorn-opts", "--log-level warning"]

@@ -2,14 +2,16 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from czsl.data import demo, xlsa
 from czsl.data.dataset import Dataset
 from czsl.data.fetch import cache_root, fetch
 from czsl.errors import InputError, canonical, choose
-from czsl.fields import option
+from czsl.fields import build, option
 
 log = logging.getLogger(__name__)
 
@@ -38,17 +40,31 @@ class Source:
     def default_tasks(self) -> int:
         return BENCHMARK_TASKS.get(self.dataset, OTHER_TASKS)
 
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Source":
+        source = build(cls, {key: value for key, value in stored.items() if key.lower() != "synthetic"})
+        return replace(source, dataset=source.dataset.strip().lower())
+
     def to_dict(self) -> dict[str, object]:
         return {**asdict(self), "synthetic": self.synthetic}
 
 
-def named(typed: str, root: Path | None = None, features: str | None = None, attributes: str | None = None) -> Source:
-    """The source that `--dataset` means: a benchmark, demo, a folder under the data root, or a path."""
+def named(
+    typed: str,
+    root: Path | None = None,
+    features: str | None = None,
+    attributes: str | None = None,
+    elsewhere: bool = False,
+) -> Source:
+    """The source that `--dataset` means: a benchmark, demo, a folder under the data root, or a path.
+
+    `elsewhere`, a path or a data root is another machine's, and is taken on trust.
+    """
     known = [*BENCHMARK_TASKS, DEMO]
     if canonical(typed) in known:
         return Source(canonical(typed), features, attributes)
     path = Path(typed).expanduser()
-    if not (typed and path.is_dir()):
+    if not (typed and path.is_dir()) and not (elsewhere and (os.sep in typed or (root and not root.is_dir()))):
         if os.sep in typed:
             raise InputError(f"There is no folder {path}. --dataset takes a benchmark's name or a dataset's folder.")
         folders = _dataset_folders(_given_root(root) or cache_root())
@@ -72,7 +88,7 @@ def load(source: Source, root: Path | None = None, warn: bool = True) -> tuple[D
             _warn_of_oddities(dataset, features)
     if source.fingerprint not in (None, dataset.fingerprint):
         raise InputError(
-            f"The {source.dataset} data in {found.folder or 'this release'} is not the data that this result came from "
+            f"The {source.dataset} data in {found.folder or 'this release'} is not what this result came from "
             f"(fingerprint {dataset.fingerprint}, not {source.fingerprint}). Point --data-root at the original. "
             "To train a config on other data, name that data with --dataset."
         )
@@ -104,7 +120,7 @@ def _locate(source: Source, root: Path | None) -> Path:
     if source.dataset not in folders:
         raise InputError(
             f"{given or cache_root()} has no dataset '{source.dataset}' (it has: {', '.join(folders) or 'none'}). Point "
-            "--data-root at the folder that holds SUN, CUB and so on, or install them with `czsl data fetch`."
+            "--data-root at the folder that holds SUN, CUB and so on, or run `czsl data fetch`."
         )
     return folders[source.dataset]
 

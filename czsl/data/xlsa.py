@@ -84,7 +84,7 @@ def _indices(variables: dict[str, np.ndarray], name: str) -> np.ndarray:
     values = _numbers(variables, name).ravel()
     if len(wrong := np.flatnonzero(~np.isfinite(values) | (values < 1) | (values != np.round(values)))):
         raise InputError(
-            f"'{name}' must hold whole numbers from 1, as MATLAB counts, but entry {wrong[0] + 1} is {values[wrong[0]]}."
+            f"'{name}' must hold whole numbers from 1, as in MATLAB, but entry {wrong[0] + 1} is {values[wrong[0]]}."
         )
     return values.astype(np.int64) - 1
 

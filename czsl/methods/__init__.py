@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from czsl.errors import InputError, choose
@@ -31,6 +32,14 @@ METHODS = {
 
 def method_name(typed: str) -> str:
     return typed.strip() if ":" in typed else choose("method", typed, METHODS)
+
+
+def source_paths(methods: Sequence[str]) -> list[Path]:
+    """The packages and modules that another machine needs to run these methods."""
+    names = {"czsl", *(learner_class(method).__module__.partition(".")[0] for method in methods)}
+    names |= {method.partition(":")[0].partition(".")[0] for method in methods if ":" in method}
+    modules = (sys.modules[name] for name in sorted(names))
+    return [Path(next(iter(getattr(module, "__path__", [str(module.__file__)])))).resolve() for module in modules]
 
 
 def learner_class(method: str) -> type[Learner]:

@@ -1,4 +1,4 @@
-"""CZSL-CA, from "Generalized Continual Zero-Shot Learning": two aligned VAEs (CADA-VAE) with replay and distillation."""
+"""CZSL-CA, from "Generalized Continual Zero-Shot Learning": CADA-VAE with replay and distillation."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

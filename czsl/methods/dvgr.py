@@ -29,7 +29,7 @@ class Dvgr(SelfReplayingVae[DvgrConfig]):
     def __init__(self, config: DvgrConfig, problem: Problem) -> None:
         super().__init__(config, problem)
         widths = [config.hidden(1000), config.hidden(500)]
-        self.vaes = nn.ModuleList(self.new_vae(widths, widths[::-1]) for _ in range(problem.tasks))
+        self.vaes: Any = nn.ModuleList(self.new_vae(widths, widths[::-1]) for _ in range(problem.tasks))
 
     def generate(self, attributes: Tensor) -> Tensor:
         return self.vaes[int(self.tasks_of[-1])].generate(attributes)

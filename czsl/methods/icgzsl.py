@@ -17,7 +17,7 @@ from czsl.methods.parts.tensors import BatchClasses, unit
 from czsl.methods.parts.walk import Walk
 
 # λ_c, λ_i and R
-PUBLISHED = {
+PUBLISHED: dict[str, dict[str, tuple[float, float, int]]] = {
     "interpolation": {"awa1": (10, 0.5, 3), "awa2": (1, 1, 3), "cub": (1, 2, 5), "sun": (1, 5, 5)},
     "dictionary": {"awa1": (1, 2, 3), "awa2": (10, 5, 3), "cub": (1, 2, 5), "sun": (1, 1, 5)},
 }
@@ -44,6 +44,10 @@ class IcgzslConfig(GanConfig):
         table = PUBLISHED["dictionary" if chosen.get("hallucination") == "dictionary" else "interpolation"]
         weights = dict(zip(("lambda_c", "lambda_i", "R"), table.get(dataset, ()), strict=False))
         return {**super().published(dataset, chosen), **weights}
+
+    @property
+    def walk(self) -> Walk:
+        return Walk(self.R, self.gamma, self.walk_similarity, self.walk_scale)
 
     @property
     def transductive(self) -> bool:
@@ -94,11 +98,10 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
         agreement = torch.linalg.vecdot(unit(self.prototypes(imagined)), unit(novel)).mean()
         loss = config.lambda_c * creativity - config.temperature * agreement
 
-        walk = Walk(config.R, config.gamma, config.walk_similarity, config.walk_scale)
         if len(samples):
             centres = samples if len(samples) == len(centred) else samples.unflatten(0, (-1, len(centred))).mean(dim=0)
-            loss = loss + config.lambda_i * walk.to_uniform(centres, novel)
+            loss = loss + config.lambda_i * config.walk.to_uniform(centres, novel)
         if len(fresh):
             classes = BatchClasses(labels)
-            loss = loss + config.lambda_i * walk.to_identity(classes.means(fresh), fresh, classes.first)
+            loss = loss + config.lambda_i * config.walk.to_identity(classes.means(fresh), fresh, classes.first)
         return loss

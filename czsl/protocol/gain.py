@@ -33,7 +33,7 @@ def statistic(values: Sequence[float | None]) -> dict[str, Any] | None:
     return {"mean": float(array.mean()), "std": float(array.std(ddof=1)) if len(array) > 1 else None, "n": len(array)}
 
 
-def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], resamples: int = RESAMPLES) -> Gain:
+def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], *, resamples: int = RESAMPLES) -> Gain:
     """Of the metric `name`, over pairs that share a seed and are scored on the same images.
 
     More seeds do not shrink the error that comes from the images, since every run shares them. So each source gets

@@ -68,6 +68,13 @@ def build_stream(dataset: Dataset, protocol: Protocol, stage: Stage) -> Stream:
     return replace(build(dataset, protocol, stage, order), stage=stage)
 
 
+def check_protocol(dataset: Dataset, protocol: Protocol) -> None:
+    """Raises now what either stage would raise: a search whose winner cannot be tested is wasted."""
+    thin = replace(dataset, features=dataset.features[:, :1])
+    build_stream(thin, protocol, "test")
+    build_stream(thin, protocol, "val")
+
+
 def _static_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np.ndarray) -> Stream:
     images = np.flatnonzero(dataset.labels < len(order))
     schedule = _static_schedule(len(order), protocol.tasks)

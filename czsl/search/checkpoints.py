@@ -4,7 +4,6 @@ import contextlib
 import io
 import uuid
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -53,6 +52,6 @@ class Checkpoints:
                     system.delete_file(file.path)
 
     def _open(self) -> tuple[fs.FileSystem, str]:
-        if "://" in self.location:
-            return fs.FileSystem.from_uri(self.location)
-        return fs.LocalFileSystem(), str(Path(self.location).expanduser().absolute())
+        return (
+            fs.FileSystem.from_uri(self.location) if "://" in self.location else (fs.LocalFileSystem(), self.location)
+        )

@@ -72,7 +72,7 @@ class Journal:
             study_name=plan.name,
             sampler=samplers.make_sampler(sampler, derive_seed(plan.seed, "sampler", len(self._frozen()))),
             pruner=samplers.make_pruner(plan.protocol.tasks),
-            directions=["maximize", "minimize"][: 1 + plan.pareto],
+            directions=["maximize", "minimize"] if plan.pareto else ["maximize"],
             load_if_exists=True,
         )
         self._grid = samplers.grid_points(plan.space, plan.seed) if sampler == "grid" else None

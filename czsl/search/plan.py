@@ -1,13 +1,14 @@
 """What a study compares: everything that must be equal for two trials' scores to be comparable."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from czsl.data.source import Source
 from czsl.errors import InputError
 from czsl.files import safe_name
 from czsl.hashing import digest
+from czsl.labels import assignments
 from czsl.protocol.settings import Protocol
 from czsl.search.space import Space, space_from_dict, space_to_dict
 
@@ -21,6 +22,7 @@ class Plan:
     space_name: str
     objective: str = "mHA"
     pareto: bool = False
+    overrides: dict[str, Any] = field(default_factory=dict)  # the fixed fields that the user chose, for labels
 
     def __post_init__(self) -> None:
         if not self.space:
@@ -42,7 +44,7 @@ class Plan:
 
     @property
     def source(self) -> Source:
-        return Source(**{key: value for key, value in self.default["data"].items() if key != "synthetic"})
+        return Source.from_dict(self.default["data"])
 
     @property
     def protocol(self) -> Protocol:
@@ -90,6 +92,7 @@ class Plan:
         source = self.source
         files = "" if source.synthetic else f" ({source.features}, {source.attributes})"
         extras = ", quick" * self.quick + f", seed {self.seed}" * bool(self.seed) + ", against memory" * self.pareto
+        extras += f", with {assignments(self.overrides)}" * bool(self.overrides)
         return f"{self.method} on {source.label}{files}: {self.protocol.describe()}, space {self.space_name}{extras}"
 
     def recipe(self, params: Mapping[str, Any]) -> dict[str, Any]:
@@ -101,4 +104,11 @@ class Plan:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Plan":
         space = space_from_dict(stored["space"])
-        return cls(stored["default"], space, stored["space_name"], stored["objective"], stored["pareto"])
+        return cls(
+            stored["default"],
+            space,
+            stored["space_name"],
+            stored["objective"],
+            stored["pareto"],
+            stored.get("overrides", {}),
+        )

@@ -10,7 +10,7 @@ from czsl.data import source as sources
 from czsl.data.source import Source
 from czsl.errors import InputError
 from czsl.methods import learner_class, method_name
-from czsl.protocol.stream import build_stream
+from czsl.protocol.stream import check_protocol
 from czsl.recipe import Recipe, resolve_config, resolve_protocol
 from czsl.search.plan import Plan
 from czsl.search.space import read_space, space_path
@@ -44,7 +44,7 @@ def draft_plans(request: Request, named: Sequence[Source], methods: Sequence[str
             protocol = resolve_protocol(source, request.protocol)
             default = Recipe(method, source, protocol, config, request.seed, quick=request.quick).to_dict()
             space = {name: dimension for name, dimension in space.items() if name not in taken}
-            plans.append(Plan(default, space, path.stem, request.objective, request.pareto))
+            plans.append(Plan(default, space, path.stem, request.objective, request.pareto, constants | fixed[method]))
     return plans
 
 
@@ -54,8 +54,7 @@ def with_data(plans: Sequence[Plan], root: Path | None) -> list[Plan]:
     for plan in plans:
         if plan.source not in found:
             dataset, found[plan.source] = sources.load(plan.source, root)
-            build_stream(dataset, plan.protocol, "test")  # a search whose winner could not be tested would be wasted
-            build_stream(dataset, plan.protocol, "val")
+            check_protocol(dataset, plan.protocol)
     return [replace(plan, default={**plan.default, "data": found[plan.source].to_dict()}) for plan in plans]
 
 

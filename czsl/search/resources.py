@@ -45,17 +45,16 @@ class Resources:
             total += fitting
         return min(total, self.max_concurrent or total)
 
-    def settled(self, nodes: list[Node]) -> "Resources":
+    def settled(self, nodes: list[Node], where: str = "this machine has", advice: str = "") -> "Resources":
         """With the share of a GPU decided. Ray would wait for ever on a request that no node can meet."""
         cpus, gpus = (max((node.get(kind, 0) for node in nodes), default=0) for kind in ("CPU", "GPU"))
         share = (DEFAULT_GPU_SHARE if gpus else 0) if self.gpus_per_trial is None else self.gpus_per_trial
         settled = replace(self, gpus_per_trial=share)
         if not settled.slots(nodes):
-            where = "the largest node of the cluster has" if self.address else "this machine has"
             cure = "Lower --cpus-per-trial" if cpus < self.cpus_per_trial else "Give --gpus-per-trial 0 to run on CPUs"
             raise InputError(
                 f"A trial asks for {self.cpus_per_trial:g} CPUs and {share:g} GPUs, but {where} {cpus:g} CPUs and "
-                f"{gpus:g} GPUs. {cure}{', or let nodes join with --wait-for-nodes 10m' if self.address else ''}."
+                f"{gpus:g} GPUs. {cure}.{advice}"
             )
         return settled
 

@@ -2,12 +2,12 @@
 
 import contextlib
 import logging
+import math
 import os
 import secrets
 import shutil
 import signal
 import site
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -16,6 +16,7 @@ from typing import Any
 
 import czsl
 from czsl.errors import CzslError, InputError
+from czsl.methods import source_paths
 from czsl.search.resources import Node, Resources
 
 log = logging.getLogger(__name__)
@@ -93,14 +94,9 @@ class Runtime(contextlib.ExitStack):
         import ray
 
         address = self.resources.address
-        modules = [
-            czsl,
-            *(sys.modules[method.partition(":")[0].partition(".")[0]] for method in self.methods if ":" in method),
-        ]
-        code = {str(next(iter(getattr(module, "__path__", [module.__file__])))) for module in modules}
         log.info("Joining the Ray cluster at %s.", address)
         try:
-            ray.init(address, runtime_env={"py_modules": sorted(code)}, **options)
+            ray.init(address, runtime_env={"py_modules": list(map(str, source_paths(self.methods)))}, **options)
         except ray.exceptions.AuthenticationError as error:
             raise InputError(
                 f"The Ray cluster at {address} wants its token. Point RAY_AUTH_TOKEN_PATH at a copy of the head node's "
@@ -108,14 +104,22 @@ class Runtime(contextlib.ExitStack):
             ) from error
         except (ConnectionError, RuntimeError, ValueError) as error:
             raise InputError(f"Cannot join a Ray cluster at {address}: {error}") from error
-        deadline = time.monotonic() + self.resources.wait_for_nodes
-        while time.monotonic() < deadline:
-            with contextlib.suppress(InputError):
-                self.resources.settled(self.nodes())
-                break
-            time.sleep(1)
-        self.resources = self.resources.settled(self.nodes())
+        self._wait_for_a_node()
         if not self.resources.checkpoints:
             log.info(
                 "Without --checkpoints, a lost node's trials start again from their first task. Finished ones are safe."
             )
+
+    def _wait_for_a_node(self) -> None:
+        from ray.autoscaler.sdk import request_resources
+
+        resources, deadline = self.resources, time.monotonic() + self.resources.wait_for_nodes
+        if resources.wait_for_nodes and not resources.slots(self.nodes()):
+            log.info("Waiting for a node that fits a trial.")
+            wanted = {"CPU": math.ceil(resources.cpus_per_trial), "GPU": math.ceil(resources.gpus_per_trial or 0)}
+            request_resources(bundles=[wanted])  # an autoscaler starts a node only when asked
+            while time.monotonic() < deadline and not resources.slots(self.nodes()):
+                time.sleep(1)
+            request_resources(bundles=[])
+        advice = " Or let nodes join, with --wait-for-nodes 10m."
+        self.resources = resources.settled(self.nodes(), "the cluster's largest node has", advice)

@@ -35,9 +35,13 @@ class Filter:
         return [Path(typed).stem if name == "space" else value for value in values]
 
 
-def matching_studies(out: Path, chosen: Filter) -> list[Study]:
+def finished_studies(out: Path) -> list[Study]:
     """Those that have a best configuration."""
-    studies = [study for study in map(Study, study_folders(out)) if study.leaders()]
+    return [study for study in map(Study, study_folders(out)) if study.leaders()]
+
+
+def matching_studies(out: Path, chosen: Filter) -> list[Study]:
+    studies = finished_studies(out)
     if not studies:
         raise InputError(f"{out} holds no finished trial. Run `czsl search` first, or point --out at its results.")
     if matching := [study for study in studies if chosen.matches(study.plan)]:

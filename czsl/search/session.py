@@ -36,4 +36,4 @@ class Session:
         resources = self.runtime.resources
         if resources.checkpoints:
             return Checkpoints(resources.checkpoints)
-        return None if resources.address else Checkpoints(str(self.study.folder / "checkpoints"))
+        return None if resources.address else Checkpoints(str(self.study.folder.resolve() / "checkpoints"))

@@ -46,7 +46,12 @@ class Best:
     def config(self) -> dict[str, Any]:
         """The recipe, with a note of where it came from."""
         plan, confirmation = self.plan, self.confirmation
-        note = {"study": plan.name, "trial": self.trial, "objective": plan.objective, "validation": self.value}
+        note: dict[str, Any] = {
+            "study": plan.name,
+            "trial": self.trial,
+            "objective": plan.objective,
+            "validation": self.value,
+        }
         note |= {"device": self.result["device"], "memory": self.result["capacity"], "marks": self.marks}
         if confirmation:
             note |= {key: confirmation[key] for key in ("test_seeds", "gain", "verdict")}
@@ -94,7 +99,7 @@ class Study:
         if confirmation and confirmation["result"]["capacity"] <= memory_budget:
             return Best(self.plan, confirmation["trial"], confirmation["result"], confirmation)
         trial = next((trial for trial in self.leaders() if trial.result["capacity"] <= memory_budget), None)
-        return trial and Best(self.plan, trial.number, trial.result, None)
+        return Best(self.plan, trial.number, trial.result, None) if trial else None
 
     def confirmation(self) -> dict[str, Any] | None:
         path = self.folder / "confirmation.json"

@@ -1,4 +1,4 @@
-"""Running a queue of jobs through Ray Tune. Tune only schedules: what to run and what came of it stay with the queue."""
+"""Running a queue of jobs through Ray Tune. Tune only schedules: the queue decides what runs, and keeps the results."""
 
 import logging
 import os
@@ -78,7 +78,9 @@ class _Dispatcher:
 
     def start(self, trial: str) -> dict[str, Job] | str | None:
         self._count_slots()
-        if self.reason_to_stop or len(self.jobs) >= max(1, self.slots):
+        # Trials that wait for a place are what makes an autoscaler add nodes.
+        asked = self.runtime.resources.address and self.runtime.resources.max_concurrent
+        if self.reason_to_stop or len(self.jobs) >= (asked or max(1, self.slots)):
             return None
         with self._guard():
             if job := self.queue.next():

@@ -1,4 +1,4 @@
-"""Speed and memory, as ratios within one run. All parts but `search` and `commands` need only torch, NumPy and SciPy."""
+"""Speed and memory, as ratios within one run. All parts but `search` and `commands` need only torch and SciPy."""
 
 import argparse
 import json

@@ -1,4 +1,4 @@
-"""Data of the benchmarks' full size. The features are generated; the attributes are real where CZSL_TEST_DATA has them."""
+"""Data of the benchmarks' full size. Features are generated; attributes are real if CZSL_TEST_DATA has them."""
 
 import os
 from pathlib import Path

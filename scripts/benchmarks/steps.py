@@ -13,7 +13,7 @@ from scripts.benchmarks.datasets import SIZES, generated, new_run
 from scripts.benchmarks.machine import Figures, fastest, multiply_rate
 from tests import literal
 
-SAMPLED_CENTRES = 64
+VARIANTS: dict[str, dict[str, Any]] = {"bf16": {"precision": "bf16"}, "64 sampled centres": {"walk_centres": 64}}
 
 
 def icgzsl_steps() -> Figures:
@@ -27,10 +27,7 @@ def icgzsl_steps() -> Figures:
         figures[f"{name}, {classes} classes: GFLOP"] = gflop
         figures[f"{name}: share of the multiply rate"] = gflop / seconds / rate
         figures[f"{name}: speed-up over the literal version"] = fastest(_step(dataset, name, True)[0], 1) / seconds
-        for label, fields in {
-            "bf16": {"precision": "bf16"},
-            "sampled centres": {"walk_centres": SAMPLED_CENTRES},
-        }.items():
+        for label, fields in VARIANTS.items():
             figures[f"{name}: speed-up from {label}"] = seconds / fastest(_step(dataset, name, **fields)[0], 10)
     return figures
 

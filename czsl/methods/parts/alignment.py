@@ -18,7 +18,7 @@ class Alignment:
     def of(cls, attributes: Tensor, seen: Tensor, means: Tensor, neighbours: int) -> "Alignment":
         """`attributes` begins with the rows of `seen`. A seen class is its own nearest neighbour."""
         cosines = unit(attributes) @ unit(seen).T
-        itself_first = cosines + 3 * torch.eye(*cosines.shape, device=cosines.device)  # type: ignore[call-overload]
+        itself_first = cosines + 3 * torch.eye(*cosines.shape, device=cosines.device)
         nearest = itself_first.topk(min(neighbours, len(seen))).indices
         return cls(unit(means), nearest, cosines.gather(1, nearest))
 

@@ -51,8 +51,8 @@ class Critic(nn.Module):
         """WGAN-GP. With one ReLU layer the gradient has a closed form, which spares a double backward pass."""
         with torch.no_grad():
             active = self.embed(torch.lerp(real, fake, torch.rand_like(real[:, :1])), conditions) > 0
-        weights = self.body[0].weight[:, : real.shape[1]]  # type: ignore[index]
-        gradients = forward(lambda rows: rows @ weights, active * self.realness[0].weight, self.precision)
+        first, second = self.body.get_parameter("0.weight"), self.realness.get_parameter("0.weight")
+        gradients = forward(lambda rows: rows @ first[:, : real.shape[1]], active * second, self.precision)
         return GRADIENT_PENALTY * (gradients.norm(dim=1) - 1).square().mean()
 
 

@@ -1,0 +1,96 @@
+"""Writing a launch folder from the templates. Its `submit.sh` starts the search, as written or after editing."""
+
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from czsl.errors import InputError
+from czsl.files import write_text
+from czsl.hashing import digest
+from czsl.methods import source_paths
+from czsl.search import store
+from czsl.search.space import SPACES
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("czsl.cluster"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters["sh"] = lambda word: shlex.quote(str(word))
+
+
+@dataclass(frozen=True)
+class Launch:
+    launcher: str
+    out: Path
+    arguments: Sequence[Sequence[str]]  # of the search: each flag with its value
+    options: Mapping[str, Any]
+    methods: Sequence[str]
+    space: Path | None  # a file of the user's, which must travel
+
+    def __post_init__(self) -> None:
+        for text in map(str, _flattened([self.arguments, list(self.options.values())])):
+            if re.search(r"://[^/@\s]*:[^@\s]*@", text):
+                raise InputError("An address holds a password, which would be written to a file. Use the environment.")
+            if not text.isprintable():
+                raise InputError(f"{text!r} holds a line break or a control character, which a launch file cannot.")
+
+    @property
+    def name(self) -> str:
+        return f"czsl-{digest([self.launcher, self.arguments, str(self.options)])[:8]}"
+
+    @property
+    def folder(self) -> Path:
+        return self.out.resolve() / "launch" / f"{self.launcher}-{self.name.removeprefix('czsl-')}"
+
+    def write(self, files: Mapping[str, str]) -> None:
+        """From each template to its place in the folder."""
+        uri = store.server_uri()
+        context = {
+            **self.options,
+            "name": self.name,
+            "arguments": [shlex.join(words) for words in self.arguments],
+            "space": self.space and self.space.name,
+            "space_text": self.space and self.space.read_text(encoding="utf-8-sig"),
+            "tracking_uri": uri if uri and uri == store.without_secrets(uri) else None,
+            "ray_version": metadata.version("ray"),
+            "python_version": f"{sys.version_info.major}.{sys.version_info.minor}",
+        }
+        for template, name in files.items():
+            write_text(self.folder / name, _TEMPLATES.get_template(f"{template}.jinja").render(context))
+            if name.endswith(".sh"):
+                (self.folder / name).chmod(0o755)
+
+    def write_bundle(self) -> None:
+        """This very czsl and the user's method, so that the cluster needs only the libraries."""
+        bundle = self.folder / "bundle"
+        shutil.rmtree(bundle, ignore_errors=True)
+        bundle.mkdir(parents=True)
+        for path in [*source_paths(self.methods), *filter(None, [self.space])]:
+            if path.is_dir():
+                shutil.copytree(path, bundle / path.name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+            else:
+                shutil.copy(path, bundle)
+        shutil.copytree(SPACES, bundle / "czsl" / SPACES.name, dirs_exist_ok=True)
+        write_text(bundle / "requirements.txt", "".join(f"{line}\n" for line in _installed_requirements()))
+        self.write({"search.sh": "bundle/search.sh"})
+
+
+def _installed_requirements() -> list[str]:
+    """At the versions installed here, so that the cluster's numbers can be replayed on this machine."""
+    names = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("czsl") or () if "extra ==" not in line]
+    return [f"{name}{'[default,tune]' * (name == 'ray')}=={metadata.version(name).partition('+')[0]}" for name in names]
+
+
+def _flattened(value: Any) -> list[Any]:
+    return [leaf for part in value for leaf in _flattened(part)] if isinstance(value, list | tuple) else [value]

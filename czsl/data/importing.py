@@ -1,0 +1,130 @@
+"""From a user's features and descriptions to a folder in the xlsa17 layout."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import scipy.io
+
+from czsl.data import xlsa
+from czsl.data.dataset import MAX_CLASSES
+from czsl.data.descriptions import Descriptions, read_attributes, read_roles, read_texts
+from czsl.data.tables import key
+from czsl.errors import InputError
+from czsl.files import replacing
+from czsl.hashing import derive_seed
+
+MIN_IMAGES = 3
+SHARE = 0.2  # of the classes that are drawn as unseen, of the rest for validation, and of seen images for test
+MAX_CLASSIC_BYTES = 2**31 - 2**20
+
+
+@dataclass(frozen=True)
+class ClassFiles:
+    attributes: Path | None = None
+    descriptions: Path | None = None
+    roles: Path | None = None
+    decimal: str | None = None
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Classes:
+    names: list[str]
+    vectors: dict[str, np.ndarray]  # by the name that --attributes takes
+    roles: dict[str, str]
+    seed: int
+
+
+def check_destination(folder: Path) -> None:
+    if folder.is_dir() and xlsa.feature_files(folder):
+        raise InputError(f"{folder} already holds a dataset, which stored results may need. Give another --to.")
+
+
+def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
+    """Of the classes among `labels`, in the order of the attribute table."""
+    if not files.attributes and not files.descriptions:
+        raise InputError("Describe the classes, with --attributes FILE or --descriptions FILE.")
+    names = _class_names(labels)
+    read: dict[str, Descriptions] = {}
+    if files.attributes:
+        read["att"] = read_attributes(files.attributes, names, files.decimal)
+    if files.descriptions:
+        read["text"] = read_texts(files.descriptions, names)
+    first = next(iter(read.values()))
+    roles = read_roles(files.roles, names) if files.roles else first.roles or _drawn_roles(names, files.seed)
+    if not {"seen", "unseen"} <= set(roles.values()):
+        raise InputError("The roles must make at least one class seen, and one unseen.")
+    vectors = {kind: found.vectors[list(map(found.names.index, first.names))] for kind, found in read.items()}
+    return Classes(first.names, vectors, roles, files.seed)
+
+
+def write_dataset(folder: Path, name: str, features: np.ndarray, labels: Sequence[str], classes: Classes) -> None:
+    """The features go last, so a folder that has them is whole."""
+    _class_names([*labels], classes.names)
+    numbers = {key(name): number for number, name in enumerate(classes.names)}
+    by_spelling = {label: numbers[key(label)] for label in set(labels)}
+    numbered = np.array([by_spelling[label] for label in labels])
+    roles, test = np.array([classes.roles[name] for name in classes.names])[numbered], np.zeros(len(labels), bool)
+    for members, class_name in zip(
+        np.split(numbered.argsort(kind="stable"), np.bincount(numbered).cumsum()[:-1]), classes.names, strict=True
+    ):
+        drawn = np.random.RandomState(derive_seed(classes.seed, "test", key(class_name))).permutation(members)
+        test[drawn[: max(1, round(SHARE * len(members)))]] = True
+    parts = {
+        "trainval_loc": (roles != "unseen") & ~test,
+        "train_loc": (roles == "seen") & ~test,
+        "val_loc": (roles == "val") & ~test,
+        "test_seen_loc": (roles != "unseen") & test,
+        "test_unseen_loc": roles == "unseen",
+    }
+    split: dict[str, Any] = {part: np.flatnonzero(chosen) + 1 for part, chosen in parts.items()}
+    split["allclasses_names"] = np.array(classes.names, dtype=object)
+    for kind, vectors in classes.vectors.items():
+        _write_mat(folder / f"{kind}_splits.mat", {"att": unit_rows(vectors).T, "original_att": vectors.T, **split})
+    _write_mat(folder / f"{name}.mat", {"features": features.T, "labels": numbered + 1})
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """As the benchmarks' attributes are, on which the methods' defaults were set."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+
+
+def _class_names(labels: Sequence[str], expected: Sequence[str] = ()) -> list[str]:
+    """Each class as it is first spelt, once it is known to have enough images."""
+    if "" in labels:
+        raise InputError(f"Image {labels.index('') + 1} has no label.")
+    counts, spellings = Counter({key(name): 0 for name in expected}), {key(name): name for name in expected}
+    for label, count in Counter(labels).items():
+        counts[key(label)] += count
+        spellings.setdefault(key(label), label)
+    if not 2 <= len(counts) <= MAX_CLASSES:
+        raise InputError(f"The labels name {len(counts):,} classes; czsl takes from 2 to {MAX_CLASSES:,}.")
+    if scarce := [name for name, count in counts.items() if count < MIN_IMAGES]:
+        raise InputError(
+            f"Class '{spellings[scarce[0]]}' has {counts[scarce[0]]} usable images and needs {MIN_IMAGES}: "
+            "one each for training, validation and test."
+        )
+    return list(spellings.values())
+
+
+def _drawn_roles(names: Sequence[str], seed: int) -> dict[str, str]:
+    order = sorted(names, key=lambda name: derive_seed(seed, "role", key(name)))
+    unseen = max(1, round(SHARE * len(order)))
+    held = unseen + round(SHARE * (len(order) - unseen))
+    return {name: "unseen" if rank < unseen else "val" if rank < held else "seen" for rank, name in enumerate(order)}
+
+
+def _write_mat(path: Path, variables: Mapping[str, np.ndarray]) -> None:
+    with replacing(path) as temporary:
+        if "features" not in variables or variables["features"].nbytes <= MAX_CLASSIC_BYTES:
+            scipy.io.savemat(temporary, variables, oned_as="column")
+            return
+        import h5py
+
+        with h5py.File(temporary, "w") as file:  # the classic format cannot hold more
+            for name, value in variables.items():
+                file[name] = value.T

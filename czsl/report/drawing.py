@@ -1,0 +1,65 @@
+"""What all figures share."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.figure import Figure
+
+from czsl.files import replacing
+
+mpl.rcParams.update(
+    {
+        "text.parse_math": False,  # a $ in a name is a $
+        "font.size": 9,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "legend.frameon": False,
+        "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+        "svg.hashsalt": "czsl",
+    }
+)
+PANEL = 3.3, 2.7  # inches
+
+
+@dataclass(frozen=True)
+class Picture:
+    name: str
+    caption: str
+    figure: Figure
+
+    def save(self, folder: Path, formats: Sequence[str]) -> None:
+        for suffix in formats:
+            with replacing(folder / f"{self.name}.{suffix}") as temporary, warnings.catch_warnings(action="ignore"):
+                self.figure.savefig(temporary, bbox_inches="tight")  # it would warn of each glyph that the font lacks
+
+
+def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[Any]]:
+    columns, rows = min(count, columns), -(-count // columns)
+    figure = Figure((PANEL[0] * max(columns, 1.5), PANEL[1] * rows), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
+    for spare in axes[count:]:
+        spare.remove()
+    return figure, axes[:count]
+
+
+def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str], columns: int = 1) -> None:
+    figure.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns)
+
+
+def whole_numbers(axes: Any) -> None:
+    axes.xaxis.get_major_locator().set_params(integer=True)
+
+
+def plain_log_scale(axes: Any) -> None:
+    axes.set_xscale("log")
+    axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
+    axes.xaxis.set_minor_formatter(lambda value, _: "")
+
+
+def labelled_below(axes: Any, columns: int) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    legend_below(axes.figure, handles, labels, columns)

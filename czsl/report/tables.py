@@ -1,0 +1,121 @@
+"""The report's tables, as rows of text."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from czsl.labels import duration, shown, spread
+from czsl.protocol.gain import statistic
+from czsl.protocol.metrics import METRICS
+from czsl.report.entries import Entry, column_titles
+from czsl.search.study import Study
+
+MISSING = "–"
+ROW_HEADER = ["Method", "Selection", "Scored on", "Marks"]
+SHOWN = {"static": ("mSA", "mUA", "mHA"), "dynamic": ("mSA", "mUA", "mHA"), "offline": ("top1", "mHA", "mAUC")}
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    caption: str
+    header: list[str]
+    rows: list[list[str]]
+    groups: list[tuple[str, int]] | None = None  # titles above the header, and the columns that each spans
+
+    @property
+    def flat_header(self) -> list[str]:
+        above = [title for title, span in self.groups or [("", len(self.header))] for _ in range(span)]
+        return [f"{title}: {name}" if title else name for title, name in zip(above, self.header, strict=True)]
+
+
+def all_tables(entries: Sequence[Entry], studies: Sequence[Study]) -> list[Table]:
+    tables = [*_by_setting(entries), _last_step(entries), _gains(studies), _hyperparameters(studies), _compute(studies)]
+    return [table for table in tables if table.rows]
+
+
+def long_form(entries: Sequence[Entry]) -> list[list[object]]:
+    """Every metric as numbers, for further analysis."""
+    rows: list[list[object]] = [
+        ["setting", "data", "method", "selection", "scored_on", "marks", "metric", "mean", "sd", "n"]
+    ]
+    titles = column_titles(entries)
+    for entry in entries:
+        found = {metric: entry.statistic(metric) for metric in METRICS}
+        start = [entry.protocol.setting, titles[entry.yardstick], *entry.row]
+        rows += [[*start, metric, *numbers.values()] for metric, numbers in found.items() if numbers]
+    return rows
+
+
+def _by_setting(entries: Sequence[Entry]) -> Iterator[Table]:
+    for setting, metrics in SHOWN.items():
+        chosen = [entry for entry in entries if entry.protocol.setting == setting]
+        titles, cells = column_titles(chosen), {(entry.row, entry.yardstick): entry for entry in chosen}
+        rows = [
+            [*row, *(cell for column in titles for cell in _cells(cells.get((row, column)), metrics))]
+            for row in dict.fromkeys(entry.row for entry in chosen)
+        ]
+        caption = f"The {setting} setting: mean ± sample standard deviation over n seeds, in percent."
+        if any(entry.stage == "val" for entry in chosen):
+            caption += " A row scored on val is a search's best trial. It is flattered, and not comparable with test."
+        groups = [("", len(ROW_HEADER)), *((title, len(metrics) + 1) for title in titles.values())]
+        yield Table(setting, caption, ROW_HEADER + [*metrics, "n"] * len(titles), rows, groups)
+
+
+def _cells(entry: Entry | None, metrics: Sequence[str]) -> list[str]:
+    if entry is None:
+        return [MISSING] * (len(metrics) + 1)
+    return [*(spread(entry.statistic(metric)) for metric in metrics), str(len(entry.runs))]
+
+
+def _last_step(entries: Sequence[Entry]) -> Table:
+    def last(entry: Entry | None) -> list[str]:
+        if entry is None:
+            return [MISSING] * 4
+        values = ([run["curves"][name][-1] for run in entry.runs] for name in ("seen", "unseen", "harmonic"))
+        return [*(spread(statistic(each)) for each in values), str(len(entry.runs))]
+
+    offline = {(entry.row, entry.yardstick): entry for entry in entries if entry.protocol.setting == "offline"}
+    titles, rows = column_titles(entries), []
+    for entry in entries:
+        fingerprint, protocol = entry.yardstick
+        if protocol.setting == "dynamic":
+            bound = offline.get((entry.row, (fingerprint, replace(protocol, setting="offline", tasks=1))))
+            rows.append([*entry.row, titles[entry.yardstick], *last(entry), *last(bound)])
+    groups = [("", len(ROW_HEADER) + 1), ("dynamic, last step", 4), ("offline", 4)]
+    caption = "The last step of the dynamic setting, beside offline training on the same classes and images."
+    return Table("dynamic-and-offline", caption, [*ROW_HEADER, "Data", *["S", "U", "H", "n"] * 2], rows, groups)
+
+
+def _gains(studies: Sequence[Study]) -> Table:
+    rows = [[study.plan.name, record["verdict"]] for study in studies if (record := study.confirmation())]
+    return Table("gains", "Each confirmed search against its default, paired by seed.", ["Study", "Verdict"], rows)
+
+
+def _hyperparameters(studies: Sequence[Study]) -> Table:
+    rows = []
+    for study in studies:
+        plan, best = study.plan, study.best()
+        assert best
+        for name, value in best.params.items():
+            edge = "at the edge" if plan.space[name].at_edge(value) else ""
+            notes = ", ".join(filter(None, [edge, "" if best.confirmation else "unconfirmed"]))
+            rows.append([plan.name, name, shown(value), shown(plan.default_params[name]), str(plan.space[name]), notes])
+    header = ["Study", "Field", "Chosen", "Default", "Range", "Notes"]
+    return Table("hyperparameters", "The chosen hyperparameters, and the ranges that were searched.", header, rows)
+
+
+def _compute(studies: Sequence[Study]) -> Table:
+    rows = []
+    for study in studies:
+        results, record = [trial.result for trial in study.journal.trials() if trial.result], study.confirmation()
+        names = {name for group in record["runs"].values() for name in group} if record else set()
+        rows.append(
+            [
+                *(study.plan.name, study.plan.describe(), *map(str, study.counts().values())),
+                duration(sum(result["seconds"] for result in results)),
+                duration(sum(study.load_run(name)[0]["seconds"] for name in names)) if names else MISSING,
+                ", ".join(sorted({result["device"] for result in results})),
+            ]
+        )
+    header = ["Study", "Search", "Complete", "Pruned", "Failed", "Trials", "Confirmation", "Device"]
+    return Table("compute", "The compute spent, summed over the runs that returned a score.", header, rows)

@@ -1,0 +1,46 @@
+"""Small runs and datasets. It needs only torch, NumPy and SciPy."""
+
+import numpy as np
+import scipy.io
+import torch
+
+from czsl.data.source import Source
+from czsl.methods import learner_class
+from czsl.protocol.stream import build_stream
+from czsl.recipe import Recipe, resolve_config, resolve_protocol
+from czsl.run import Run
+
+
+def new_run(dataset, method="icgzsl", protocol=None, stage="val", seed=0, device="cpu", shared=None, **fields):
+    only = learner_class(method).config_class.only_setting
+    protocol = resolve_protocol(Source(), protocol or ({"setting": only} if only else {"tasks": 3, "classes": 18}))
+    recipe = Recipe(method, Source(), protocol, resolve_config(method, "demo", fields), seed, 1)
+    return Run(recipe, build_stream(dataset, protocol, stage), torch.device(device), shared)
+
+
+def write_xlsa(folder, dataset, **changes):
+    """A change of None leaves a variable out."""
+    split = dataset.standard
+    variables = {
+        "features": dataset.features.T,
+        "labels": dataset.labels + 1,
+        "att": dataset.attributes.T,
+        "allclasses_names": np.array(dataset.class_names, dtype=object),
+        "trainval_loc": split.trainval + 1,
+        "test_seen_loc": split.test_seen + 1,
+        "test_unseen_loc": split.test_unseen + 1,
+        **changes,
+    }
+    variables = {name: value for name, value in variables.items() if value is not None}
+    folder.mkdir(parents=True, exist_ok=True)
+    scipy.io.savemat(
+        folder / "res101.mat", {name: variables.pop(name) for name in ("features", "labels")}, oned_as="column"
+    )
+    scipy.io.savemat(folder / "att_splits.mat", variables, oned_as="column")
+    return folder
+
+
+def same_state(left, right):
+    if isinstance(left, dict):
+        return left.keys() == right.keys() and all(same_state(left[name], right[name]) for name in left)
+    return torch.equal(left, right) if isinstance(left, torch.Tensor) else left == right

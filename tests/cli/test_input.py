@@ -1,0 +1,89 @@
+import shlex
+
+import numpy as np
+import pytest
+import torch
+
+from czsl.search.runtime import Runtime
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("search", "--dataset"),
+        ("search --dataset snu", "Did you mean 'sun'"),
+        ("search --dataset demo --method icgzls", "Did you mean 'icgzsl'"),
+        ("search --dataset demo --method nowhere:Class", "Cannot load"),
+        ("search --dataset demo --method scripted:Scripted", "--space FILE"),
+        ("search --dataset demo --method gazsl", "--setting offline"),
+        ("search --dataset demo --set lamda_c=1", "Did you mean 'lambda_c'"),
+        ("search --dataset demo --set gamma=0,5", "decimal point"),
+        ("search --dataset demo --set epochs", "KEY=VALUE"),
+        ("search --dataset demo --method eszsl --set alpha=1 --set lambda_a=1", "Nothing is left"),
+        ("search --dataset demo --space nowhere/x.yaml", "no search space file"),
+        ("search --dataset demo --tasks 50", "cannot fill"),
+        ("search --dataset demo --gpus 0 --gpus-per-trial 0.5", "--gpus-per-trial 0"),
+        ("search --dataset demo --cpus-per-trial 9999", "Lower --cpus-per-trial"),
+        ("search --dataset demo --cpus-per-trial nan", "finite"),
+        ("search --dataset demo --time-budget soon", "length of time"),
+        ("search --dataset demo --asha --pareto", "cannot go with"),
+        ("search --dataset demo --out space.yaml/runs", "Not a directory"),
+        ("search --dataset demo --checkpoints space.yaml/x", "Cannot write"),
+        ("search --dataset sun --data-root nowhere", "not a folder"),
+        ("train --config nowhere.yaml", "Cannot read"),
+        ("train --config space.yaml", "Unknown key"),
+        ("train --dataset demo --method eszsl --diagnostics", "has none"),
+        ("export", "no finished trial"),
+        ("confirm", "no finished trial"),
+        ("report", "no result"),
+        ("ui", "no MLflow records"),
+        ("launch slurm -- --dataset demo --set lamda_c=1", "Did you mean"),
+        ("launch slurm --gpus 0 -- --dataset demo --gpus-per-trial 1", "each node has"),
+        ("launch slurm --sbatch mem=1G -- --dataset demo", "--sbatch takes"),
+        ("launch slurm --account 'a\nrm x' -- --dataset demo", "line break"),
+        ("launch kuberay -- --dataset demo --checkpoints s3://key:secret@bucket/x", "password"),
+    ],
+)
+def test_wrong_input_exits_2_before_ray_starts(work, monkeypatch, line, message):
+    monkeypatch.setattr(Runtime, "start", lambda self: pytest.fail("Ray was started"))
+    assert message in work.call(*shlex.split(line), code=2).err
+    assert not (work.folder / "runs" / "studies").exists()
+
+
+def test_a_config_is_refused_on_other_data_or_from_a_later_release(copied):
+    config, path = copied.call("export", "--json").json["config"], copied.folder / "best.yaml"
+    text = copied.call("export").out
+    for old, new, message in (
+        (config["data"]["fingerprint"], "abc", "fingerprint"),
+        ("format: 1", "format: 2", "Upgrade"),
+    ):
+        path.write_text(text.replace(old, new))
+        assert message in copied.call("train", "--config", path, code=2).err
+
+
+def test_auto_is_solved_on_validation_before_a_test_run(work):
+    val, test = (
+        work.call("train", "--dataset", "demo", "--method", "gp-lda", "--on", on, "--json").json
+        for on in ("val", "test")
+    )
+    assert val["config"]["params"]["seen_offset"] == test["config"]["params"]["seen_offset"] > 0
+    assert val["mHA"] != test["mHA"]
+
+
+def test_a_saved_model_tells_apart_classes_that_it_never_met(work, dataset):
+    work.call("train", "--dataset", "demo", "--classes", 36, "--method", "gp-lda", "--save", "model.pt")
+    new, names = dataset.labels >= 36, ["=1+1", "b, c", "d", "e"]
+    np.save(work.folder / "new.npy", dataset.features[new])
+    rows = (
+        f'"{name}",' + ",".join(map(str, 7 * row)) for name, row in zip(names, dataset.attributes[36:], strict=True)
+    )
+    (work.folder / "new.csv").write_text("\n".join(rows))
+    words = ["predict", "--model", "model.pt", "--features", "new.npy", "--attributes", "new.csv"]
+    predicted = work.call(*words, "--json").json["predictions"]
+    assert np.mean([names.index(name) for name in predicted] == dataset.labels[new] - 36) > 0.6
+    assert ",'=1+1," in work.call(*words).out
+
+    np.save(work.folder / "new.npy", dataset.features[:, :9])
+    assert "64 wide" in work.call(*words, code=2).err
+    torch.save({"format": 1, "code": shlex.shlex}, work.folder / "model.pt")
+    assert "not a model" in work.call(*words, code=2).err

@@ -1,0 +1,158 @@
+"""Running czsl as a user does."""
+
+import contextlib
+import io
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
+
+import psutil
+
+ROOT = Path(__file__).parents[1]
+PATIENCE = 300
+SCRIPTED = ["--dataset", "demo", "--tasks", "4", "--method", "scripted:Scripted", "--space", "space.yaml"]
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    def expect(self, code):
+        assert self.code == code, self.out + self.err
+        assert code == 1 or "Traceback" not in self.err, self.err
+        return self
+
+
+def wait_for(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not (found := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.1)
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def listens(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
+
+
+class Workspace(contextlib.AbstractContextManager):
+    """A user's folder. Every process started from it carries its mark, by which it ends those and no others."""
+
+    def __init__(self, folder):
+        self.folder, self.mark, self.control = folder, uuid.uuid4().hex, folder / "control"
+        self.environment = {
+            "CZSL_TEST_MARK": self.mark,
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "SPT_NOENV": "1",  # or a Ray worker's title would overwrite the mark
+        }
+        shutil.copy(ROOT / "tests" / "scripted.py", folder)
+        (folder / "space.yaml").write_text("x: {low: 0, high: 1}\n")
+        self.control.mkdir()
+
+    def __exit__(self, *exception):
+        for process in self.processes():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+
+    def spawn(self, *words, env=None, **options):
+        logs = [self.folder / f".{uuid.uuid4().hex}.{name}" for name in ("out", "err")]
+        with logs[0].open("w") as out, logs[1].open("w") as err:
+            options = {"cwd": self.folder, "stdout": out, "stderr": err, "start_new_session": True, **options}
+            process = subprocess.Popen(
+                list(map(str, words)), env=os.environ | self.environment | (env or {}), **options
+            )
+        process.logs = logs
+        return process
+
+    def start(self, *words, **options):
+        return self.spawn(sys.executable, "-m", "czsl", *words, **options)
+
+    def finish(self, process, code=0):
+        return Outcome(process.wait(PATIENCE), *(log.read_text() for log in process.logs)).expect(code)
+
+    def run(self, *words, code=0, **options):
+        return self.finish(self.start(*words, **options), code)
+
+    def call(self, *words, code=0):
+        """In this process, which is quicker. Not for commands that start Ray."""
+        from czsl.cli import main
+
+        out, err = io.StringIO(), io.StringIO()
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)}
+        with contextlib.chdir(self.folder), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
+            try:
+                main(list(map(str, words)))
+            except SystemExit as exit:
+                return Outcome(exit.code, out.getvalue(), err.getvalue()).expect(code)
+            finally:
+                for number, handler in handlers.items():
+                    signal.signal(number, handler)
+
+    def processes(self):
+        found = []
+        for process in psutil.process_iter():
+            with contextlib.suppress(psutil.Error):
+                if process.environ().get("CZSL_TEST_MARK") == self.mark and process.status() != psutil.STATUS_ZOMBIE:
+                    found.append(process)
+        return found
+
+    def hold_after(self, trials):
+        for flag in self.control.glob("held-*"):
+            flag.unlink()
+        (self.control / "hold").write_text(str(trials))
+
+    def held(self, count=1):
+        """Waits until that many workers are held, and returns their process ids."""
+        wait_for(lambda: len(list(self.control.glob("held-*"))) >= count, "trials to be held")
+        return [int(flag.name.removeprefix("held-")) for flag in self.control.glob("held-*")]
+
+    def release(self):
+        (self.control / "hold").unlink()
+
+    def events(self):
+        lines = (self.control / "events").read_text().splitlines()
+        return [(int(pid), float(x), int(task)) for pid, x, task in map(str.split, lines)]
+
+    def studies(self, out="runs"):
+        from czsl.search.study import Study, study_folders
+
+        return [Study(folder) for folder in study_folders(self.folder / out)]
+
+    def trials(self, out="runs"):
+        (study,) = self.studies(out)
+        return study.journal.trials()
+
+    def mlflow(self, out="runs", uri=None):
+        """A client, the parent runs, and the trials' runs."""
+        import czsl.search  # noqa: F401, it turns MLflow's telemetry off
+
+        from mlflow import MlflowClient  # isort: skip
+
+        uri = uri or f"sqlite:///{quote(str(self.folder / out / 'mlflow.db'))}"
+        client = MlflowClient(uri, uri)
+        runs = client.search_runs([experiment.experiment_id for experiment in client.search_experiments()])
+        children = sorted(
+            (run for run in runs if "trial" in run.data.tags), key=lambda run: int(run.data.tags["trial"])
+        )
+        return client, [run for run in runs if "trial" not in run.data.tags], children

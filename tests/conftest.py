@@ -1,0 +1,64 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from czsl.data import demo
+from tests.commands import Workspace
+
+settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def isolated(tmp_path_factory):
+    """No test reaches the user's data, cache, MLflow server or Ray cluster, or the official archive."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("CZSL_DATA", "MLFLOW_TRACKING_URI", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+            patch.delenv(name, raising=False)
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("CZSL_DATA_URL", str(tmp_path_factory.mktemp("no-archive") / "xlsa17.zip"))
+        patch.setenv("OMP_NUM_THREADS", "1")
+        import torch
+
+        torch.set_num_threads(1)
+        yield
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not os.environ.get("CZSL_TEST_DATA"):
+        pytest.skip("CZSL_TEST_DATA does not name the real data")
+    return Path(os.environ["CZSL_TEST_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def dataset():
+    return demo.generate()
+
+
+@pytest.fixture
+def work(tmp_path):
+    with Workspace(tmp_path) as workspace:
+        yield workspace
+
+
+@pytest.fixture(scope="session")
+def searched(tmp_path_factory):
+    """One real, confirmed search of ICGZSL on two halves of a logical GPU. Tests read it, or change a copy."""
+    with Workspace(tmp_path_factory.mktemp("searched")) as workspace:
+        flags = "--dataset demo --tasks 3 --classes 18 --set epochs=2 --set hidden=32 --trials 9"
+        workspace.flags = flags.split()
+        more = ["--confirm", "--top", 2, "--seeds", 2, "--test-seeds", 3, "--gpus", 1, "--gpus-per-trial", 0.5]
+        workspace.outcome = workspace.run("search", *workspace.flags, *more, "--json")
+        yield workspace
+
+
+@pytest.fixture
+def copied(searched, work):
+    shutil.copytree(searched.folder / "runs", work.folder / "runs")
+    return work

@@ -1,0 +1,112 @@
+"""What every registered method must do."""
+
+import io
+from dataclasses import fields, replace
+
+import numpy as np
+import pytest
+import torch
+
+from czsl.methods import METHODS, learner_class
+from czsl.model import Model, save_model
+from czsl.search.space import SPACES, read_space
+from tests.builders import new_run, same_state
+
+VARIANTS = [
+    *("icgzsl hallucination=dictionary", "icgzsl hallucination=unseen", "icgzsl memory=generative"),
+    *("icgzsl generator=false", "icgzsl lambda_i=0 lambda_c=0", "icgzsl walk_centres=4 precision=bf16 buffer_size=10"),
+    *(f"class-norm retention={kind} buffer_size=50" for kind in ("none", "agem", "ewc", "mas")),
+    *("class-norm memory=generative", "czsl-ca memory=ring sampling=textbook", "czsl-ca memory=generative"),
+    *("czsl-cv memory=mean-of-features", "gazsl inductive_loss=creativity text=true", "gazsl inductive_loss=grw"),
+    *("lsrgan inductive_loss=creativity", "lsrgan inductive_loss=grw"),
+]
+SHORT = {"epochs": 2, "steps": 10, "classifier_steps": 10, "generated_per_class": 20}
+
+
+@pytest.fixture(params=[*METHODS, *VARIANTS])
+def start(request, dataset):
+    method, *assignments = request.param.split()
+    names = {field.name for field in fields(learner_class(method).config_class)}
+
+    def start(data=dataset, short=True, **options):
+        budget = {name: value for name, value in SHORT.items() if short and name in names}
+        return new_run(data, method, **budget, **dict(text.split("=") for text in assignments), **options)
+
+    return start
+
+
+def test_it_learns_well_above_chance_within_its_memory(start):
+    run = start(short=False, seen_offset="auto")
+    result, config, classes = run.finish(), run.recipe.config, len(run.stream.attributes)
+    assert result.summary()["mHA"] > 2 * 100 / classes
+    if config.capacity(classes):
+        assert 0 < result.memory <= config.capacity(classes)
+    else:  # a closed-form method's scatter matrix, or LsrGAN's one task
+        assert result.memory in (0, 33, len(run.stream.train.labels) * (config.only_setting == "offline"))
+
+
+def test_the_seed_decides_the_result_even_across_a_checkpoint_or_a_saved_model(start, tmp_path):
+    unbroken, broken = start(), start()
+    unbroken.finish()
+    while not broken.finished:
+        broken.step()
+        torch.save(broken.state_dict(), file := io.BytesIO())
+        broken = start()
+        broken.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+    assert np.array_equal(broken.evaluation.gaps, unbroken.evaluation.gaps)
+    assert same_state(broken.learner.state_dict(), unbroken.learner.state_dict())
+
+    save_model(unbroken, tmp_path / "model.pt")
+    stream, result = unbroken.stream, unbroken.result()
+    scores = Model.load(tmp_path / "model.pt").scores(stream.held_out.features, stream.class_names, stream.attributes)
+    hits = result.evaluation.hits(stream.schedule.tasks - 1, result.offset)
+    assert np.array_equal(scores.argmax(axis=1) == stream.held_out.labels, hits)
+
+
+def test_an_inductive_method_learns_nothing_from_unseen_attributes(start):
+    plain, scrambled = start(), start()
+    attributes = scrambled.stream.attributes.copy()
+    unseen = scrambled.stream.schedule.unseen_classes(0)
+    attributes[unseen] = np.random.RandomState(0).rand(*attributes[unseen].shape)
+    scrambled.stream = replace(scrambled.stream, attributes=attributes)
+    plain.step()
+    scrambled.step()
+    if plain.recipe.config.transductive:
+        assert len(plain.task(0).unseen_attributes) == unseen.stop - unseen.start
+    else:
+        assert same_state(plain.learner.state_dict(), scrambled.learner.state_dict())
+        seen = plain.stream.held_out.rows(plain.stream.schedule.seen_classes(0))
+        assert np.array_equal(plain.evaluation.leads[0, seen], scrambled.evaluation.leads[0, seen])
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_takes_signed_features_of_any_width_in_every_setting(method, dataset):
+    features = (dataset.features - dataset.features.mean(axis=0)) @ np.random.RandomState(0).randn(64, 77) / 6
+    signed, config = replace(dataset, features=features.astype(np.float32)), learner_class(method).config_class
+    protocol = {"setting": "offline"} if config.only_setting else {"setting": "dynamic", "tasks": 2}
+    run = new_run(signed, method, {**protocol, "classes": 24}, seen_offset="auto")
+    assert run.finish().summary()["mHA"] > 2 * 100 / len(run.stream.attributes)
+    budget = {name: value for name, value in SHORT.items() if hasattr(config, name)}
+    assert (
+        new_run(signed, method, {"setting": "offline"}, "test", seen_offset=0, **budget).finish().summary()["BWT"]
+        is None
+    )
+
+
+@pytest.mark.parametrize("path", sorted(SPACES.glob("*.yaml")), ids=lambda path: path.stem)
+def test_a_search_space_fits_its_config_and_holds_its_default(path):
+    config_class = learner_class(max((name for name in METHODS if path.stem.startswith(name)), key=len)).config_class
+    for dataset in ("sun", "cub", "awa1", "awa2", "apy", "demo"):
+        space, _ = read_space(path, config_class, dataset, [])
+        for quick in ({}, config_class.quick_start):
+            default = config_class(**{**config_class.published(dataset, {}), **quick})
+            assert all(
+                dimension.nearest(getattr(default, name)) == getattr(default, name) for name, dimension in space.items()
+            )
+        assert space
+
+
+def test_every_method_file_is_registered_with_a_space():
+    modules = {path.stem for path in (SPACES.parent / "czsl" / "methods").glob("*.py")} - {"__init__", "learner"}
+    assert {target.partition(":")[0].removeprefix("czsl.methods.") for target in METHODS.values()} == modules
+    assert set(METHODS) <= {path.stem for path in SPACES.glob("*.yaml")}

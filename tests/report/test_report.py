@@ -1,0 +1,114 @@
+import csv
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from tests.builders import write_xlsa
+from tests.commands import free_port, listens, wait_for
+
+NAME = "=a_b & 100% <img src=x> $x^$ #{λ}|"
+
+
+@pytest.fixture
+def reported(copied, dataset):
+    folder = write_xlsa(copied.folder / NAME, dataset)
+    for setting in ("static", "dynamic", "offline"):
+        for seed in (1, 2):
+            copied.call("train", "--dataset", folder, "--method", "eszsl", "--setting", setting, "--seed", seed)
+    copied.call("train", "--dataset", folder, "--method", "eszsl", "--set", "alpha=1")
+    copied.call("train", "--dataset", folder, "--method", "eszsl", "--tasks", 4)
+    shutil.rmtree(folder)
+    copied.call("report", "--to", "report")
+    return copied.folder / "report"
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+@pytest.fixture
+def page():
+    if not (browser := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser).new_page(viewport={"width": 1500, "height": 900})
+        page.route(lambda url: not url.startswith(("file:", "data:", "http://127.0.0.1")), lambda route: route.abort())
+        yield page
+
+
+def test_only_runs_that_differ_in_their_seed_are_pooled(reported, copied):
+    scores = [row for row in rows(reported / "scores.csv") if (row["metric"], row["setting"]) == ("mHA", "static")]
+    assert sorted(int(row["n"]) for row in scores) == [1, 1, 2, 3, 3]
+    (tuned,) = (row for row in scores if "fresh seeds" in row["selection"])
+    assert float(tuned["mean"]) == copied.studies()[0].confirmation()["test"]["mHA"]["mean"]
+    assert all(row["data"].startswith(f"'{NAME}") for row in scores if row["method"].startswith("eszsl"))
+    for row in rows(reported / "static.csv"):
+        assert (row["demo (synthetic), 3 tasks, first 18 classes: mHA"] == "–") == row["Method"].startswith("eszsl")
+    (beside,) = rows(reported / "dynamic-and-offline.csv")
+    assert beside["dynamic, last step: H"] == beside["offline: H"] != "–"  # ESZSL forgets nothing
+
+
+def test_an_unconfirmed_search_is_marked_and_shown_apart_from_test_scores(copied):
+    (copied.studies()[0].folder / "confirmation.json").unlink()
+    copied.call("report")
+    (row,) = rows(copied.folder / "runs" / "report" / "static.csv")
+    assert (row["Scored on"], row["Marks"]) == ("val", "inductive, unconfirmed")
+
+
+def test_the_latex_compiles(reported):
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+    latex = subprocess.run(
+        ["pdflatex", "-halt-on-error", "tables"], cwd=reported, stdin=subprocess.DEVNULL, capture_output=True
+    )
+    assert latex.returncode == 0, latex.stdout.decode(errors="replace")
+
+
+def test_the_page_stands_alone_and_names_stay_text(reported, page):
+    page.goto(shutil.copy(reported / "index.html", reported.parent / "alone.html").as_uri())
+    assert NAME in page.inner_text("body")
+    widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
+    assert len(widths) == len(os.listdir(reported / "figures")) / 2 >= 6
+    assert min(widths) > 100
+
+
+def test_the_mlflow_ui_shows_the_trials(copied, page):
+    port, (_, (parent,), children) = free_port(), copied.mlflow()
+    copied.start("ui", "--port", port)
+    wait_for(lambda: listens(port), "the UI")
+    runs = f"http://127.0.0.1:{port}/#/experiments/{parent.info.experiment_id}/runs"
+    page.set_default_timeout(120_000)
+    page.goto(runs)
+    page.get_by_text(parent.info.run_name).first.wait_for()
+    page.goto(f"{runs}/{children[0].info.run_id}")
+    page.get_by_text("val_mHA").first.wait_for()
+    assert all(words in page.inner_text("body") for words in ("trial 0 (default)", "lambda_c", "Finished"))
+    page.goto(f"{runs}/{parent.info.run_id}/artifacts/best/config.yaml")
+    page.get_by_text("fingerprint").first.wait_for()
+    assert "is taken" in copied.call("ui", "--port", port, code=2).err
+
+
+def test_diagnostics_draw_three_figures_and_change_no_score(work):
+    words = [
+        "train",
+        "--dataset",
+        "demo",
+        "--classes",
+        15,
+        "--tasks",
+        3,
+        "--quick",
+        "--set",
+        "buffer_size=30",
+        "--json",
+    ]
+    plain, watched = work.call(*words).json, work.call(*words, "--diagnostics").json
+    assert plain["curves"] == watched["curves"]
+    assert watched["diagnostics"]["buffer_counts"] == [[6] * 5 + [0] * 10, [3] * 10 + [0] * 5, [2] * 15]
+    assert all(point["L_GRW"] >= 0 for point in watched["diagnostics"]["distances"])
+    assert {path.stem for path in work.folder.glob("runs/train/*/*.svg")} == {"distance", "tsne", "buffer"}

@@ -1,0 +1,54 @@
+"""A user's method that does as the files in its folder say, and notes what it does."""
+
+import os
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from czsl.methods import Config, Learner, option
+
+
+@dataclass(frozen=True)
+class ScriptedConfig(Config):
+    x: float = option(0.5, "the score falls as it grows")
+    kept: int = option(0, "its memory")
+    fail_above: float = option(9.0, "a larger x diverges")
+    control: str = option("control", "the folder of its script")
+    text: str = option("", "anything")
+
+    def capacity(self, classes):
+        return self.kept
+
+
+class Scripted(Learner):
+    config_class = ScriptedConfig
+
+    def __init__(self, config, problem):
+        super().__init__(config, problem)
+        self.features, self.labels = torch.empty(0, problem.width), torch.empty(0, dtype=torch.long)
+
+    def learn(self, task):
+        control = Path(self.config.control)
+        if control.is_dir():
+            with (control / "events").open("a") as events:
+                events.write(f"{os.getpid()} {self.config.x!r} {task.number}\n")
+            # `hold` names how many first tasks may go by before every trial waits in its second task.
+            while task.number == 1 and self._held(control):
+                (control / f"held-{os.getpid()}").touch()
+                time.sleep(0.05)
+        self.features, self.labels = torch.cat([self.features, task.features]), torch.cat([self.labels, task.labels])
+        self.map = torch.linalg.pinv(task.attributes[self.labels]) @ (self.features - self.features.mean(dim=0))
+
+    def _held(self, control):
+        try:
+            return (control / "events").read_text().count(" 0\n") > int((control / "hold").read_text())
+        except (OSError, ValueError):
+            return False
+
+    def scores(self, features, attributes):
+        rows = (features - self.features.mean(dim=0), attributes @ self.map)
+        cosines = torch.nn.functional.normalize(rows[0]) @ torch.nn.functional.normalize(rows[1]).T
+        noise = torch.nan if self.config.x > self.config.fail_above else self.config.x**2
+        return cosines + noise * torch.randn_like(cosines)

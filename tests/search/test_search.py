@@ -1,0 +1,155 @@
+"""Whole searches, through real Ray."""
+
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from czsl.protocol.settings import Protocol
+from czsl.protocol.stream import build_stream
+from tests.builders import write_xlsa
+from tests.commands import SCRIPTED
+
+
+def test_the_default_is_first_and_mlflow_has_every_trial(searched):
+    answer, trials = searched.outcome.json, searched.trials()
+    assert answer["trials"] == {"complete": 9, "pruned": 0, "failed": 0}
+    assert trials[0].params == {"lambda_c": 1, "lambda_i": 1, "R": 3, "gamma": 0.7, "buffer_size": 5000}
+    assert all(
+        words in searched.outcome.err for words in ("Estimate: about", "synthetic", "(default)", "export --study")
+    )
+    assert "ray" not in searched.outcome.err.lower().replace(str(searched.folder), "")
+
+    client, (parent,), children = searched.mlflow()
+    assert {run.info.status for run in (parent, *children)} == {"FINISHED"}
+    assert {run.data.tags["mlflow.parentRunId"] for run in children} == {parent.info.run_id}
+    assert [run.data.metrics["val_mHA"] for run in children] == [trial.result["mHA"] for trial in trials]
+    assert [point.value for point in client.get_metric_history(children[1].info.run_id, "seen")] == trials[1].result[
+        "curves"
+    ]["seen"]
+    version = client.get_model_version_by_alias("demo-icgzsl", "best")
+    assert version.tags["config"] == parent.data.tags["best_config"] == searched.call("export").out
+    assert len(client.list_artifacts(parent.info.run_id, "figures")) == 4
+
+
+def test_an_exported_config_replays_its_scores_exactly(searched, copied):
+    copied.call("export", "--dataset", "demo", "--to", "best.yaml")
+    assert (
+        copied.call("train", "--config", "best.yaml", "--on", "val", "--json").json["mHA"]
+        == searched.outcome.json["best"]["value"]
+    )
+    record = copied.studies()[0].confirmation()
+    scores = [
+        copied.call("train", "--config", "best.yaml", "--seed", seed, "--json").json["mHA"]
+        for seed in record["test_seeds"]
+    ]
+    assert record["test"]["mHA"] == {"mean": np.mean(scores), "std": np.std(scores, ddof=1), "n": 3}
+
+
+def test_the_confirmation_picks_on_validation_and_tests_on_other_seeds(copied):
+    answer = copied.call("confirm", "--top", 2, "--seeds", 2, "--test-seeds", 3, "--json").json  # every run is stored
+    record = copied.studies()[0].confirmation()
+    assert len({0, *record["seeds"], *record["test_seeds"]}) == 6
+    assert record["picked"] == max(record["candidates"], key=lambda candidate: np.mean(candidate["fresh"]))["label"]
+    assert answer["gain"]["mean"] == pytest.approx(answer["test"]["mHA"]["mean"] - answer["default"]["mHA"]["mean"])
+    assert answer["distinguishable"] == (not answer["gain"]["low"] <= 0 <= answer["gain"]["high"])
+    assert "confirmed" in answer["config"]["result"]["marks"]
+
+
+def test_half_a_gpu_each_runs_two_trials_at_a_time_on_reused_actors_and_on_loopback(work):
+    work.hold_after(0)
+    driver = work.start("search", *SCRIPTED, "--trials", 6, "--cpus", 4, "--gpus", 1, "--gpus-per-trial", 0.5)
+    work.held(2)
+    assert [trial.state for trial in work.trials()] == ["running", "running"]
+    addresses = {
+        end.ip
+        for process in work.processes()
+        for link in process.net_connections()
+        for end in (link.laddr, link.raddr)
+        if end
+    }
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    work.release()
+    work.finish(driver)
+    assert len({pid for pid, _, _ in work.events()}) == 2
+    assert len(work.events()) == 6 * 4
+
+
+def test_no_score_depends_on_test_images_nor_a_prefix_on_later_classes(work, dataset):
+    """Data changed under one name also starts a study of its own."""
+    numbered = replace(dataset, features=np.arange(3200, dtype=np.float32)[:, None])
+    test_images = build_stream(numbered, Protocol(), "test").held_out.features[:, 0].astype(int)
+    for copy, rows in {"a": [], "b": test_images, "c": np.flatnonzero(dataset.labels >= 16)}.items():
+        features = dataset.features.copy()
+        features[rows] = np.random.RandomState(0).rand(len(rows), 64)
+        write_xlsa(work.folder / copy / "own", replace(dataset, features=features))
+    common = ["search", "--method", "gp-lda", "--trials", 12, "--cpus", 1, "--dataset", "a/own"]
+    said = work.run(*common, "--dataset", "b/own", "--out", "stream").err
+    work.run(*common, "--dataset", "c/own", "--out", "prefix", "--select-on", "prefix")
+    assert "differs in: data." in said
+    for out in ("stream", "prefix"):
+        one, other = (
+            [(t.params, t.result["curves"], t.result["config"]["params"]) for t in study.journal.trials()]
+            for study in work.studies(out)
+        )
+        assert one == other
+        assert len({str(curves) for _, curves, _ in one}) > 6
+
+
+def test_pruned_and_failed_trials_are_recorded_as_such_and_never_win(work):
+    answer = work.run(
+        "search", *SCRIPTED, "--trials", 14, "--asha", "--set", "fail_above=0.8", "--cpus", 1, "--json"
+    ).json
+    trials, (_, _, children) = work.trials(), work.mlflow()
+    assert min(answer["trials"].values()) > 0
+    assert sum(answer["trials"].values()) == 14
+    for trial, run in zip(trials, children, strict=True):
+        assert (trial.state == "failed") == (trial.params["x"] > 0.8) == ("diverged" in (trial.error or ""))
+        assert (run.data.tags["state"], run.info.status == "FINISHED") == (trial.state, trial.state == "complete")
+        assert ("val_mHA" in run.data.metrics) == (trial.state == "complete")
+        assert trial.state != "pruned" or len(trial.result["curves"]["seen"]) < 4
+    assert answer["best"]["value"] == max(trial.result["mHA"] for trial in trials if trial.state == "complete")
+    assert "unconfirmed" in answer["best"]["config"]["result"]["marks"]
+
+
+def test_three_searches_share_an_empty_folder(work):
+    """One fails in every trial, one weighs memory, and one runs out of time."""
+    (work.folder / "memory.yaml").write_text("x: {choices: [0, 1]}\nkept: {choices: [0, 50]}")
+    deep = work.folder / ("very-long-" * 12)
+    deep.mkdir()
+    common = ["search", *SCRIPTED, "--cpus", 1, "--json"]
+    failing = work.start(*common, "--trials", 2, "--set", "fail_above=-1")
+    pareto = work.start(*common, "--space", "memory.yaml", "--pareto", "--sampler", "grid", env={"TMPDIR": str(deep)})
+    timed = work.start(*common, "--trials", 1000, "--time-budget", "0.01s")
+    assert "The first error: Training diverged" in work.finish(failing, 1).err
+    assert [point["memory"] for point in work.finish(pareto).json["pareto"]] == [0]
+    assert work.finish(timed).json["trials"] == {"complete": 1, "pruned": 0, "failed": 0}
+    _, parents, children = work.mlflow()
+    assert (sorted(run.info.status for run in parents), len(children)) == (["FAILED", "FINISHED", "FINISHED"], 7)
+
+
+def test_several_methods_get_equal_budgets_and_a_memory_budget_chooses_from_the_front(work):
+    words = [
+        "search",
+        "--dataset",
+        "demo",
+        "--method",
+        "class-norm,eszsl",
+        "--set",
+        "epochs=3",
+        "--pareto",
+        "--trials",
+        6,
+        "--json",
+    ]
+    searches = work.run(*words).json["searches"]
+    assert [search["trials"]["complete"] for search in searches] == [6, 6]
+    assert work.call(*words).err.count("6 trials already") == 2
+    smallest = searches[0]["pareto"][0]
+    export = ["export", "--method", "class-norm", "--json", "--memory-budget"]
+    assert work.call(*export, smallest["memory"]).json["config"]["params"]["buffer_size"] == smallest["memory"]
+    assert "smallest needs" in work.call(*export, smallest["memory"] - 1, code=2).err
+    shutil.rmtree(work.folder / "runs" / "artifacts")
+    work.call("report")
+    assert len(list(work.folder.glob("runs/report/figures/pareto-*.pdf"))) == 2

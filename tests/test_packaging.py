@@ -1,0 +1,28 @@
+import sys
+
+import pytest
+
+from tests.commands import ROOT
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_a_search_runs_from_an_install_outside_the_checkout(work, origin):
+    if origin == "git" and not (ROOT / ".git").exists():
+        pytest.skip("this is not a git checkout")
+    source, target = f"git+{ROOT.as_uri()}", work.folder / "site"
+    if origin == "wheel":
+        work.finish(work.spawn(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", "dist", ROOT))
+        (source,) = work.folder.glob("dist/*.whl")
+    offline = ["--no-deps", "--no-build-isolation", "--no-index"]
+    work.finish(work.spawn(sys.executable, "-m", "pip", "install", *offline, "--target", target, source))
+    assert {path.name.split("-")[0] for path in target.iterdir()} == {"czsl", "bin"}
+
+    (target / "czsl" / "search_spaces" / "only-here.yaml").write_text("alpha: {low: 1, high: 200}")
+    words = ["search", "--dataset", "demo", "--method", "eszsl", "--space", "only-here", "--trials", 1, "--json"]
+    outcome = work.finish(work.spawn(target / "bin" / "czsl", *words, env={"PYTHONPATH": str(target)}))
+    assert outcome.json["trials"]["complete"] == 1
+
+
+@pytest.mark.parametrize("command", ["search", "export", "launch"])
+def test_the_scripts_of_a_checkout_are_the_commands(work, command):
+    assert f"czsl {command}" in work.finish(work.spawn(sys.executable, ROOT / "tune" / f"{command}.py", "--help")).out

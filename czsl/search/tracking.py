@@ -94,7 +94,7 @@ class Tracker:
             if self.client.get_run(run).info.lifecycle_stage == "deleted":
                 self.client.restore_run(run)
         else:
-            tags = {**self._tags(), "mlflow.parentRunId": self.parent, "trial": trial.number}
+            tags = {**self._tags(), "mlflow.parentRunId": self.parent, "trial": str(trial.number)}
             name = f"trial {trial.number}" + " (default)" * (trial.params == self.plan.default_params)
             run = self.client.create_run(self.experiment, _milliseconds(trial.started), tags, name).info.run_id
             self.children[trial.number] = run, None

@@ -59,8 +59,15 @@ def test_the_losses_of_d_and_g(real_term, signed):
 
 @pytest.mark.parametrize(
     "fields",
-    [{}, {"R": 0}, {"R": 6, "gamma": 1.0, "walk_scale": 9.0}, {"walk_similarity": "distance"}, {"lambda_i": 0.0}]
-    + [{"lambda_c": 7.0, "walk_regulariser": False}, {"samples_per_centre": 3}],
+    [
+        {},
+        {"R": 0},
+        {"R": 6, "gamma": 1.0, "walk_scale": 9.0},
+        {"walk_similarity": "distance"},
+        {"lambda_i": 0.0},
+        {"lambda_c": 7.0, "walk_regulariser": False},
+        {"samples_per_centre": 3},
+    ],
     ids=str,
 )
 def test_the_inductive_loss(fields):

@@ -1,5 +1,4 @@
 import csv
-import os
 import shutil
 import subprocess
 
@@ -73,7 +72,7 @@ def test_the_page_stands_alone_and_names_stay_text(reported, page):
     page.goto(shutil.copy(reported / "index.html", reported.parent / "alone.html").as_uri())
     assert NAME in page.inner_text("body")
     widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
-    assert len(widths) == len(os.listdir(reported / "figures")) / 2 >= 6
+    assert len(widths) == len(list(reported.glob("figures/*.svg"))) >= 6
     assert min(widths) > 100
 
 

@@ -81,9 +81,9 @@ def to_yaml(value: object) -> str:
     from ruamel.yaml import YAML
 
     yaml, text = YAML(), io.StringIO()
-    yaml.width = 4096
+    yaml.width, yaml.version = 4096, (1, 1)  # 1.0e-05, not 1e-05, which PyYAML would read as text
     yaml.dump(json.loads(json.dumps(value)), text)  # the copy has no shared objects, so the YAML has no anchors
-    return text.getvalue()
+    return text.getvalue().removeprefix("%YAML 1.1\n---\n")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -106,7 +106,10 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except (YAMLError, RecursionError, ValueError, TypeError) as error:
         mark = getattr(error, "problem_mark", None)
         where = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{path}{where} is not valid YAML: {getattr(error, 'problem', error)}.") from error
+        hint = " It holds a tab or a non-breaking space: use plain spaces." * (
+            b"\t" in content or b"\xc2\xa0" in content
+        )
+        raise InputError(f"{path}{where} is not valid YAML: {getattr(error, 'problem', error)}.{hint}") from error
     return as_mapping(document, str(path))
 
 

@@ -48,7 +48,8 @@ def test_only_the_search_uses_ray_optuna_and_mlflow():
     [
         ("import czsl.cli", "torch numpy rich ray optuna mlflow"),
         (
-            "import czsl.run, czsl.methods as m, scripts.benchmarks.__main__, tests.builders; list(map(m.learner_class, m.METHODS))",
+            "import czsl.run, czsl.methods as m, scripts.benchmarks.__main__, tests.builders;"
+            "list(map(m.learner_class, m.METHODS))",
             "ray optuna mlflow click rich ruamel h5py pandas sklearn matplotlib platformdirs psutil",
         ),
     ],

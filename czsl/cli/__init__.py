@@ -1,6 +1,7 @@
 """One file a command: parse, call, print. Heavy libraries load only when one runs, so that help is instant."""
 
 import errno
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ for module in (search, confirm, export, train, predict, report, ui, launch, data
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a terminal without ± must not lose a result
     output.show_log()
     try:
         sys.exit(czsl.main(arguments, "czsl", standalone_mode=False) or 0)

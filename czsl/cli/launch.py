@@ -132,7 +132,9 @@ def ray_up(search: Sequence[str], dry_run: bool, **chosen: Any) -> None:
     resources = parsed.check_fits(chosen["cpus"], chosen["gpus"])
     slots = resources.slots([{"CPU": chosen["cpus"], "GPU": chosen["gpus"]}] * chosen["max_workers"])
     wanted = {"gpus_per_trial": resources.gpus_per_trial, "max_concurrent": slots, "wait_for_nodes": NODE_WAIT}
-    launch = parsed.launch("ray-up", {**chosen, "python": "python"}, "~/czsl-results", address="auto", **wanted)
+    launch = parsed.launch(
+        "ray-up", {**chosen, "python": "python"}, "/home/ubuntu/czsl-results", address="auto", **wanted
+    )
     launch.write_bundle()
     launch.write({"cluster.yaml": "cluster.yaml", "ray-up-submit.sh": "submit.sh"})
     steps = {

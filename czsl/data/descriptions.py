@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from czsl.data.tables import NumberReader, Row, counts_up, is_number, key, read_rows, read_text
+from czsl.data.tables import NumberReader, Row, counts_up, is_number, is_remarks, key, read_rows, read_text
 from czsl.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -35,12 +35,14 @@ class Descriptions:
 def read_attributes(path: Path, names: Sequence[str] | None = None, decimal: str | None = None) -> Descriptions:
     """The rows of the classes in `names`; without them, of every class in the table."""
     rows = _small_table(path)
-    if names is not None and _matches(rows[:5], names, across=True) > max(1, _matches(rows, names, across=False)):
-        rows = _transposed(rows, names)
+    if names is not None:
+        across = [_matches(row.cells, names) for row in rows[:5]]
+        if max(across) > max(1, _name_column(rows, names)[1]):
+            rows = _transposed(rows[across.index(max(across)) :])
     column, body = _class_rows(path, rows, names)
     width = Counter(len(row.cells) for row in body.values()).most_common(1)[0][0]
     first = min(row.line for row in body.values())
-    header = next((row.cells for row in rows if row.line < first and _is_header(row.cells, column, width)), [])
+    header = next((row.cells for row in rows if row.line < first and _is_header(row.cells, width)), [])
     if header and len(header) == width - 1:  # R leaves the corner out
         header = ["", *header]
     titles = [*header, *[""] * (width - len(header))]
@@ -55,8 +57,9 @@ def read_attributes(path: Path, names: Sequence[str] | None = None, decimal: str
     kept = [
         i
         for i, cells in enumerate(by_column)
-        if i not in (column, role) and _is_attribute(titles[i], cells, i < column)
+        if i not in (column, role) and _is_attribute(titles[i], cells, i == 0, bool(header))
     ]
+    kept = [i for i in kept if not is_remarks(path, titles[i], by_column[i])]
     if not kept:
         raise InputError(f"{path} names the classes, but has no column of numbers beside them.")
     reader, labels = NumberReader(path, decimal), [f"'{titles[i]}'" if titles[i] else str(i + 1) for i in kept]
@@ -75,7 +78,7 @@ def read_texts(path: Path, names: Sequence[str]) -> Descriptions:
         texts = {name: read_text(file) for name, file in files.items()}
     else:
         column, body = _class_rows(path, _small_table(path), names)
-        texts = {name: " ".join(row.cells[column + 1 :]) for name, row in body.items()}
+        texts = {name: " ".join(row.cells[column + 1 :] or row.cells[:column]) for name, row in body.items()}
     try:
         vectors = TfidfVectorizer(stop_words="english", max_features=MAX_TERMS).fit_transform(texts.values())
     except ValueError as error:
@@ -105,8 +108,7 @@ def _class_rows(path: Path, rows: list[Row], names: Sequence[str] | None) -> tup
         column = next((i for i, cell in enumerate(numeric[0].cells) if cell and not is_number(cell)), 0)
         names = [row.cells[column] for row in numeric]
     else:
-        wanted = set(map(key, names))
-        column = max(range(3), key=lambda i: len(wanted & {key(row.cells[i]) for row in rows if len(row.cells) > i}))
+        column = _name_column(rows, names)[0]
     by_key: dict[str, Row] = {}
     wanted = set(map(key, names))
     for row in rows:
@@ -141,25 +143,30 @@ def _is_data(cells: Sequence[str]) -> bool:
     return len(cells) > 1 and 2 * len(numbers) >= sum(map(bool, cells)) and not counts_up(numbers)
 
 
-def _is_header(cells: Sequence[str], column: int, width: int) -> bool:
-    return sum(map(bool, cells)) >= max(2, width - column - 1) / 2 and len(cells) >= width - 1 and not _is_data(cells)
+def _is_header(cells: Sequence[str], width: int) -> bool:
+    return sum(map(bool, cells)) >= max(3, width - 1) / 2 and len(cells) >= width - 1 and not _is_data(cells)
 
 
-def _is_attribute(title: str, cells: Sequence[str], before_names: bool) -> bool:
-    """Not a spare column, a second name, or the rows' numbers."""
-    numbering = key(title) in _NUMBERING_COLUMNS or (before_names and (not title or counts_up(cells)))
-    return any(cells) and not numbering and key(title) not in _NAME_COLUMNS
+def _is_attribute(title: str, cells: Sequence[str], first: bool, headed: bool) -> bool:
+    """Not a second name, or the rows' numbers."""
+    numbering = key(title) in _NUMBERING_COLUMNS or (first and (counts_up(cells) or (headed and not title)))
+    return not numbering and key(title) not in _NAME_COLUMNS
 
 
-def _matches(rows: Sequence[Row], names: Sequence[str], across: bool) -> int:
-    """The most names that stand in one row, or in one of the first columns."""
-    lines = [row.cells for row in rows] if across else zip_longest(*(row.cells[:3] for row in rows), fillvalue="")
-    return max(len(set(map(key, names)) & set(map(key, line))) for line in lines)
+def _name_column(rows: Sequence[Row], names: Sequence[str]) -> tuple[int, int]:
+    """Of the first and the last columns, the one that holds the most of the names, and how many."""
+    width = max(len(row.cells) for row in rows)
+    columns = sorted({*range(min(3, width)), *range(max(0, width - 3), width)})
+    counts = {i: _matches([row.cells[i] for row in rows if len(row.cells) > i], names) for i in columns}
+    return max(counts.items(), key=lambda item: item[1])
 
 
-def _transposed(rows: list[Row], names: Sequence[str]) -> list[Row]:
-    top = max(range(len(rows[:5])), key=lambda i: _matches(rows[i : i + 1], names, across=True))
-    columns = zip_longest(*(row.cells for row in rows[top:] if len(row.cells) > 1), fillvalue="")
+def _matches(cells: Sequence[str], names: Sequence[str]) -> int:
+    return len(set(map(key, names)) & set(map(key, cells)))
+
+
+def _transposed(rows: list[Row]) -> list[Row]:
+    columns = zip_longest(*(row.cells for row in rows if len(row.cells) > 1), fillvalue="")
     return [Row(number, list(cells)) for number, cells in enumerate(columns, start=1)]
 
 

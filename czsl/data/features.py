@@ -3,14 +3,14 @@
 import math
 import zipfile
 from collections.abc import Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 
 from czsl.data.dataset import MAX_FEATURE_VALUES
-from czsl.data.tables import SAMPLE_ROWS, NumberReader, counts_up, is_number, key, read_rows
+from czsl.data.tables import SAMPLE_ROWS, NumberReader, counts_up, is_number, is_remarks, key, read_rows
 from czsl.errors import InputError
 
 _LABEL_COLUMNS = {"label", "labels", "class", "class name", "target", "category"}
@@ -110,18 +110,24 @@ def _read_table(path: Path, decimal: str | None) -> tuple[np.ndarray, list[str] 
     start = next((i for i, row in enumerate(sample) if _is_data(row.cells)), None)
     if start is None:
         raise InputError(f"{path} has no row of numbers. Features are a .npz, a .npy, or a table with a row an image.")
-    first = sample[start].cells
-    header = sample[start - 1].cells if start and len(sample[start - 1].cells) == len(first) else [""] * len(first)
-    spare = {i for i, title in enumerate(header) if key(title) in _SPARE_COLUMNS or not first[i]}
-    spare |= {0} if any(header) and not header[0] and is_number(first[0]) else set()  # pandas' row numbers
-    texts = [i for i, cell in enumerate(first) if not is_number(cell) and i not in spare]
+    columns = list(zip_longest(*(row.cells for row in sample[start:]), fillvalue=""))
+    above = sample[start - 1].cells if start else []
+    header = (
+        above + [""] * (len(columns) - len(above)) if len(above) >= max(2, len(columns) - 1) else [""] * len(columns)
+    )
+    header = header[-1:] + header[:-1] if len(above) == len(columns) - 1 > 1 else header  # R leaves the corner out
+    columns += [("",)] * (len(header) - len(columns))
+    spare = {i for i, title in enumerate(header) if key(title) in _SPARE_COLUMNS}
+    spare |= {0} if any(header) and not header[0] and is_number(columns[0][0]) else set()  # the rows' numbers
+    texts = [i for i, cells in enumerate(columns) if any(cells) and not any(map(is_number, cells)) and i not in spare]
     label = texts[0] if _label_column(header) is None and len(texts) == 1 else _label_column(header)
-    kept = [i for i in range(len(first)) if i != label and i not in spare]
+    kept = [i for i, cells in enumerate(columns) if i not in (label, *spare) and not is_remarks(path, header[i], cells)]
     reader, titles = NumberReader(path, decimal), [header[i] or str(i + 1) for i in kept]
     features, labels = [], []
     for line, cells in chain(sample[start:], rows):
-        if len(cells) != len(first):
-            raise InputError(f"{path}, line {line} has {len(cells)} cells, and the rows above it have {len(first)}.")
+        if len(cells) > len(header):
+            raise InputError(f"{path}, line {line} has {len(cells)} cells, and the rows above it have {len(header)}.")
+        cells += [""] * (len(header) - len(cells))
         features.append(reader.row([cells[i] for i in kept], f"line {line}", titles).astype(np.float32))
         labels.append("" if label is None else cells[label])
     reader.check()

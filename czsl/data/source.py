@@ -15,7 +15,7 @@ from czsl.fields import build, option
 
 log = logging.getLogger(__name__)
 
-DEMO = "demo"
+DEMO, SYNTHETIC = "demo", " (synthetic)"
 BENCHMARK_TASKS = {"sun": 15, "cub": 20, "awa1": 5, "awa2": 5, "apy": 4}
 OTHER_TASKS = 5
 
@@ -34,7 +34,7 @@ class Source:
 
     @property
     def label(self) -> str:
-        return f"{self.dataset} (synthetic)" if self.synthetic else self.dataset
+        return self.dataset + SYNTHETIC * self.synthetic
 
     @property
     def default_tasks(self) -> int:
@@ -137,6 +137,6 @@ def _dataset_folders(root: Path) -> dict[str, Path]:
 
 def _warn_of_oddities(dataset: Dataset, features: str) -> None:
     if "finetun" in canonical(features).replace("_", ""):
-        log.warning("Fine-tuned features have already met the validation classes and later tasks: scores will flatter.")
+        log.warning("Fine-tuned features have already met the validation classes and later tasks, which lifts scores.")
     if blank := [name for name, row in zip(dataset.class_names, dataset.attributes, strict=True) if not row.any()]:
         log.warning("The description of %s is all zero, so it cannot be recognised while unseen.", ", ".join(blank[:5]))

@@ -1,6 +1,7 @@
 """Tables as spreadsheets save them: any usual separator, decimal commas, title rows and blank rows."""
 
 import csv
+import logging
 import re
 import unicodedata
 from collections import Counter
@@ -13,6 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from czsl.errors import InputError
+
+log = logging.getLogger(__name__)
 
 MAX_TABLE_BYTES = 2 * 10**9
 MAX_CELL_CHARACTERS = 1_000_000
@@ -42,22 +45,32 @@ def counts_up(cells: Sequence[str]) -> bool:
     return len(cells) > 2 and any(list(cells) == [str(first + i) for i in range(len(cells))] for first in (0, 1))
 
 
+def is_remarks(path: Path, title: str, cells: Sequence[str]) -> bool:
+    """Whether a column holds no number at all. If it holds words, the user is told that it is left out."""
+    remarks = not any(map(is_number, cells))
+    if remarks and any(cells):
+        log.warning(
+            "%s: the column '%s' holds no number, and is left out.", path.name, title or next(filter(None, cells))
+        )
+    return remarks
+
+
 def read_text(path: Path) -> str:
-    import charset_normalizer
+    from bs4 import UnicodeDammit
 
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     if path.stat().st_size > MAX_TABLE_BYTES:
         raise InputError(f"{path} is over {MAX_TABLE_BYTES // 10**9} GB, the limit for a text file. Save it as .npy.")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not text. From a spreadsheet, save it as CSV UTF-8.")
-    return str(text)
+    return text
 
 
 def read_rows(path: Path, spaces_separate: bool = False) -> Iterator[Row]:
     """The rows that hold something, with their cells trimmed and no empty ones at the end."""
-    text = read_text(path).lstrip("\ufeff")
+    text = read_text(path)
     csv.field_size_limit(MAX_CELL_CHARACTERS)
 
     def rows(separator: str) -> Iterator[Row]:
@@ -65,17 +78,21 @@ def read_rows(path: Path, spaces_separate: bool = False) -> Iterator[Row]:
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
         for cells in reader:
             cells = [cell.strip() for cell in cells]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells and not cells[0].lower().startswith("sep="):
+            if any(cells) and not cells[0].lower().startswith("sep="):
                 yield Row(reader.line_num, cells)
 
-    def fit(separator: str) -> bool:
+    def agreement(separator: str) -> int:
+        """The most rows of one width, if the separator parts most rows at all."""
         widths = [len(row.cells) for row in islice(rows(separator), SAMPLE_ROWS)]
-        return max(Counter(width for width in widths if width > 1).values(), default=0) > len(widths) / 2
+        parted = Counter(width for width in widths if width > 1)
+        return max(parted.values()) if parted.total() > len(widths) / 2 else 0
 
     try:
-        yield from rows(next(filter(fit, SEPARATORS + " " * spaces_separate), "\t"))
+        separator = max(SEPARATORS, key=agreement)
+        for row in rows(" " if spaces_separate and not agreement(separator) else separator):
+            while not row.cells[-1]:
+                row.cells.pop()
+            yield row
     except csv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Is a quotation mark left open?") from error
 
@@ -109,12 +126,16 @@ class NumberReader:
             )
 
     def _cell(self, cell: str, where: str, column: str) -> float:
-        text, place = cell.replace("−", "-").lower(), f"'{cell}' ({where}, column {column})"
+        text, place = (
+            unicodedata.normalize("NFKC", cell).replace("−", "-").lower(),
+            f"'{cell}' ({where}, column {column})",
+        )
         if text in _TRUTH:
             return _TRUTH[text]
         digits = "".join(text.removesuffix("%").split())
-        if self.decimal:
-            digits = re.sub(rf"(?<=\d)[{'.' if self.decimal == ',' else ','}](?=\d{{3}}(?!\d))", "", digits)
+        both = re.fullmatch(r"[-+]?\d{1,3}(?:([.,])\d{3})+(?!\1)[.,]\d+", digits)  # as in 1,300.5: no doubt
+        if grouping := both[1] if both else {",": ".", ".": ","}.get(self.decimal or ""):
+            digits = re.sub(rf"(?<=\d)[{grouping}](?=\d{{3}}(?!\d))", "", digits)
         if "." in digits:
             self.point = self.point or place
         if _THOUSANDS.fullmatch(digits):

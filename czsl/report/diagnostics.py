@@ -21,7 +21,7 @@ class Diagnostics:
     def __init__(self, run: Run) -> None:
         if not isinstance(run.learner, PrototypeGan) or not run.learner.config.generator:
             raise InputError("--diagnostics looks at the generator of icgzsl or bd-cgzsl, and this run has none.")
-        self.run, self.learner = run, run.learner
+        self.run, self.learner, self.data = run, run.learner, run.recipe.data.label
         self.distances: list[dict[str, float]] = []
         self.buffer_counts: list[list[int]] = []
 
@@ -42,7 +42,7 @@ class Diagnostics:
             axes.scatter(point["L_GRW"], point["d_GDB"], color="C0")
             axes.annotate(f" {point['task']}", (point["L_GRW"], point["d_GDB"]))
         axes.set(xlabel="Walk loss L_GRW, less its minimum", ylabel="d_GDB (points)", title="After each task")
-        yield Picture("distance", "d_GDB against the walk loss.", figure)
+        yield Picture("distance", f"d_GDB against the walk loss, on {self.data}.", figure)
         yield self._embedding()
         figure, (axes,) = panels(1)
         counts = np.ma.masked_equal(self.buffer_counts, 0)
@@ -50,7 +50,7 @@ class Diagnostics:
         figure.colorbar(image, label="Features in the buffer")
         axes.set(xlabel="Class, in order of arrival", ylabel="After task")
         axes.yaxis.get_major_locator().set_params(integer=True)
-        yield Picture("buffer", "Buffer counts by class.", figure)
+        yield Picture("buffer", f"Buffer counts by class, on {self.data}.", figure)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.run.device)
@@ -102,4 +102,4 @@ class Diagnostics:
             names.append(stream.class_names[label] + " (unseen)" * bool(label >= stream.schedule.seen[task]))
         axes.set(xticks=[], yticks=[], title=f"t-SNE after task {task + 1}: real (•) and generated (×)")
         legend_below(figure, handles, names, columns=2)
-        return Picture("tsne", "t-SNE of real and generated features.", figure)
+        return Picture("tsne", f"t-SNE of real and generated features, on {self.data}.", figure)

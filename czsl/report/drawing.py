@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
+from czsl.data.source import SYNTHETIC
 from czsl.files import replacing
 
 mpl.rcParams.update(
@@ -32,6 +33,8 @@ class Picture:
     figure: Figure
 
     def save(self, folder: Path, formats: Sequence[str]) -> None:
+        if SYNTHETIC in self.caption:  # the file travels without its caption
+            self.figure.suptitle("Synthetic data", color="grey")
         for suffix in formats:
             with replacing(folder / f"{self.name}.{suffix}") as temporary, warnings.catch_warnings(action="ignore"):
                 self.figure.savefig(temporary, bbox_inches="tight")  # it would warn of each glyph that the font lacks

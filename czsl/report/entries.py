@@ -57,7 +57,9 @@ def collect(out: Path, studies: Sequence[Study], with_trained: bool) -> list[Ent
     entries = list({(e.row, e.yardstick, digest([run["config"] for run in e.runs])): e for e in found}.values())
     claims = Counter((entry.row, entry.yardstick) for entry in entries)
     entries = [replace(e, label=f"{e.label} [{e.origin}]") if claims[e.row, e.yardstick] > 1 else e for e in entries]
-    return sorted(entries, key=lambda entry: (entry.stage != "test", entry.row))
+    return sorted(
+        entries, key=lambda entry: (entry.stage != "test", entry.label, entry.selection != "default", entry.row)
+    )
 
 
 def of_study(study: Study) -> Iterator[Entry]:

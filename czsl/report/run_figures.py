@@ -18,7 +18,7 @@ def run_pictures(entries: Sequence[Entry]) -> Iterator[Picture]:
         groups.setdefault((entry.yardstick, entry.stage, entry.stage == "val" and entry.protocol.select_on), []).append(
             entry
         )
-    for key, group in groups.items():
+    for key, group in sorted(groups.items(), key=lambda item: titles[item[1][0].yardstick]):
         first = group[0]
         title = f"{titles[first.yardstick]}, {first.protocol.setting}, on {first.stage}"
         name = safe_name(f"{first.source.dataset}-{first.protocol.setting}-{first.stage}") + f"-{digest(str(key))[:6]}"
@@ -62,7 +62,7 @@ def _seen_unseen(name: str, title: str, entries: Sequence[Entry]) -> Picture:
 
 
 def _style(number: int) -> dict[str, Any]:
-    return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":", "-.")[number // 10 % 4]}
+    return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":", "-.")[number % 4]}  # equal curves stay visible
 
 
 def _label(entry: Entry) -> str:

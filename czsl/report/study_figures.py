@@ -80,7 +80,7 @@ def _effects(study: Study) -> Picture:
         plots[-1].set(xlabel=f"Importance: sd of its effect on {plan.objective}")
         if noise is not None:
             plots[-1].axvline(noise, color="C1", label="seed noise")
-            plots[-1].legend(loc="lower right")
+            plots[-1].legend(loc="lower right", frameon=True, edgecolor="none")
     if noise is None:
         caption += " The seed noise is not known until `czsl confirm` has run."
     else:
@@ -99,6 +99,7 @@ def _scatter(axes: Any, dimension: Dimension, values: list[Any], scores: np.ndar
     if dimension.log:
         plain_log_scale(axes)
     axes.scatter(values, scores, s=10, alpha=0.6)
+    axes.update_datalim([(dimension.low, scores[0]), (dimension.high, scores[0])])
     return [dimension.position(value) for value in values]
 
 

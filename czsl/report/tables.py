@@ -87,7 +87,7 @@ def _last_step(entries: Sequence[Entry]) -> Table:
 
 
 def _gains(studies: Sequence[Study]) -> Table:
-    rows = [[study.plan.name, record["verdict"]] for study in studies if (record := study.confirmation())]
+    rows = [[_title(study), record["verdict"]] for study in studies if (record := study.confirmation())]
     return Table("gains", "Each confirmed search against its default, paired by seed.", ["Study", "Verdict"], rows)
 
 
@@ -99,7 +99,9 @@ def _hyperparameters(studies: Sequence[Study]) -> Table:
         for name, value in best.params.items():
             edge = "at the edge" if plan.space[name].at_edge(value) else ""
             notes = ", ".join(filter(None, [edge, "" if best.confirmation else "unconfirmed"]))
-            rows.append([plan.name, name, shown(value), shown(plan.default_params[name]), str(plan.space[name]), notes])
+            rows.append(
+                [_title(study), name, shown(value), shown(plan.default_params[name]), str(plan.space[name]), notes]
+            )
     header = ["Study", "Field", "Chosen", "Default", "Range", "Notes"]
     return Table("hyperparameters", "The chosen hyperparameters, and the ranges that were searched.", header, rows)
 
@@ -111,7 +113,7 @@ def _compute(studies: Sequence[Study]) -> Table:
         names = {name for group in record["runs"].values() for name in group} if record else set()
         rows.append(
             [
-                *(study.plan.name, study.plan.describe(), *map(str, study.counts().values())),
+                *(study.plan.id, study.plan.describe(), *map(str, study.counts().values())),
                 duration(sum(result["seconds"] for result in results)),
                 duration(sum(study.load_run(name)[0]["seconds"] for name in names)) if names else MISSING,
                 ", ".join(sorted({result["device"] for result in results})),
@@ -119,3 +121,7 @@ def _compute(studies: Sequence[Study]) -> Table:
         )
     header = ["Study", "Search", "Complete", "Pruned", "Failed", "Trials", "Confirmation", "Device"]
     return Table("compute", "The compute spent, summed over the runs that returned a score.", header, rows)
+
+
+def _title(study: Study) -> str:
+    return f"{study.plan.method} on {study.plan.source.label}, space {study.plan.space_name} ({study.plan.id})"

@@ -8,6 +8,7 @@ import secrets
 import shutil
 import signal
 import site
+import socket
 import tempfile
 import time
 from collections.abc import Sequence
@@ -31,6 +32,8 @@ class Runtime(contextlib.ExitStack):
     def __init__(self, resources: Resources, methods: Sequence[str]) -> None:
         super().__init__()
         self.resources = resources if resources.address else resources.settled([resources.local_node()])
+        if resources.address not in (None, "auto"):
+            _check_reachable(str(resources.address))
         self.methods, self.started = methods, False
         self.home: str | None = None  # the user's, if Ray's processes were given another
 
@@ -123,3 +126,16 @@ class Runtime(contextlib.ExitStack):
             request_resources(bundles=[])
         advice = " Or let nodes join, with --wait-for-nodes 10m."
         self.resources = resources.settled(self.nodes(), "the cluster's largest node has", advice)
+
+
+def _check_reachable(address: str) -> None:
+    """Ray would try for minutes."""
+    host, _, port = address.rpartition(":")
+    if "/" in address or not host or not port.isdecimal():
+        raise InputError(
+            "--address takes the head node's HOST:PORT, or auto. For a dashboard's URL, use `czsl launch ray-job`."
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(f"No Ray cluster answers at {address} ({error}). Is its head node running?") from error

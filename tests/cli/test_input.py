@@ -26,6 +26,7 @@ from czsl.search.runtime import Runtime
         ("search --dataset demo --cpus-per-trial 9999", "Lower --cpus-per-trial"),
         ("search --dataset demo --cpus-per-trial nan", "finite"),
         ("search --dataset demo --time-budget soon", "length of time"),
+        ("search --dataset demo --address http://127.0.0.1:8265", "launch ray-job"),
         ("search --dataset demo --asha --pareto", "cannot go with"),
         ("search --dataset demo --out space.yaml/runs", "Not a directory"),
         ("search --dataset demo --checkpoints space.yaml/x", "Cannot write"),

@@ -42,16 +42,18 @@ def node(work):
 
 def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
     dashboard = free_port()
+    assert "No Ray cluster answers" in work.call("search", "--dataset", "demo", "--address", work.address, code=2).err
     node("127.0.0.2", "--num-cpus=1", "--num-gpus=1", f"--dashboard-port={dashboard}")
     worker = node("127.0.0.3", "--num-cpus=1", "--num-gpus=1")
     search = [*SCRIPTED, "--set", f"control={work.control}", "--set", f"text={AWKWARD}"]
     joined = ["search", *search, "--address", work.address]
     assert "--wait-for-nodes" in work.run(*joined, "--cpus-per-trial", 2, code=2).err
+    assert "token" in work.run(*joined, code=2, env={"RAY_AUTH_TOKEN": "wrong"}).err
 
     work.hold_after(4)
     driver = work.start(*joined, "--trials", 8, "--checkpoints", "shared", "--checkpoint-every", 0, "--json")
-    doomed = [worker, *worker.children(recursive=True)]
-    assert len(set(work.held(2)) & {process.pid for process in doomed}) == 1
+    held, doomed = work.held(2), [worker, *worker.children(recursive=True)]
+    assert len(set(held) & {process.pid for process in doomed}) == 1
     before = [trial for trial in work.trials() if trial.state == "complete"]
     for process in doomed:
         process.kill()

@@ -27,6 +27,7 @@ SAVED = {
     "quoted decimal commas": '"' + GERMAN.strip().replace(";", '","').replace("\n", '"\n"') + '"',
     "row numbers": "".join(f"{number or ''},{line}\n" for number, line in enumerate(CLEAN.splitlines())),
     "numbered columns": CLEAN.replace("class,size,dark,wet", ",0,1,2"),
+    "names last": "a,b,c,class,notes\n1.5,0.25,1,Black_Tern,\n-2,0.5,0,Café Wren,rare\n3,0.125,1,Rook",
     "no header": CLEAN.partition("\n")[2],
     "transposed": "\n".join(map(",".join, zip(*(line.split(",") for line in CLEAN.splitlines()), strict=True))),
     "percent, truth and minus": CLEAN.replace("0.25", "25%").replace(",1\n", ",TRUE\n").replace("-", "−"),
@@ -63,6 +64,21 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
 def test_a_doubtful_table_names_the_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=message):
         table(tmp_path, content)
+
+
+def test_a_number_with_both_marks_leaves_no_doubt(tmp_path):
+    for number in ("1,300.5", "1.300,5"):
+        assert table(tmp_path, f"class;a\nBlack Tern;{number}\nCafé Wren;3\nRook;4").vectors[0, 0] == 1300.5
+
+
+@pytest.mark.parametrize("line", [2, 3])
+@pytest.mark.parametrize(("row", "column"), [("x,,2,5", "a"), ("x,4,2,", "c")])
+def test_an_empty_feature_is_an_error_wherever_it_is(tmp_path, line, row, column):
+    lines = ["label,a,b,c", "x,4,2,5", "x,4,2,5"]
+    lines[line - 1] = row
+    (tmp_path / "f.csv").write_text("\n".join(lines))
+    with pytest.raises(InputError, match=f"line {line} has no value in column {column}"):
+        features.read_features(tmp_path / "f.csv")
 
 
 def test_the_decimal_mark_can_be_given(tmp_path):

@@ -29,6 +29,8 @@ class Duration(click.ParamType):
     UNITS: Mapping[str, int] = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if isinstance(value, float):
+            return value
         text = str(value).lower().replace(" ", "")
         if clock := re.fullmatch(r"(\d+):(\d\d):(\d\d)", text):
             text = "{}h{}m{}s".format(*clock.groups())

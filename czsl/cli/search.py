@@ -1,3 +1,4 @@
+import math
 import time
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,12 @@ TRIALS, QUICK_TRIALS, MAX_TRIALS = 40, 10, 100_000
 @click.command("search")
 @options.study_flags
 @click.option("--trials", type=click.IntRange(1, MAX_TRIALS), help="The total wanted. Default: 40, or 10 with --quick.")
-@click.option("--time-budget", type=options.Duration(), help="Start no trial after this long, such as 45m or 2h.")
+@click.option(
+    "--time-budget",
+    type=options.Duration(),
+    default=math.inf,
+    help="Start no trial after this long, such as 45m or 2h.",
+)
 @click.option("--sampler", type=options.one_of("tpe", "gp", "random", "grid"), default="tpe", help="Default: tpe.")
 @click.option("--asha", is_flag=True, help="Stop the trials that trail after the first tasks.")
 @click.option("--confirm", is_flag=True, help="Then run `czsl confirm`.")
@@ -34,7 +40,7 @@ def command(**flags: Any) -> None:
         plans = checked_plans(flags)
         with Runtime(studies.resources(flags), [plan.method for plan in plans]) as runtime:
             plans = with_data(plans, flags["data_root"])
-            seconds = flags["time_budget"] and flags["time_budget"] / len(plans)
+            seconds = flags["time_budget"] / len(plans)
             searches = [_search(flags, plan, runtime, seconds) for plan in plans]
         answer["trials"] = {
             state: sum(search["trials"][state] for search in searches) for state in searches[0]["trials"]
@@ -64,7 +70,7 @@ def checked_plans(flags: Mapping[str, Any], elsewhere: bool = False) -> list["Pl
     return draft_plans(request, sources, flags["method"] or ["icgzsl"])
 
 
-def _search(flags: Mapping[str, Any], plan: "Plan", runtime: "Runtime", seconds: float | None) -> dict[str, Any]:
+def _search(flags: Mapping[str, Any], plan: "Plan", runtime: "Runtime", seconds: float) -> dict[str, Any]:
     from czsl.search.confirmation import Effort, confirm
     from czsl.search.trials import Budget, search
 

@@ -119,8 +119,8 @@ def _locate(source: Source, root: Path | None) -> Path:
     folders = _dataset_folders(given or cache_root())
     if source.dataset not in folders:
         raise InputError(
-            f"{given or cache_root()} has no dataset '{source.dataset}' (it has: {', '.join(folders) or 'none'}). Point "
-            "--data-root at the folder that holds SUN, CUB and so on, or run `czsl data fetch`."
+            f"{given or cache_root()} has no dataset '{source.dataset}' (it has: {', '.join(folders) or 'none'}). "
+            "Point --data-root at the folder that holds SUN, CUB and so on, or run `czsl data fetch`."
         )
     return folders[source.dataset]
 

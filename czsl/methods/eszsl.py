@@ -7,7 +7,7 @@ from torch import Tensor
 
 from czsl.fields import option
 from czsl.methods.learner import Config, Learner, Problem, Task
-from czsl.methods.parts.statistics import shared, spectrum, triangle_rows
+from czsl.methods.parts.statistics import empty_scatter, shared, spectrum, triangle_rows
 from czsl.methods.parts.tensors import class_sums
 
 
@@ -22,7 +22,7 @@ class Eszsl(Learner[EszslConfig]):
 
     def __init__(self, config: EszslConfig, problem: Problem) -> None:
         super().__init__(config, problem)
-        self.gram = torch.zeros(problem.width, problem.width, device=problem.device)  # XᵀX
+        self.gram = empty_scatter(problem)  # XᵀX
         self.sums = torch.empty(0, problem.width, device=problem.device)  # YᵀX
 
     @property

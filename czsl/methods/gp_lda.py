@@ -8,7 +8,7 @@ from torch import Tensor
 
 from czsl.fields import option
 from czsl.methods.learner import Config, Learner, Problem, Task
-from czsl.methods.parts.statistics import shared, spectrum, triangle_rows
+from czsl.methods.parts.statistics import empty_scatter, shared, spectrum, triangle_rows
 from czsl.methods.parts.tensors import extended_means, unit
 
 
@@ -30,7 +30,7 @@ class GpLda(Learner[GpLdaConfig]):
     def __init__(self, config: GpLdaConfig, problem: Problem) -> None:
         super().__init__(config, problem)
         self.means = torch.empty(0, problem.width, device=problem.device)
-        self.scatter = torch.zeros(problem.width, problem.width, device=problem.device)
+        self.scatter = empty_scatter(problem)
 
     @property
     def memory(self) -> int:

@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Budget:
     trials: int
-    seconds: float | None = None
+    seconds: float = math.inf
     sampler: str = "tpe"
     asha: bool = False
 
@@ -24,7 +24,6 @@ class Budget:
 def search(session: Session, budget: Budget) -> None:
     journal, plan = session.study.journal, session.study.plan
     journal.begin(budget.sampler)
-    session.changed()
     queue = _Trials(session, budget)
     if queue.done >= budget.trials:
         log.info("It has %d trials already. A larger --trials extends it.", queue.done)
@@ -56,7 +55,7 @@ class _Trials(Queue):
         self.began_at = min(self.began_at, time.monotonic())
         if self.started >= self.total:
             return None
-        if not first and time.monotonic() - self.began_at > (self.budget.seconds or math.inf):
+        if not first and time.monotonic() - self.began_at > self.budget.seconds:
             log.info("The time budget is spent, so no more trials start. The same command goes on from here.")
             return None
         if (asked := self.journal.ask()) is None:

@@ -162,7 +162,8 @@ class _Stopper(tune.Stopper):
         self.dispatcher = dispatcher
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
-        return self.dispatcher.hear(trial_id, result["report"])
+        report = result.pop("report", None)  # or Tune would keep every trial's for good
+        return report is None or self.dispatcher.hear(trial_id, report)
 
     def stop_all(self) -> bool:
         return self.dispatcher.reason_to_stop is not None

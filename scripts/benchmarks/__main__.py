@@ -1,4 +1,4 @@
-"""Speed and memory, as ratios within one run. All parts but `search` and `commands` need only torch and SciPy."""
+"""Speed and memory, as ratios within one run. The parts that start no command need only torch and SciPy."""
 
 import argparse
 import json
@@ -17,6 +17,7 @@ PARTS = {
     "memory": trials.sun_memory,
     "commands": searches.commands,
     "search": searches.overhead,
+    "copies": searches.copies,
     "gpu": gpu.trials,
 }
 

@@ -1,15 +1,19 @@
 """The commands, as a user runs them, with MLflow tracking."""
 
+import contextlib
 import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 from statistics import median
 from typing import Any
 
+from scripts.benchmarks.datasets import generated
 from scripts.benchmarks.machine import Figures, fastest
+from tests.builders import write_xlsa
 
 CZSL = [sys.executable, "-m", "czsl"]
 TRIVIAL_TRIALS, BUSY_SECONDS = 1000, 10
@@ -45,8 +49,35 @@ def overhead() -> Figures:
     }
 
 
-def _search(trials: int, seconds: float, cores: int) -> tuple[float, float, list[Any], list[tuple[float, float]]]:
-    """When it began and ended, its trials, and the driver's memory over time."""
+def copies() -> Figures:
+    """What a search with four workers holds on AWA2's features beyond what it holds on the demo's."""
+    dataset = generated("awa2")
+    with tempfile.TemporaryDirectory() as folder:
+        sizes = []
+        for name in ("demo", str(write_xlsa(Path(folder, "large"), dataset))):
+            _, _, trials, memory = _search(4, BUSY_SECONDS / 2, 4, name, _all_megabytes)
+            end = min(trial.ended.timestamp() for trial in trials)
+            sizes.append(median(size for at, size in memory if end - BUSY_SECONDS / 2 <= at <= end))
+    return {"copies of the features on a node": (sizes[1] - sizes[0]) / (dataset.features.nbytes / 1e6)}
+
+
+def _driver_megabytes(driver: Any) -> float:
+    return driver.memory_info().rss / 1e6
+
+
+def _all_megabytes(driver: Any) -> float:
+    """A shared page counts once, divided among the processes that map it."""
+    return sum(process.memory_full_info().pss for process in (driver, *driver.children(recursive=True))) / 1e6
+
+
+def _search(
+    trials: int,
+    seconds: float,
+    cores: int,
+    dataset: str = "demo",
+    megabytes: Callable[[Any], float] = _driver_megabytes,
+) -> tuple[float, float, list[Any], list[tuple[float, float]]]:
+    """When it began and ended, its trials, and its memory over time."""
     import psutil
 
     from czsl.search.study import Study, study_folders
@@ -54,12 +85,13 @@ def _search(trials: int, seconds: float, cores: int) -> tuple[float, float, list
     with tempfile.TemporaryDirectory() as folder:
         space, out = Path(folder, "space.yaml"), Path(folder, "runs")
         space.write_text(f"x: {{low: 0, high: 1}}\nseconds: {seconds}\n")
-        flags = {"dataset": "demo", "method": "scripts.benchmarks.idle:Idle", "space": space, "out": out}
+        flags = {"dataset": dataset, "method": "scripts.benchmarks.idle:Idle", "space": space, "out": out}
         words = [f"--{flag}={value}" for flag, value in {**flags, "trials": trials, "cpus": cores}.items()]
         began, memory = time.time(), []
         driver = psutil.Popen([*CZSL, "search", *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         while driver.poll() is None:
-            memory.append((time.time(), driver.memory_info().rss / 1e6))
+            with contextlib.suppress(psutil.Error):  # a process has just ended
+                memory.append((time.time(), megabytes(driver)))
             time.sleep(0.2)
         if driver.returncode:
             raise RuntimeError(f"The search exited with {driver.returncode}")

@@ -11,6 +11,21 @@ from czsl.protocol.stream import build_stream
 from tests.builders import write_xlsa
 from tests.commands import SCRIPTED
 
+# Every Python process notes where it would connect, and is stopped from going beyond this machine.
+NOTE_ADDRESSES = """
+import sys
+
+def note(event, arguments):
+    address = {{"socket.connect": lambda: arguments[1], "socket.getaddrinfo": lambda: arguments}}.get(event, str)()
+    if isinstance(address, tuple):
+        with open({log!r}, "a") as log:
+            print(address[0], file=log)
+        if address[0] not in ("127.0.0.1", "::1", "localhost"):
+            raise OSError("not loopback")
+
+sys.addaudithook(note)
+"""
+
 
 def test_the_default_is_first_and_mlflow_has_every_trial(searched):
     answer, trials = searched.outcome.json, searched.trials()
@@ -59,6 +74,8 @@ def test_the_confirmation_picks_on_validation_and_tests_on_other_seeds(copied):
 
 def test_half_a_gpu_each_runs_two_trials_at_a_time_on_reused_actors_and_on_loopback(work):
     work.hold_after(0)
+    (work.folder / "sitecustomize.py").write_text(NOTE_ADDRESSES.format(log=str(work.control / "addresses")))
+    work.environment["PYTHONPATH"] = str(work.folder)
     driver = work.start("search", *SCRIPTED, "--trials", 6, "--cpus", 4, "--gpus", 1, "--gpus-per-trial", 0.5)
     work.held(2)
     assert [trial.state for trial in work.trials()] == ["running", "running"]
@@ -69,9 +86,11 @@ def test_half_a_gpu_each_runs_two_trials_at_a_time_on_reused_actors_and_on_loopb
         for end in (link.laddr, link.raddr)
         if end
     }
-    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
     work.release()
     work.finish(driver)
+    attempted = set((work.control / "addresses").read_text().split())
+    assert attempted
+    assert addresses | attempted <= {"127.0.0.1", "::1", "::ffff:127.0.0.1", "localhost"}
     assert len({pid for pid, _, _ in work.events()}) == 2
     assert len(work.events()) == 6 * 4
 

@@ -6,9 +6,11 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from czsl.errors import InputError
 from czsl.methods.learner import Problem
 
 T = TypeVar("T", bound=tuple[Tensor, ...])
+MAX_SCATTER_WIDTH = 16_384
 MAX_SHARED_BYTES = 700_000_000  # for each worker; 20 tasks at 2,048 features take 670 MB
 
 
@@ -20,6 +22,14 @@ def shared(problem: Problem, key: tuple[Any, ...], compute: Callable[[], T]) -> 
     if sum(tensor.nbytes for entry in (*problem.shared.values(), value) for tensor in entry) <= MAX_SHARED_BYTES:
         problem.shared[key] = value
     return value
+
+
+def empty_scatter(problem: Problem) -> Tensor:
+    if problem.width > MAX_SCATTER_WIDTH:
+        raise InputError(
+            f"A closed-form method takes features up to {MAX_SCATTER_WIDTH:,} wide, not {problem.width:,}."
+        )
+    return torch.zeros(problem.width, problem.width, device=problem.device)
 
 
 def spectrum(matrix: Tensor) -> tuple[Tensor, Tensor]:

@@ -25,9 +25,16 @@ def command(out: Path, port: int) -> None:
         socket.create_server(("127.0.0.1", port)).close()
     except OSError as error:
         raise InputError(f"Port {port} is taken. Choose another with --port.") from error
-    output.say(f"The MLflow UI will be at http://127.0.0.1:{port} in a few seconds.")
+    uri, home = store.tracking_uri(out), f"http://127.0.0.1:{port}"
+    output.say(f"The MLflow UI will be at {home} in a few seconds.")
+    for name, number in store.experiments(uri).items():  # its front page opens on views for language models
+        output.say(f"  {name}: {home}/#/experiments/{number}/runs?workflowType=machine_learning")
     # MLflow's defaults would start 16 processes. The address may hold a password, so it is not an argument.
-    settings = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_BACKEND_STORE_URI": store.tracking_uri(out)}
+    settings = {
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_BACKEND_STORE_URI": uri,
+    }
     arguments = ["server", "--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     arguments += ["--default-artifact-root", str(store.artifact_root(out)), "--uvicorn-opts", "--log-level warning"]
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", *arguments], os.environ | settings)

@@ -88,6 +88,11 @@ class Plan:
     def name(self) -> str:
         return f"{self.family}-{self.id}"
 
+    @property
+    def label(self) -> str:
+        """The method, and its space unless that is the usual one."""
+        return self.space_name if self.space_name.startswith(self.method) else f"{self.method} {self.space_name}"
+
     def describe(self) -> str:
         source = self.source
         files = "" if source.synthetic else f" ({source.features}, {source.attributes})"

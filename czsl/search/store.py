@@ -47,6 +47,13 @@ def tracking_uri(out: Path) -> str:
     return _sqlite_uri(database)
 
 
+def experiments(uri: str) -> dict[str, str]:
+    """Each dataset's experiment id."""
+    from mlflow import MlflowClient
+
+    return {each.name: each.experiment_id for each in MlflowClient(uri).search_experiments() if each.name != "Default"}
+
+
 def _sqlite_uri(path: Path) -> str:
     from sqlalchemy import URL
 

@@ -75,7 +75,7 @@ class Tracker:
                 return run.info.run_id
         tags = {**self._tags(), "search": self.study.token, "mlflow.note.content": plan.describe()}
         run = self.client.create_run(
-            self.experiment, tags=tags, run_name=f"{plan.method} {plan.id}" + " (quick)" * plan.quick
+            self.experiment, tags=tags, run_name=f"{plan.label} {plan.id}" + " (quick)" * plan.quick
         )
         return run.info.run_id
 

@@ -78,11 +78,11 @@ def test_the_page_stands_alone_and_names_stay_text(reported, page):
 
 def test_the_mlflow_ui_shows_the_trials(copied, page):
     port, (_, (parent,), children) = free_port(), copied.mlflow()
-    copied.start("ui", "--port", port)
+    ui = copied.start("ui", "--port", port)
     wait_for(lambda: listens(port), "the UI")
     runs = f"http://127.0.0.1:{port}/#/experiments/{parent.info.experiment_id}/runs"
     page.set_default_timeout(120_000)
-    page.goto(runs)
+    page.goto(ui.logs[0].read_text().partition("demo (synthetic): ")[2].split()[0])
     page.get_by_text(parent.info.run_name).first.wait_for()
     page.goto(f"{runs}/{children[0].info.run_id}")
     page.get_by_text("val_mHA").first.wait_for()

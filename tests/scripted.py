@@ -30,6 +30,8 @@ class Scripted(Learner):
         self.features, self.labels = torch.empty(0, problem.width), torch.empty(0, dtype=torch.long)
 
     def learn(self, task):
+        if self.config.text == "too big":
+            raise torch.OutOfMemoryError
         control = Path(self.config.control)
         if control.is_dir():
             with (control / "events").open("a") as events:

@@ -57,8 +57,10 @@ def whole_numbers(axes: Any) -> None:
     axes.xaxis.get_major_locator().set_params(integer=True)
 
 
-def plain_log_scale(axes: Any) -> None:
+def plain_log_scale(axes: Any, ratio: float) -> None:
+    """`ratio` is that of the axis's ends."""
     axes.set_xscale("log")
+    axes.xaxis.get_major_locator().set_params(subs=(1, 3) if ratio < 500 else (1,))
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
     axes.xaxis.set_minor_formatter(lambda value, _: "")
 

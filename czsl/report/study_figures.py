@@ -97,7 +97,7 @@ def _scatter(axes: Any, dimension: Dimension, values: list[Any], scores: np.ndar
         axes.scatter(positions, scores, s=10, alpha=0.6)
         return positions
     if dimension.log:
-        plain_log_scale(axes)
+        plain_log_scale(axes, dimension.high / dimension.low)
     axes.scatter(values, scores, s=10, alpha=0.6)
     axes.update_datalim([(dimension.low, scores[0]), (dimension.high, scores[0])])
     return [dimension.position(value) for value in values]
@@ -111,7 +111,7 @@ def _pareto(study: Study) -> Picture:
     )
     figure, (axes,) = panels(1)
     if every[0].min() > 0 and every[0].max() > 10 * every[0].min():
-        plain_log_scale(axes)
+        plain_log_scale(axes, every[0].max() / every[0].min())
     axes.scatter(*every, s=10, alpha=0.6, label="a trial")
     axes.step(*front, where="post", color="C1", marker="o", label="the front")
     axes.set(xlabel="Memory (feature vectors)", ylabel=f"Validation {plan.objective}")

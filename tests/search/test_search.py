@@ -138,10 +138,10 @@ def test_three_searches_share_an_empty_folder(work):
     deep = work.folder / ("very-long-" * 12)
     deep.mkdir()
     common = ["search", *SCRIPTED, "--cpus", 1, "--json"]
-    failing = work.start(*common, "--trials", 2, "--set", "fail_above=-1")
+    failing = work.start(*common, "--trials", 2, "--set", "text=too big")
     pareto = work.start(*common, "--space", "memory.yaml", "--pareto", "--sampler", "grid", env={"TMPDIR": str(deep)})
     timed = work.start(*common, "--trials", 1000, "--time-budget", "0.01s")
-    assert "The first error: Training diverged" in work.finish(failing, 1).err
+    assert "The first error: Out of GPU memory" in work.finish(failing, 1).err
     assert [point["memory"] for point in work.finish(pareto).json["pareto"]] == [0]
     assert work.finish(timed).json["trials"] == {"complete": 1, "pruned": 0, "failed": 0}
     _, parents, children = work.mlflow()

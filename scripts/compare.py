@@ -12,12 +12,14 @@ from typing import Any
 
 from czsl.data import source as sources
 from czsl.labels import marks, spread
+from czsl.methods.parts.precision import cpu_has_bf16
 from czsl.protocol.gain import paired_gain, statistic
 from czsl.protocol.stream import build_stream
 from czsl.recipe import Recipe, resolve_config, resolve_protocol
 from czsl.run import Result, Run
 
 SEEDS = (1, 2, 3)
+PRECISION = "bf16" if cpu_has_bf16() else "float32"
 FIRST_50 = {"classes": 50, "tasks": 5}
 SEARCHED = ("gp-lda", "eszsl")
 METHOD_ROWS = [
@@ -35,7 +37,7 @@ def methods(root: Path, out: Path) -> Iterator[Row]:
         for row in METHOD_ROWS:
             method, *assignments = row.split()
             fields: dict[str, Any] = {"seen_offset": "auto", **dict(text.split("=") for text in assignments)}
-            fields |= _search(dataset, method, root, out) if method in SEARCHED else {"precision": "bf16"}
+            fields |= _search(dataset, method, root, out) if method in SEARCHED else {"precision": PRECISION}
             offline = method in ("gazsl", "lsrgan")
             protocol = {"classes": 50, "setting": "offline"} if offline else FIRST_50
             results = _test_runs(
@@ -55,7 +57,7 @@ def gazsl(root: Path, out: Path) -> Iterator[Row]:
     for attributes in ("att", "text"):
         source, baseline = sources.named("cub", attributes=attributes), list[Result]()
         for loss in ("none", "creativity", "grw"):
-            fields = {"inductive_loss": loss, "steps": 600, "precision": "bf16"}
+            fields = {"inductive_loss": loss, "steps": 600, "precision": PRECISION}
             results = _test_runs(source, root, "gazsl", {"setting": "offline"}, fields, SEEDS)
             baseline = baseline or results
             scores = (_spread(results, name) for name in ("top1", "mHA", "mAUC"))
@@ -68,7 +70,7 @@ def centres(root: Path, out: Path) -> Iterator[Row]:
     for dataset in ("cub", "sun"):
         baseline: list[Result] = []
         for count in (0, 5):
-            fields = {"walk_centres": count, "epochs": 5, "hidden": 1024, "precision": "bf16"}
+            fields = {"walk_centres": count, "epochs": 5, "hidden": 1024, "precision": PRECISION}
             results = _test_runs(sources.named(dataset), root, "icgzsl", FIRST_50, fields, SEEDS)
             baseline = baseline or results
             yield [

@@ -56,11 +56,14 @@ def matching(flags: Mapping[str, Any]) -> list["Study"]:
 
 @contextmanager
 def session(flags: Mapping[str, Any], plan: "Plan", runtime: "Runtime") -> Iterator["Session"]:
+    from czsl.methods.parts.precision import warn_if_emulated
     from czsl.search.mirror import mirrored
     from czsl.search.session import Session
     from czsl.search.study import open_study
 
     output.note(f"Study {plan.name}: {plan.describe()}")
+    if not runtime.resources.address and not runtime.resources.gpus_per_trial:
+        warn_if_emulated(plan.fixed)
     with (
         open_study(flags["out"], plan) as study,
         mirrored(study) as changed,

@@ -30,16 +30,19 @@ def command(on: "Stage", save: Path | None, **flags: Any) -> None:
         from czsl.data.source import load
         from czsl.files import check_writable, safe_name, write_json
         from czsl.hashing import digest
+        from czsl.methods.parts.precision import warn_if_emulated
         from czsl.model import save_model
         from czsl.protocol.metrics import METRICS
         from czsl.protocol.stream import build_stream
-        from czsl.run import Run
+        from czsl.run import Run, default_device
 
         dataset, source = load(recipe.data, flags["data_root"])
         recipe, stream = replace(recipe, data=source), build_stream(dataset, recipe.protocol, on)
         for folder in (flags["out"], *([save.parent] if save else [])):
             check_writable(folder)
         asked = asdict(recipe.config)
+        if default_device().type == "cpu":
+            warn_if_emulated(asked)
         if recipe.config.seen_offset == "auto" and on == "test":
             output.note("Solving for the seen offset on validation images first.")
             recipe = _train(Run(recipe, build_stream(dataset, recipe.protocol, "val"))).recipe

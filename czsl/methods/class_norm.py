@@ -11,7 +11,8 @@ from torch.nn.functional import cross_entropy
 from czsl.fields import option
 from czsl.methods.learner import Config, Learner, Problem, Task
 from czsl.methods.parts.memories import Memory, Policy
-from czsl.methods.parts.networks import MAX_BATCH, MAX_EPOCHS, MAX_ROWS, MAX_WIDTH, Precision, adam, forward
+from czsl.methods.parts.networks import MAX_BATCH, MAX_EPOCHS, MAX_ROWS, MAX_WIDTH, adam
+from czsl.methods.parts.precision import Precision, forward
 from czsl.methods.parts.retention import Anchor, project_gradients
 from czsl.methods.parts.tensors import batches, unit
 

@@ -12,7 +12,8 @@ from czsl.fields import option
 from czsl.methods.learner import Learner, Problem, Task
 from czsl.methods.parts import wgan
 from czsl.methods.parts.hallucination import interpolate
-from czsl.methods.parts.networks import MAX_BATCH, adam, descend, forward, mlp
+from czsl.methods.parts.networks import MAX_BATCH, adam, descend, mlp
+from czsl.methods.parts.precision import forward
 from czsl.methods.parts.tensors import unit
 
 TEXT_WIDTH = 1000  # longer descriptions are taken for text, and reduced to this

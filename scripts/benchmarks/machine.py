@@ -11,6 +11,8 @@ from typing import Any
 
 import torch
 
+from czsl.methods.parts.precision import cpu_has_bf16
+
 Figures = dict[str, Any]
 SIZE = 2048
 
@@ -18,6 +20,7 @@ SIZE = 2048
 def describe() -> Figures:
     return {
         "processor": f"{platform.machine()}, {torch.backends.cpu.get_cpu_capability()}, {os.cpu_count()} cores",
+        "has bf16": cpu_has_bf16(),
         "torch": str(torch.__version__),
         "GFLOP/s, float32, one thread": multiply_rate(),
         "GFLOP/s, bf16, one thread": multiply_rate(torch.bfloat16, 512),

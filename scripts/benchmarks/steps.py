@@ -9,11 +9,14 @@ from torch.utils.flop_counter import FlopCounterMode
 from czsl.data.dataset import Dataset
 from czsl.methods.icgzsl import Icgzsl
 from czsl.methods.parts.hallucination import interpolate
+from czsl.methods.parts.precision import cpu_has_bf16
 from scripts.benchmarks.datasets import SIZES, generated, new_run
 from scripts.benchmarks.machine import Figures, fastest, multiply_rate
 from tests import literal
 
-VARIANTS: dict[str, dict[str, Any]] = {"bf16": {"precision": "bf16"}, "64 sampled centres": {"walk_centres": 64}}
+VARIANTS: dict[str, dict[str, Any]] = {"64 sampled centres": {"walk_centres": 64}}
+if cpu_has_bf16():
+    VARIANTS["bf16"] = {"precision": "bf16"}
 
 
 def icgzsl_steps() -> Figures:

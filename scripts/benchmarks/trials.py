@@ -6,6 +6,7 @@ from statistics import mean, stdev
 import torch
 
 from czsl.data import xlsa
+from czsl.methods.parts.precision import cpu_has_bf16
 from czsl.run import reproducibly
 from scripts.benchmarks.datasets import generated, new_run, real_data
 from scripts.benchmarks.machine import Figures, in_new_process, multiply_rate, peak_megabytes
@@ -19,7 +20,7 @@ def birds() -> Figures:
     dataset = xlsa.read_folder(folder, "res50", "att") if folder else generated("cub")
     figures: Figures = {"features": "real" if folder else "synthetic"}
     seconds = {}
-    for precision in ("float32", "bf16"):
+    for precision in ("float32", "bf16") if cpu_has_bf16() else ("float32",):
         runs = [new_run(dataset, "cub", "icgzsl", BIRDS, epochs=5, precision=precision, seed=s) for s in (1, 2, 3)]
         for run in runs:
             for _ in range(4):
@@ -28,7 +29,9 @@ def birds() -> Figures:
         figures[f"{precision}: test mHA"] = f"{mean(scores):.1f} ± {stdev(scores):.1f}"
         figures[f"{precision}: seconds"] = seconds[precision]
         figures[f"{precision}: GFLOP of multiplication that take as long"] = seconds[precision] * multiply_rate()
-    return {**figures, "speed-up from bf16": seconds["float32"] / seconds["bf16"]}
+    if "bf16" in seconds:
+        figures["speed-up from bf16"] = seconds["float32"] / seconds["bf16"]
+    return figures
 
 
 def classifier_share() -> Figures:

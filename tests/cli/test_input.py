@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from czsl.methods.parts import precision
 from czsl.search.runtime import Runtime
 
 
@@ -60,6 +61,17 @@ def test_a_config_is_refused_on_other_data_or_from_a_later_release(copied):
     ):
         path.write_text(text.replace(old, new))
         assert message in copied.call("train", "--config", path, code=2).err
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="it would train on the GPU")
+@pytest.mark.parametrize(
+    ("flags", "asked", "warned"), [("avx2", "bf16", True), ("avx512_bf16", "bf16", False), ("avx2", "float32", False)]
+)
+def test_emulated_bf16_gets_a_warning(work, monkeypatch, flags, asked, warned):
+    monkeypatch.setattr(precision, "CPU_INFO", work.folder / "cpuinfo")
+    precision.CPU_INFO.write_text(f"flags : sse {flags}")
+    outcome = work.call("train", "--dataset=demo", "--precision", asked, "--set=epochs=1", "--set=hidden=8")
+    assert ("no bf16" in outcome.err) == warned
 
 
 def test_auto_is_solved_on_validation_before_a_test_run(work):

@@ -10,7 +10,8 @@ from torch.nn.functional import cross_entropy
 
 from czsl.fields import option
 from czsl.methods.learner import Config, Learner, Problem
-from czsl.methods.parts.networks import MAX_WIDTH, Precision, adam, descend, forward, mlp
+from czsl.methods.parts.networks import MAX_WIDTH, adam, descend, mlp
+from czsl.methods.parts.precision import Precision, forward
 from czsl.methods.parts.tensors import in_chunks
 
 MAX_PER_CLASS = 10_000

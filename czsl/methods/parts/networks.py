@@ -2,12 +2,10 @@
 
 from collections.abc import Callable, Iterable
 from itertools import pairwise
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-Precision = Literal["float32", "bf16"]
 
 MAX_WIDTH = 32_768
 MAX_BATCH = 8192
@@ -24,14 +22,6 @@ def mlp(*widths: int, init: Callable[[Tensor], Any] = nn.init.xavier_normal_) ->
         nn.init.zeros_(linear.bias)
         layers += [linear, nn.ReLU(inplace=True)]
     return nn.Sequential(*layers[:-1])
-
-
-def forward(network: Callable[[Tensor], Tensor], inputs: Tensor, precision: Precision) -> Tensor:
-    """Only the network's products are in bfloat16: weights, losses and the walk stay in float32."""
-    if precision == "float32":
-        return network(inputs)
-    with torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False):
-        return network(inputs).float()
 
 
 def adam(parameters: Iterable[Tensor], lr: float, weight_decay: float = 0.0, **options: Any) -> torch.optim.Adam:

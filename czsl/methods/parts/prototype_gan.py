@@ -13,17 +13,8 @@ from czsl.methods.learner import Config, Learner, Problem, Task
 from czsl.methods.parts.alignment import Alignment
 from czsl.methods.parts.graphs import GraphedStep, Step
 from czsl.methods.parts.memories import Memory, Policy
-from czsl.methods.parts.networks import (
-    MAX_BATCH,
-    MAX_EPOCHS,
-    MAX_ROWS,
-    MAX_WIDTH,
-    Precision,
-    adam,
-    descend,
-    forward,
-    mlp,
-)
+from czsl.methods.parts.networks import MAX_BATCH, MAX_EPOCHS, MAX_ROWS, MAX_WIDTH, adam, descend, mlp
+from czsl.methods.parts.precision import Precision, forward
 from czsl.methods.parts.tensors import BatchClasses, batches, extended_means, safe_log, unit
 
 NEIGHBOURS = 3

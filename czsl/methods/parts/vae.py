@@ -10,7 +10,8 @@ from torch.nn.functional import mse_loss
 
 from czsl.fields import option
 from czsl.methods.parts.classifier import ClassifierConfig
-from czsl.methods.parts.networks import MAX_WIDTH, Precision, forward, mlp
+from czsl.methods.parts.networks import MAX_WIDTH, mlp
+from czsl.methods.parts.precision import Precision, forward
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,8 @@ from torch import Tensor, nn
 
 from czsl.fields import option
 from czsl.methods.learner import Config, Task
-from czsl.methods.parts.networks import MAX_WIDTH, Precision, forward, mlp
+from czsl.methods.parts.networks import MAX_WIDTH, mlp
+from czsl.methods.parts.precision import Precision, forward
 from czsl.methods.parts.tensors import BatchClasses, class_sums
 from czsl.methods.parts.walk import Walk
 

@@ -46,6 +46,12 @@ def wait_for(condition, what):
     return found
 
 
+def kill(processes):
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):  # Ray's processes may end with their parents
+            process.kill()
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as server:
         return server.getsockname()[1]
@@ -71,9 +77,7 @@ class Workspace(contextlib.AbstractContextManager):
         self.control.mkdir()
 
     def __exit__(self, *exception):
-        for process in self.processes():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                process.kill()
+        kill(self.processes())
 
     def spawn(self, *words, env=None, **options):
         logs = [self.folder / f".{uuid.uuid4().hex}.{name}" for name in ("out", "err")]

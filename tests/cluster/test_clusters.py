@@ -6,12 +6,13 @@ import secrets
 import shutil
 import signal
 import tempfile
+import time
 
 import psutil
 import pytest
 
 from tests.cluster.test_launch_files import AWKWARD
-from tests.commands import ROOT, SCRIPTED, free_port, listens, wait_for
+from tests.commands import ROOT, SCRIPTED, free_port, kill, listens, wait_for
 
 pytestmark = pytest.mark.skipif(
     [name for name, interface in psutil.net_if_stats().items() if interface.isup] != ["lo"],
@@ -55,8 +56,7 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
     held, doomed = work.held(2), [worker, *worker.children(recursive=True)]
     assert len(set(held) & {process.pid for process in doomed}) == 1
     before = [trial for trial in work.trials() if trial.state == "complete"]
-    for process in doomed:
-        process.kill()
+    kill(doomed)
     work.release()
     assert work.finish(driver).json["trials"] == {"complete": 8, "pruned": 0, "failed": 0}
     assert len(before) >= 3
@@ -94,6 +94,7 @@ def test_a_slurm_job_resumes_after_the_time_limit_signal(work, nodes):
         slurm("scancel", "--batch", f"--signal={signal.SIGUSR1.value}", job)
         wait_for(lambda: "JobState=PENDING" in slurm("scontrol", "show", "job", job), "the job to queue again")
         work.release()
+        time.sleep(1)  # Slurm kills a job that starts again within the second in which it ended
         slurm("scontrol", "update", f"JobId={job}", "StartTime=now")  # Slurm holds a requeued job for two minutes
         wait_for(lambda: not slurm("squeue", "--noheader"), "the job to end")
         (log,) = (path.read_text() for path in work.folder.glob("runs/launch/*/slurm-*.log"))

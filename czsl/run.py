@@ -136,17 +136,21 @@ def default_device() -> torch.device:
 
 @contextmanager
 def reproducibly(recipe: Recipe, *purpose: str | int) -> Iterator[None]:
-    """Sets all that can change a result: the global generators, the thread count, and the treatment of denormals."""
+    """Sets all that can change a result: the global generators, the threads, and the treatment of denormals."""
     seed, threads = derive_seed(recipe.seed, *purpose), torch.get_num_threads()
+    determinism = torch.get_deterministic_debug_mode()
     random.seed(seed)
     np.random.seed(seed)
     torch.manual_seed(seed)
     torch.set_num_threads(recipe.threads or threads)
+    if not determinism and torch.get_num_threads() > 1 and default_device().type == "cpu":
+        torch.set_deterministic_debug_mode("warn")  # or threads race to add indexed rows, as in the gradient of x[i]
     torch.set_flush_denormal(True)  # weight decay breeds them, and they are many times slower
     try:
         yield
     finally:
         torch.set_flush_denormal(False)
+        torch.set_deterministic_debug_mode(determinism)
         torch.set_num_threads(threads)
 
 

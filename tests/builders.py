@@ -11,10 +11,12 @@ from czsl.recipe import Recipe, resolve_config, resolve_protocol
 from czsl.run import Run
 
 
-def new_run(dataset, method="icgzsl", protocol=None, stage="val", seed=0, device="cpu", shared=None, **fields):
+def new_run(
+    dataset, method="icgzsl", protocol=None, stage="val", seed=0, device="cpu", shared=None, threads=1, **fields
+):
     only = learner_class(method).config_class.only_setting
     protocol = resolve_protocol(Source(), protocol or ({"setting": only} if only else {"tasks": 3, "classes": 18}))
-    recipe = Recipe(method, Source(), protocol, resolve_config(method, "demo", fields), seed, 1)
+    recipe = Recipe(method, Source(), protocol, resolve_config(method, "demo", fields), seed, threads)
     return Run(recipe, build_stream(dataset, protocol, stage), torch.device(device), shared)
 
 

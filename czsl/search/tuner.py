@@ -1,7 +1,6 @@
 """Running a queue of jobs through Ray Tune. Tune only schedules: the queue decides what runs, and keeps the results."""
 
 import logging
-import os
 import signal
 import time
 import warnings
@@ -21,14 +20,6 @@ from czsl.search.trainable import TaskSequence, Workplace
 log = logging.getLogger(__name__)
 
 WORKER_RESTARTS = 3
-_TUNE_SETTINGS = {
-    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
-    "TUNE_DISABLE_SIGINT_HANDLER": "1",
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
-    "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # the journal is the record, so Tune need not keep its own
-    "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # the dispatcher sets the limit
-    "RAY_CHDIR_TO_TRIAL_DIR": "0",
-}
 
 
 def run_jobs(
@@ -42,7 +33,6 @@ def run_jobs(
     )
     del stream  # the object store now holds the node's only copy
     dispatcher = _Dispatcher(queue, runtime, workplace, tasks, progress)
-    os.environ.update(_TUNE_SETTINGS)
     trainable = tune.with_parameters(TaskSequence, workplace=workplace)
     with dispatcher.catching_signals(), warnings.catch_warnings(action="ignore"):
         logging.getLogger("ray.tune").setLevel(logging.CRITICAL)

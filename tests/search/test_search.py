@@ -26,6 +26,17 @@ def note(event, arguments):
 sys.addaudithook(note)
 """
 
+NOTE_NEW_VARIABLES = """
+import os, sys
+
+def note(event, arguments):
+    if event == "os.putenv" and "search" in sys.argv and arguments[0] not in os.environb:
+        connected = getattr(sys.modules.get("ray"), "is_initialized", bool)()
+        print("late" if connected else "early", "variable", arguments[0], file=sys.stderr)
+
+sys.addaudithook(note)
+"""
+
 
 def test_the_default_is_first_and_mlflow_has_every_trial(searched):
     answer, trials = searched.outcome.json, searched.trials()
@@ -93,6 +104,14 @@ def test_half_a_gpu_each_runs_two_trials_at_a_time_on_reused_actors_and_on_loopb
     assert addresses | attempted <= {"127.0.0.1", "::1", "::ffff:127.0.0.1", "localhost"}
     assert len({pid for pid, _, _ in work.events()}) == 2
     assert len(work.events()) == 6 * 4
+
+
+def test_the_driver_adds_no_environment_variable_once_ray_runs(work):
+    """Ray's own threads read the environment, and crash if it moves."""
+    (work.folder / "sitecustomize.py").write_text(NOTE_NEW_VARIABLES)
+    err = work.run("search", *SCRIPTED, "--trials", 1, env={"PYTHONPATH": str(work.folder)}).err
+    assert "early variable" in err
+    assert "late variable" not in err
 
 
 def test_no_score_depends_on_test_images_nor_a_prefix_on_later_classes(work, dataset):

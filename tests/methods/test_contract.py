@@ -63,6 +63,7 @@ def test_the_seed_decides_the_result_even_across_a_checkpoint_or_a_saved_model(s
     assert np.array_equal(scores.argmax(axis=1) == stream.held_out.labels, hits)
 
 
+@pytest.mark.parametrize("start", METHODS, indirect=True)
 def test_the_seed_decides_the_result_on_two_threads(start, dataset):
     wide = replace(dataset, features=np.tile(dataset.features, 16))  # torch shares only large sums between threads
     first, second = start(wide, threads=2), start(wide, threads=2)

@@ -26,6 +26,7 @@ def note(event, arguments):
 sys.addaudithook(note)
 """
 
+# Once Ray runs, its threads read the environment, and crash if a new variable moves it.
 NOTE_NEW_VARIABLES = """
 import os, sys
 
@@ -85,7 +86,8 @@ def test_the_confirmation_picks_on_validation_and_tests_on_other_seeds(copied):
 
 def test_half_a_gpu_each_runs_two_trials_at_a_time_on_reused_actors_and_on_loopback(work):
     work.hold_after(0)
-    (work.folder / "sitecustomize.py").write_text(NOTE_ADDRESSES.format(log=str(work.control / "addresses")))
+    hooks = NOTE_ADDRESSES.format(log=str(work.control / "addresses")) + NOTE_NEW_VARIABLES
+    (work.folder / "sitecustomize.py").write_text(hooks)
     work.environment["PYTHONPATH"] = str(work.folder)
     driver = work.start("search", *SCRIPTED, "--trials", 6, "--cpus", 4, "--gpus", 1, "--gpus-per-trial", 0.5)
     work.held(2)
@@ -98,20 +100,14 @@ def test_half_a_gpu_each_runs_two_trials_at_a_time_on_reused_actors_and_on_loopb
         if end
     }
     work.release()
-    work.finish(driver)
+    err = work.finish(driver).err
+    assert "early variable" in err
+    assert "late variable" not in err
     attempted = set((work.control / "addresses").read_text().split())
     assert attempted
     assert addresses | attempted <= {"127.0.0.1", "::1", "::ffff:127.0.0.1", "localhost"}
     assert len({pid for pid, _, _ in work.events()}) == 2
     assert len(work.events()) == 6 * 4
-
-
-def test_the_driver_adds_no_environment_variable_once_ray_runs(work):
-    """Ray's own threads read the environment, and crash if it moves."""
-    (work.folder / "sitecustomize.py").write_text(NOTE_NEW_VARIABLES)
-    err = work.run("search", *SCRIPTED, "--trials", 1, env={"PYTHONPATH": str(work.folder)}).err
-    assert "early variable" in err
-    assert "late variable" not in err
 
 
 def test_no_score_depends_on_test_images_nor_a_prefix_on_later_classes(work, dataset):

@@ -12,6 +12,15 @@ settings.register_profile("quick", derandomize=True, max_examples=40, deadline=N
 settings.load_profile("quick")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """For parallel runs: one worker makes the shared search, and the slow tests, which run commands, start first."""
+    for item in items:
+        if "searched" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("searched"))
+    items.sort(key=lambda item: "work" not in item.fixturenames)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def isolated(tmp_path_factory):
     """No test reaches the user's data, cache, MLflow server or Ray cluster, or the official archive."""

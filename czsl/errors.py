@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 
 class CzslError(Exception):
+    """czsl could not do what was asked. The message says why."""
+
     exit_code = 1
 
 
@@ -14,8 +16,21 @@ class InputError(CzslError):
     exit_code = 2
 
 
+class DamagedError(InputError):
+    """A file that czsl stored no longer holds what was written."""
+
+
+class MethodError(CzslError):
+    """A method does not do what every method must."""
+
+
 class DivergedError(CzslError):
     """Training produced values that are not finite."""
+
+
+def lacks_memory(error: BaseException) -> bool:
+    """torch reports it as a RuntimeError like any other."""
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error))
 
 
 def canonical(name: object) -> str:

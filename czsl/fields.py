@@ -3,16 +3,19 @@
 import dataclasses
 import functools
 import math
+import re
 import types
 from collections.abc import Mapping
-from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
+from typing import Any, Literal, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from czsl.errors import InputError, canonical, choose
 
 T = TypeVar("T")
+Seconds = NewType("Seconds", float)
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "null"}
+_SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _type_hints = functools.cache(get_type_hints)
 
 
@@ -28,7 +31,12 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
 
 
 def parse_all(cls: type, values: Mapping[str, Any]) -> dict[str, Any]:
-    return {field_name(cls, name): parse(cls, field_name(cls, name), raw) for name, raw in values.items()}
+    parsed = {}
+    for typed, raw in values.items():
+        if (name := field_name(cls, typed)) in parsed:
+            raise InputError(f"{name} is given twice. Keep one.")
+        parsed[name] = parse(cls, name, raw)
+    return parsed
 
 
 def field_name(cls: type, typed: str) -> str:
@@ -48,6 +56,8 @@ def parse(cls: type, name: str, raw: object) -> Any:
         return choose(name, raw, get_args(alternatives[0]))
     if raw is None and type(None) in alternatives:
         return None
+    if Seconds in alternatives:
+        return seconds(raw)
     for kind in alternatives:
         try:
             value = _convert(kind, raw)
@@ -59,6 +69,20 @@ def parse(cls: type, name: str, raw: object) -> Any:
     expected = " or ".join(_KIND_NAMES.get(kind) or " or ".join(map(str, get_args(kind))) for kind in alternatives)
     hint = " Write numbers with a decimal point and no commas." if isinstance(raw, str) and "," in raw else ""
     raise InputError(f"{name} must be {expected}, not {'empty' if raw in (None, '') else repr(raw)}.{hint}")
+
+
+def seconds(typed: object) -> float:
+    """A length of time: a number of seconds, or text such as 1h30m."""
+    if isinstance(typed, int | float) and typed >= 0:
+        return float(typed)
+    text, part = str(typed).lower().replace(" ", ""), r"(\d+(?:\.\d+)?)(min|[smhd])"
+    if clock := re.fullmatch(r"(\d+):(\d\d):(\d\d)", text):
+        text = "{}h{}m{}s".format(*clock.groups())
+    if re.fullmatch(r"\d+(\.\d+)?", text):
+        return float(text)
+    if not re.fullmatch(f"({part})+", text):
+        raise InputError(f"'{typed}' is not a length of time. Write seconds, or 45m, 2h, 1h30m, 3d or 01:30:00.")
+    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
 
 
 def _fields(cls: Any) -> dict[str, dataclasses.Field]:

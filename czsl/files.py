@@ -1,34 +1,48 @@
-"""Reading the YAML that people type, and writing files whole or not at all."""
+"""Writing files whole or not at all, and knowing when a stored one is damaged."""
 
 import csv
+import errno
 import io
 import json
 import os
 import re
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from czsl import __version__
-from czsl.errors import InputError, canonical
+from czsl.errors import DamagedError, InputError
+from czsl.hashing import digest
 
-FORMAT = 1  # of every file that czsl stores
-MAX_YAML_BYTES = 100_000
-MAX_YAML_VALUES = 20_000
+FORMAT = 2  # of every file that czsl stores
+MAX_NAME_CHARACTERS, MAX_NAME_BYTES = 100, 200  # a file's name holds 255 bytes, and ids are added to these
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of `path` if the block succeeds."""
+    """Yields a temporary path, which takes the place of `path` if the block succeeds. It is then on the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}-{path.name}")
+    temporary = path.with_name(f".{uuid.uuid4().hex[:8]}{path.suffix[:8]}")  # libraries choose a format by the suffix
     try:
         yield temporary
+        flush_to_disk(temporary)
         temporary.replace(path)
+        flush_to_disk(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def flush_to_disk(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network file systems cannot
+            raise
+    finally:
+        os.close(descriptor)
 
 
 def check_writable(folder: Path) -> None:
@@ -38,33 +52,66 @@ def check_writable(folder: Path) -> None:
         raise InputError(f"The folder {folder} cannot be written to. Choose another.")
 
 
+def check_file_writable(path: Path) -> None:
+    check_writable(path.parent)
+    if (size := len(os.fsencode(path.name))) > (limit := os.pathconf(path.parent, "PC_NAME_MAX")):
+        raise InputError(f"The name {path.name} takes {size} bytes, and a file's name holds {limit}. Shorten it.")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file.")
+
+
+def set_aside(path: Path) -> Path:
+    """A place for a damaged file. It is never deleted, since a person may get more out of it."""
+    return path.with_name(f"{path.name}.damaged-{uuid.uuid4().hex[:6]}")
+
+
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
 
 
+def sealed(record: dict[str, Any]) -> str:
+    """As one line of JSON, with a checksum."""
+    return json.dumps({**record, "checksum": digest(json.loads(json.dumps(record)))})
+
+
+def unsealed(text: str | bytes, required: bool = False) -> dict[str, Any]:
+    """Raises ValueError if it is damaged. Format 1 has no checksums."""
+    record = json.loads(text)
+    if not isinstance(record, dict):
+        raise ValueError("it is not a JSON object")
+    checksum = record.pop("checksum", None)
+    if (checksum is not None or required) and checksum != digest(record):
+        raise ValueError("its checksum is wrong")
+    return record
+
+
 def write_json(path: Path, record: dict[str, Any]) -> None:
-    write_text(path, json.dumps({"format": FORMAT, **record}, allow_nan=False))
+    write_text(path, sealed({"format": FORMAT, **record}))
 
 
 def read_json(path: Path) -> dict[str, Any]:
     """A file that czsl stored."""
+    content = path.read_bytes()
     try:
-        stored = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is damaged ({error}). Restore it from a copy, or move its folder away.") from error
-    check_format(stored.get("format"), str(path))
-    return stored
+        found = unsealed(content)["format"]
+        check_format(found, str(path))
+        return unsealed(content, required=found > 1)
+    except (ValueError, KeyError) as error:
+        raise DamagedError(f"{path} is damaged ({error}).") from error
 
 
-def check_format(found: object, what: str) -> None:
-    if str(found) not in (str(FORMAT), f"{FORMAT}.0"):
-        raise InputError(f"{what} has format {found}, and czsl {__version__} reads format {FORMAT}. Upgrade czsl.")
+def check_format(found: object, what: str) -> int:
+    with suppress(ValueError):
+        if (number := float(str(found))) in range(1, FORMAT + 1):
+            return int(number)
+    raise InputError(f"{what} has format {found}, and czsl {__version__} reads formats up to {FORMAT}. Upgrade czsl.")
 
 
 def safe_name(text: str) -> str:
     """For a file, or a model in MLflow's registry."""
-    return re.sub(r"[^\w.-]+", "_", text).strip(".")[:100]
+    name = re.sub(r"[^\w.-]+", "_", text).strip(".")[:MAX_NAME_CHARACTERS]
+    return name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> str:
@@ -75,60 +122,3 @@ def to_csv(rows: Iterable[Iterable[object]]) -> str:
         for row in rows
     )
     return text.getvalue()
-
-
-def to_yaml(value: object) -> str:
-    from ruamel.yaml import YAML
-
-    yaml, text = YAML(), io.StringIO()
-    yaml.width, yaml.version = 4096, (1, 1)  # 1.0e-05, not 1e-05, which PyYAML would read as text
-    yaml.dump(json.loads(json.dumps(value)), text)  # the copy has no shared objects, so the YAML has no anchors
-    return text.getvalue().removeprefix("%YAML 1.1\n---\n")
-
-
-def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML 1.2 mapping: `1e-3` is a number, `no` is text, and a repeated key is an error."""
-    from ruamel.yaml import YAML, YAMLError
-    from ruamel.yaml.reader import ReaderError
-
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_YAML_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    if len(content) > MAX_YAML_BYTES:
-        raise InputError(f"{path} is over {MAX_YAML_BYTES:,} bytes, the limit for a YAML file. Is it the right file?")
-    try:
-        document = YAML(typ="safe", pure=True).load(content)
-        _refuse_expansion(document, path)
-    except ReaderError as error:
-        raise InputError(f"{path} is not plain text in UTF-8 ({error.reason}). Save it as UTF-8.") from error
-    except (YAMLError, RecursionError, ValueError, TypeError) as error:
-        mark = getattr(error, "problem_mark", None)
-        where = f", line {mark.line + 1}" if mark else ""
-        hint = " It holds a tab or a non-breaking space: use plain spaces." * (
-            b"\t" in content or b"\xc2\xa0" in content
-        )
-        raise InputError(f"{path}{where} is not valid YAML: {getattr(error, 'problem', error)}.{hint}") from error
-    return as_mapping(document, str(path))
-
-
-def as_mapping(value: object, what: str) -> dict[str, Any]:
-    if not isinstance(value, dict):
-        raise InputError(f"{what} must hold 'name: value' lines, with a space after each colon.")
-    names = [canonical(name) for name in value]
-    if len(set(names)) < len(names):
-        raise InputError(f"{what} gives '{max(names, key=names.count)}' twice. Keep one.")
-    return {str(name): entry for name, entry in value.items()}
-
-
-def _refuse_expansion(document: object, path: Path) -> None:
-    """Aliases let a few lines stand for billions of values."""
-    pending, count = [document], 0
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict | list):
-            count += len(value)
-            pending.extend(value.values() if isinstance(value, dict) else value)
-        if count > MAX_YAML_VALUES:
-            raise InputError(f"{path} holds over {MAX_YAML_VALUES:,} values, the limit for a YAML file.")

@@ -3,20 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-
-def marks(summary: Mapping[str, Any], confirmed: bool | None = None) -> list[str]:
-    """What a reader must know before comparing a run's score with another."""
-    config = summary["config"]
-    flags = {
-        "transductive": summary["transductive"],
-        "inductive": not summary["transductive"],
-        "calibrated": config["params"]["seen_offset"] != 0,
-        "quick": config["quick"],
-        "synthetic": config["data"]["synthetic"],
-        "confirmed": confirmed,
-        "unconfirmed": confirmed is False,
-    }
-    return [flag for flag, raised in flags.items() if raised]
+MISSING = "–"
 
 
 def shown(value: object) -> str:
@@ -30,11 +17,8 @@ def assignments(params: Mapping[str, Any]) -> str:
     return " ".join(f"{name}={shown(value)}" for name, value in params.items())
 
 
-def spread(statistic: Mapping[str, Any] | None) -> str:
-    """Mean ± sample standard deviation."""
-    if statistic is None:
-        return "–"
-    return f"{statistic['mean']:.1f}" + ("" if statistic["std"] is None else f" ± {statistic['std']:.1f}")
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def duration(seconds: float) -> str:

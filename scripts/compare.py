@@ -10,13 +10,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import torch
+
 from czsl.data import source as sources
-from czsl.labels import marks, spread
+from czsl.methods.core.method import Method
 from czsl.methods.parts.precision import cpu_has_bf16
 from czsl.protocol.gain import paired_gain, statistic
 from czsl.protocol.stream import build_stream
-from czsl.recipe import Recipe, resolve_config, resolve_protocol
-from czsl.run import Result, Run
+from czsl.training.recipe import Recipe
+from czsl.training.result import Result
+from czsl.training.run import Run
 
 SEEDS = (1, 2, 3)
 PRECISION = "bf16" if cpu_has_bf16() else "float32"
@@ -43,9 +46,8 @@ def methods(root: Path, out: Path) -> Iterator[Row]:
             results = _test_runs(
                 sources.named(dataset), root, method, protocol, fields, SEEDS[: 1 if method in SEARCHED else None]
             )
-            summaries = [result.summary() for result in results]
             yield [
-                *(f"mini-{dataset.upper()}", f"`{row}`" + " (offline)" * offline, marks(summaries[0])[0]),
+                *(f"mini-{dataset.upper()}", f"`{row}` (offline)" if offline else f"`{row}`", results[0].marks[0]),
                 "40 trials" if method in SEARCHED else "offset",
                 *(_spread(results, name) for name in ("mSA", "mUA", "mHA", "BWT")),
                 *(str(max(result.memory for result in results)), f"{min(result.seconds for result in results):.0f}"),
@@ -98,25 +100,24 @@ def _test_runs(
 ) -> list[Result]:
     """At the method's quick budget, on one thread. A validation run with seed 0 solves for an `auto` offset."""
     dataset, source = sources.load(source, root, warn=False)
-    config = resolve_config(method, source.dataset, fields, quick=True)
-    recipe = Recipe(method, source, resolve_protocol(source, protocol), config, threads=1, quick=True)
-    if config.seen_offset == "auto":
-        recipe = Run(recipe, build_stream(dataset, recipe.protocol, "val")).finish().recipe
+    recipe, cpu = Recipe.new(Method.of(method), source, protocol, fields, threads=1, quick=True), torch.device("cpu")
+    if recipe.config.seen_offset == "auto":
+        recipe = Run(recipe, build_stream(dataset, recipe.protocol, "val"), cpu).finish().recipe
     results, stream = [], build_stream(dataset, recipe.protocol, "test")
     for seed in seeds:
-        started, result = time.process_time(), Run(replace(recipe, seed=seed), stream).finish()
+        started, result = time.process_time(), Run(replace(recipe, seed=seed), stream, cpu).finish()
         results.append(replace(result, seconds=time.process_time() - started))
     return results
 
 
 def _spread(results: list[Result], name: str) -> str:
-    return spread(statistic([result.summary()[name] for result in results]))
+    return str(statistic([result.metrics[name] for result in results]) or "–")
 
 
 def _gain(name: str, results: list[Result], baseline: list[Result]) -> str:
     if results is baseline:
         return ""
-    gain = paired_gain(name, *([(result.evaluation, result.offset) for result in side] for side in (results, baseline)))
+    gain = paired_gain(name, *([result.scored for result in side] for side in (results, baseline)))
     return f"{gain.mean:+.1f} ({gain.low:+.1f} to {gain.high:+.1f})"
 
 

@@ -1,23 +1,31 @@
 """Small runs and datasets. It needs only torch, NumPy and SciPy."""
 
+import io
+
 import numpy as np
 import scipy.io
 import torch
 
 from czsl.data.source import Source
-from czsl.methods import learner_class
+from czsl.methods.core.method import Method
 from czsl.protocol.stream import build_stream
-from czsl.recipe import Recipe, resolve_config, resolve_protocol
-from czsl.run import Run
+from czsl.training.recipe import Recipe
+from czsl.training.run import Run
 
 
 def new_run(
     dataset, method="icgzsl", protocol=None, stage="val", seed=0, device="cpu", shared=None, threads=1, **fields
 ):
-    only = learner_class(method).config_class.only_setting
-    protocol = resolve_protocol(Source(), protocol or ({"setting": only} if only else {"tasks": 3, "classes": 18}))
-    recipe = Recipe(method, Source(), protocol, resolve_config(method, "demo", fields), seed, threads)
-    return Run(recipe, build_stream(dataset, protocol, stage), torch.device(device), shared)
+    method = Method.of(method)
+    only = method.load().config_class.only_setting
+    protocol = protocol or ({"setting": only} if only else {"tasks": 3, "classes": 18})
+    recipe = Recipe.new(method, Source(), protocol, fields, seed=seed, threads=threads)
+    return Run(recipe, build_stream(dataset, recipe.protocol, stage), torch.device(device), shared)
+
+
+def through_a_file(state):
+    torch.save(state, file := io.BytesIO())
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
 
 
 def write_xlsa(folder, dataset, **changes):
@@ -45,4 +53,6 @@ def write_xlsa(folder, dataset, **changes):
 def same_state(left, right):
     if isinstance(left, dict):
         return left.keys() == right.keys() and all(same_state(left[name], right[name]) for name in left)
+    if isinstance(left, list):
+        return len(left) == len(right) and all(map(same_state, left, right))
     return torch.equal(left, right) if isinstance(left, torch.Tensor) else left == right

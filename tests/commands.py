@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import logging
 import os
 import shutil
 import signal
@@ -11,7 +12,7 @@ import subprocess
 import sys
 import time
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import quote
 
@@ -34,7 +35,7 @@ class Outcome:
 
     def expect(self, code):
         assert self.code == code, self.out + self.err
-        assert code == 1 or "Traceback" not in self.err, self.err
+        assert code == 1 or "Traceback" not in self.err or "learners.py" in self.err, self.err
         return self
 
 
@@ -72,7 +73,8 @@ class Workspace(contextlib.AbstractContextManager):
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             "SPT_NOENV": "1",  # or a Ray worker's title would overwrite the mark
         }
-        shutil.copy(ROOT / "tests" / "scripted.py", folder)
+        for name in ("scripted.py", "learners.py"):
+            shutil.copy(ROOT / "tests" / name, folder)
         (folder / "space.yaml").write_text("x: {low: 0, high: 1}\n")
         self.control.mkdir()
 
@@ -99,17 +101,20 @@ class Workspace(contextlib.AbstractContextManager):
         return self.finish(self.start(*words, **options), code)
 
     def call(self, *words, code=0):
-        """In this process, which is quicker. Not for commands that start Ray."""
+        """In this process, which is quicker."""
         from czsl.cli import main
 
         out, err = io.StringIO(), io.StringIO()
         handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1)}
+        logger = logging.getLogger("czsl")
         with contextlib.chdir(self.folder), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             try:
                 main(list(map(str, words)))
             except SystemExit as exit:
                 return Outcome(exit.code, out.getvalue(), err.getvalue()).expect(code)
             finally:
+                logger.handlers, logger.propagate = [], True
+                logger.setLevel(logging.NOTSET)
                 for number, handler in handlers.items():
                     signal.signal(number, handler)
 
@@ -139,19 +144,18 @@ class Workspace(contextlib.AbstractContextManager):
         return [(int(pid), float(x), int(task)) for pid, x, task in map(str.split, lines)]
 
     def studies(self, out="runs"):
-        from czsl.search.study import Study, study_folders
+        from czsl.studies.study import stored_studies
 
-        return [Study(folder) for folder in study_folders(self.folder / out)]
+        return stored_studies(self.folder / out)
 
     def trials(self, out="runs"):
+        """With each result as the journal holds it."""
         (study,) = self.studies(out)
-        return study.journal.trials()
+        return [replace(trial, result=trial.result and trial.result.summary()) for trial in study.journal.trials()]
 
     def mlflow(self, out="runs", uri=None):
         """A client, the parent runs, and the trials' runs."""
-        import czsl.search  # noqa: F401, it turns MLflow's telemetry off
-
-        from mlflow import MlflowClient  # isort: skip
+        from mlflow import MlflowClient
 
         uri = uri or f"sqlite:///{quote(str(self.folder / out / 'mlflow.db'))}"
         client = MlflowClient(uri, uri)

@@ -6,19 +6,28 @@ import pytest
 from hypothesis import settings
 
 from czsl.data import demo
+from czsl.tracking.mirror import QUIET
 from tests.commands import Workspace
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="leave out the tests that are marked slow")
+
+
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
-    """For parallel runs: one worker makes the shared search, and the slow tests, which run commands, start first."""
+def pytest_collection_modifyitems(config, items):
+    """For parallel runs: one worker makes the shared search, and the slow tests start first."""
     for item in items:
         if "searched" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("searched"))
-    items.sort(key=lambda item: "work" not in item.fixturenames)
+            item.add_marker(pytest.mark.slow)
+    items.sort(key=lambda item: not item.get_closest_marker("slow"))
+    if config.getoption("fast"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -31,6 +40,8 @@ def isolated(tmp_path_factory):
         patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("CZSL_DATA_URL", str(tmp_path_factory.mktemp("no-archive") / "xlsa17.zip"))
+        for name, value in QUIET.items():
+            patch.setenv(name, value)
         patch.setenv("OMP_NUM_THREADS", "1")
         import torch
 

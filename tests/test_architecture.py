@@ -1,17 +1,24 @@
 import ast
+import re
 import subprocess
 import sys
+import tomllib
+from importlib import metadata
 
 import pytest
 
 from tests.commands import ROOT
 
 LAYERS = [
-    {"__init__"},
-    {"errors", "hashing", "labels"},
-    {"fields", "files"},
-    *({name} for name in ("data", "protocol", "methods", "recipe", "run", "model", "search")),
+    {"errors", "hashing", "labels", "lazy"},
+    {"fields", "files", "yaml_files"},
+    *(
+        {name}
+        for name in ("data", "protocol", "methods", "training", "studies", "execution", "tracking", "experiments")
+    ),
     {"cluster", "report"},
+    {"api"},
+    {"__init__"},
     {"cli"},
     {"__main__"},
 ]
@@ -37,20 +44,32 @@ def test_imports_point_downwards():
         assert all(RANK[part] < RANK[part_of(path)] for part in used - {part_of(path)}), path
 
 
-def test_only_the_search_uses_ray_optuna_and_mlflow():
-    assert {part_of(path) for path in SOURCES for name in imports(path) if name[0] in ("ray", "optuna", "mlflow")} == {
-        "search"
-    }
+@pytest.mark.parametrize(
+    ("library", "part"), [("ray", "execution"), ("optuna", "studies"), ("mlflow", "tracking"), ("click", "cli")]
+)
+def test_a_large_library_is_known_to_one_folder(library, part):
+    assert {part_of(path) for path in SOURCES for name in imports(path) if name[0] == library} == {part}
+
+
+def test_every_library_that_is_imported_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    lines = [*project["dependencies"], *project["optional-dependencies"]["extract"]]
+    declared, providers = {re.split(r"[^\w.-]", line)[0] for line in lines}, metadata.packages_distributions()
+    used = {name[0] for path in SOURCES for name in imports(path)} - {"czsl", *sys.stdlib_module_names}
+    assert {name for name in used if not declared & {each.lower() for each in providers[name]}} == set()
 
 
 @pytest.mark.parametrize(
     ("code", "absent"),
     [
         ("import czsl.cli", "torch numpy rich ray optuna mlflow"),
+        ("import czsl.api.results", "torch ray mlflow pandas matplotlib"),
+        ("import czsl.api.searching, czsl.api.training, czsl.execution.on_ray", "ray mlflow"),
         (
-            "import czsl.run, czsl.methods as m, scripts.benchmarks.__main__, tests.builders;"
+            "import czsl.training.model, czsl.training.contract;"
+            "import czsl.methods as m, scripts.benchmarks.__main__, tests.builders;"
             "list(map(m.learner_class, m.METHODS))",
-            "ray optuna mlflow click rich ruamel h5py pandas sklearn matplotlib platformdirs psutil",
+            "ray optuna mlflow click rich ruamel h5py pandas sklearn matplotlib platformdirs psutil pyarrow",
         ),
     ],
 )

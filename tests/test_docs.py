@@ -1,34 +1,56 @@
 import re
+import sys
 
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
 from tests.commands import ROOT
+from tests.manual import follow, python_blocks, python_example
 
 
-def follow(work, page):
-    """Saves the page's files, and runs its commands as typed."""
-    text = (ROOT / "docs" / page).read_text()
-    for name, content in re.findall(r'```\w+ title="(.+?)"\n(.*?)```', text, re.S):
-        (work.folder / name).write_text(content)
-    return work.finish(work.spawn("bash", "-ec", "".join(re.findall(r"```sh\n(.*?)```", text, re.S))))
+@pytest.mark.slow
+def test_from_an_idea_to_a_confirmed_result(work):
+    follow(work, "own-method.md")
+    studies = {study.name: study for study in work.studies()}
+    assert studies["nearest"].counts()["complete"] == 6
+    assert studies["nearest"].best().value > 15
+    assert studies["spread"].confirmation().test["mHA"].mean > 15
+    assert "lambda_spread" in studies["spread"].plan.space
 
 
-def test_the_example_of_a_users_method(work):
-    follow(work, "python.md")
-    (study,) = work.studies()
-    assert study.counts()["complete"] == 6
-    assert study.best().value > 15
+@pytest.mark.slow
+def test_the_python_example_runs_as_a_script(work):
+    (work.folder / "example.py").write_text(python_example())
+    assert "distinguishable: " in work.finish(work.spawn(sys.executable, "example.py")).out
 
 
+@pytest.mark.slow
+def test_the_python_example_runs_in_a_notebook_and_shows_tables(work):
+    import nbformat
+
+    again = "czsl.search(data, method=Nearest, space=space, trials=8).id == study.id"
+    cells = [*python_blocks("python.md"), "study", "run", "study.confirmation", python_blocks("python.md")[0], again]
+    nbformat.write(nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)]), work.folder / "n.ipynb")
+    work.finish(work.spawn("jupyter", "execute", "--inplace", "n.ipynb", env={"IPYTHONDIR": str(work.control)}))
+    shown = [
+        output["data"]
+        for cell in nbformat.read(work.folder / "n.ipynb", 4).cells
+        for output in cell["outputs"]
+        if output["output_type"] == "execute_result"
+    ]
+    assert all("<table" in data["text/html"] for data in shown[-4:-1])
+    assert shown[-1]["text/plain"] == "True"  # running the class's cell again is no edit
+
+
+@pytest.mark.slow
 def test_from_photographs_to_a_report(work, real_data):
     if not try_to_load_from_cache("microsoft/resnet-50", "model.safetensors"):
         pytest.skip("microsoft/resnet-50 has not been downloaded")
     (work.folder / "photos").symlink_to(real_data / "photos")
     follow(work, "own-data.md")
     record = work.studies()[0].confirmation()
-    assert record["test"]["mHA"]["mean"] > 15
-    assert record["verdict"][:30] in (work.folder / "birds-report" / "index.html").read_text()
+    assert record.test["mHA"].mean > 15
+    assert record.verdict[:30] in (work.folder / "birds-report" / "index.html").read_text()
 
 
 def test_every_link_leads_to_a_file():

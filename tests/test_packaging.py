@@ -3,8 +3,10 @@ import sys
 import pytest
 
 from tests.commands import ROOT
+from tests.manual import python_example
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
 def test_a_search_runs_from_an_install_outside_the_checkout(work, origin):
     if origin == "git" and not (ROOT / ".git").exists():
@@ -21,6 +23,12 @@ def test_a_search_runs_from_an_install_outside_the_checkout(work, origin):
     words = ["search", "--dataset", "demo", "--method", "eszsl", "--space", "only-here", "--trials", 1, "--json"]
     outcome = work.finish(work.spawn(target / "bin" / "czsl", *words, env={"PYTHONPATH": str(target)}))
     assert outcome.json["trials"]["complete"] == 1
+
+    (work.folder / "example.py").write_text(python_example() + "assert 'site' in czsl.__file__\n")
+    assert (
+        "distinguishable: "
+        in work.finish(work.spawn(sys.executable, "example.py", env={"PYTHONPATH": str(target)})).out
+    )
 
 
 @pytest.mark.parametrize("command", ["search", "export", "launch"])

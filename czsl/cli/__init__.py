@@ -1,16 +1,31 @@
 """One file a command: parse, call, print. Heavy libraries load only when one runs, so that help is instant."""
 
-import errno
 import io
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import redirect_stderr, redirect_stdout
 from typing import NoReturn
 
 import click
 
 from czsl import __version__
-from czsl.cli import confirm, data, export, launch, output, predict, report, search, train, ui
+from czsl.api.calls import public_call
+from czsl.cli import (
+    check,
+    confirm,
+    data,
+    export,
+    housekeeping,
+    launch,
+    logs,
+    output,
+    predict,
+    report,
+    search,
+    train,
+    ui,
+)
 from czsl.errors import CzslError
 
 INTERRUPTED = 130
@@ -22,8 +37,10 @@ def czsl() -> None:
     """Tune continual zero-shot learning methods, and tell a gain from luck."""
 
 
-for module in (search, confirm, export, train, predict, report, ui, launch, data):
+for module in (search, confirm, export, train, predict, check, logs, report, ui, launch, data):
     czsl.add_command(module.command)
+czsl.add_command(housekeeping.list_)
+czsl.add_command(housekeeping.remove)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
@@ -32,20 +49,25 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal without ± must not lose a result
     output.show_log()
+    with redirect_stdout(output.Forgiving(sys.stdout)), redirect_stderr(output.Forgiving(sys.stderr)):
+        code = _exit_code(arguments)
+        sys.stdout.flush()
+    sys.exit(code)
+
+
+def _exit_code(arguments: Sequence[str] | None) -> int:
     try:
-        sys.exit(czsl.main(arguments, "czsl", standalone_mode=False) or 0)
+        with public_call():
+            return czsl.main(arguments, "czsl", standalone_mode=False) or 0
     except click.ClickException as error:
         error.show()
-        sys.exit(error.exit_code)
-    except click.Abort:
+        return error.exit_code
+    except click.Abort as abort:
+        if isinstance(abort.__cause__, EOFError):  # click takes a file that ends too soon for Ctrl-D
+            output.note(f"Error: a file ends too soon ({abort.__cause__}). Is it empty, or cut short?")
+            return 1
         output.note("Interrupted. What had finished is saved: run the same command to go on.")
-        sys.exit(INTERRUPTED)
+        return INTERRUPTED
     except CzslError as error:
         output.note(f"Error: {error}")
-        sys.exit(error.exit_code)
-    except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        cure = " The disk is full. What had finished is saved: make room, and run the same command." if full else ""
-        output.note(f"Error: {error.strerror or error}{f': {error.filename}' if error.filename else ''}.{cure}")
-        wrong_path = error.errno in (errno.EACCES, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EROFS)
-        sys.exit(2 if wrong_path else 1)
+        return error.exit_code

@@ -1,4 +1,3 @@
-import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ class_flags = options.together(
 )
 
 
-@click.group("data")
+@click.group("data", cls=options.Group)
 def command() -> None:
     """Fetch, check and make datasets."""
 
@@ -48,12 +47,12 @@ def fetch(source: str | None, data_root: Path | None) -> None:
 @click.option("--features", metavar="NAME", help="The feature file. Default: res101, or the only one.")
 @click.option("--attributes", metavar="NAME", help="The class descriptions. Default: att.")
 @options.as_json
-def check(name: str | None, dataset: str | None, as_json: bool, **choices: Any) -> None:
+def check(name: str | None, dataset: str | None, json: bool, **choices: Any) -> None:
     """Describe the dataset or folder NAME, and say what is wrong with it."""
-    if not (typed := name or dataset):
-        raise InputError("Name a dataset or its folder: czsl data check sun")
-    with output.answer(as_json) as answer:
-        answer |= _check(typed, **choices)
+    if len(typed := {name, dataset} - {None}) != 1:
+        raise InputError("Name one dataset or its folder: czsl data check sun")
+    with output.answer(json) as answer:
+        answer |= _check(str(typed.pop()), **choices)
 
 
 @command.command("import")
@@ -62,16 +61,10 @@ def check(name: str | None, dataset: str | None, as_json: bool, **choices: Any) 
 @class_flags
 def import_(features: Path, labels: Path | None, to: Path, **files: Any) -> None:
     """Make a dataset from features, joined to their classes' descriptions by name."""
-    from czsl.data import importing
-    from czsl.data.features import read_features
+    from czsl.api.datasets import import_features
+    from czsl.data.importing import ClassFiles
 
-    importing.check_destination(to)
-    matrix, names = read_features(features, labels, files["decimal"])
-    if names is None:
-        raise InputError(f"{features} has no labels. Give --labels FILE, or an array or a column called 'labels'.")
-    importing.write_dataset(
-        to, "features", matrix, names, importing.describe_classes(names, importing.ClassFiles(**files))
-    )
+    import_features(features, labels, ClassFiles(**files), to)
     _announce(to)
 
 
@@ -81,20 +74,10 @@ def import_(features: Path, labels: Path | None, to: Path, **files: Any) -> None
 @class_flags
 def extract(images: Path, model: str, to: Path, **files: Any) -> None:
     """Make a dataset from IMAGES, which holds a folder for each class. Run again, it resumes."""
-    from czsl.data import extraction, importing
-    from czsl.files import safe_name
+    from czsl.api.datasets import extract_features
+    from czsl.data.importing import ClassFiles
 
-    importing.check_destination(to)
-    paths = extraction.find_images(images)
-    labels = [extraction.label_of(images, path) for path in paths]
-    classes, cache = importing.describe_classes(labels, importing.ClassFiles(**files)), to / ".extracting"
-    output.note(f"Extracting the features of {len(paths):,} images with {model}.")
-    with output.progress_bar("Extracting", log_tenths=True) as progress:
-        extracted = extraction.extract(images, paths, model, cache, progress)
-    for path in extracted.unreadable:
-        output.note(f"Warning: left out, since it cannot be read as an image: {path}")
-    importing.write_dataset(to, safe_name(Path(model).name), extracted.features, extracted.labels, classes)
-    shutil.rmtree(cache)
+    extract_features(images, model, ClassFiles(**files), to)
     _announce(to)
 
 
@@ -104,24 +87,20 @@ def _announce(folder: Path) -> None:
     output.say(f"\nNext:\n  {output.command_line('search', '--dataset', typed, '--method', 'gp-lda', '--confirm')}")
 
 
-def _check(typed: str, data_root: Path | None = None, **files: str | None) -> Mapping[str, Any]:
-    from czsl.data import inspection
-    from czsl.data.source import load, named
-    from czsl.protocol.settings import Protocol
-    from czsl.protocol.stream import check_protocol
+def _check(typed: str, **choices: Any) -> Mapping[str, Any]:
+    from czsl.api.datasets import DataChoice, describe
 
-    dataset, source = load(named(typed, data_root, **files), data_root)  # type: ignore[arg-type]
-    facts, doubts = inspection.describe(dataset), inspection.doubts(dataset)
+    found = describe(typed, DataChoice(**choices))
+    source = found.source
     output.say(
-        f"{source.label}" + f": {source.features} and {source.attributes} in {source.folder}" * bool(source.folder)
+        f"{source.label}: {source.features} and {source.attributes} in {source.folder}"
+        if source.folder
+        else source.label
     )
-    for fact, value in facts.items():
+    for fact, value in found.facts.items():
         output.say(f"  {fact.replace('_', ' ')}: {' to '.join(map(str, value)) if isinstance(value, list) else value}")
-    check_protocol(dataset, Protocol(tasks=2))
-    try:
-        check_protocol(dataset, Protocol("offline", 1))
-    except InputError as error:
-        doubts.append(f"Only the static setting can use it. {error}")
-    for doubt in doubts:
+    if found.refusal:
+        raise found.refusal
+    for doubt in found.doubts:
         output.note(f"Warning: {doubt}")
-    return {**facts, "warnings": doubts}
+    return {**found.facts, "warnings": found.doubts}

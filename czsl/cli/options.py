@@ -1,15 +1,16 @@
 """The flags that commands share."""
 
 import math
-import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import click
 
+from czsl.errors import InputError, canonical
+from czsl.fields import seconds
+
 Decorator = Callable[[Any], Any]
-PROTOCOL_FLAGS = ("setting", "tasks", "classes", "split", "split_seed", "order_seed", "select_on")
 OBJECTIVES = ("mHA", "mUA", "mSA", "top1", "mAUC")
 DEFAULT_OUT = Path("runs")
 
@@ -26,26 +27,40 @@ class Duration(click.ParamType):
     """In seconds."""
 
     name = "duration"
-    UNITS: Mapping[str, int] = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
-        if isinstance(value, float):
-            return value
-        text = str(value).lower().replace(" ", "")
-        if clock := re.fullmatch(r"(\d+):(\d\d):(\d\d)", text):
-            text = "{}h{}m{}s".format(*clock.groups())
-        part = r"(\d+(?:\.\d+)?)(min|[smhd])"
-        if re.fullmatch(r"\d+(\.\d+)?", text):
-            return float(text)
-        if not re.fullmatch(f"({part})+", text):
-            self.fail(f"'{value}' is not a length of time. Write seconds, or 45m, 2h, 1h30m, 3d or 01:30:00.")
-        return sum(float(number) * self.UNITS[unit] for number, unit in re.findall(part, text))
+        try:
+            return seconds(value)
+        except InputError as error:
+            self.fail(str(error))
 
 
 class Amount(click.FloatRange):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         number = super().convert(value, param, ctx)
         return number if math.isfinite(number) else self.fail(f"{value} is not a finite number.")
+
+
+class Command(click.Command):
+    """Of a flag that is given twice, click would keep the last value and drop the first in silence."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        repeatable = [
+            click.Option([*each.opts, str(each.name)], multiple=True, is_flag=each.is_flag) for each in options
+        ]
+        shadow = click.Command(None, params=[*repeatable, click.Argument(["rest_"], nargs=-1)], add_help_option=False)
+        values = shadow.make_context(None, [*args], resilient_parsing=True, ignore_unknown_options=True).params
+        for option in options:
+            if not option.multiple and len(typed := dict.fromkeys(values.get(str(option.name)) or ())) > 1:
+                raise click.UsageError(
+                    f"{option.opts[0]} is given as both {' and '.join(map(str, typed))}. Keep one.", ctx
+                )
+        return super().parse_args(ctx, args)
+
+
+class Group(click.Group):
+    command_class = Command
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -61,19 +76,20 @@ def one_of(*names: str) -> click.Choice:
     return click.Choice(names, case_sensitive=False)
 
 
-def given(flags: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    """Those of the flags that were typed."""
-    return {name: flags[name] for name in names if flags[name] is not False and flags[name] not in (None, ())}
-
-
-def fixed_fields(flags: Mapping[str, Any]) -> dict[str, str]:
-    return {**flags["fixed"], **given(flags, "precision")}
+def given(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were typed. Their names are the keywords of the Python interface."""
+    return {name: value for name, value in flags.items() if value is not False and value not in (None, (), {})}
 
 
 def _assignments(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) -> dict[str, str]:
     if wrong := [text for text in typed if "=" not in text]:
         raise click.BadParameter(f"'{wrong[0]}' must be KEY=VALUE, with no spaces, as in epochs=5.")
-    return {key.strip(): value.strip() for key, _, value in (text.partition("=") for text in typed)}
+    chosen: dict[str, tuple[str, str]] = {}
+    for key, _, value in (text.partition("=") for text in typed):
+        _, first = chosen.setdefault(canonical(key), (key.strip(), value.strip()))
+        if first != value.strip():
+            raise click.BadParameter(f"{key.strip()} is given as both {first} and {value.strip()}. Keep one.")
+    return dict(chosen.values())
 
 
 def _lists(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) -> tuple[str, ...]:
@@ -81,15 +97,22 @@ def _lists(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) -
     return tuple(name.strip() for group in groups for name in group if name.strip())
 
 
+fixed_fields = click.option("--set", multiple=True, metavar="KEY=VALUE", callback=_assignments, help="Fixes a field.")
+quick = click.option("--quick", is_flag=True, help="The method's reduced budget, recorded as such.")
+
+
 def run_flags(several: bool) -> Decorator:
     """What to run. None has a default here, so that as filters only the typed ones count."""
     many: dict[str, Any] = {"multiple": True, "callback": _lists} if several else {}
-    more = " Repeat it, or use commas, for several." * several
+    more = " Repeat it, or use commas, for several." if several else ""
     seed = click.IntRange(0, 2**32 - 1)
     return together(
         click.option("--dataset", metavar="NAME", help=f"sun, cub, awa1, awa2, apy, demo, or a folder.{more}", **many),
         click.option(
-            "--method", metavar="NAME", help=f"icgzsl (default), another, or package.module:Class.{more}", **many
+            "--method",
+            metavar="NAME",
+            help=f"icgzsl (default), another, path/to/file.py:Class or module:Class.{more}",
+            **many,
         ),
         click.option("--data-root", type=UserPath(), help="The folder that holds the datasets. Default: $CZSL_DATA."),
         click.option("--features", metavar="NAME", help="The feature file. Default: res101, or the only one."),
@@ -106,11 +129,9 @@ def run_flags(several: bool) -> Decorator:
             "--select-on", type=one_of("stream", "prefix"), help="Validate on all tasks (default), or the first."
         ),
         click.option("--seed", type=seed, metavar="N", help="Seeds the learner and the sampler. Default: 0."),
-        click.option(
-            "--set", "fixed", multiple=True, metavar="KEY=VALUE", callback=_assignments, help="Fixes a field."
-        ),
+        fixed_fields,
         click.option("--precision", type=one_of("float32", "bf16"), help="Short for --set precision=VALUE."),
-        click.option("--quick", is_flag=True, help="The method's reduced budget, recorded as such."),
+        quick,
     )
 
 
@@ -118,7 +139,7 @@ out = click.option(
     "--out", type=UserPath(file_okay=False), default=DEFAULT_OUT, help="The results folder. Default: runs."
 )
 decimal = click.option("--decimal", type=click.Choice([",", "."]), help="A table's decimal mark, where it is in doubt.")
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object, and all else to standard error.")
+as_json = click.option("--json", is_flag=True, help="Print one JSON object, and all else to standard error.")
 study_flags = together(
     run_flags(several=True),
     click.option(
@@ -128,8 +149,18 @@ study_flags = together(
     click.option("--pareto", is_flag=True, help="Search for accuracy against memory."),
     out,
 )
-stored_study_flags = together(study_flags, click.option("--study", metavar="ID", help="One study, by its id."))
+stored_study_flags = together(
+    study_flags, click.option("--study", metavar="ID", help="One study, by its id or its name.")
+)
+device = click.option("--device", type=one_of("auto", "cpu", "cuda"), help="Default: auto, a GPU if there is one.")
+harmless_edit = click.option(
+    "--harmless-edit", is_flag=True, help="Vouch that an edit of your method changes no score, and keep its study."
+)
 resource_flags = together(
+    click.option(
+        "--in-process", is_flag=True, help="One run at a time, without Ray, so that print and breakpoint() work."
+    ),
+    device,
     click.option("--gpus-per-trial", type=Amount(0, 1), help="A share of a GPU. Default: 0.25 if there is one."),
     click.option("--cpus-per-trial", type=Amount(0.001), help="Also the trial's thread count. Default: 1."),
     click.option("--max-concurrent", type=click.IntRange(1), help="The most trials at a time. Default: all that fit."),

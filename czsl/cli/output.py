@@ -2,17 +2,16 @@
 
 import json
 import logging
+import os
 import shlex
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
-import click
 
-
-def say(text: str = "") -> None:
-    click.echo(text, sys.stdout)
+def say(text: object = "") -> None:
+    print(text, flush=True)
 
 
 def note(text: str) -> None:
@@ -20,13 +19,37 @@ def note(text: str) -> None:
 
 
 def show_log() -> None:
-    class Notes(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            note("Warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+    from czsl.api.calls import Notes
 
     logger = logging.getLogger("czsl")
     logger.handlers, logger.propagate = [Notes()], False
     logger.setLevel(logging.INFO)
+
+
+class Forgiving:
+    """A stream whose reader may leave, as `head` does, without ending the work."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        with self._forgiving():
+            self._stream.write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with self._forgiving():
+            self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    @contextmanager
+    def _forgiving(self) -> Iterator[None]:
+        try:
+            yield
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
 
 @contextmanager
@@ -37,45 +60,6 @@ def answer(as_json: bool) -> Iterator[dict[str, Any]]:
         yield record
     if as_json:
         say(json.dumps(record, indent=2))
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
-    grid = Table(*header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for row in rows:
-        grid.add_row(*map(str, row))
-    Console(markup=False, emoji=False, highlight=False, width=10_000).print(grid)  # a cut number would mislead
-
-
-@contextmanager
-def progress_bar(label: str, log_tenths: bool = False) -> Iterator[Callable[[float, int], None]]:
-    """It shows on a terminal only. Elsewhere, `log_tenths` prints a line for each tenth."""
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
-
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    columns = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "left:", TimeRemainingColumn()
-    with Progress(
-        *columns,
-        console=console,
-        transient=True,
-        refresh_per_second=1,
-        speed_estimate_period=86_400,
-        disable=not console.is_terminal,
-    ) as bar:
-        task = bar.add_task("", total=None)
-
-        def show(done: float, total: int) -> None:
-            if log_tenths and not console.is_terminal and 10 * done // total > 10 * bar.tasks[0].completed // total:
-                note(f"{label}: {done:,.0f} of {total:,}")
-            if total != bar.tasks[0].total or done == 0:
-                bar.reset(task, total=total, completed=int(done))
-            bar.update(task, completed=done)
-
-        yield show
 
 
 def command_line(*words: object) -> str:

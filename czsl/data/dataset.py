@@ -1,7 +1,9 @@
 """Image features, their labels, and a description of each class."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +31,37 @@ class Dataset:
     attributes: np.ndarray  # (classes, attributes), float32
     class_names: tuple[str, ...]
     standard: StandardSplit
+    name: str = "arrays"
+
+    @classmethod
+    def from_arrays(
+        cls,
+        features: Any,
+        labels: Any,
+        attributes: Any,
+        *,
+        class_names: Sequence[str] | None = None,
+        name: str = "arrays",
+        seed: int = 0,
+    ) -> "Dataset":
+        """A dataset that serves wherever a dataset's name does. Arrays, tensors and DataFrames all do.
+
+        Args:
+            features: a row for each image.
+            labels: each image's class: its row of `attributes`, counted from 0, or its name.
+            attributes: a row for each class, or a dict or a DataFrame from names to rows. Rows are scaled to unit
+                length, as the benchmarks' are. Their order is the class order.
+            class_names: the name of each row of `attributes`.
+            name: what results call it.
+            seed: draws the unseen classes and the test images of the dynamic and offline settings.
+        """
+        from czsl.data.arrays import from_arrays
+
+        return from_arrays(features, labels, attributes, class_names, name, seed)
+
+    def __repr__(self) -> str:
+        (images, width), (classes, attributes) = self.features.shape, self.attributes.shape
+        return f"<Dataset {self.name}: {images:,} images × {width:,}, {classes:,} classes × {attributes:,}>"
 
     def __post_init__(self) -> None:
         self._check_shapes()

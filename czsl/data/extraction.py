@@ -55,17 +55,25 @@ def extract(
         batch = images[start : start + BATCH]
         stamps = [(str(path.relative_to(root)), path.lstat().st_size, path.lstat().st_mtime_ns) for path in batch]
         stored = cache / f"{digest([model, stamps])}.npz"
-        if not stored.exists():
+        if not (arrays := _cached(stored)):
             backbone = backbone or _Backbone(model)
             pixels = [backbone.pixels(path) for path in batch]
             features = backbone.features([image for image in pixels if image is not None])
+            arrays = {"features": features, "readable": np.array([image is not None for image in pixels])}
             with replacing(stored) as temporary:
-                np.savez(temporary, features=features, readable=[image is not None for image in pixels])
-        with np.load(stored) as arrays:
-            parts += list(arrays["features"])
-            readable += arrays["readable"].tolist()
+                np.savez(temporary, **arrays)
+        parts += list(arrays["features"])
+        readable += arrays["readable"].tolist()
     labels = [label_of(root, path) for path, read in zip(images, readable, strict=True) if read]
     return Extracted(np.array(parts), labels, [path for path, read in zip(images, readable, strict=True) if not read])
+
+
+def _cached(path: Path) -> dict[str, Any] | None:
+    try:
+        with np.load(path) as arrays:
+            return {name: arrays[name] for name in ("features", "readable")}
+    except Exception:  # it is absent, or damaged, which can raise nearly anything
+        return None
 
 
 class _Backbone:

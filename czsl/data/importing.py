@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import scipy.io
 
 from czsl.data import xlsa
-from czsl.data.dataset import MAX_CLASSES
+from czsl.data.dataset import MAX_CLASSES, StandardSplit
 from czsl.data.descriptions import Descriptions, read_attributes, read_roles, read_texts
 from czsl.data.tables import key
 from czsl.errors import InputError
@@ -48,14 +47,14 @@ def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
     """Of the classes among `labels`, in the order of the attribute table."""
     if not files.attributes and not files.descriptions:
         raise InputError("Describe the classes, with --attributes FILE or --descriptions FILE.")
-    names = _class_names(labels)
+    names = class_names(labels)
     read: dict[str, Descriptions] = {}
     if files.attributes:
         read["att"] = read_attributes(files.attributes, names, files.decimal)
     if files.descriptions:
         read["text"] = read_texts(files.descriptions, names)
     first = next(iter(read.values()))
-    roles = read_roles(files.roles, names) if files.roles else first.roles or _drawn_roles(names, files.seed)
+    roles = read_roles(files.roles, names) if files.roles else first.roles or drawn_roles(names, files.seed)
     if not {"seen", "unseen"} <= set(roles.values()):
         raise InputError("The roles must make at least one class seen, and one unseen.")
     vectors = {kind: found.vectors[list(map(found.names.index, first.names))] for kind, found in read.items()}
@@ -63,29 +62,47 @@ def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
 
 
 def write_dataset(folder: Path, name: str, features: np.ndarray, labels: Sequence[str], classes: Classes) -> None:
-    """The features go last, so a folder that has them is whole."""
-    _class_names([*labels], classes.names)
+    numbered, split = number_and_split(labels, classes)
+    descriptions = {kind: {"att": unit_rows(rows).T, "original_att": rows.T} for kind, rows in classes.vectors.items()}
+    write_folder(folder, name, features, numbered, classes.names, split, descriptions)
+
+
+def number_and_split(labels: Sequence[str], classes: Classes) -> tuple[np.ndarray, StandardSplit]:
+    class_names([*labels], classes.names)
     numbers = {key(name): number for number, name in enumerate(classes.names)}
     by_spelling = {label: numbers[key(label)] for label in set(labels)}
     numbered = np.array([by_spelling[label] for label in labels])
-    roles, test = np.array([classes.roles[name] for name in classes.names])[numbered], np.zeros(len(labels), bool)
-    for members, class_name in zip(
-        np.split(numbered.argsort(kind="stable"), np.bincount(numbered).cumsum()[:-1]), classes.names, strict=True
-    ):
+    roles, test = np.array([classes.roles[name] for name in classes.names]), np.zeros(len(labels), bool)
+    by_class = np.split(numbered.argsort(kind="stable"), np.bincount(numbered).cumsum()[:-1])
+    for members, class_name in zip(by_class, classes.names, strict=True):
         drawn = np.random.RandomState(derive_seed(classes.seed, "test", key(class_name))).permutation(members)
         test[drawn[: max(1, round(SHARE * len(members)))]] = True
-    parts = {
-        "trainval_loc": (roles != "unseen") & ~test,
-        "train_loc": (roles == "seen") & ~test,
-        "val_loc": (roles == "val") & ~test,
-        "test_seen_loc": (roles != "unseen") & test,
-        "test_unseen_loc": roles == "unseen",
+    unseen = roles[numbered] == "unseen"
+    return numbered, StandardSplit(*map(np.flatnonzero, (~unseen & ~test, ~unseen & test, unseen, roles == "val")))
+
+
+def write_folder(
+    folder: Path,
+    name: str,
+    features: np.ndarray,
+    labels: np.ndarray,
+    names: Sequence[str],
+    split: StandardSplit,
+    descriptions: Mapping[str, Mapping[str, np.ndarray]],
+) -> None:
+    """The features go last, so a folder that has them is whole."""
+    validation = np.isin(labels[split.trainval], split.validation_classes)
+    images = {
+        "trainval_loc": split.trainval,
+        "train_loc": split.trainval[~validation],
+        "val_loc": split.trainval[validation],
+        "test_seen_loc": split.test_seen,
+        "test_unseen_loc": split.test_unseen,
     }
-    split: dict[str, Any] = {part: np.flatnonzero(chosen) + 1 for part, chosen in parts.items()}
-    split["allclasses_names"] = np.array(classes.names, dtype=object)
-    for kind, vectors in classes.vectors.items():
-        _write_mat(folder / f"{kind}_splits.mat", {"att": unit_rows(vectors).T, "original_att": vectors.T, **split})
-    _write_mat(folder / f"{name}.mat", {"features": features.T, "labels": numbered + 1})
+    common = {**{role: rows + 1 for role, rows in images.items()}, "allclasses_names": np.array(names, dtype=object)}
+    for kind, matrices in descriptions.items():
+        _write_mat(folder / f"{kind}_splits.mat", {**matrices, **common})
+    _write_mat(folder / f"{name}.mat", {"features": features.T, "labels": labels + 1})
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
@@ -93,7 +110,7 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
 
 
-def _class_names(labels: Sequence[str], expected: Sequence[str] = ()) -> list[str]:
+def class_names(labels: Sequence[str], expected: Sequence[str] = ()) -> list[str]:
     """Each class as it is first spelt, once it is known to have enough images."""
     if "" in labels:
         raise InputError(f"Image {labels.index('') + 1} has no label.")
@@ -111,7 +128,7 @@ def _class_names(labels: Sequence[str], expected: Sequence[str] = ()) -> list[st
     return list(spellings.values())
 
 
-def _drawn_roles(names: Sequence[str], seed: int) -> dict[str, str]:
+def drawn_roles(names: Sequence[str], seed: int) -> dict[str, str]:
     order = sorted(names, key=lambda name: derive_seed(seed, "role", key(name)))
     unseen = max(1, round(SHARE * len(order)))
     held = unseen + round(SHARE * (len(order) - unseen))

@@ -34,7 +34,7 @@ class Source:
 
     @property
     def label(self) -> str:
-        return self.dataset + SYNTHETIC * self.synthetic
+        return self.dataset + SYNTHETIC if self.synthetic else self.dataset
 
     @property
     def default_tasks(self) -> int:

@@ -47,3 +47,4 @@ class Aczsl(SelfReplayingVae[AczslConfig]):
             task_guess = cross_entropy(discriminator(reversed_latents), self.tasks_of[labels[rows]])
             rebuilding = self.problem.width * (shared_loss + private_loss)  # summed, or the head would outweigh it
             descend(optimiser, rebuilding + classification + task_guess)
+            self.log(loss_vae=rebuilding, loss_head=classification, loss_adversary=task_guess)

@@ -54,6 +54,8 @@ class ClassNormalisation(nn.BatchNorm1d):
 
 
 class ClassNorm(Learner[ClassNormConfig]):
+    """A variant overrides `extra_loss`."""
+
     config_class = ClassNormConfig
 
     def __init__(self, config: ClassNormConfig, problem: Problem) -> None:
@@ -83,6 +85,10 @@ class ClassNorm(Learner[ClassNormConfig]):
         self.network.eval()
         return self.logits(features, attributes) / self.config.temperature
 
+    def extra_loss(self, task: Task, features: Tensor, labels: Tensor) -> Tensor | float:
+        """A hook: a term to add to a batch's loss."""
+        return 0.0
+
     def learn(self, task: Task) -> None:
         config, parameters = self.config, list(self.network.parameters())
         if task.number == 0:
@@ -96,7 +102,10 @@ class ClassNorm(Learner[ClassNormConfig]):
         self.network.train()
         for rows in batches(len(labels), config.batch_size, config.epochs, labels.device):
             optimiser.zero_grad()
-            loss(features[rows], labels[rows]).backward()
+            batch = features[rows], labels[rows]
+            total = loss(*batch) + self.extra_loss(task, *batch)
+            total.backward()
+            self.log(loss=total)
             self.anchor.pull(parameters, config.penalty)
             if config.retention == "agem" and len(self.buffer):
                 project_gradients(parameters, loss(*self.buffer.sample(REFERENCE_ROWS)))

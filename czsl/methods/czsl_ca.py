@@ -17,7 +17,7 @@ from czsl.methods.parts.vae import Gaussian
 
 
 @dataclass(frozen=True)
-class CadaConfig(ReplayConfig):
+class CzslCaConfig(ReplayConfig):
     epochs: int = option(100, "passes over a task's images", low=1, high=MAX_EPOCHS)
     lr: float = option(1.5e-4, "the VAEs' learning rate", above=0)
     beta: float = option(0.25, "β, the final weight of the KL terms", low=0)
@@ -37,11 +37,13 @@ class CadaConfig(ReplayConfig):
         return {**super().published(dataset, chosen), **({"beta": 0.02, "delta": 0.2} if dataset == "demo" else {})}
 
 
-class CzslCa(ReplayingVae[CadaConfig]):
-    config_class = CadaConfig
+class CzslCa(ReplayingVae[CzslCaConfig]):
+    """A variant overrides `extra_loss`."""
+
+    config_class = CzslCaConfig
     AMSGRAD = True
 
-    def __init__(self, config: CadaConfig, problem: Problem) -> None:
+    def __init__(self, config: CzslCaConfig, problem: Problem) -> None:
         super().__init__(config, problem)
         layers, latent = partial(mlp, init=partial(nn.init.xavier_uniform_, gain=0.5)), config.latent
         networks = {

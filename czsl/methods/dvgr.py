@@ -43,5 +43,7 @@ class Dvgr(SelfReplayingVae[DvgrConfig]):
         config, vae = self.config, self.vaes[task.number]
         optimiser = adam(vae.parameters(), config.lr)
         for rows in batches(len(labels), config.batch_size, config.epochs, labels.device):
-            descend(optimiser, vae.loss(features[rows], task.attributes[labels[rows]], config.kl_weight)[0])
+            loss, _, _ = vae.loss(features[rows], task.attributes[labels[rows]], config.kl_weight)
+            descend(optimiser, loss)
+            self.log(loss=loss)
         optimiser.zero_grad()

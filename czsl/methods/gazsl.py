@@ -80,9 +80,12 @@ class Gazsl(Learner[GazslConfig]):
             for rows in torch.randint(len(features), (config.critic_steps, config.batch_size), device=features.device):
                 with torch.no_grad():
                     fake = self.generate(read[task.labels[rows]])
-                descend(optimiser_d, self.critic_loss(critic, features[rows], fake, task.labels[rows]))
+                critic_loss = self.critic_loss(critic, features[rows], fake, task.labels[rows])
+                descend(optimiser_d, critic_loss)
             critic.requires_grad_(False)
-            descend(optimiser_g, self.generator_loss(critic, read, task.labels[rows], means))
+            loss = self.generator_loss(critic, read, task.labels[rows], means)
+            descend(optimiser_g, loss)
+            self.log(loss_d=critic_loss, loss_g=loss)
 
     def critic_loss(self, critic: wgan.Critic, real: Tensor, fake: Tensor, labels: Tensor) -> Tensor:
         both = torch.cat([real, fake])

@@ -1,5 +1,6 @@
 """GP-LDA: kernel ridge regression from attributes to class means, scored by cosine in a whitened space."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,7 +8,7 @@ import torch
 from torch import Tensor
 
 from czsl.fields import option
-from czsl.methods.learner import Config, Learner, Problem, Task
+from czsl.methods.learner import Config, FittingLearner, Problem, Task
 from czsl.methods.parts.statistics import empty_scatter, shared, spectrum, triangle_rows
 from czsl.methods.parts.tensors import extended_means, unit
 
@@ -22,7 +23,7 @@ class GpLdaConfig(Config):
     ridge: float = option(0.05, "the kernel's ridge", above=0)
 
 
-class GpLda(Learner[GpLdaConfig]):
+class GpLda(FittingLearner[GpLdaConfig]):
     """It keeps class means and the pooled scatter, so its model equals one fitted on all the data so far."""
 
     config_class = GpLdaConfig
@@ -48,7 +49,7 @@ class GpLda(Learner[GpLdaConfig]):
         self.means, self.scatter, self.values, self.vectors = shared(self.problem, key, statistics)
         self.seen = task.attributes
 
-    def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
+    def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
         config, centre = self.config, self.means.mean(dim=0)
         # A cosine ignores the covariance's scale, so the scatter needs no dividing by a count.
         variances = (1 - config.shrink) * self.values / self.values.mean().clamp(min=1e-30) + config.shrink
@@ -56,8 +57,11 @@ class GpLda(Learner[GpLdaConfig]):
         def whitened(rows: Tensor) -> Tensor:
             return (rows - centre) @ self.vectors * variances.rsqrt()
 
-        prototypes = self._regression_weights(attributes) @ whitened(self.means)
-        return unit(whitened(_flattened(features, config.power))) @ unit(prototypes).T
+        if self.problem.score_rows:
+            prototypes = unit(self._regress_in_blocks(attributes, whitened(self.means), self.problem.score_rows))
+        else:
+            prototypes = unit(self._regression_weights(attributes) @ whitened(self.means))
+        return lambda features: unit(whitened(_flattened(features, config.power))) @ prototypes.T
 
     def _regression_weights(self, attributes: Tensor) -> Tensor:
         """k(a, seen) (K + ridge·I)⁻¹, in float64: a wide kernel is close to singular."""
@@ -68,6 +72,24 @@ class GpLda(Learner[GpLdaConfig]):
         among, across = (-config.width * distances / typical).exp().split([count, len(attributes)])
         ridge = config.ridge * torch.eye(count, device=rows.device, dtype=rows.dtype)
         return torch.linalg.solve(among + ridge, across, left=False).float()
+
+    def _regress_in_blocks(self, attributes: Tensor, targets: Tensor, rows: int) -> Tensor:
+        """Those weights times `targets`, for so many classes that K must be the only large matrix."""
+        config, count = self.config, len(self.seen)
+        seen, candidates = (_flattened(each.double(), config.attribute_power) for each in (self.seen, attributes))
+        typical = (2 * seen.var(dim=0).sum() if count > 1 else seen.new_zeros(())).clamp(min=1e-12)
+
+        def kernel(block: Tensor) -> Tensor:
+            return torch.cdist(block, seen).square_().mul_(-config.width / typical).exp_()
+
+        among = seen.new_empty(count, count)
+        for target, block in zip(among.split(rows), seen.split(rows), strict=True):
+            target.copy_(kernel(block))
+        among.diagonal().add_(config.ridge)
+        factor = torch.linalg.cholesky(among.T, out=among.T)  # in place, which LAPACK does only by columns
+        halfway = torch.linalg.solve_triangular(factor, targets.double(), upper=False)
+        coefficients = torch.linalg.solve_triangular(factor.T, halfway, upper=True)
+        return torch.cat([kernel(block) @ coefficients for block in candidates.split(rows)]).float()
 
 
 def _flattened(rows: Tensor, power: float) -> Tensor:

@@ -55,6 +55,8 @@ class IcgzslConfig(GanConfig):
 
 
 class Icgzsl(PrototypeGan[IcgzslConfig]):
+    """A variant overrides `extra_discriminator_loss` or `extra_generator_loss`."""
+
     config_class = IcgzslConfig
 
     def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> Step:
@@ -73,6 +75,7 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
             # G's gradient still holds that of the first step, as in the released code. D gets none.
             loss.backward(inputs=[*self.generator.parameters(), *learned])
             optimiser_g.step()
+            self.log(loss_inductive=loss)
             if learned:
                 optimiser_table.step()
                 optimiser_table.zero_grad()

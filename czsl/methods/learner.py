@@ -1,14 +1,16 @@
 """What a method is given, and what it must provide."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Literal, TypeVar
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from czsl.fields import option
+from czsl.methods.core.log import Log
+from czsl.methods.core.state import Stateful
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Config:
     only_setting: ClassVar[str | None] = None  # for a method that cannot learn task by task
     quick: ClassVar[Mapping[str, Any]] = {}  # the reduced budget of --quick
     quick_start: ClassVar[Mapping[str, Any]] = {}  # defaults that suit that budget, and are still searched
+    # Fields that came later, each with the value that behaves as before. What was stored without one gets that value.
+    added_fields: ClassVar[Mapping[str, Any]] = {}
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -50,6 +54,8 @@ class Problem:
     tasks: int
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     shared: dict[Any, Any] = field(default_factory=dict)  # outlives a trial: others on the same stream find it filled
+    score_rows: int | None = None  # the images that are scored at once, where there are too many for one matrix
+    log: Log = field(default_factory=Log)
 
 
 @dataclass(frozen=True)
@@ -61,24 +67,6 @@ class Task:
     unseen_attributes: Tensor | None = None  # given to transductive learners only
 
 
-class Stateful:
-    """State in and out, for every attribute that is a tensor, a number, a module or itself Stateful."""
-
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            name: part.state_dict() if isinstance(part, nn.Module | Stateful) else part
-            for name, part in vars(self).items()
-            if isinstance(part, nn.Module | Stateful | Tensor | int | float)
-        }
-
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        for name, value in state.items():
-            if isinstance(part := getattr(self, name, None), nn.Module | Stateful):
-                part.load_state_dict(value)
-            else:
-                setattr(self, name, value)
-
-
 C = TypeVar("C", bound=Config)
 
 
@@ -86,6 +74,7 @@ class Learner(Stateful, ABC, Generic[C]):
     """A method. It may draw from torch's global generator, which the run seeds before every call."""
 
     config_class: ClassVar[type[Config]] = Config
+    search_space: ClassVar[Mapping[str, Any] | str | None] = None  # its default: as a space's YAML, or a bundled name
 
     def __init__(self, config: C, problem: Problem) -> None:
         self.config, self.problem = config, problem
@@ -101,3 +90,18 @@ class Learner(Stateful, ABC, Generic[C]):
     def memory(self) -> int:
         """The data kept between tasks, in feature vectors' worth. Weights and class means do not count."""
         return 0
+
+    def log(self, **values: float | Tensor) -> None:
+        """Notes numbers, as in `self.log(loss=loss)`. It is cheap enough for every step: only a few means are kept."""
+        self.problem.log.add(values)
+
+
+class FittingLearner(Learner[C]):
+    """One that has work to do for a set of candidate classes, before it can score any image against them."""
+
+    @abstractmethod
+    def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
+        """From features to their scores. It is made once, however many blocks the images come in."""
+
+    def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
+        return self.scorer(attributes)(features)

@@ -75,12 +75,14 @@ class Lsrgan(GeneratingLearner[LsrganConfig]):
             for batch in batches(len(task.labels), config.batch_size, 1, device):
                 critic.requires_grad_(True)
                 for rows in torch.randint(len(task.labels), (config.critic_steps, len(batch)), device=device):
-                    descend(optimiser_d, self.critic_loss(critic, task.features[rows], task.labels[rows]))
+                    critic_loss = self.critic_loss(critic, task.features[rows], task.labels[rows])
+                    descend(optimiser_d, critic_loss)
                 critic.requires_grad_(False)
                 loss = self.seen_loss(critic, alignment, means, task.labels[batch])
                 if epoch:
                     loss = loss + self.unseen_loss(critic, alignment, everyone, task.labels[batch])
                 descend(optimiser_g, loss)
+                self.log(loss_d=critic_loss, loss_g=loss)
 
     def critic_loss(self, critic: wgan.Critic, real: Tensor, labels: Tensor) -> Tensor:
         attributes = self.seen[labels]

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from czsl.fields import option
-from czsl.methods.czsl_ca import CadaConfig, CzslCa
+from czsl.methods.czsl_ca import CzslCa, CzslCaConfig
 
 
 @dataclass(frozen=True)
-class SeqCadaConfig(CadaConfig):
+class SeqCadaConfig(CzslCaConfig):
     memory_per_class: int = option(0, "none; czsl-ca has a memory", low=0, high=0)
     distillation: float = option(0.0, "none; czsl-ca distils", low=0, high=0)
 

@@ -1,5 +1,6 @@
 """What a run's scores come down to: two numbers an image and a task, from which every metric follows."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,15 +29,17 @@ class Evaluation:
     def scored_tasks(self) -> range:
         return range(min(self.tasks_done, self.schedule.scored))
 
-    def extended(self, scores: np.ndarray) -> "Evaluation":
-        """With the next task's scores: a row an image, and a column for each seen class and then each unseen one."""
+    def extended(self, blocks: Iterable[np.ndarray]) -> "Evaluation":
+        """With the next task's scores, in blocks of rows: a column for each seen class and then each unseen one."""
         seen = self.schedule.seen[self.tasks_done]
         unseen = self.schedule.unseen_classes(self.tasks_done)
-        leads = scores[:, :seen].argmax(axis=1) == self.labels
-        gaps = np.full(len(scores), np.inf)
-        if unseen.stop > unseen.start:
-            leads |= scores[:, seen:].argmax(axis=1) + unseen.start == self.labels
-            gaps = scores[:, :seen].max(axis=1).astype(float) - scores[:, seen:].max(axis=1)
+        gaps, leads, start = np.full(len(self.labels), np.inf), np.empty(len(self.labels), bool), 0
+        for scores in blocks:
+            rows = slice(start, start := start + len(scores))
+            leads[rows] = scores[:, :seen].argmax(axis=1) == self.labels[rows]
+            if unseen.stop > unseen.start:
+                leads[rows] |= scores[:, seen:].argmax(axis=1) + unseen.start == self.labels[rows]
+                gaps[rows] = scores[:, :seen].max(axis=1).astype(float) - scores[:, seen:].max(axis=1)
         return replace(self, gaps=np.vstack([self.gaps, gaps]), leads=np.vstack([self.leads, leads]))
 
     def members(self, classes: slice) -> np.ndarray:

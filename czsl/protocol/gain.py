@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -24,13 +23,26 @@ class Gain:
     def distinguishable(self) -> bool:
         return self.low > 0 or self.high < 0
 
+    def __str__(self) -> str:
+        return f"{self.mean:+.1f} ({self.low:+.1f} to {self.high:+.1f})"
 
-def statistic(values: Sequence[float | None]) -> dict[str, Any] | None:
-    """The mean, the sample standard deviation and the count, or None where the metric is undefined."""
+
+@dataclass(frozen=True)
+class Statistic:
+    mean: float
+    std: float | None  # the sample's
+    n: int
+
+    def __str__(self) -> str:
+        return f"{self.mean:.1f}" if self.std is None else f"{self.mean:.1f} ± {self.std:.1f}"
+
+
+def statistic(values: Sequence[float | None]) -> Statistic | None:
+    """None where the metric is undefined."""
     if None in values:
         return None
     array = np.array(values)
-    return {"mean": float(array.mean()), "std": float(array.std(ddof=1)) if len(array) > 1 else None, "n": len(array)}
+    return Statistic(float(array.mean()), float(array.std(ddof=1)) if len(array) > 1 else None, len(array))
 
 
 def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], *, resamples: int = RESAMPLES) -> Gain:

@@ -29,13 +29,13 @@ def curves(evaluation: Evaluation, offset: float) -> dict[str, list[float]]:
     return {"seen": seen.tolist(), "unseen": unseen.tolist(), "harmonic": harmonic.tolist()}
 
 
-def backward_transfers(evaluation: Evaluation, offset: float) -> list[float]:
-    matrix, schedule = class_accuracies(evaluation, offset), evaluation.schedule
+def backward_transfers(evaluation: Evaluation) -> list[float]:
+    matrix, schedule = class_accuracies(evaluation, 0), evaluation.schedule
     return [np.nanmean((matrix[-1] - row)[schedule.seen_classes(task)]) for task, row in enumerate(matrix[:-1])]
 
 
-def forgettings(evaluation: Evaluation, offset: float) -> list[float]:
-    matrix, tasks = class_accuracies(evaluation, offset), range(evaluation.tasks_done)
+def forgettings(evaluation: Evaluation) -> list[float]:
+    matrix, tasks = class_accuracies(evaluation, 0), range(evaluation.tasks_done)
     drops = np.zeros((len(tasks), len(tasks)))
     for j in tasks[:-1]:
         history = np.nanmean(matrix[j:, evaluation.schedule.new_classes(j)], axis=1)
@@ -43,12 +43,12 @@ def forgettings(evaluation: Evaluation, offset: float) -> list[float]:
     return [drops[task, :task].mean() for task in tasks[1:]]
 
 
-def unseen_only_accuracies(evaluation: Evaluation, offset: float) -> list[float]:
+def unseen_only_accuracies(evaluation: Evaluation) -> list[float]:
     unseen = evaluation.schedule.unseen_classes
     return [100 * evaluation.shares(unseen(task))[evaluation.leads[task]].sum() for task in evaluation.scored_tasks]
 
 
-def areas(evaluation: Evaluation, offset: float) -> list[float]:
+def areas(evaluation: Evaluation) -> list[float]:
     return [100 * seen_unseen_curve(evaluation, task).area for task in evaluation.scored_tasks]
 
 
@@ -57,11 +57,14 @@ METRICS: dict[str, Callable[[Evaluation, float], Sequence[float]]] = {
     "mSA": lambda evaluation, offset: curves(evaluation, offset)["seen"],
     "mUA": lambda evaluation, offset: curves(evaluation, offset)["unseen"],
     "mHA": lambda evaluation, offset: curves(evaluation, offset)["harmonic"],
-    "BWT": backward_transfers,
-    "forgetting": forgettings,
-    "top1": unseen_only_accuracies,
-    "mAUC": areas,
+    # No class is unseen after the last static task. An offset would lower every accuracy but the final ones, and
+    # pass for backward transfer, so these two are taken at offset 0.
+    "BWT": lambda evaluation, _: backward_transfers(evaluation),
+    "forgetting": lambda evaluation, _: forgettings(evaluation),
+    "top1": lambda evaluation, _: unseen_only_accuracies(evaluation),
+    "mAUC": lambda evaluation, _: areas(evaluation),
 }
+TRANSFER_METRICS = ("BWT", "forgetting")
 
 
 def metric(name: str, evaluation: Evaluation, offset: float) -> float | None:

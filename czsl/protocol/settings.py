@@ -5,6 +5,7 @@ from typing import Literal
 
 from czsl.errors import InputError
 from czsl.fields import option
+from czsl.labels import counted
 
 MAX_SEED = 2**32 - 1
 MAX_TASKS = 1000
@@ -34,13 +35,17 @@ class Protocol:
     def prefix_tasks(self) -> int:
         return max(2, -(-self.tasks // 4))
 
+    def departures(self) -> list[str]:
+        """From the usual classes, split and order."""
+        details = {
+            f"first {self.classes} classes": self.classes is not None,
+            "reference split": self.split == "reference",
+            f"split seed {self.split_seed}": self.split_seed != 0,
+            f"order seed {self.order_seed}": self.order_seed is not None,
+        }
+        return [detail for detail, applies in details.items() if applies]
+
     def describe(self) -> str:
-        details = [
-            f"{self.setting}, {self.tasks} task{'s' * (self.tasks > 1)}",
-            self.classes and f"first {self.classes} classes",
-            self.split == "reference" and "reference split",
-            self.split_seed and f"split seed {self.split_seed}",
-            self.order_seed is not None and f"order seed {self.order_seed}",
-            f"selected on {self.select_on}",
-        ]
-        return ", ".join(str(detail) for detail in details if detail)
+        return ", ".join(
+            [self.setting, counted(self.tasks, "task"), *self.departures(), f"selected on {self.select_on}"]
+        )

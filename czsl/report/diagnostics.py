@@ -1,6 +1,7 @@
 """The analyses of the ICGZSL paper, made after each task. They look at unseen classes, and never change the run."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -11,22 +12,25 @@ from czsl.methods.parts.hallucination import interpolate
 from czsl.methods.parts.prototype_gan import PrototypeGan
 from czsl.methods.parts.tensors import unit
 from czsl.methods.parts.walk import Walk
-from czsl.report.drawing import Picture, legend_below, panels
-from czsl.run import Run, reproducibly
+from czsl.report.drawing import Picture, legend_below, panels, styled
+from czsl.training.randomness import reproducibly
+from czsl.training.recipe import Recipe
+from czsl.training.run import Run
 
 SAMPLES, SHOWN_CLASSES, SHOWN_IMAGES = 64, 5, 30
 
 
 class Diagnostics:
-    def __init__(self, run: Run) -> None:
-        if not isinstance(run.learner, PrototypeGan) or not run.learner.config.generator:
+    def __init__(self, recipe: Recipe) -> None:
+        if not issubclass(recipe.method.load(), PrototypeGan) or not recipe.params["generator"]:
             raise InputError("--diagnostics looks at the generator of icgzsl or bd-cgzsl, and this run has none.")
-        self.run, self.learner, self.data = run, run.learner, run.recipe.data.label
+        self.data = recipe.data.label
         self.distances: list[dict[str, float]] = []
         self.buffer_counts: list[list[int]] = []
 
-    def observe(self) -> None:
-        run, schedule = self.run, self.run.stream.schedule
+    def observe(self, run: Run) -> None:
+        assert isinstance(run.learner, PrototypeGan)
+        self.run, self.learner, schedule = run, run.learner, run.stream.schedule
         task = run.evaluation.tasks_done - 1
         self.buffer_counts.append(self.learner.buffer.labels.bincount(minlength=int(schedule.seen[-1])).tolist())
         if task >= schedule.scored:
@@ -36,7 +40,12 @@ class Diagnostics:
             if task == (schedule.scored - 1) // 2:
                 self.sampled = self._sample(task)
 
-    def pictures(self) -> Iterator[Picture]:
+    def save(self, folder: Path) -> None:
+        with styled():
+            for picture in self._pictures():
+                picture.save(folder, ["svg", "pdf"])
+
+    def _pictures(self) -> Iterator[Picture]:
         figure, (axes,) = panels(1)
         for point in self.distances:
             axes.scatter(point["L_GRW"], point["d_GDB"], color="C0")
@@ -99,7 +108,7 @@ class Diagnostics:
             real, generated = (half[labels == label].T for half in np.split(points, 2))
             handles.append(axes.scatter(*real, s=12, color=f"C{number}"))
             axes.scatter(*generated, s=14, color=f"C{number}", marker="x", linewidths=0.8)
-            names.append(stream.class_names[label] + " (unseen)" * bool(label >= stream.schedule.seen[task]))
+            names.append(stream.class_names[label] + (" (unseen)" if label >= stream.schedule.seen[task] else ""))
         axes.set(xticks=[], yticks=[], title=f"t-SNE after task {task + 1}: real (•) and generated (×)")
         legend_below(figure, handles, names, columns=2)
         return Picture("tsne", f"t-SNE of real and generated features, on {self.data}.", figure)

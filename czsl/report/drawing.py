@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,18 +13,21 @@ from matplotlib.figure import Figure
 from czsl.data.source import SYNTHETIC
 from czsl.files import replacing
 
-mpl.rcParams.update(
-    {
-        "text.parse_math": False,  # a $ in a name is a $
-        "font.size": 9,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "legend.frameon": False,
-        "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
-        "svg.hashsalt": "czsl",
-    }
-)
+STYLE: Any = {
+    "text.parse_math": False,  # a $ in a name is a $
+    "font.size": 9,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
+    "svg.hashsalt": "czsl",
+}
 PANEL = 3.3, 2.7  # inches
+
+
+def styled() -> AbstractContextManager[None]:
+    """Around all drawing and saving. The caller's own settings come back afterwards."""
+    return mpl.rc_context(STYLE)
 
 
 @dataclass(frozen=True)

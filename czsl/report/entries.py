@@ -1,42 +1,51 @@
 """What a report shows: groups of runs that differ only in their seed."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from czsl.data.source import Source
-from czsl.files import read_json
 from czsl.hashing import digest
-from czsl.labels import assignments, marks
+from czsl.labels import assignments
 from czsl.protocol.evaluation import Evaluation
-from czsl.protocol.gain import statistic
+from czsl.protocol.gain import Statistic, statistic
 from czsl.protocol.settings import Protocol
-from czsl.search.study import Study
+from czsl.protocol.stream import Stage
+from czsl.studies.study import Study
+from czsl.studies.trained import Trained
+from czsl.training.result import Result
 
 
 @dataclass(frozen=True)
 class Entry:
     label: str
     selection: str  # how the configuration was chosen
-    stage: str
-    marks: tuple[str, ...]
-    runs: list[dict[str, Any]]
+    runs: Sequence[Result]
     origin: str  # tells two entries apart when nothing else does
-    evaluation: Evaluation | None = None  # of the first run
+    standing: str | None = None
 
     @property
-    def config(self) -> dict[str, Any]:
-        return self.runs[0]["config"]
+    def stage(self) -> Stage:
+        return self.runs[0].stage
 
     @property
     def source(self) -> Source:
-        return Source.from_dict(self.config["data"])
+        return self.runs[0].recipe.data
 
     @property
     def protocol(self) -> Protocol:
-        return Protocol(**self.config["protocol"])
+        return self.runs[0].recipe.protocol
+
+    @property
+    def evaluation(self) -> Evaluation | None:
+        return self.runs[0].evaluation
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        """The column says whether the data is synthetic."""
+        marks = dict.fromkeys(mark for run in self.runs for mark in run.marks)
+        return tuple(mark for mark in (*marks, self.standing) if mark and mark not in ("synthetic", "confirmed"))
 
     @property
     def yardstick(self) -> tuple[str | None, Protocol]:
@@ -47,33 +56,34 @@ class Entry:
     def row(self) -> tuple[str, str, str, str]:
         return self.label, self.selection, self.stage, ", ".join(self.marks)
 
-    def statistic(self, metric: str) -> dict[str, Any] | None:
-        return statistic([run[metric] for run in self.runs])
+    def statistic(self, metric: str) -> Statistic | None:
+        return statistic([run.metrics[metric] for run in self.runs])
 
 
-def collect(out: Path, studies: Sequence[Study], with_trained: bool) -> list[Entry]:
-    found = [entry for study in studies for entry in of_study(study)] + (list(_trained(out)) if with_trained else [])
+def collect(studies: Sequence[Study], trained: Iterable[Trained]) -> list[Entry]:
+    found = [*(entry for study in studies for entry in of_study(study)), *_of_trained(trained)]
     # Two studies of one method test the same default on the same seeds.
-    entries = list({(e.row, e.yardstick, digest([run["config"] for run in e.runs])): e for e in found}.values())
-    claims = Counter((entry.row, entry.yardstick) for entry in entries)
-    entries = [replace(e, label=f"{e.label} [{e.origin}]") if claims[e.row, e.yardstick] > 1 else e for e in entries]
+    distinct = {(e.row, e.yardstick, digest([run.recipe.identity() for run in e.runs])): e for e in found}.values()
+    claims = Counter((entry.row, entry.yardstick) for entry in distinct)
+    entries = [replace(e, label=f"{e.label} [{e.origin}]") if claims[e.row, e.yardstick] > 1 else e for e in distinct]
     return sorted(
         entries, key=lambda entry: (entry.stage != "test", entry.label, entry.selection != "default", entry.row)
     )
 
 
 def of_study(study: Study) -> Iterator[Entry]:
-    plan, best = study.plan, study.best()
+    plan, best, origin = study.plan, study.best(), study.name or study.id
     assert best
-    label = f"{plan.method} {assignments(plan.overrides)}".strip()
-    space = "" if plan.space_name == plan.method else f" in {plan.space_name}"
+    label = f"{plan.method.label} {assignments(plan.overrides)}".strip()
+    space = "" if plan.space_name == plan.method.label else f" in {plan.space_name}"
     rule = f"best val {plan.objective}{space}, on {plan.protocol.select_on}"
     if not best.confirmation:
-        yield Entry(label, rule, "val", _marks(best.result, False), [best.result], plan.id)
+        yield Entry(label, rule, [best.result], origin, best.standing)
         return
-    for side, selection in (("default", "default"), ("winner", f"{rule}, then fresh seeds")):
-        runs, evaluations = zip(*map(study.load_run, best.confirmation["runs"][side]), strict=True)
-        yield Entry(label, selection, "test", _marks(runs[0], None), list(runs), plan.id, evaluations[0])
+    sides = {"default": "default", "calibrated default": "default", "winner": f"{rule}, then fresh seeds"}
+    for side, selection in sides.items():
+        if side in best.confirmation.runs and (runs := study.confirmation_runs(best.confirmation, side)):
+            yield Entry(label, selection, runs, origin, best.standing if side == "winner" else None)
 
 
 def column_titles(entries: Sequence[Entry]) -> dict[Any, str]:
@@ -82,30 +92,25 @@ def column_titles(entries: Sequence[Entry]) -> dict[Any, str]:
     titles = {}
     for (fingerprint, protocol), source in sources.items():
         files = [name for name in (source.features, source.attributes) if name]
-        details = protocol.describe().split(", ")[1 + (protocol.setting == "offline") : -1]
-        titles[fingerprint, protocol] = ", ".join([source.label, *files, *details])
+        tasks = [] if protocol.setting == "offline" else [f"{protocol.tasks} tasks"]
+        titles[fingerprint, protocol] = ", ".join([source.label, *files, *tasks, *protocol.departures()])
     counts = Counter((title, protocol.setting) for (_, protocol), title in titles.items())
     return {
-        key: title + f", data {str(key[0])[:8]}" * (counts[title, key[1].setting] > 1) for key, title in titles.items()
+        (fingerprint, protocol): f"{title}, data {str(fingerprint)[:8]}"
+        if counts[title, protocol.setting] > 1
+        else title
+        for (fingerprint, protocol), title in titles.items()
     }
 
 
-def _trained(out: Path) -> Iterator[Entry]:
+def _of_trained(trained: Iterable[Trained]) -> Iterator[Entry]:
     """The test runs of `czsl train`, one for each seed."""
-    groups: dict[str, dict[int, dict[str, Any]]] = defaultdict(dict)
-    for run in map(read_json, sorted(out.glob("train/*.json"))):
-        config = run["config"]
-        if run["on"] == "test":
-            same = (
-                [config[part] for part in ("method", "protocol", "quick")],
-                config["data"]["fingerprint"],
-                run["asked"],
-            )
-            groups[digest(same)[:8]][config["seed"]] = run
+    groups: dict[str, dict[int, Result]] = defaultdict(dict)
+    for each in trained:
+        recipe = each.result.recipe
+        if each.result.stage == "test":
+            same = replace(recipe, params=each.asked, seed=0, threads=None).identity()
+            groups[digest(same)[:8]][recipe.seed] = each.result
     for origin, by_seed in groups.items():
         runs = [by_seed[seed] for seed in sorted(by_seed)]
-        yield Entry(runs[0]["config"]["method"], "as given to czsl train", "test", _marks(runs[0], None), runs, origin)
-
-
-def _marks(run: dict[str, Any], confirmed: bool | None) -> tuple[str, ...]:
-    return tuple(mark for mark in marks(run, confirmed) if mark != "synthetic")  # the column says that
+        yield Entry(runs[0].recipe.method.label, "as given to czsl train", runs, origin)

@@ -1,11 +1,33 @@
-"""A table in Markdown and in LaTeX. Every cell stays text."""
+"""A table in each of its forms. Every cell stays text."""
 
+import io
 import re
 from collections.abc import Sequence
+from html import escape
+from typing import Any
 
-from pylatexenc.latexencode import unicode_to_latex
+from czsl.report.table import Table
 
-from czsl.report.tables import Table
+
+def text(table: Table) -> str:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as Grid
+
+    grid, drawn = Grid(*table.flat_header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False), io.StringIO()
+    for row in table.rows:
+        grid.add_row(*row)
+    plain: dict[str, Any] = dict.fromkeys(["markup", "emoji", "highlight", "force_jupyter", "force_terminal"], False)
+    Console(file=drawn, width=10_000, **plain).print(grid)  # a cut number would mislead
+    return "\n".join(filter(None, [table.caption, *map(str.rstrip, drawn.getvalue().splitlines())]))
+
+
+def html(table: Table) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+    caption, body = escape(table.caption).replace("\n", "<br>"), "".join(line("td", row) for row in table.rows)
+    return f"<p>{caption}</p><table><thead>{line('th', table.flat_header)}</thead><tbody>{body}</tbody></table>"
 
 
 def markdown(table: Table) -> str:
@@ -27,7 +49,8 @@ def latex(table: Table) -> str:
     if table.groups:
         rules, column = "", 1
         for title, span in table.groups:
-            rules += rf"\cmidrule(lr){{{column}-{column + span - 1}}}" * bool(title)
+            if title:
+                rules += rf"\cmidrule(lr){{{column}-{column + span - 1}}}"
             column += span
         above = [
             " & ".join(rf"\multicolumn{{{span}}}{{c}}{_text(title)}" for title, span in table.groups) + rf" \\ {rules}"
@@ -50,5 +73,7 @@ def latex_document(tables: Sequence[Table]) -> str:
 
 def _text(cell: str) -> str:
     """In braces, or a leading [ would be read as an option of the line break before it."""
+    from pylatexenc.latexencode import unicode_to_latex
+
     escaped = unicode_to_latex(" ".join(cell.split()), unknown_char_policy="unihex", unknown_char_warning=False)
     return "{" + escaped.replace("|", r"\textbar{}") + "}"

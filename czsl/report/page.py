@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import jinja2
@@ -9,11 +10,12 @@ import jinja2
 from czsl import __version__
 from czsl.files import to_csv, write_text
 from czsl.report import formats
+from czsl.report.drawing import styled
 from czsl.report.entries import Entry, of_study
 from czsl.report.run_figures import run_pictures
 from czsl.report.study_figures import study_pictures
 from czsl.report.tables import all_tables, long_form
-from czsl.search.study import Study
+from czsl.studies.study import Study
 
 
 def write_report(entries: Sequence[Entry], studies: Sequence[Study], folder: Path) -> Path:
@@ -26,8 +28,8 @@ def write_report(entries: Sequence[Entry], studies: Sequence[Study], folder: Pat
     write_text(folder / "tables.tex", formats.latex_document(tables))
 
     figures = []
-    for pictures in (run_pictures(entries), *map(study_pictures, studies)):
-        for picture in pictures:
+    with styled():
+        for picture in chain(run_pictures(entries), *map(study_pictures, studies)):
             picture.save(folder / "figures", ["svg", "pdf"])
             image = base64.b64encode((folder / "figures" / f"{picture.name}.svg").read_bytes()).decode()
             figures.append({"caption": picture.caption, "image": image})
@@ -39,7 +41,6 @@ def write_report(entries: Sequence[Entry], studies: Sequence[Study], folder: Pat
 
 def draw_study(study: Study) -> None:
     """Into its folder, from where MLflow takes them."""
-    folder = study.folder / "figures"
-    pictures = [*study_pictures(study), *run_pictures(list(of_study(study)))]
-    for picture in pictures:
-        picture.save(folder, ["svg"])
+    with styled():
+        for picture in chain(study_pictures(study), run_pictures(list(of_study(study)))):
+            picture.save(study.folder / "figures", ["svg"])

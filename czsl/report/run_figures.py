@@ -32,7 +32,7 @@ def _by_task(name: str, title: str, entries: Sequence[Entry]) -> Picture:
     figure, plots = panels(3, sharey=True)
     for axes, curve in zip(plots, ("seen", "unseen", "harmonic"), strict=True):
         for number, entry in enumerate(entries):
-            values = np.array([run["curves"][curve] for run in entry.runs])
+            values = np.array([run.curves[curve] for run in entry.runs])
             tasks, mean = np.arange(values.shape[1]) + 1, values.mean(axis=0)
             (line,) = axes.plot(tasks, mean, marker=".", **_style(number))
             if len(values) > 1:
@@ -50,7 +50,7 @@ def _seen_unseen(name: str, title: str, entries: Sequence[Entry]) -> Picture:
     handles, labels = [], []
     for number, entry in enumerate(entries):
         if entry.evaluation:
-            task, curves = (entry.evaluation.schedule.scored - 1) // 2, entry.runs[0]["curves"]
+            task, curves = (entry.evaluation.schedule.scored - 1) // 2, entry.runs[0].curves
             curve = seen_unseen_curve(entry.evaluation, task)
             handles += axes.plot(100 * curve.unseen, 100 * curve.seen, **_style(number))
             axes.scatter(curves["unseen"][task], curves["seen"][task], color=handles[-1].get_color(), zorder=3)

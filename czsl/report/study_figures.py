@@ -7,8 +7,8 @@ import numpy as np
 
 from czsl.labels import shown
 from czsl.report.drawing import Picture, labelled_below, panels, plain_log_scale, whole_numbers
-from czsl.search.space import Choices, Dimension
-from czsl.search.study import Study
+from czsl.studies.space import Choices, Dimension
+from czsl.studies.study import Study
 
 MIN_TRIALS_FOR_IMPORTANCE = 8
 MAX_BACKGROUND = 100
@@ -24,7 +24,7 @@ def study_pictures(study: Study) -> Iterator[Picture]:
 def seed_noise(study: Study) -> float | None:
     """The standard deviation of a validation score over seeds, pooled over the confirmation's candidates."""
     record = study.confirmation()
-    groups = [c["fresh"] for c in record["candidates"] if len(c["fresh"] or ()) > 1] if record else []
+    groups = [each.fresh for each in record.candidates if each.fresh and len(each.fresh) > 1] if record else []
     return float(np.sqrt(np.mean([np.var(values, ddof=1) for values in groups]))) if groups else None
 
 
@@ -46,24 +46,30 @@ def effect_sizes(positions: np.ndarray, scores: np.ndarray) -> np.ndarray:
 def _progress(study: Study) -> Picture:
     plan, default, noise = study.plan, study.default_trial(), seed_noise(study)
     trials = sorted(study.leaders(), key=lambda trial: trial.number)
-    numbers, scores = [trial.number for trial in trials], [trial.result[plan.objective] for trial in trials]
+    numbers, scores = [trial.number for trial in trials], [study.score(trial) for trial in trials]
     figure, (axes,) = panels(1)
-    axes.scatter(numbers, scores, s=10, color="C0", alpha=0.6, label="a trial")
+    kinds = {trial.outcome.recipe.calibrated for trial in trials}
+    for calibrated in sorted(kinds):
+        points = [
+            (trial.number, study.score(trial)) for trial in trials if trial.outcome.recipe.calibrated == calibrated
+        ]
+        label, colour = ("a calibrated trial", "C2") if calibrated and len(kinds) > 1 else ("a trial", "C0")
+        axes.scatter(*zip(*points, strict=True), s=10, color=colour, alpha=0.6, label=label)
     axes.step(numbers, np.maximum.accumulate(scores), where="post", color="C1", label="best so far")
     if default:
-        axes.axhline(level := default.result[plan.objective], color="grey", linestyle="--", label="default")
+        axes.axhline(level := study.score(default), color="grey", linestyle="--", label="default")
         if noise:
             axes.axhspan(level - noise, level + noise, color="grey", alpha=0.15, lw=0, label="± seed noise")
     axes.set(xlabel="Trial", ylabel=f"Validation {plan.objective}")
     whole_numbers(axes)
-    labelled_below(axes, 4)
-    return Picture(f"progress-{plan.name}", f"Best score against trials: {plan.describe()}.", figure)
+    labelled_below(axes, 3)
+    return Picture(f"progress-{study.folder.name}", f"Best score against trials: {plan.describe()}.", figure)
 
 
 def _effects(study: Study) -> Picture:
     plan, trials, noise = study.plan, study.leaders(), seed_noise(study)
     scores, enough = (
-        np.array([trial.result[plan.objective] for trial in trials]),
+        np.array([study.score(trial) for trial in trials]),
         len(trials) >= MIN_TRIALS_FOR_IMPORTANCE,
     )
     figure, plots = panels(len(plan.space) + enough)
@@ -85,7 +91,7 @@ def _effects(study: Study) -> Picture:
         caption += " The seed noise is not known until `czsl confirm` has run."
     else:
         caption += f" The seed noise is {noise:.1f} (sd); the band reaches twice that below the best trial."
-    return Picture(f"effects-{plan.name}", caption, figure)
+    return Picture(f"effects-{study.folder.name}", caption, figure)
 
 
 def _scatter(axes: Any, dimension: Dimension, values: list[Any], scores: np.ndarray) -> list[float]:
@@ -106,7 +112,7 @@ def _scatter(axes: Any, dimension: Dimension, values: list[Any], scores: np.ndar
 def _pareto(study: Study) -> Picture:
     plan = study.plan
     every, front = (
-        np.array([[trial.result["capacity"], trial.result[plan.objective]] for trial in trials]).T
+        np.array([[trial.outcome.capacity, study.score(trial)] for trial in trials]).T
         for trials in (study.leaders(), study.pareto_front())
     )
     figure, (axes,) = panels(1)
@@ -116,4 +122,4 @@ def _pareto(study: Study) -> Picture:
     axes.step(*front, where="post", color="C1", marker="o", label="the front")
     axes.set(xlabel="Memory (feature vectors)", ylabel=f"Validation {plan.objective}")
     labelled_below(axes, 2)
-    return Picture(f"pareto-{plan.name}", f"Accuracy against memory: {plan.describe()}.", figure)
+    return Picture(f"pareto-{study.folder.name}", f"Accuracy against memory: {plan.describe()}.", figure)

@@ -1,31 +1,17 @@
 """The report's tables, as rows of text."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, replace
 
-from czsl.labels import duration, shown, spread
+from czsl.labels import MISSING, duration, shown
 from czsl.protocol.gain import statistic
 from czsl.protocol.metrics import METRICS
 from czsl.report.entries import Entry, column_titles
-from czsl.search.study import Study
+from czsl.report.table import Table
+from czsl.studies.study import Study
 
-MISSING = "–"
 ROW_HEADER = ["Method", "Selection", "Scored on", "Marks"]
 SHOWN = {"static": ("mSA", "mUA", "mHA"), "dynamic": ("mSA", "mUA", "mHA"), "offline": ("top1", "mHA", "mAUC")}
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    caption: str
-    header: list[str]
-    rows: list[list[str]]
-    groups: list[tuple[str, int]] | None = None  # titles above the header, and the columns that each spans
-
-    @property
-    def flat_header(self) -> list[str]:
-        above = [title for title, span in self.groups or [("", len(self.header))] for _ in range(span)]
-        return [f"{title}: {name}" if title else name for title, name in zip(above, self.header, strict=True)]
 
 
 def all_tables(entries: Sequence[Entry], studies: Sequence[Study]) -> list[Table]:
@@ -42,7 +28,7 @@ def long_form(entries: Sequence[Entry]) -> list[list[object]]:
     for entry in entries:
         found = {metric: entry.statistic(metric) for metric in METRICS}
         start = [entry.protocol.setting, titles[entry.yardstick], *entry.row]
-        rows += [[*start, metric, *numbers.values()] for metric, numbers in found.items() if numbers]
+        rows += [[*start, metric, *astuple(numbers)] for metric, numbers in found.items() if numbers]
     return rows
 
 
@@ -64,15 +50,15 @@ def _by_setting(entries: Sequence[Entry]) -> Iterator[Table]:
 def _cells(entry: Entry | None, metrics: Sequence[str]) -> list[str]:
     if entry is None:
         return [MISSING] * (len(metrics) + 1)
-    return [*(spread(entry.statistic(metric)) for metric in metrics), str(len(entry.runs))]
+    return [*(str(entry.statistic(metric) or MISSING) for metric in metrics), str(len(entry.runs))]
 
 
 def _last_step(entries: Sequence[Entry]) -> Table:
     def last(entry: Entry | None) -> list[str]:
         if entry is None:
             return [MISSING] * 4
-        values = ([run["curves"][name][-1] for run in entry.runs] for name in ("seen", "unseen", "harmonic"))
-        return [*(spread(statistic(each)) for each in values), str(len(entry.runs))]
+        values = ([run.curves[name][-1] for run in entry.runs] for name in ("seen", "unseen", "harmonic"))
+        return [*(str(statistic(each)) for each in values), str(len(entry.runs))]
 
     offline = {(entry.row, entry.yardstick): entry for entry in entries if entry.protocol.setting == "offline"}
     titles, rows = column_titles(entries), []
@@ -87,7 +73,8 @@ def _last_step(entries: Sequence[Entry]) -> Table:
 
 
 def _gains(studies: Sequence[Study]) -> Table:
-    rows = [[_title(study), record["verdict"]] for study in studies if (record := study.confirmation())]
+    bests = [(study, best) for study in studies if (best := study.best()) and best.confirmation]
+    rows = [[_title(study), best.config["result"]["verdict"]] for study, best in bests]
     return Table("gains", "Each confirmed search against its default, paired by seed.", ["Study", "Verdict"], rows)
 
 
@@ -98,7 +85,7 @@ def _hyperparameters(studies: Sequence[Study]) -> Table:
         assert best
         for name, value in best.params.items():
             edge = "at the edge" if plan.space[name].at_edge(value) else ""
-            notes = ", ".join(filter(None, [edge, "" if best.confirmation else "unconfirmed"]))
+            notes = ", ".join(filter(None, [edge, "" if best.standing == "confirmed" else best.standing]))
             rows.append(
                 [_title(study), name, shown(value), shown(plan.default_params[name]), str(plan.space[name]), notes]
             )
@@ -110,13 +97,17 @@ def _compute(studies: Sequence[Study]) -> Table:
     rows = []
     for study in studies:
         results, record = [trial.result for trial in study.journal.trials() if trial.result], study.confirmation()
-        names = {name for group in record["runs"].values() for name in group} if record else set()
+        confirming = {
+            run: result.seconds
+            for side, runs in (record.runs.items() if record else ())
+            for run, result in zip(runs, study.confirmation_runs(record, side), strict=False)  # type: ignore[arg-type]
+        }
         rows.append(
             [
-                *(study.plan.id, study.plan.describe(), *map(str, study.counts().values())),
-                duration(sum(result["seconds"] for result in results)),
-                duration(sum(study.load_run(name)[0]["seconds"] for name in names)) if names else MISSING,
-                ", ".join(sorted({result["device"] for result in results})),
+                *(study.name or study.id, study.plan.describe(), *map(str, study.counts().values())),
+                duration(sum(result.seconds for result in results)),
+                duration(sum(confirming.values())) if confirming else MISSING,
+                ", ".join(sorted({result.device for result in results})),
             ]
         )
     header = ["Study", "Search", "Complete", "Pruned", "Failed", "Trials", "Confirmation", "Device"]
@@ -124,4 +115,5 @@ def _compute(studies: Sequence[Study]) -> Table:
 
 
 def _title(study: Study) -> str:
-    return f"{study.plan.method} on {study.plan.source.label}, space {study.plan.space_name} ({study.plan.id})"
+    plan = study.plan
+    return f"{plan.method.label} on {plan.source.label}, space {plan.space_name} ({study.name or study.id})"

@@ -17,6 +17,7 @@ PARTS = {
     "memory": trials.sun_memory,
     "commands": searches.commands,
     "search": searches.overhead,
+    "executors": searches.executors,
     "copies": searches.copies,
     "gpu": gpu.trials,
 }

@@ -9,9 +9,10 @@ import scipy.io
 
 from czsl.data.dataset import Dataset, StandardSplit
 from czsl.data.source import Source
+from czsl.methods.core.method import Method
 from czsl.protocol.stream import build_stream
-from czsl.recipe import Recipe, resolve_config, resolve_protocol
-from czsl.run import Run
+from czsl.training.recipe import Recipe
+from czsl.training.run import Run
 
 SIZES = {"sun": (14_340, 717, 102), "cub": (11_788, 200, 312), "awa2": (37_322, 50, 85)}  # images, classes, attributes
 WIDTH = 2048
@@ -43,5 +44,5 @@ def new_run(
     import torch
 
     source, seed = Source(name), fields.pop("seed", 0)
-    recipe = Recipe(method, source, resolve_protocol(source, protocol), resolve_config(method, name, fields), seed, 1)
+    recipe = Recipe.new(Method.of(method), source, protocol, fields, seed=seed, threads=1)
     return Run(recipe, build_stream(dataset, recipe.protocol, "test"), torch.device(device))

@@ -30,7 +30,7 @@ def commands() -> Figures:
 def overhead() -> Figures:
     cores = min(os.cpu_count() or 1, 8)
     began, _, trials, _ = _search(6 * cores, BUSY_SECONDS, cores)
-    first_step = min(trial.ended.timestamp() - trial.result["seconds"] for trial in trials)
+    first_step = min(trial.ended.timestamp() - trial.result.seconds for trial in trials)
     working = max(trial.ended.timestamp() for trial in trials) - first_step
 
     _, ended, trivial, memory = _search(TRIVIAL_TRIALS, 0, cores)
@@ -49,6 +49,19 @@ def overhead() -> Figures:
     }
 
 
+def executors() -> Figures:
+    """Forty trials of gp-lda on demo, from the shell to an empty folder."""
+
+    def seconds(*flags: str) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            started, search = time.perf_counter(), ["search", "--dataset=demo", "--method=gp-lda", f"--out={folder}"]
+            subprocess.run([*CZSL, *search, *flags], capture_output=True, check=True)
+            return time.perf_counter() - started
+
+    in_process, on_ray = map(min, zip(*[(seconds("--in-process"), seconds()) for _ in range(2)], strict=True))
+    return {"seconds in process": in_process, "seconds on Ray": on_ray, "in process over Ray": in_process / on_ray}
+
+
 def copies() -> Figures:
     """What a search with four workers holds on AWA2's features beyond what it holds on the demo's."""
     dataset = generated("awa2")
@@ -62,7 +75,8 @@ def copies() -> Figures:
 
 
 def _driver_megabytes(driver: Any) -> float:
-    return driver.memory_info().rss / 1e6
+    """With its own helpers, the tuner and the scribe."""
+    return sum(process.memory_info().rss for process in (driver, *driver.children())) / 1e6
 
 
 def _all_megabytes(driver: Any) -> float:
@@ -80,7 +94,7 @@ def _search(
     """When it began and ended, its trials, and its memory over time."""
     import psutil
 
-    from czsl.search.study import Study, study_folders
+    from czsl.studies.study import stored_studies
 
     with tempfile.TemporaryDirectory() as folder:
         space, out = Path(folder, "space.yaml"), Path(folder, "runs")
@@ -95,4 +109,4 @@ def _search(
             time.sleep(0.2)
         if driver.returncode:
             raise RuntimeError(f"The search exited with {driver.returncode}")
-        return began, time.time(), Study(study_folders(out)[0]).journal.trials(), memory
+        return began, time.time(), stored_studies(out)[0].journal.trials(), memory

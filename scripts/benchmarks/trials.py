@@ -7,7 +7,7 @@ import torch
 
 from czsl.data import xlsa
 from czsl.methods.parts.precision import cpu_has_bf16
-from czsl.run import reproducibly
+from czsl.training.randomness import reproducibly
 from scripts.benchmarks.datasets import generated, new_run, real_data
 from scripts.benchmarks.machine import Figures, in_new_process, multiply_rate, peak_megabytes
 
@@ -25,7 +25,7 @@ def birds() -> Figures:
         for run in runs:
             for _ in range(4):
                 run.step()
-        scores, seconds[precision] = [run.result().summary()["mHA"] for run in runs], min(run.seconds for run in runs)
+        scores, seconds[precision] = [run.result().metrics["mHA"] for run in runs], min(run.seconds for run in runs)
         figures[f"{precision}: test mHA"] = f"{mean(scores):.1f} ± {stdev(scores):.1f}"
         figures[f"{precision}: seconds"] = seconds[precision]
         figures[f"{precision}: GFLOP of multiplication that take as long"] = seconds[precision] * multiply_rate()

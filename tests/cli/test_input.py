@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from czsl.execution.on_ray import OnRay
 from czsl.methods.parts import precision
-from czsl.search.runtime import Runtime
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,28 @@ from czsl.search.runtime import Runtime
         ("search --dataset demo --out space.yaml/runs", "Not a directory"),
         ("search --dataset demo --checkpoints space.yaml/x", "Cannot write"),
         ("search --dataset sun --data-root nowhere", "not a folder"),
+        ("search --dataset demo --top 2", "--top is for the confirmation"),
+        ("search --dataset demo --test-seeds 2", "--test-seeds is for the confirmation"),
+        ("search --dataset demo --set epochs=2 --set Epochs=3", "both 2 and 3"),
+        ("search --dataset demo --set precision=bf16 --precision float32", "disagree"),
+        ("search --dataset demo --out a --out=b", "--out is given as both a and b"),
+        ("train --dataset demo --seed 1 --quick --seed 2", "--seed is given as both 1 and 2"),
+        ("launch slurm --nodes 1 --nodes 2 -- --dataset demo", "--nodes is given as both"),
+        ("launch slurm -- --dataset demo --trials 1 --trials 2", "--trials is given as both"),
+        ("data check demo --dataset sun", "Name one"),
+        ("search --dataset demo --wait-for-nodes 5m", "needs --address"),
+        ("search --dataset demo --in-process --address auto", "Keep one"),
+        ("search --dataset demo --in-process --gpus-per-trial 0.5", "whole GPU"),
+        ("search --dataset demo --device cpu --gpus 1", "uses no GPU"),
+        ("search --dataset demo --name 'a b'", "is not such a name"),
+        ("search --dataset demo --method eszsl,gp-lda --name two", "names one study"),
+        ("search --dataset demo --method scripted.py", "scripted.py:MyLearner"),
+        ("search --dataset demo --method gone/scripted.py:Scripted", "there is no file"),
+        ("check scripted.py:Scriptd", "no class 'Scriptd'"),
+        ("check scripted.py:ScriptedConfig", "must be a subclass"),
+        (f"train --dataset demo --save {'鸟' * 90}.pt", "Shorten it"),
+        ("remove abc", "holds no study"),
+        ("logs", "holds no study"),
         ("train --config nowhere.yaml", "Cannot read"),
         ("train --config space.yaml", "Unknown key"),
         ("train --dataset demo --method eszsl --diagnostics", "has none"),
@@ -47,7 +69,7 @@ from czsl.search.runtime import Runtime
     ],
 )
 def test_wrong_input_exits_2_before_ray_starts(work, monkeypatch, line, message):
-    monkeypatch.setattr(Runtime, "start", lambda self: pytest.fail("Ray was started"))
+    monkeypatch.setattr(OnRay, "start", lambda self: pytest.fail("Ray was started"))
     assert message in work.call(*shlex.split(line), code=2).err
     assert not (work.folder / "runs" / "studies").exists()
 
@@ -57,7 +79,7 @@ def test_a_config_is_refused_on_other_data_or_from_a_later_release(copied):
     text = copied.call("export").out
     for old, new, message in (
         (config["data"]["fingerprint"], "abc", "fingerprint"),
-        ("format: 1", "format: 2", "Upgrade"),
+        ("format: 2", "format: 3", "Upgrade"),
     ):
         path.write_text(text.replace(old, new))
         assert message in copied.call("train", "--config", path, code=2).err

@@ -14,10 +14,11 @@ import pytest
 from tests.cluster.test_launch_files import AWKWARD
 from tests.commands import ROOT, SCRIPTED, free_port, kill, listens, wait_for
 
-pytestmark = pytest.mark.skipif(
+needs_isolation = pytest.mark.skipif(
     [name for name, interface in psutil.net_if_stats().items() if interface.isup] != ["lo"],
     reason="a cluster listens and probes beyond this machine, so it needs a network of loopback alone",
 )
+pytestmark = [pytest.mark.slow, needs_isolation]
 
 
 @pytest.fixture
@@ -46,7 +47,15 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
     assert "No Ray cluster answers" in work.call("search", "--dataset", "demo", "--address", work.address, code=2).err
     node("127.0.0.2", "--num-cpus=1", "--num-gpus=1", f"--dashboard-port={dashboard}")
     worker = node("127.0.0.3", "--num-cpus=1", "--num-gpus=1")
-    search = [*SCRIPTED, "--set", f"control={work.control}", "--set", f"text={AWKWARD}"]
+    (work.folder / "mine").mkdir()
+    shutil.move(work.folder / "scripted.py", work.folder / "mine")
+    search = [
+        *(word.replace("scripted:", "mine/scripted.py:") for word in SCRIPTED),
+        "--set",
+        f"control={work.control}",
+        "--set",
+        f"text={AWKWARD}",
+    ]
     joined = ["search", *search, "--address", work.address]
     assert "--wait-for-nodes" in work.run(*joined, "--cpus-per-trial", 2, code=2).err
     assert "token" in work.run(*joined, code=2, env={"RAY_AUTH_TOKEN": "wrong"}).err

@@ -1,16 +1,17 @@
 """What every registered method must do."""
 
-import io
 from dataclasses import fields, replace
 
 import numpy as np
 import pytest
-import torch
 
 from czsl.methods import METHODS, learner_class
-from czsl.model import Model, save_model
-from czsl.search.space import SPACES, read_space
-from tests.builders import new_run, same_state
+from czsl.methods.core.method import Method
+from czsl.methods.core.state import plain_state
+from czsl.studies.space_file import SPACES, WrittenSpace
+from czsl.training.contract import Contract
+from czsl.training.model import Model
+from tests.builders import new_run, same_state, through_a_file
 
 VARIANTS = [
     *("icgzsl hallucination=dictionary", "icgzsl hallucination=unseen", "icgzsl memory=generative"),
@@ -23,22 +24,29 @@ VARIANTS = [
 SHORT = {"epochs": 2, "steps": 10, "classifier_steps": 10, "generated_per_class": 20}
 
 
-@pytest.fixture(params=[*METHODS, *VARIANTS])
+@pytest.fixture(params=[*METHODS, *(pytest.param(variant, marks=pytest.mark.slow) for variant in VARIANTS)])
 def start(request, dataset):
     method, *assignments = request.param.split()
     names = {field.name for field in fields(learner_class(method).config_class)}
 
-    def start(data=dataset, short=True, **options):
-        budget = {name: value for name, value in SHORT.items() if short and name in names}
+    def start(data=dataset, **options):
+        budget = {name: value for name, value in SHORT.items() if name in names}
         return new_run(data, method, **budget, **dict(text.split("=") for text in assignments), **options)
 
     return start
 
 
-def test_it_learns_well_above_chance_within_its_memory(start):
-    run = start(short=False, seen_offset="auto")
-    result, config, classes = run.finish(), run.recipe.config, len(run.stream.attributes)
-    assert result.summary()["mHA"] > 2 * 100 / classes
+@pytest.mark.slow
+@pytest.mark.parametrize("line", [*METHODS, *VARIANTS])
+def test_it_learns_from_attributes_within_its_memory(line):
+    method, *assignments = line.split()
+    contract = Contract(Method.of(method), dict(text.split("=") for text in assignments))
+    contract.shapes()
+    assert contract.learns_from_attributes() is None
+    assert contract.independent_images() is None
+    run = contract.run
+    result, config, classes = run.result().at_offset("auto"), run.config, len(run.stream.attributes)
+    assert result.metrics["mHA"] > 2 * 100 / classes
     if config.capacity(classes):
         assert 0 < result.memory <= config.capacity(classes)
     else:  # a closed-form method's scatter matrix, or LsrGAN's one task
@@ -50,25 +58,29 @@ def test_the_seed_decides_the_result_even_across_a_checkpoint_or_a_saved_model(s
     unbroken.finish()
     while not broken.finished:
         broken.step()
-        torch.save(broken.state_dict(), file := io.BytesIO())
-        broken = start()
-        broken.load_state_dict(torch.load(io.BytesIO(file.getvalue()), weights_only=True))
+        state, broken = through_a_file(broken.snapshot().state), start()
+        broken.restore(state)
     assert np.array_equal(broken.evaluation.gaps, unbroken.evaluation.gaps)
-    assert same_state(broken.learner.state_dict(), unbroken.learner.state_dict())
+    assert same_state(plain_state(broken.learner), plain_state(unbroken.learner))
+    assert broken.result().logs == unbroken.result().logs
+    assert bool(unbroken.result().logs) == hasattr(unbroken.config, "precision")  # all but the closed-form ones
 
-    save_model(unbroken, tmp_path / "model.pt")
+    Model.of(unbroken).save(tmp_path / "model.pt")
     stream, result = unbroken.stream, unbroken.result()
-    scores = Model.load(tmp_path / "model.pt").scores(stream.held_out.features, stream.class_names, stream.attributes)
+    (scores,) = Model.load(tmp_path / "model.pt").scores(
+        stream.held_out.features, stream.class_names, stream.attributes
+    )
     hits = result.evaluation.hits(stream.schedule.tasks - 1, result.offset)
     assert np.array_equal(scores.argmax(axis=1) == stream.held_out.labels, hits)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("start", METHODS, indirect=True)
 def test_the_seed_decides_the_result_on_two_threads(start, dataset):
     wide = replace(dataset, features=np.tile(dataset.features, 16))  # torch shares only large sums between threads
     first, second = start(wide, threads=2), start(wide, threads=2)
     assert np.array_equal(first.finish().evaluation.gaps, second.finish().evaluation.gaps)
-    assert same_state(first.learner.state_dict(), second.learner.state_dict())
+    assert same_state(plain_state(first.learner), plain_state(second.learner))
 
 
 def test_an_inductive_method_learns_nothing_from_unseen_attributes(start):
@@ -79,14 +91,15 @@ def test_an_inductive_method_learns_nothing_from_unseen_attributes(start):
     scrambled.stream = replace(scrambled.stream, attributes=attributes)
     plain.step()
     scrambled.step()
-    if plain.recipe.config.transductive:
+    if plain.config.transductive:
         assert len(plain.task(0).unseen_attributes) == unseen.stop - unseen.start
     else:
-        assert same_state(plain.learner.state_dict(), scrambled.learner.state_dict())
+        assert same_state(plain_state(plain.learner), plain_state(scrambled.learner))
         seen = plain.stream.held_out.rows(plain.stream.schedule.seen_classes(0))
         assert np.array_equal(plain.evaluation.leads[0, seen], scrambled.evaluation.leads[0, seen])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 def test_it_takes_signed_features_of_any_width_in_every_setting(method, dataset):
     features = (dataset.features - dataset.features.mean(axis=0)) @ np.random.RandomState(0).randn(64, 77) / 6
@@ -105,7 +118,7 @@ def test_it_takes_signed_features_of_any_width_in_every_setting(method, dataset)
 def test_a_search_space_fits_its_config_and_holds_its_default(path):
     config_class = learner_class(max((name for name in METHODS if path.stem.startswith(name)), key=len)).config_class
     for dataset in ("sun", "cub", "awa1", "awa2", "apy", "demo"):
-        space, _ = read_space(path, config_class, dataset, [])
+        space, _ = WrittenSpace.of(path, Method("")).read(config_class, dataset, [])
         for quick in ({}, config_class.quick_start):
             default = config_class(**{**config_class.published(dataset, {}), **quick})
             assert all(

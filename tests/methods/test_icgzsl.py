@@ -5,12 +5,14 @@ import copy
 import pytest
 import torch
 
+from czsl.data.source import Source
 from czsl.methods import Problem, Task
+from czsl.methods.core.method import Method
 from czsl.methods.icgzsl import Icgzsl, IcgzslConfig
 from czsl.methods.parts.alignment import Alignment
 from czsl.methods.parts.hallucination import cap_norms, interpolate
 from czsl.methods.parts.tensors import unit
-from czsl.recipe import resolve_config
+from czsl.training.recipe import Recipe
 from tests import literal
 
 CLASSES, ATTRIBUTES, WIDTH, BATCH = 7, 5, 12, 9
@@ -127,5 +129,5 @@ def test_imagined_attributes_lie_between_two_classes_and_are_capped():
     ],
 )
 def test_the_defaults_are_the_published_ones(dataset, chosen, expected):
-    config = resolve_config("icgzsl", dataset, chosen)
+    config = Recipe.new(Method.of("icgzsl"), Source(dataset), {}, chosen).config
     assert (config.lambda_c, config.lambda_i, config.R, config.gamma, config.buffer_size) == (*expected, 0.7, 5000)

@@ -14,7 +14,7 @@ STATIC = Schedule(np.array([1, 2, 3]), np.array([[1, 3], [2, 3], [3, 3]]), score
 def evaluated(schedule, labels, *scores):
     evaluation = Evaluation.empty(schedule, np.array(labels))
     for each in scores:
-        evaluation = evaluation.extended(np.array(each, float))
+        evaluation = evaluation.extended(np.array_split(np.array(each, float), 2))
     return evaluation
 
 
@@ -61,3 +61,11 @@ def test_no_offset_beats_the_solved_one_and_an_offset_is_a_subtraction(seed):
         literal = [[100 * np.mean(each.argmax(1)[labels == c] == c) for c in range(3)] for each in shifted]
         assert class_accuracies(evaluation, offset) == pytest.approx(np.array(literal))
         assert metric("mHA", evaluation, offset) <= best + 1e-9
+
+
+def test_calibration_does_not_pass_for_backward_transfer():
+    """A model that never changes its scores neither forgets nor gains, whatever is subtracted from the seen ones."""
+    labels, scores = [0, 1, 2], [[2, 1.5, 0], [0, 2, 1.5], [0, 0, 2]]
+    evaluation = evaluated(STATIC, labels, scores, scores, scores)
+    assert class_accuracies(evaluation, 1)[:, 0].tolist() == [0, 100, 100]
+    assert [metrics(evaluation, offset)[name] for offset in (0, 1) for name in ("BWT", "forgetting")] == [0] * 4

@@ -27,8 +27,15 @@ def images(part):
 def test_no_test_image_is_trained_or_validated_on(kind, tasks, split_seed, order_seed, select_on):
     protocol = Protocol(kind[0], tasks, None, kind[1], split_seed, order_seed, select_on)
     val, test = (build_stream(NUMBERED, protocol, stage) for stage in ("val", "test"))
+    # The reference split leaves some classes unseen for good.
+    left_over = [NUMBERED.class_names.index(name) for name in test.class_names[test.schedule.seen[-1] :]]
+    never_trained_on = set(np.flatnonzero(np.isin(NUMBERED.labels, left_over))) if kind[1] == "reference" else set()
+    assert images(val.train)
+    assert images(val.held_out)
     assert not images(val.train) & images(val.held_out)
-    assert images(val.train) | images(val.held_out) <= images(test.train) | images(val.held_out)
+    assert images(val.train) | images(val.held_out) <= images(test.train) | never_trained_on
+    if select_on == "stream" and kind[1] == "stratified":  # a final run trains on all that the trials had
+        assert images(val.train) | images(val.held_out) == images(test.train)
     assert not (images(val.train) | images(val.held_out) | images(test.train)) & images(test.held_out)
     for stream in (val, test):
         for part in (stream.train, stream.held_out):

@@ -44,7 +44,7 @@ def test_only_runs_that_differ_in_their_seed_are_pooled(reported, copied):
     scores = [row for row in rows(reported / "scores.csv") if (row["metric"], row["setting"]) == ("mHA", "static")]
     assert sorted(int(row["n"]) for row in scores) == [1, 1, 2, 3, 3]
     (tuned,) = (row for row in scores if "fresh seeds" in row["selection"])
-    assert float(tuned["mean"]) == copied.studies()[0].confirmation()["test"]["mHA"]["mean"]
+    assert float(tuned["mean"]) == copied.studies()[0].confirmation().test["mHA"].mean
     assert all(row["data"].startswith(f"'{NAME}") for row in scores if row["method"].startswith("eszsl"))
     for row in rows(reported / "static.csv"):
         assert (row["demo (synthetic), 3 tasks, first 18 classes: mHA"] == "–") == row["Method"].startswith("eszsl")

@@ -5,7 +5,11 @@ import resource
 import signal
 from collections import Counter
 
+import pytest
+
 from tests.commands import SCRIPTED, wait_for
+
+pytestmark = pytest.mark.slow
 
 SEARCH = ["search", *SCRIPTED, "--cpus", 1, "--checkpoint-every", 0]
 
@@ -48,6 +52,7 @@ def test_a_search_survives_every_way_of_being_stopped(work):
 
     resumed = finished()[2]
     replay = ["train", "--dataset", "demo", "--tasks", 4, "--method", "scripted:Scripted", "--on", "val", "--json"]
+    replay.append("--rerun")  # or the stored run would be compared with itself
     assert work.call(*replay, "--set", f"x={resumed.params['x']!r}").json["curves"] == resumed.result["curves"]
 
 

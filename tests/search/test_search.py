@@ -11,6 +11,8 @@ from czsl.protocol.stream import build_stream
 from tests.builders import write_xlsa
 from tests.commands import SCRIPTED
 
+pytestmark = pytest.mark.slow
+
 # Every Python process notes where it would connect, and is stopped from going beyond this machine.
 NOTE_ADDRESSES = """
 import sys
@@ -31,9 +33,10 @@ NOTE_NEW_VARIABLES = """
 import os, sys
 
 def note(event, arguments):
-    if event == "os.putenv" and "search" in sys.argv and arguments[0] not in os.environb:
+    if event == "os.putenv" and "czsl.execution" in " ".join(sys.orig_argv) and arguments[0] not in os.environb:
         connected = getattr(sys.modules.get("ray"), "is_initialized", bool)()
-        print("late" if connected else "early", "variable", arguments[0], file=sys.stderr)
+        with open({log!r}, "a") as log:
+            print("late" if connected else "early", "variable", arguments[0], file=log)
 
 sys.addaudithook(note)
 """
@@ -57,18 +60,20 @@ def test_the_default_is_first_and_mlflow_has_every_trial(searched):
     ]["seen"]
     version = client.get_model_version_by_alias("demo-icgzsl", "best")
     assert version.tags["config"] == parent.data.tags["best_config"] == searched.call("export").out
+    losses = client.get_metric_history(children[0].info.run_id, "log/loss_d")
+    assert 10 < len(losses) <= 100
     assert len(client.list_artifacts(parent.info.run_id, "figures")) == 4
 
 
 def test_an_exported_config_replays_its_scores_exactly(searched, copied):
     copied.call("export", "--dataset", "demo", "--to", "best.yaml")
     assert (
-        copied.call("train", "--config", "best.yaml", "--on", "val", "--json").json["mHA"]
+        copied.call("train", "--config", "best.yaml", "--on", "val", "--rerun", "--json").json["mHA"]
         == searched.outcome.json["best"]["value"]
     )
-    record = copied.studies()[0].confirmation()
+    record = copied.studies()[0].confirmation().to_dict()
     scores = [
-        copied.call("train", "--config", "best.yaml", "--seed", seed, "--json").json["mHA"]
+        copied.call("train", "--config", "best.yaml", "--seed", seed, "--rerun", "--json").json["mHA"]
         for seed in record["test_seeds"]
     ]
     assert record["test"]["mHA"] == {"mean": np.mean(scores), "std": np.std(scores, ddof=1), "n": 3}
@@ -76,7 +81,7 @@ def test_an_exported_config_replays_its_scores_exactly(searched, copied):
 
 def test_the_confirmation_picks_on_validation_and_tests_on_other_seeds(copied):
     answer = copied.call("confirm", "--top", 2, "--seeds", 2, "--test-seeds", 3, "--json").json  # every run is stored
-    record = copied.studies()[0].confirmation()
+    record = copied.studies()[0].confirmation().to_dict()
     assert len({0, *record["seeds"], *record["test_seeds"]}) == 6
     assert record["picked"] == max(record["candidates"], key=lambda candidate: np.mean(candidate["fresh"]))["label"]
     assert answer["gain"]["mean"] == pytest.approx(answer["test"]["mHA"]["mean"] - answer["default"]["mHA"]["mean"])
@@ -86,7 +91,8 @@ def test_the_confirmation_picks_on_validation_and_tests_on_other_seeds(copied):
 
 def test_half_a_gpu_each_runs_two_trials_at_a_time_on_reused_actors_and_on_loopback(work):
     work.hold_after(0)
-    hooks = NOTE_ADDRESSES.format(log=str(work.control / "addresses")) + NOTE_NEW_VARIABLES
+    hooks = NOTE_ADDRESSES.format(log=str(work.control / "addresses"))
+    hooks += NOTE_NEW_VARIABLES.format(log=str(work.control / "variables"))
     (work.folder / "sitecustomize.py").write_text(hooks)
     work.environment["PYTHONPATH"] = str(work.folder)
     driver = work.start("search", *SCRIPTED, "--trials", 6, "--cpus", 4, "--gpus", 1, "--gpus-per-trial", 0.5)
@@ -100,9 +106,9 @@ def test_half_a_gpu_each_runs_two_trials_at_a_time_on_reused_actors_and_on_loopb
         if end
     }
     work.release()
-    err = work.finish(driver).err
-    assert "early variable" in err
-    assert "late variable" not in err
+    work.finish(driver)
+    assert "early variable" in (variables := (work.control / "variables").read_text())
+    assert "late variable" not in variables
     attempted = set((work.control / "addresses").read_text().split())
     assert attempted
     assert addresses | attempted <= {"127.0.0.1", "::1", "::ffff:127.0.0.1", "localhost"}
@@ -118,13 +124,13 @@ def test_no_score_depends_on_test_images_nor_a_prefix_on_later_classes(work, dat
         features = dataset.features.copy()
         features[rows] = np.random.RandomState(0).rand(len(rows), 64)
         write_xlsa(work.folder / copy / "own", replace(dataset, features=features))
-    common = ["search", "--method", "gp-lda", "--trials", 12, "--cpus", 1, "--dataset", "a/own"]
+    common = ["search", "--method", "gp-lda", "--trials", 12, "--in-process", "--dataset", "a/own"]
     said = work.run(*common, "--dataset", "b/own", "--out", "stream").err
     work.run(*common, "--dataset", "c/own", "--out", "prefix", "--select-on", "prefix")
     assert "differs in: data." in said
     for out in ("stream", "prefix"):
         one, other = (
-            [(t.params, t.result["curves"], t.result["config"]["params"]) for t in study.journal.trials()]
+            [(t.params, t.result.curves, t.result.recipe.params) for t in study.journal.trials()]
             for study in work.studies(out)
         )
         assert one == other
@@ -139,7 +145,11 @@ def test_pruned_and_failed_trials_are_recorded_as_such_and_never_win(work):
     assert min(answer["trials"].values()) > 0
     assert sum(answer["trials"].values()) == 14
     for trial, run in zip(trials, children, strict=True):
-        assert (trial.state == "failed") == (trial.params["x"] > 0.8) == ("diverged" in (trial.error or ""))
+        assert (
+            (trial.state == "failed")
+            == (trial.params["x"] > 0.8)
+            == (bool(trial.failure and "diverged" in trial.failure.message))
+        )
         assert (run.data.tags["state"], run.info.status == "FINISHED") == (trial.state, trial.state == "complete")
         assert ("val_mHA" in run.data.metrics) == (trial.state == "complete")
         assert trial.state != "pruned" or len(trial.result["curves"]["seen"]) < 4
@@ -154,13 +164,14 @@ def test_three_searches_share_an_empty_folder(work):
     deep.mkdir()
     common = ["search", *SCRIPTED, "--cpus", 1, "--json"]
     failing = work.start(*common, "--trials", 2, "--set", "text=too big")
-    pareto = work.start(*common, "--space", "memory.yaml", "--pareto", "--sampler", "grid", env={"TMPDIR": str(deep)})
+    weighing = [word if word != "space.yaml" else "memory.yaml" for word in common]
+    pareto = work.start(*weighing, "--pareto", "--sampler", "grid", env={"TMPDIR": str(deep)})
     timed = work.start(*common, "--trials", 1000, "--time-budget", "0.01s")
     assert "The first error: Out of GPU memory" in work.finish(failing, 1).err
     assert [point["memory"] for point in work.finish(pareto).json["pareto"]] == [0]
     assert work.finish(timed).json["trials"] == {"complete": 1, "pruned": 0, "failed": 0}
     _, parents, children = work.mlflow()
-    assert (sorted(run.info.status for run in parents), len(children)) == (["FAILED", "FINISHED", "FINISHED"], 7)
+    assert (sorted(run.info.status for run in parents), len(children)) == (["FAILED", "FINISHED", "FINISHED"], 8)
 
 
 def test_several_methods_get_equal_budgets_and_a_memory_budget_chooses_from_the_front(work):

@@ -1,15 +1,30 @@
 """What a release stored must open in every later one. Each folder here was written by its release: never rewrite it."""
 
+import json
+import math
 import shutil
+import tarfile
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+import czsl
+from czsl.methods import METHODS, learner_class
+from czsl.methods.core.catalogue import REVISIONS
+from czsl.protocol.metrics import class_accuracies
+from czsl.studies.store import read_run
+from czsl.yaml_files import read_yaml
+from tests.builders import new_run
+
+HERE = Path(__file__).parent
+SMALL = ["--dataset", "demo", "--classes", "12", "--tasks", "3"]
 SEARCH = "search --dataset demo --classes 12 --tasks 3 --method gp-lda --trials 3"
 
 
-@pytest.mark.parametrize("folder", sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
+@pytest.mark.parametrize(
+    "folder", [path for path in sorted(HERE.glob("format-*")) if path.is_dir()], ids=lambda path: path.name
+)
 def test_a_stored_study_config_and_model_open(work, dataset, folder):
     shutil.copytree(folder, work.folder, dirs_exist_ok=True)
     assert "3 trials already" in work.call(*SEARCH.split()).err
@@ -25,3 +40,92 @@ def test_a_stored_study_config_and_model_open(work, dataset, folder):
     np.save(work.folder / "x.npy", dataset.features[known])
     predicted = work.call("predict", "--model", "model.pt", "--features", "x.npy", "--json").json["predictions"]
     assert np.mean(np.array(dataset.class_names)[dataset.labels[known]] == predicted) > 0.7
+
+
+@pytest.fixture
+def gradient(work):
+    """A confirmed search of ICGZSL with its export and model, one killed in its third trial, and a user's method."""
+    with tarfile.open(HERE / "format-1-gradient.tar.xz") as archive:
+        archive.extractall(work.folder, filter="data")
+    work.expected = json.loads((work.folder / "expected.json").read_text())
+    return work
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("where", ["--cpus=1", "--in-process"])
+def test_a_search_that_was_cut_off_resumes_by_its_old_command_from_its_checkpoint(gradient, where):
+    gradient.run("search", *SMALL, "--set", "epochs=30", "--set", "hidden=16", "--trials", 3, where)
+    study = czsl.load(gradient.folder / "runs").study("78ed256b").record
+    trials, expected = study.journal.trials(), gradient.expected["resumed"]
+    assert [trial.state for trial in trials] == ["complete", "complete", "interrupted", "complete"]
+    assert [trial.result.curves for trial in trials[:2]] == [each["curves"] for each in expected[:2]]
+    assert trials[3].result.recipe.params == expected[2]["params"]
+    assert trials[3].result.curves["seen"][0] == expected[2]["curves"]["seen"][0]
+    (run,) = (gradient.folder / "runs").glob("results/*.npz")  # no other trial ran
+    assert min(task for task, _, _ in read_run(run).logs["loss_d"]) > 1
+    assert len(gradient.studies()) == 3
+    assert not list(study.folder.glob("checkpoints/*"))
+    _, parents, children = gradient.mlflow()
+    assert (len(parents), len(children)) == (3, 3 + 2 + 4)
+
+
+def test_an_export_and_a_model_of_a_gradient_method_give_their_old_scores(gradient, dataset):
+    replayed = czsl.train(config=gradient.folder / "best.yaml", out=gradient.folder / "elsewhere")
+    assert replayed.metrics["mHA"] == pytest.approx(gradient.expected["test"]["mHA"], abs=1.5)  # as above
+    assert replayed.config["params"] == read_yaml(gradient.folder / "best.yaml")["params"]
+    scores = czsl.load(gradient.folder / "model.pt").scores(dataset.features[:960:20])
+    np.testing.assert_allclose(scores, np.load(gradient.folder / "scores.npy"), atol=1e-5)
+
+
+def test_backward_transfer_is_worked_out_again_or_else_not_shown(gradient):
+    study = czsl.load(gradient.folder / "runs").study("5da1f9d6")
+    stored = json.loads((study.record.folder / "confirmation.json").read_text())
+    literal = []
+    for result in study.record.confirmation_runs(study.record.confirmation(), "winner"):
+        matrix = class_accuracies(result.evaluation, 0)
+        literal.append(np.mean([np.mean(matrix[2, :seen] - matrix[task, :seen]) for task, seen in enumerate((4, 8))]))
+    assert study.confirmation.test["BWT"].mean == pytest.approx(np.mean(literal))
+    assert stored["test"]["BWT"]["mean"] > np.mean(literal) + 10
+    assert study.confirmation.test["mHA"].mean == stored["test"]["mHA"]["mean"]
+    assert study.trials["BWT"].isna().all()
+    assert czsl.load(gradient.folder / "runs").study("78ed256b").trials["BWT"][:2].notna().all()  # not calibrated
+    assert "tells the two gains apart" in study.confirmation.verdict
+
+    gradient.call("report")
+    rows = (gradient.folder / "runs" / "report" / "scores.csv").read_text().splitlines()
+    assert {row.split(",")[-4] for row in rows if "as given" in row} == {"mSA", "mUA", "mHA", "top1", "mAUC"}
+
+
+@pytest.mark.slow
+def test_an_old_confirmation_is_completed_without_a_run_being_trained_again_and_mlflow_is_corrected(gradient):
+    effort = ["--top", 1, "--seeds", 1, "--test-seeds", 2, "--in-process", "--json"]
+    outcome = gradient.call("confirm", "--study", "5da1f9d6", *effort)
+    assert "2 of those 2 runs were stored" in outcome.err
+    assert "6 of those 6 runs were stored" in outcome.err
+    assert outcome.json["gain"]["mean"] == pytest.approx(2.2, abs=0.05)
+    client, parents, children = gradient.mlflow()
+    (parent,) = (run for run in parents if run.data.tags["study"].endswith("5da1f9d6"))
+    assert parent.data.metrics["test_BWT_mean"] == outcome.json["test"]["BWT"]["mean"]
+    own = [run for run in children if run.data.tags["study"].endswith("5da1f9d6")]
+    assert [math.isnan(run.data.metrics["val_BWT"]) for run in own] == [True] * 3
+    assert client.list_artifacts(parent.info.run_id, "best")
+
+
+@pytest.mark.slow
+def test_a_users_method_resumes_and_what_format_1_lost_of_it_is_said(gradient, dataset):
+    search = ["search", *SMALL, "--method", "lister:Lister", "--space", "lister.yaml", "--trials", 2]
+    said = gradient.run(*search).err
+    assert ("2 trials already" in said, "does not know its method's code" in said) == (True, True)
+    np.save(gradient.folder / "x.npy", dataset.features[:3])
+    assert "did not store maps" in gradient.run("predict", "--model", "lister.pt", "--features", "x.npy").err
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_method_gives_its_old_scores_unless_its_revision_says_otherwise(method, dataset):
+    config_class = learner_class(method).config_class
+    budget = {"epochs": 1, "steps": 3, "classifier_steps": 3, "generated_per_class": 20}
+    budget = {name: value for name, value in budget.items() if hasattr(config_class, name)}
+    evaluation = new_run(dataset, method, **budget, **config_class.added_fields).finish().evaluation
+    gaps = np.abs(evaluation.gaps[: evaluation.schedule.scored]).mean(axis=1)
+    stored = json.loads((HERE / "format-1-gaps.json").read_text())[method]
+    assert np.allclose(gaps, stored, rtol=0.005) == (REVISIONS[method] == 1)

@@ -1,6 +1,7 @@
 """Methods that classify by generating: they make features for each candidate class, and fit a classifier to them."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from czsl.fields import option
-from czsl.methods.learner import Config, Learner, Problem
+from czsl.methods.learner import Config, FittingLearner, Problem
 from czsl.methods.parts.networks import MAX_WIDTH, adam, descend, mlp
 from czsl.methods.parts.precision import Precision, forward
 from czsl.methods.parts.tensors import in_chunks
@@ -35,7 +36,7 @@ class ClassifierConfig(Config):
 K = TypeVar("K", bound=ClassifierConfig)
 
 
-class GeneratingLearner(Learner[K]):
+class GeneratingLearner(FittingLearner[K]):
     """The classifier is fitted when scores are asked for, so it can be for any classes that are described."""
 
     def __init__(self, config: K, problem: Problem) -> None:
@@ -58,19 +59,20 @@ class GeneratingLearner(Learner[K]):
     def run(self, network: nn.Module, inputs: Tensor) -> Tensor:
         return forward(network, inputs, self.config.precision)
 
-    def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
+    def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
         config = self.config
         inputs, labels = self.examples(attributes, self._seen_labels(attributes))
-        widths = [inputs.shape[1], *[config.classifier_hidden] * bool(config.classifier_hidden), len(attributes)]
-        classifier = mlp(*widths, init=nn.init.xavier_normal_ if config.classifier_hidden else nn.init.zeros_).to(
-            inputs.device
-        )
+        if config.classifier_hidden:
+            classifier = mlp(inputs.shape[1], config.classifier_hidden, len(attributes))
+        else:
+            classifier = mlp(inputs.shape[1], len(attributes), init=nn.init.zeros_)
+        classifier.to(inputs.device)
         optimiser = adam(classifier.parameters(), config.classifier_lr, config.classifier_decay)
         with torch.enable_grad():
             for _ in range(config.classifier_steps):
                 rows = torch.randint(len(labels), (config.classifier_batch,), device=labels.device)
                 descend(optimiser, cross_entropy(self.run(classifier, inputs[rows]), labels[rows]))
-        return classifier(self.embed(features))
+        return lambda features: classifier(self.embed(features))
 
     def _seen_labels(self, attributes: Tensor) -> Tensor:
         """Of two classes with one description, the first candidate is taken for the first that was seen."""

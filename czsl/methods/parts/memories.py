@@ -1,12 +1,14 @@
 """What a learner keeps of earlier tasks. Each example is offered once, at the end of its task."""
 
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor
 
-from czsl.methods.learner import Problem, Stateful, Task
+from czsl.errors import choose
+from czsl.methods.core.state import Stateful
+from czsl.methods.learner import Problem, Task
 from czsl.methods.parts.tensors import in_chunks
 
 Policy = Literal["balanced", "reservoir", "ring", "mean-of-features", "generative"]
@@ -17,8 +19,10 @@ RUNNING_MEAN_DECAY = 0.7
 
 
 class Memory(Stateful):
+    """Up to `size` stored `features`, with their `labels`. The `policy` chooses which."""
+
     def __init__(self, policy: Policy, size: int, problem: Problem) -> None:
-        self.policy, self.size, self.problem = policy, size, problem
+        self.policy, self.size, self.problem = choose("memory", policy, get_args(Policy)), size, problem
         self.features = torch.empty(0, problem.width, device=problem.device)
         self.labels = torch.empty(0, dtype=torch.long, device=problem.device)
         self.offered = 0
@@ -31,10 +35,12 @@ class Memory(Stateful):
         return torch.cat([self.features, task.features]), torch.cat([self.labels, task.labels])
 
     def sample(self, count: int) -> tuple[Tensor, Tensor]:
+        """The features and labels of up to `count` stored examples, drawn without replacement."""
         rows = torch.randperm(len(self), device=self.labels.device)[:count]
         return self.features[rows], self.labels[rows]
 
     def offer(self, task: Task) -> None:
+        """Lets the policy choose among the stored examples and the task's. Call it once, at the end of the task."""
         features, labels = self.joined(task)
         keep = self._reservoir(len(task.labels)) if self.policy == "reservoir" else self._by_class(task, labels)
         self.features, self.labels = features[keep], labels[keep]

@@ -109,14 +109,30 @@ class PrototypeGan(Learner[G]):
             prototypes = self.prototypes(task.attributes)
             directions = unit(prototypes)
             generated = self.generate(task.attributes[labels]) if config.generator else None
-            descend(optimiser_d, self.discriminator_loss(prototypes, directions, features, labels, generated))
+            loss = self.discriminator_loss(prototypes, directions, features, labels, generated)
+            loss = loss + self.extra_discriminator_loss(task, features, labels, prototypes)
+            descend(optimiser_d, loss)
+            self.log(loss_d=loss)
             if generated is not None:
                 directions = directions.detach()
                 loss = self.generator_loss(alignment, directions, generated, labels)
-                descend(optimiser_g, loss + self.unseen_loss(task, directions))
+                loss = loss + self.unseen_loss(task, directions)
+                loss = loss + self.extra_generator_loss(task, features, labels, generated)
+                descend(optimiser_g, loss)
+                self.log(loss_g=loss)
                 second_step(directions, labels)
 
         return step
+
+    def extra_discriminator_loss(
+        self, task: Task, features: Tensor, labels: Tensor, prototypes: Tensor
+    ) -> Tensor | float:
+        """A hook: a term to add to D's loss, from a batch and the prototypes of all seen classes."""
+        return 0.0
+
+    def extra_generator_loss(self, task: Task, features: Tensor, labels: Tensor, generated: Tensor) -> Tensor | float:
+        """A hook: a term to add to G's first loss, from a batch and a generated feature for each of its labels."""
+        return 0.0
 
     def unseen_loss(self, task: Task, directions: Tensor) -> Tensor | float:
         """A further term of G's first step. The base has none."""

@@ -56,6 +56,10 @@ class ReplayingVae(GeneratingLearner[R]):
     def loss(self, features: Tensor, attributes: Tensor, teacher: nn.Module | None, progress: float) -> Tensor:
         """`progress` is the share of the task's epochs that have passed."""
 
+    def extra_loss(self, task: Task, features: Tensor, labels: Tensor) -> Tensor | float:
+        """A hook: a term to add to the loss of a batch of current and replayed examples."""
+        return 0.0
+
     def learn(self, task: Task) -> None:
         config, self.seen = self.config, task.attributes
         teacher = copy.deepcopy(self.networks).requires_grad_(False) if task.number and config.distillation else None
@@ -70,7 +74,10 @@ class ReplayingVae(GeneratingLearner[R]):
                     torch.cat([task.features[rows], old_features]),
                     torch.cat([task.labels[rows], old_labels]),
                 )
-                descend(optimiser, self.loss(features, task.attributes[labels], teacher, epoch / config.epochs))
+                loss = self.loss(features, task.attributes[labels], teacher, epoch / config.epochs)
+                loss = loss + self.extra_loss(task, features, labels)
+                descend(optimiser, loss)
+                self.log(loss=loss)
         self.networks.eval()
         if config.memory != "generative":
             self.buffer.offer(task)

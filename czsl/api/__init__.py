@@ -1,0 +1,1 @@
+"""The Python interface, and the objects that it returns. Every command is a few lines over it."""

@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from czsl.cli import options, output
+from czsl.errors import InputError
+
+
+@click.command("logs", cls=options.Command)
+@options.stored_study_flags
+@click.option("--trial", type=click.IntRange(0), metavar="N", help="One trial. Default: all that printed anything.")
+@click.option("--run", metavar="DIGEST", help="Any stored run instead, such as one of a confirmation.")
+@options.as_json
+def command(trial: int | None, run: str | None, out: Path, json: bool, **filters: Any) -> None:
+    """Show what a study's trials printed, and their tracebacks.
+
+    The flags of `czsl search` choose the study, if --out holds several.
+    """
+    from czsl.api.results import Results
+
+    if run and (trial is not None or options.given(filters)):
+        raise InputError("--run names one run by itself. Leave out the flags that choose a study or a trial.")
+    with output.answer(json) as answer:
+        if run:
+            texts = {f"run {run}": Results(out).output(run)}
+        else:
+            study = Results(out).study(**options.given(filters))
+            numbers = [each.number for each in study.record.journal.trials()] if trial is None else [trial]
+            texts = {f"trial {number}": study.output(number) for number in numbers}
+        answer["output"] = texts
+        for title, text in texts.items():
+            if text:
+                output.say(f"--- {title} ---\n{text.rstrip()}")
+        if not any(texts.values()):
+            output.note("Nothing was printed, and nothing failed.")

@@ -1,0 +1,97 @@
+"""Writing a launch folder from the templates. Its `submit.sh` starts the search, as written or after editing."""
+
+import re
+import shlex
+import shutil
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from czsl.errors import InputError
+from czsl.files import write_text
+from czsl.hashing import digest
+from czsl.studies.space_file import SPACES
+from czsl.tracking import database
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("czsl.cluster"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    keep_trailing_newline=True,
+)
+_TEMPLATES.filters["sh"] = lambda word: shlex.quote(str(word))
+
+
+@dataclass(frozen=True)
+class Launch:
+    launcher: str
+    out: Path
+    arguments: Sequence[Sequence[str]]  # of the search: each flag with its value
+    options: Mapping[str, Any]
+    sources: Sequence[Path]  # the user's code
+    spaces: Mapping[str, str]  # the user's search spaces that must travel: each one's file name and text
+
+    def __post_init__(self) -> None:
+        for text in map(str, _flattened([self.arguments, list(self.options.values())])):
+            if re.search(r"://[^/@\s]*:[^@\s]*@", text):
+                raise InputError("An address holds a password, which would be written to a file. Use the environment.")
+            if not text.isprintable():
+                raise InputError(f"{text!r} holds a line break or a control character, which a launch file cannot.")
+
+    @property
+    def name(self) -> str:
+        return f"czsl-{digest([self.launcher, self.arguments, str(self.options)])[:8]}"
+
+    @property
+    def folder(self) -> Path:
+        return self.out.resolve() / "launch" / f"{self.launcher}-{self.name.removeprefix('czsl-')}"
+
+    def write(self, files: Mapping[str, str]) -> None:
+        """From each template to its place in the folder."""
+        uri = database.server_uri()
+        context = {
+            **self.options,
+            "name": self.name,
+            "arguments": [shlex.join(words) for words in self.arguments],
+            "spaces": self.spaces,
+            "tracking_uri": uri if uri and uri == database.without_secrets(uri) else None,
+            "ray_version": metadata.version("ray"),
+            "python_version": f"{sys.version_info.major}.{sys.version_info.minor}",
+        }
+        for template, name in files.items():
+            write_text(self.folder / name, _TEMPLATES.get_template(f"{template}.jinja").render(context))
+            if name.endswith(".sh"):
+                (self.folder / name).chmod(0o755)
+
+    def write_bundle(self) -> None:
+        """This very czsl and the user's method, so that the cluster needs only the libraries."""
+        bundle = self.folder / "bundle"
+        shutil.rmtree(bundle, ignore_errors=True)
+        bundle.mkdir(parents=True)
+        for path in [Path(__file__).resolve().parents[1], *self.sources]:
+            if path.is_dir():
+                shutil.copytree(path, bundle / path.name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
+            else:
+                shutil.copy(path, bundle)
+        for name, text in self.spaces.items():
+            write_text(bundle / name, text)
+        shutil.copytree(SPACES, bundle / "czsl" / SPACES.name, dirs_exist_ok=True)
+        write_text(bundle / "requirements.txt", "".join(f"{line}\n" for line in _installed_requirements()))
+        self.write({"search.sh": "bundle/search.sh"})
+
+
+def _installed_requirements() -> list[str]:
+    """At the versions installed here, so that the cluster's numbers can be replayed on this machine."""
+    names = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("czsl") or () if "extra ==" not in line]
+    extras = {"ray": "[default,tune]"}
+    return [f"{name}{extras.get(name, '')}=={metadata.version(name).partition('+')[0]}" for name in names]
+
+
+def _flattened(value: Any) -> list[Any]:
+    return [leaf for part in value for leaf in _flattened(part)] if isinstance(value, list | tuple) else [value]

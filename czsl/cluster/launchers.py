@@ -1,0 +1,134 @@
+"""Each kind of cluster: which flags it sets for the search, which files it needs, and how it is submitted."""
+
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from czsl.cluster.folder import Launch
+from czsl.errors import CzslError, InputError
+from czsl.execution.resources import Resources
+
+NODE_WAIT = "30m"
+
+
+@dataclass(frozen=True)
+class Work:
+    """What is to run on the cluster, checked here."""
+
+    flags: Mapping[str, Any]  # as keywords, and as the cluster must be given them
+    out: Path
+    resources: Resources
+    sources: Sequence[Path] = ()
+    spaces: Mapping[str, str] = field(default_factory=dict)
+
+    def on_nodes_of(self, options: Mapping[str, Any]) -> Resources:
+        return self.resources.settled([{"CPU": options["cpus"], "GPU": options["gpus"]}], "each node has")
+
+    def launch(self, launcher: str, options: Mapping[str, Any], results: object, **defaults: object) -> Launch:
+        unset = {name: value for name, value in defaults.items() if name not in self.flags}
+        flags = {**self.flags, **unset, "out": results}
+        arguments = [words for name, value in flags.items() for words in _spelt(name, value)]
+        return Launch(launcher, self.out, arguments, options, self.sources, self.spaces)
+
+
+@dataclass(frozen=True)
+class Written:
+    folder: Path
+    steps: Mapping[str, str]  # what the user does next
+    program: str | None = None  # that `submit.sh` needs
+    jobs_server: str | None = None  # to which czsl itself submits, to get the search's exit code
+
+    @property
+    def script(self) -> str:
+        return _quoted(self.folder / "submit.sh")
+
+    def submit(self) -> int:
+        """Returns the search's exit code if it is followed to its end, and otherwise 0."""
+        if self.jobs_server:
+            from czsl.execution.ray_jobs import submit_and_follow
+
+            return submit_and_follow(self.jobs_server, self.folder / "bundle")
+        if not shutil.which(str(self.program)):
+            raise InputError(
+                f"There is no `{self.program}` on the PATH. Run {self.script} where there is, or give --dry-run."
+            )
+        if status := subprocess.run([self.folder / "submit.sh"]).returncode:
+            raise CzslError(
+                f"`{self.program}` failed with exit code {status}. Correct the files, and run {self.script}."
+            )
+        return 0
+
+
+def slurm(work: Work, options: Mapping[str, Any]) -> Written:
+    work.on_nodes_of(options)
+    lines = [line.removeprefix("#SBATCH").strip() for line in options["sbatch"]]
+    if wrong := [line for line in lines if not line.startswith("-")]:
+        raise InputError(f"--sbatch takes one of sbatch's options, as in --sbatch=--mem=32G, not '{wrong[0]}'.")
+    options = {**options, "sbatch": lines, "python": sys.executable, "workdir": str(Path.cwd())}
+    shared = {"checkpoints": work.out / "checkpoints"} if options["nodes"] > 1 else {}
+    launch = work.launch("slurm", options, work.out, **shared)
+    launch.write({"job.sbatch": "job.sbatch", "slurm-submit.sh": "submit.sh"})
+    follow = f"squeue --name {launch.name}; tail -f {_quoted(launch.folder)}/slurm-*.log"
+    return Written(launch.folder, {"Follow it": follow, "Results": _quoted(work.out)}, "sbatch")
+
+
+def ray_job(work: Work, options: Mapping[str, Any]) -> Written:
+    results, address = options["results"] or work.out, options["address"]
+    address = address if "://" in address else f"http://{address}"
+    launch = work.launch("ray-job", {**options, "address": address}, results, address="auto")
+    launch.write_bundle()
+    launch.write({"ray-job-submit.sh": "submit.sh"})
+    return Written(launch.folder, {"Results, on the head node": _quoted(results)}, jobs_server=address)
+
+
+def kuberay(work: Work, options: Mapping[str, Any]) -> Written:
+    volume, share, image = PurePosixPath("/results"), work.on_nodes_of(options).gpus_per_trial, options["image"]
+    results, options = volume / work.out.name, {**options, "results": str(volume), "python": "python"}
+    launch = work.launch("kuberay", options, results, address="auto", gpus_per_trial=share, wait_for_nodes=NODE_WAIT)
+    launch.write_bundle()
+    launch.write({"rayjob.yaml": "rayjob.yaml", "Dockerfile": "Dockerfile", "kuberay-submit.sh": "submit.sh"})
+    steps = {
+        "The image": f"docker build --tag {image} {_quoted(launch.folder)} && docker push {image}",
+        "Follow it": f"kubectl logs --follow --namespace {options['namespace']} job/{launch.name}",
+        "Results": f"{results.name} in the volume claim {options['claim'] or 'czsl-results'}",
+    }
+    return Written(launch.folder, steps, "kubectl")
+
+
+def ray_up(work: Work, options: Mapping[str, Any]) -> Written:
+    resources = work.on_nodes_of(options)
+    slots = resources.slots([{"CPU": options["cpus"], "GPU": options["gpus"]}] * options["max_workers"])
+    wanted = {"gpus_per_trial": resources.gpus_per_trial, "max_concurrent": slots, "wait_for_nodes": NODE_WAIT}
+    launch = work.launch(
+        "ray-up", {**options, "python": "python"}, "/home/ubuntu/czsl-results", address="auto", **wanted
+    )
+    launch.write_bundle()
+    launch.write({"cluster.yaml": "cluster.yaml", "ray-up-submit.sh": "submit.sh"})
+    steps = {
+        "Then, in": _quoted(launch.folder),
+        "Follow it": "ray exec cluster.yaml 'tail -f ~/czsl.log'",
+        "Fetch the results": "ray rsync-down cluster.yaml '~/czsl-results/' results",
+        "End the cluster, and delete what it holds": "ray down cluster.yaml",
+    }
+    return Written(launch.folder, steps, "ray")
+
+
+LAUNCHERS = {"slurm": slurm, "ray-job": ray_job, "kuberay": kuberay, "ray-up": ray_up}
+
+
+def _spelt(name: str, value: object) -> list[list[str]]:
+    flag = f"--{name.replace('_', '-')}"
+    if isinstance(value, Mapping):
+        value = tuple(f"{key}={entry}" for key, entry in value.items())
+    if value is True:
+        return [[flag]]
+    return [[flag, str(entry)] for entry in (value if isinstance(value, tuple | list) else [value])]
+
+
+def _quoted(path: object) -> str:
+    return shlex.quote(str(path))

@@ -1,0 +1,110 @@
+"""A dataset from arrays in memory. It equals the one that `czsl data import` makes of the same numbers."""
+
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from czsl.data import importing
+from czsl.data.dataset import Dataset
+from czsl.data.source import DEMO, Source
+from czsl.data.tables import key
+from czsl.errors import InputError
+
+
+def from_arrays(
+    features: Any, labels: Any, attributes: Any, class_names: Sequence[str] | None, name: str, seed: int
+) -> Dataset:
+    if not re.fullmatch(r"\w[\w.-]{0,59}", str(name)) or name.lower() == DEMO:
+        raise InputError(
+            f"A dataset's name has up to 60 letters, digits and _ . - and is not demo. {name!r} will not do."
+        )
+    names, rows = described(attributes, class_names)
+    matrix, given = as_matrix(features, "features", np.float32), _array(labels, "labels")
+    if given.ndim == 2 and given.shape[1] == 1:
+        given = given[:, 0]
+    if given.shape != matrix.shape[:1]:
+        raise InputError(
+            f"features has shape {matrix.shape}, so labels needs {len(matrix)} entries, not shape {given.shape}."
+        )
+    by_number = given.dtype.kind in "biuf" and (class_names is not None or names is None)
+    names = names or [str(row) for row in range(len(rows))]
+    if len({*map(key, names)}) < len(names):
+        raise InputError("Two classes have the same name.")
+    spelt = _names_of_rows(given, names) if by_number else [_spelt(label) for label in given.tolist()]
+    if unknown := {*map(key, {*spelt})} - {*map(key, names)}:
+        raise InputError(f"The label '{min(unknown)}' names no row of attributes. Give the rows' names as class_names.")
+    classes = importing.Classes(names, {}, importing.drawn_roles(names, seed), seed)
+    numbered, split = importing.number_and_split(spelt, classes)
+    return Dataset(matrix, numbered, importing.unit_rows(rows).astype(np.float32), tuple(names), split, name.lower())
+
+
+def kept_in(out: Path, dataset: Dataset) -> Source:
+    """Written once beside the results, so that they can be replayed after the arrays are gone."""
+    folder = home_in(out, dataset.name, dataset.fingerprint)
+    stored = folder / "features.mat"
+    if not stored.exists() or _names_in(folder) != dataset.class_names:
+        matrices = {"att": {"att": dataset.attributes.T}}
+        importing.write_folder(
+            folder, stored.stem, dataset.features, dataset.labels, dataset.class_names, dataset.standard, matrices
+        )
+    return Source(dataset.name, folder=str(folder.resolve()))
+
+
+def home_in(out: Path, name: str, fingerprint: str) -> Path:
+    return out / "datasets" / fingerprint / name
+
+
+def _names_in(folder: Path) -> tuple[str, ...]:
+    from czsl.data.matfile import read_variables
+
+    names = read_variables(folder / "att_splits.mat", ("allclasses_names",))["allclasses_names"]
+    return tuple(str(name).strip() for name in np.ravel(names))
+
+
+def described(attributes: Any, class_names: Sequence[str] | None) -> tuple[list[str] | None, np.ndarray]:
+    names: Any = class_names
+    if isinstance(attributes, Mapping):
+        names, attributes = [*attributes], [_array(row, "attributes") for row in attributes.values()]
+    elif hasattr(attributes, "columns") and names is None:
+        names = attributes.index
+    rows = as_matrix(attributes, "attributes", np.float64)
+    if names is not None and len(names) != len(rows):
+        raise InputError(f"There are {len(names)} class names, but attributes has {len(rows)} rows.")
+    if class_names is not None and [*map(_spelt, names)] != [*map(_spelt, class_names)]:
+        raise InputError("attributes names its classes already, and class_names differs. Leave it out.")
+    return None if names is None else [_spelt(name) for name in names], rows
+
+
+def _names_of_rows(labels: np.ndarray, names: Sequence[str]) -> list[str]:
+    if len(wrong := np.flatnonzero(~np.isin(labels, np.arange(len(names))))):
+        hint = " If they count from 1, subtract 1." if labels.min() == 1 and labels.max() == len(names) else ""
+        raise InputError(
+            f"labels holds {labels[wrong[0]]}, but the rows of attributes go from 0 to {len(names) - 1}.{hint}"
+        )
+    return [names[label] for label in labels.astype(int)]
+
+
+def _spelt(name: object) -> str:
+    return str(int(name)) if isinstance(name, float) and name.is_integer() else str(name).strip()
+
+
+def as_matrix(given: Any, what: str, dtype: type) -> np.ndarray:
+    array = _array(given, what)
+    if array.ndim != 2 or not array.size or array.dtype.kind not in "biuf":
+        raise InputError(f"{what} must be a matrix of numbers, not {array.dtype} of shape {array.shape}.")
+    with np.errstate(over="ignore"):  # the Dataset names the row that overflowed
+        copy: np.ndarray = np.array(array, dtype, order="C")  # so that the caller's later changes do not reach it
+    return copy
+
+
+def _array(given: Any, what: str) -> np.ndarray:
+    if hasattr(given, "detach"):
+        given = given.detach().cpu()
+        given = given.double() if given.is_floating_point() and given.element_size() < 4 else given
+    try:
+        return np.asarray(given)
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{what} cannot be read as an array: {error}") from error

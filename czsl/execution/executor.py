@@ -1,0 +1,100 @@
+"""The one path of every run: from a queue to a worker, unless it is stored, and from there to the store."""
+
+import logging
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager
+from dataclasses import replace
+
+from czsl.data import source as sources
+from czsl.execution.jobs import Job, Order, Progress, Queue, Report
+from czsl.execution.resources import Resources
+from czsl.protocol.stream import Stream, build_stream
+from czsl.studies.store import Store
+from czsl.training.checkpoints import Checkpoints, format_1_name
+
+log = logging.getLogger(__name__)
+
+
+class Executor(AbstractContextManager, ABC):
+    def __init__(self, resources: Resources, store: Store) -> None:
+        self.resources, self.store = resources, store
+        self.progress: Progress = lambda done, total: None
+        self.slots = 1
+        self._shares_done: dict[int, float] = {}  # of each running order
+        self._warned: set[str] = set()
+
+    @abstractmethod
+    def run(self, queue: Queue) -> None:
+        """Returns when the queue has ended."""
+
+    def start(self) -> None:
+        """Gets ready ahead of the first job."""
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
+    @property
+    def device(self) -> str:
+        """The kind that runs will get. Its rounding is its own, so it is part of a run's digest."""
+        import torch
+
+        usable = self.resources.address or torch.cuda.is_available()
+        return "cuda" if self.resources.gpus_per_trial and usable else "cpu"
+
+    def _next_order(self, queue: Queue) -> Order | None:
+        while job := queue.next():
+            recipe = replace(job.recipe, threads=job.recipe.threads or self.resources.threads)
+            job, run = replace(job, recipe=recipe), recipe.digest(job.stage, self.device)
+            queue.named(job, run)
+            if job.reuses and (stored := self.store.find(recipe, job.stage, self.device)):
+                queue.finished(job, stored, reused=True)
+                continue
+            if not job.reuses:
+                self.store.output_path(run).unlink(missing_ok=True)
+            share, every = self.resources.gpus_per_trial or 0, self.resources.checkpoint_every
+            self._show(queue)
+            return Order(job, run, share, self._checkpoints(queue) if job.resumes else None, every)
+        return None
+
+    def _stream(self, job: Job) -> Stream:
+        """A worker gets this and nothing else, so no test image can reach a trial."""
+        dataset, _ = sources.load(job.recipe.data, warn=False)
+        return build_stream(dataset, job.recipe.protocol, job.stage)
+
+    def _hear(self, queue: Queue, order: Order, report: Report) -> bool:
+        """Whether the job has ended."""
+        job = order.job
+        for warning in set(report.warnings) - self._warned:
+            self._warned.add(warning)
+            log.warning("%s", warning)
+        if text := report.output + (f"{report.failure.message}\n" if report.failure else ""):
+            self.store.note_output(order.run, text)
+        if report.failure:
+            queue.failed(job, report.failure)
+        elif report.finished and report.result:
+            result = replace(report.result, recipe=replace(report.result.recipe, method=job.recipe.method))
+            try:
+                self.store.save(order.run, result)
+            finally:  # a full disk may still have room for the score
+                queue.finished(job, result, reused=False)
+        elif not queue.stops(job, report, self.slots):
+            self._shares_done[id(order)] = report.tasks_done / job.recipe.protocol.tasks
+            self._show(queue)
+            return False
+        self._shares_done.pop(id(order), None)
+        if order.checkpoints:
+            order.checkpoints.remove(order.run, format_1_name(job.recipe, job.stage))
+        self._show(queue)
+        return True
+
+    def _show(self, queue: Queue) -> None:
+        self.progress(queue.done + sum(self._shares_done.values()), queue.total)
+
+    def _checkpoints(self, queue: Queue) -> Checkpoints | None:
+        if self.resources.checkpoints:
+            return Checkpoints(self.resources.checkpoints)
+        return None if self.resources.address else Checkpoints(str(queue.folder.resolve() / "checkpoints"))
+
+
+def stream_key(job: Job) -> tuple[object, ...]:
+    return job.recipe.data.fingerprint, job.recipe.protocol, job.stage

@@ -1,0 +1,73 @@
+"""What passes between an executor and its workers. A search, a confirmation and `train` are each a queue of jobs."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from czsl.protocol.stream import Stage
+from czsl.training.checkpoints import Checkpoints
+from czsl.training.failure import Failure
+from czsl.training.recipe import Recipe
+from czsl.training.result import Result
+
+Progress = Callable[[float, int], None]  # takes the runs done, in fractions, and their total
+
+
+@dataclass(frozen=True)
+class Job:
+    key: Any  # by which its queue knows it
+    recipe: Recipe
+    stage: Stage
+    estimate_first: bool = False
+    report_scores: bool = False  # after every task
+    reuses: bool = True  # a stored run
+    resumes: bool = True  # from a checkpoint
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job, with all that the executor has settled for it."""
+
+    job: Job
+    run: str  # its digest
+    gpu_share: float
+    checkpoints: Checkpoints | None
+    checkpoint_every: float
+
+
+@dataclass(frozen=True)
+class Report:
+    """What a step did."""
+
+    tasks_done: int = 0
+    result: Result | None = None
+    finished: bool = False
+    failure: Failure | None = None
+    estimate: float | None = None
+    warnings: tuple[str, ...] = ()
+    output: str = ""  # what the method printed
+
+
+class Queue(ABC):
+    folder: Path  # where its checkpoints go
+    done: int
+    total: int
+
+    @abstractmethod
+    def next(self) -> Job | None:
+        """None if there is nothing to start now. If nothing is running either, the queue has ended."""
+
+    @abstractmethod
+    def finished(self, job: Job, result: Result, reused: bool) -> None: ...
+
+    @abstractmethod
+    def failed(self, job: Job, failure: Failure) -> None: ...
+
+    def named(self, job: Job, run: str) -> None:  # noqa: B027
+        """Hears of a job's digest, before anything else."""
+
+    def stops(self, job: Job, report: Report, slots: int) -> bool:
+        """Hears of every step but a job's last, and may end the job there."""
+        return False

@@ -1,0 +1,150 @@
+"""Several runs at a time, on Ray.
+
+Ray and Tune live in a process of their own, the tuner. They take over signals, environment variables and loggers, and
+a process can have only one Ray session, so the caller's must not be theirs.
+"""
+
+import logging
+import os
+import pickle
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from czsl.errors import CzslError, InputError
+from czsl.execution import messages
+from czsl.execution.executor import Executor, stream_key
+from czsl.execution.jobs import Order, Queue, Report
+from czsl.execution.ray_start import CZSL, Setup, check_reachable, tuner_environment
+from czsl.execution.resources import Resources
+from czsl.methods.core.method import Method
+from czsl.studies.store import Store
+from czsl.training.failure import Failure
+
+log = logging.getLogger(__name__)
+
+MAX_TEMP_PATH = 12  # Ray's sockets lie some 95 characters below it, and a socket's path holds 107
+SHUTDOWN_SECONDS = 60
+
+
+class OnRay(Executor):
+    """Ray starts when the first job needs it, so a finished search never waits for it."""
+
+    def __init__(self, resources: Resources, store: Store, methods: Sequence[Method]) -> None:
+        if resources.address not in (None, "auto"):
+            check_reachable(str(resources.address))
+        super().__init__(resources if resources.address else resources.settled([resources.local_node()]), store)
+        self._classes = {method: _by_value(method) for method in methods if not method.importable}
+        self._sources = [CZSL, *(path for method in methods for path in method.source_paths())]
+        self._tuner: subprocess.Popen | None = None
+        self._shipped: set[object] = set()
+
+    @property
+    def device(self) -> str:
+        if self.resources.gpus_per_trial is None:  # only the cluster can tell
+            self.start()
+        return super().device
+
+    def start(self) -> None:
+        if self._tuner:
+            return
+        parent = tempfile.gettempdir()
+        self._scratch = Path(tempfile.mkdtemp(prefix="czsl", dir=parent if len(parent) <= MAX_TEMP_PATH else "/tmp"))
+        ours, theirs = socket.socketpair()
+        self._line = Connection(ours.detach())
+        with theirs, (self._scratch / "tuner.log").open("wb") as said:
+            self._tuner = subprocess.Popen(
+                [sys.executable, "-P", "-c", f"from czsl.execution.tuner import main; main({theirs.fileno()})"],
+                env=tuner_environment(self.resources, self._scratch),
+                stdin=subprocess.DEVNULL,
+                stdout=said,
+                stderr=said,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # Ctrl-C is for this process, which then hangs up
+            )
+        node = {} if self.resources.address else self.resources.local_node()
+        paths = [] if self.resources.address else [os.path.abspath(path) for path in sys.path]  # noqa: PTH100
+        self._line.send(Setup(self.resources, node, self._scratch, sorted({*self._sources}), paths, str(Path.home())))
+        self.resources = self._receive()
+
+    def __exit__(self, *exception: object) -> None:
+        if self._tuner:
+            self._line.close()
+            try:
+                self._tuner.wait(SHUTDOWN_SECONDS)
+            finally:
+                self._tuner.kill()
+                shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def run(self, queue: Queue) -> None:
+        running: dict[str, Order] = {}
+        waiting: Order | None = None
+        while running or (waiting := waiting or self._next_order(queue)):
+            self.start()
+            match self._receive():
+                case messages.Vacancy(trial, slots):
+                    self._note_slots(slots)
+                    if len(running) < self._most_at_once() and (order := waiting or self._next_order(queue)):
+                        running[trial], waiting = order, None
+                        self._assign(order)
+                    else:
+                        self._line.send(None)
+                case messages.Stepped(trial, report):
+                    self._line.send(ended := self._hear(queue, running[trial], pickle.loads(report)))
+                    if ended:
+                        del running[trial]
+                case messages.Died(trial, cause):
+                    self._hear(queue, running.pop(trial), Report(failure=Failure(cause, "machine", "a dead worker")))
+
+    def _assign(self, order: Order) -> None:
+        job = order.job
+        if (key := stream_key(job)) not in self._shipped:
+            self._line.send(messages.Shipment(key, self._stream(job)))
+        if (method := job.recipe.method) not in self._shipped:
+            self._line.send(messages.Shipment(method, self._classes.get(method)))
+        self._shipped |= {key, method}
+        self._line.send(messages.Assignment(pickle.dumps(order), key, method))
+
+    def _most_at_once(self) -> int:
+        """Trials that wait for a place are what makes an autoscaler add nodes."""
+        if self.resources.address and self.resources.max_concurrent:
+            return self.resources.max_concurrent
+        return max(1, self.slots)
+
+    def _note_slots(self, slots: int) -> None:
+        if self.slots and not slots:
+            log.warning("No node can run a trial just now. Waiting for one to join.")
+        self.slots = slots
+
+    def _receive(self) -> Any:
+        while True:
+            try:
+                message = self._line.recv()
+            except (EOFError, ConnectionError) as error:
+                said = self._scratch / "tuner.log"
+                last_words = said.read_text(errors="replace")[-2000:] if said.exists() else ""
+                raise CzslError(
+                    f"Ray has stopped. What had finished is saved: run the same command.\n{last_words}"
+                ) from error
+            if isinstance(message, CzslError):
+                raise message
+            if not isinstance(message, messages.Note):
+                return message
+            log.info("%s", message.text)
+
+
+def _by_value(method: Method) -> bytes:
+    try:
+        return cloudpickle.dumps(method.load())
+    except Exception as error:  # it pickles whatever the class refers to
+        raise InputError(
+            f"{method.label} cannot be sent to Ray's workers ({error}). Put it in a file, or give in_process=True."
+        ) from error

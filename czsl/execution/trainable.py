@@ -1,0 +1,69 @@
+"""What runs on a Ray node: a worker, with one run through the entire task sequence for each trial."""
+
+import os
+import pickle
+import sys
+from dataclasses import replace
+from typing import Any
+
+import ray
+from ray import tune
+
+from czsl.errors import CzslError, MethodError
+from czsl.execution.jobs import Order, Report
+from czsl.methods.core.method import Method
+from czsl.training.failure import Failure
+
+
+class TaskSequence(tune.Trainable):
+    def setup(self, config: dict[str, Any]) -> None:
+        if config["home"]:
+            os.environ["HOME"] = config["home"]
+        sys.path += [path for path in config["path"].split(os.pathsep) if path and path not in sys.path]
+        import torch  # only here, since the tuner imports this module too, and has no use for it
+
+        from czsl.execution.worker import Worker
+
+        order: Order = pickle.loads(config["order"])
+        if order.gpu_share and torch.cuda.is_available():
+            torch.cuda.set_per_process_memory_fraction(float(order.gpu_share))
+        torch.set_num_threads(order.job.recipe.threads or 1)
+        self.worker, self.methods = Worker(), dict[Method, Method]()
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.assignment: dict[str, Any] | None = new_config
+        return True
+
+    def step(self) -> dict[str, Any]:
+        """A failure is reported, not raised: Tune would discard the actor, and a new one takes seconds to start."""
+        try:
+            if self.assignment:
+                with self.worker.recorder.recording():  # a logger that the method's module makes will then be heard
+                    self._begin(self.assignment)
+            report = self.worker.step()
+        except CzslError as error:
+            report = Report(failure=replace(Failure.of(error), blame="method"))
+        return {"report": pickle.dumps(report)}
+
+    def _begin(self, assignment: dict[str, Any]) -> None:
+        order: Order = pickle.loads(assignment["order"])
+        recipe, self.assignment = order.job.recipe, None
+        if recipe.method not in self.methods:
+            self.methods[recipe.method] = _loaded(recipe.method, ray.get(assignment["learner"]))
+        job = replace(order.job, recipe=replace(recipe, method=self.methods[recipe.method]))
+        self.worker.begin(replace(order, job=job), ray.get(assignment["stream"]))
+
+
+def _loaded(method: Method, by_value: bytes | None) -> Method:
+    if by_value:
+        try:
+            return replace(method, learner=pickle.loads(by_value))
+        except Exception as error:  # it imports what the class refers to
+            raise MethodError(f"A worker cannot load {method.label}: {type(error).__name__}: {error}") from error
+    if (found := method.current()) != method:
+        raise MethodError(
+            f"A worker found other code for {method.label} than the search began with, in: "
+            f"{found.edits_since(method.parts)}. Was its file edited meanwhile, or since Python imported it?"
+        )
+    return found

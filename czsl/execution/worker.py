@@ -1,0 +1,118 @@
+"""Carrying out orders, a task a step. It is the same in this process and on a Ray node."""
+
+import bdb
+import contextlib
+import gc
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from czsl.execution.jobs import Order, Report
+from czsl.execution.recording import Recorder
+from czsl.protocol.stream import Stream
+from czsl.training.estimate import estimate_seconds
+from czsl.training.failure import Failure
+from czsl.training.model import STATE_ADVICE
+from czsl.training.randomness import ONE_AT_A_TIME
+from czsl.training.run import Run
+
+
+class Worker:
+    def __init__(self, on_start: Callable[[Run], None] = lambda run: None) -> None:
+        self.on_start, self.recorder = on_start, Recorder()
+        self.run: Run | None = None
+        self._shared: dict[Any, Any] = {}
+        self._shared_by: object = None
+
+    def begin(self, order: Order, stream: Stream) -> None:
+        recipe = order.job.recipe
+        self.order, self.stream, self.run = order, stream, None
+        # A logical GPU on a machine without one is only bookkeeping.
+        self.device = torch.device("cuda" if order.gpu_share and torch.cuda.is_available() else "cpu")
+        self._estimating, self._saved_at = order.job.estimate_first, time.monotonic()
+        self._keeps_state = order.checkpoints is not None
+        if self._shared_by != (sharers := (recipe.method, recipe.data, recipe.protocol, recipe.threads, stream.stage)):
+            self._shared, self._shared_by = {}, sharers
+        if self.device.type == "cuda":
+            gc.collect()
+            torch.cuda.empty_cache()
+
+    def step(self) -> Report:
+        """A failure is reported, not raised, so that the worker lives to take the next order."""
+        self._warnings: list[str] = []
+        with ONE_AT_A_TIME, self.recorder.recording():
+            before = self.order.job.recipe.method.live_parts()
+            try:
+                report = self._estimate() if self._estimating else self._next_task()
+            except bdb.BdbQuit as error:
+                raise KeyboardInterrupt from error
+            except (Exception, SystemExit) as error:
+                report = Report(failure=Failure.of(error, self.order.gpu_share % 1))
+            finally:
+                self.order.job.recipe.method.note_changes_since(before)
+        return replace(report, warnings=tuple(self._warnings), output=self.recorder.take())
+
+    def _estimate(self) -> Report:
+        self._estimating, estimate = False, None
+        with contextlib.suppress(Exception, SystemExit):  # the run itself will report what is wrong
+            estimate = estimate_seconds(self.order.job.recipe, self.stream, self.device)
+        self.recorder.take()  # it is not the run's
+        return Report(estimate=estimate)
+
+    def _next_task(self) -> Report:
+        if self.run is None:
+            self.run = self._resumed() or self._new_run()
+            self.on_start(self.run)
+        run = self.run
+        run.step()
+        if not run.finished:
+            self._checkpoint(run)
+        result = run.result() if run.finished or self.order.job.report_scores else None
+        return Report(run.evaluation.tasks_done, result, run.finished)
+
+    def _new_run(self) -> Run:
+        return Run(self.order.job.recipe, self.stream, self.device, self._shared)
+
+    def _resumed(self) -> Run | None:
+        """From the latest checkpoint that is sound. An earlier point gives the same result, only later."""
+        checkpoints, job = self.order.checkpoints, self.order.job
+        if not checkpoints:
+            return None
+        states = [
+            *checkpoints.states(self.order.run),
+            *filter(None, [checkpoints.format_1_state(job.recipe, job.stage)]),
+        ]
+        for state in states:
+            cause = "it is damaged"
+            if state:
+                run = self._new_run()
+                try:
+                    run.restore(state)
+                    return run
+                except Exception as error:  # it may run the user's own load_state_dict
+                    cause = f"{type(error).__name__}: {error}"
+            self._warnings.append(f"A checkpoint cannot be used ({cause}), so its run goes on from an earlier point.")
+        return None
+
+    def _checkpoint(self, run: Run) -> None:
+        checkpoints, method = self.order.checkpoints, run.recipe.method
+        due = time.monotonic() - self._saved_at >= self.order.checkpoint_every
+        trying_out = run.evaluation.tasks_done == 1 and not method.bundled  # so that a gap is named before it matters
+        if not (checkpoints and self._keeps_state and (due or trying_out)):
+            return
+        try:
+            if (kept := run.snapshot()).lost:
+                self._keeps_state = False
+                self._warnings.append(
+                    f"A checkpoint of {method.label} cannot keep {'; '.join(kept.lost)}. So a run that is cut off "
+                    f"starts again from its first task. {STATE_ADVICE}"
+                )
+            elif due:
+                checkpoints.save(self.order.run, kept.state)
+                self._saved_at = time.monotonic()
+        except Exception as error:  # from the disk, or from the user's own state_dict
+            self._warnings.append(f"A checkpoint could not be written, and the run goes on without it: {error}")
+            self._saved_at = time.monotonic()

@@ -1,0 +1,136 @@
+"""Telling a gain from luck: pick among the leaders on fresh seeds, then test the pick against the default."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from czsl.errors import CzslError
+from czsl.execution.executor import Executor
+from czsl.experiments.batch import Outcome, run_all
+from czsl.fields import option
+from czsl.hashing import derive_seed
+from czsl.labels import counted
+from czsl.protocol.gain import Gain, paired_gain
+from czsl.protocol.stream import Stage
+from czsl.studies.journal import Trial
+from czsl.studies.study import Study
+from czsl.studies.verdict import Calibration, Candidate, Confirmation, scores_of
+from czsl.training.recipe import Params
+from czsl.training.result import Result
+
+log = logging.getLogger(__name__)
+
+DEFAULT, CALIBRATED_DEFAULT = "the default", "the calibrated default"
+
+
+@dataclass(frozen=True)
+class Effort:
+    top: int = option(3, "leaders to rerun", low=1, high=100)
+    seeds: int = option(3, "fresh validation seeds for each", low=1, high=100)
+    test_seeds: int = option(5, "seeds of the test runs", low=2, high=100)
+
+
+def confirm(study: Study, executor: Executor, effort: Effort) -> Confirmation:
+    objective, trials = study.plan.objective, _candidates(study, effort.top)
+    seeds = [derive_seed(study.plan.seed, "confirmation", number) for number in range(effort.seeds)]
+    leaders, fresh_seeds = counted(len(trials) - 1, "leader"), counted(len(seeds), "fresh seed")
+    log.info("Rerunning the default and %s on %s, on validation.", leaders, fresh_seeds)
+    params = {
+        label: trial.outcome.recipe.params if trial else study.plan.default.params for label, trial in trials.items()
+    }
+    fresh = _run(study, executor, params, seeds, "val")
+    _results(fresh[DEFAULT], "The default configuration failed, so there is nothing to measure a gain against.")
+    sound = {label: _results(outcomes) for label, outcomes in fresh.items() if all(each.result for each in outcomes)}
+    values = {label: [result.metrics[objective] for result in results] for label, results in sound.items()}
+    picked = max(values, key=lambda label: np.mean(values[label]))
+    # The validation run that each one's config replays, with the seen offset that it solved for.
+    replayed = {label: trial.outcome if trial else sound[label][0] for label, trial in trials.items() if label in sound}
+
+    sides = {picked: replayed[picked].recipe.params, DEFAULT: replayed[DEFAULT].recipe.params}
+    if replayed[picked].offset and not replayed[DEFAULT].offset:
+        sides[CALIBRATED_DEFAULT] = _calibrated(study, executor, sides[DEFAULT])
+    # Neither these seeds nor these images had a say in the choice, so they cannot flatter it.
+    test_seeds = [derive_seed(study.plan.seed, "test", number) for number in range(effort.test_seeds)]
+    log.info("Picked %s. Training on train + validation, and scoring on test, over %d seeds.", picked, len(test_seeds))
+    tested = _run(study, executor, sides, test_seeds, "test")
+    refusal = "A test run failed, so nothing is confirmed. Leaving out its seed would bias the result."
+    results = {label: _results(outcomes, refusal) for label, outcomes in tested.items()}
+
+    runs = {
+        "winner": tested[picked],
+        "default": tested[DEFAULT],
+        "validation": [o for each in sound for o in fresh[each]],
+    }
+    calibration = None
+    if calibrated := results.get(CALIBRATED_DEFAULT):
+        runs["calibrated default"] = tested[CALIBRATED_DEFAULT]
+        parts = gain(objective, calibrated, results[DEFAULT]), gain(objective, results[picked], calibrated)
+        calibration = Calibration(calibrated[0].offset, scores_of(calibrated), *parts)
+    winner = trials[picked]
+    confirmation = Confirmation(
+        objective=objective,
+        trial=winner.number if winner else None,
+        result=replayed[picked],
+        trials=sum(study.counts().values()),
+        candidates=[
+            Candidate(
+                label, study.score(trial) if trial else None, values.get(label), params[label]["seen_offset"] != 0
+            )
+            for label, trial in trials.items()
+        ],
+        picked=picked,
+        seeds=seeds,
+        test_seeds=test_seeds,
+        test=scores_of(results[picked]),
+        default=scores_of(results[DEFAULT]),
+        default_offset=replayed[DEFAULT].offset,
+        gain=gain(objective, results[picked], results[DEFAULT]),
+        runs={side: [outcome.run for outcome in outcomes] for side, outcomes in runs.items()},
+        calibration=calibration,
+    )
+    study.save_confirmation(confirmation)
+    return confirmation
+
+
+def gain(metric: str, results: Sequence[Result], baselines: Sequence[Result]) -> Gain:
+    return paired_gain(metric, [result.scored for result in results], [result.scored for result in baselines])
+
+
+def _candidates(study: Study, top: int) -> dict[str, Trial | None]:
+    """The default first, so that it wins a tie."""
+    default = study.default_trial()
+    candidates: dict[str, Trial | None] = {DEFAULT: default}
+    taken = [default.outcome.recipe.params if default else study.plan.default.params]
+    for leader in study.leaders():
+        if len(candidates) <= top and leader.outcome.recipe.params not in taken:
+            candidates[f"trial {leader.number}"] = leader
+            taken.append(leader.outcome.recipe.params)
+    return candidates
+
+
+def _calibrated(study: Study, executor: Executor, default: Params) -> Params:
+    """With the offset that a trial would have solved for."""
+    log.info("The pick is calibrated and the default is not, so the default is also tested calibrated.")
+    asked = {CALIBRATED_DEFAULT: {**default, "seen_offset": "auto"}}
+    outcomes = _run(study, executor, asked, [study.plan.seed], "val")[CALIBRATED_DEFAULT]
+    return _results(outcomes, "The default could not be calibrated, so nothing is confirmed.")[0].recipe.params
+
+
+def _run(
+    study: Study, executor: Executor, params: Mapping[str, Params], seeds: Sequence[int], stage: Stage
+) -> dict[str, list[Outcome]]:
+    labelled = [
+        (f"{label}, seed {seed}", replace(study.plan.default.with_params(each), seed=seed))
+        for label, each in params.items()
+        for seed in seeds
+    ]
+    outcomes = iter(run_all(executor, study.folder, labelled, stage, study.plan.objective))
+    return {label: [next(outcomes) for _ in seeds] for label in params}
+
+
+def _results(outcomes: Sequence[Outcome], refusal: str = "") -> list[Result]:
+    if failure := next((outcome.failure for outcome in outcomes if outcome.failure), None):
+        raise CzslError(f"{refusal} The error: {failure.message}") from failure.cause
+    return [outcome.result for outcome in outcomes if outcome.result]

@@ -1,0 +1,132 @@
+"""A search: trials from the sampler, until the study has as many as were asked for."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from czsl.execution.executor import Executor
+from czsl.execution.jobs import Job, Queue, Report
+from czsl.experiments.failures import FailureWatch
+from czsl.fields import Seconds, option
+from czsl.files import write_json
+from czsl.labels import assignments, counted, duration
+from czsl.studies.study import Study
+from czsl.training.failure import Failure
+from czsl.training.recipe import Params
+from czsl.training.result import Result
+
+log = logging.getLogger(__name__)
+
+TRIALS, QUICK_TRIALS, MAX_TRIALS = 40, 10, 100_000
+
+
+@dataclass(frozen=True)
+class Budget:
+    trials: int | None = option(None, "the total wanted", low=1, high=MAX_TRIALS)
+    time_budget: Seconds = option(math.inf, "no trial starts after this long")
+    sampler: Literal["tpe", "gp", "random", "grid"] = option("tpe", "how trials are proposed")
+    asha: bool = option(False, "stops the trials that trail after the first tasks")
+
+
+def search(study: Study, executor: Executor, budget: Budget, changed: Callable[[], None] = lambda: None) -> str | None:
+    """Returns what went wrong, if the search had to stop or found nothing. `changed` hears of the journal's news."""
+    journal, plan = study.journal, study.plan
+    journal.begin(budget.sampler)
+    queue = _Trials(study, budget, changed)
+    if queue.done >= queue.total:
+        log.info("It has %s already. A larger --trials extends it.", counted(queue.done, "trial"))
+        return queue.failures.conclude()
+    if queue.done:
+        log.info("Resuming, with %d of %d trials done.", queue.done, queue.total)
+    elif outside := {name: x for name, x in plan.default_params.items() if plan.space[name].nearest(x) != x}:
+        log.info(
+            "The default (%s) is outside the space, so the first trial is the nearest point.", assignments(outside)
+        )
+    executor.start()
+    try:
+        executor.run(queue)
+    except KeyboardInterrupt:
+        journal.interrupt()
+        raise
+    return queue.failures.conclude()
+
+
+class _Trials(Queue):
+    def __init__(self, study: Study, budget: Budget, changed: Callable[[], None]) -> None:
+        self.budget, self.changed = budget, changed
+        self.folder, self.journal, self.plan = study.folder, study.journal, study.plan
+        self.done, self.total = study.budget_spent(), budget.trials or (QUICK_TRIALS if self.plan.quick else TRIALS)
+        self.best = max(map(study.score, study.leaders()), default=-math.inf)
+        self.failures = FailureWatch(study, self.total)
+        self.running: dict[int, Params] = {}
+        self.began_at: float | None = None
+        self.closed = False
+
+    def next(self) -> Job | None:
+        if self.closed or self.failures.hopeless or self.done + len(self.running) >= self.total:
+            return None
+        if self.began_at is not None and time.monotonic() - self.began_at > self.budget.time_budget:
+            self._close("The time budget is spent, so no more trials start. The same command goes on from here.")
+            return None
+        if (asked := self.journal.ask()) is None:
+            self._close("Every point of the grid has been tried.")
+            return None
+        number, params = asked
+        first, self.running[number] = self.began_at is None, params
+        self.began_at = self.began_at or time.monotonic()
+        return Job(number, self.plan.default.with_params(params), "val", first, report_scores=self.budget.asha)
+
+    def named(self, job: Job, run: str) -> None:
+        self.journal.name_run(job.key, run)
+        self.changed()
+
+    def stops(self, job: Job, report: Report, slots: int) -> bool:
+        if report.estimate:
+            self._announce(report.estimate, slots)
+        if not report.result:
+            return False
+        hopeless = self.journal.should_prune(job.key, report.tasks_done, report.result.metrics[self.plan.objective])
+        if not hopeless or self.running[job.key] == self.plan.default_params:  # the default is the baseline
+            return False
+        self.journal.prune(job.key, report.result)
+        self.failures.succeeded()
+        self._ended(job, f"pruned after task {report.tasks_done}")
+        return True
+
+    def finished(self, job: Job, result: Result, reused: bool) -> None:
+        write_json(self.folder / "accuracy" / f"{job.key}.json", {"accuracy": result.accuracy()})
+        self.journal.complete(job.key, result)
+        self.failures.succeeded()
+        value = result.metrics[self.plan.objective]
+        self.best = max(self.best, value)
+        cost = "from a stored run" if reused else duration(result.seconds)
+        self._ended(job, f"{self.plan.objective} {value:.2f} (best {self.best:.2f}), {cost}")
+
+    def failed(self, job: Job, failure: Failure) -> None:
+        self.journal.fail(job.key, failure)
+        self.failures.failed(job.key, failure)
+        outcome = "failed, and does not count" if failure.excusable else "failed"
+        self._ended(job, f"{outcome} ({failure.headline})", counts=not failure.excusable)
+
+    def _ended(self, job: Job, outcome: str, counts: bool = True) -> None:
+        self.done += counts
+        self.changed()
+        log.info(
+            "[%d/%d] trial %d: %s  %s", self.done, self.total, job.key, outcome, assignments(self.running.pop(job.key))
+        )
+
+    def _close(self, reason: str) -> None:
+        self.closed = True
+        log.info("%s", reason)
+
+    def _announce(self, seconds: float, slots: int) -> None:
+        remaining = self.total - self.done
+        total = seconds * math.ceil(remaining / max(1, slots))
+        advice = " For a first look, try --quick or --time-budget." if total > 3600 and not self.plan.quick else ""
+        log.info(
+            "Estimate: about %s a trial, so %s for %s, %d at a time.%s",
+            *(duration(seconds), duration(total), counted(remaining, "trial"), min(slots, remaining), advice),
+        )

@@ -1,0 +1,1 @@
+"""What is searched and what was found. Only here is Optuna imported."""

@@ -1,0 +1,131 @@
+"""What a study compares: everything that must be equal for two trials' scores to be comparable."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from czsl.data.source import Source
+from czsl.errors import InputError
+from czsl.fields import option
+from czsl.files import safe_name
+from czsl.hashing import digest
+from czsl.labels import assignments
+from czsl.methods.core.method import Method
+from czsl.protocol.settings import Protocol
+from czsl.studies.space import Space, space_from_dict, space_to_dict
+from czsl.training.recipe import Params, Recipe
+
+
+@dataclass(frozen=True)
+class Goal:
+    objective: Literal["mHA", "mUA", "mSA", "top1", "mAUC"] = option("mHA", "the metric to maximise")
+    pareto: bool = option(False, "also minimise memory")
+
+
+@dataclass(frozen=True)
+class Plan:
+    default: Recipe  # trials differ from it in the space's fields
+    space: Space
+    space_name: str
+    objective: str = "mHA"
+    pareto: bool = False
+    overrides: Params = field(default_factory=dict)  # the fixed fields that the user chose, for labels
+
+    def __post_init__(self) -> None:
+        if not self.space:
+            raise InputError(
+                "Nothing is left to search: every field of the space is fixed. Use `czsl train` for one configuration."
+            )
+
+    @property
+    def method(self) -> Method:
+        return self.default.method
+
+    @property
+    def quick(self) -> bool:
+        return self.default.quick
+
+    @property
+    def seed(self) -> int:
+        return self.default.seed
+
+    @property
+    def source(self) -> Source:
+        return self.default.data
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.default.protocol
+
+    @property
+    def fixed(self) -> Params:
+        return {name: value for name, value in self.default.params.items() if name not in self.space}
+
+    @property
+    def default_params(self) -> Params:
+        return {name: self.default.params[name] for name in self.space}
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What came after format 1 is left out while it has no effect, so that ids stay as they were."""
+        return {
+            "method": self.method.name,
+            "data": self.source.fingerprint,
+            "protocol": asdict(self.protocol),
+            "space": space_to_dict(self.space),
+            "fixed fields": self.fixed,
+            "seed": self.seed,
+            "budget": "quick" if self.quick else "full",
+            "objective": [self.objective, self.pareto],
+            **self.method.version,
+            **({"scoring": self.default.score_rows} if self.default.score_rows else {}),
+        }
+
+    def differences(self, other: "Plan") -> list[str]:
+        ours, theirs = self.identity, other.identity
+        return [part for part in {**ours, **theirs} if ours.get(part) != theirs.get(part)]
+
+    @property
+    def yardstick(self) -> str:
+        """Equal for studies whose scores measure the same thing, whatever their methods."""
+        return digest([self.source.fingerprint, asdict(self.protocol), self.objective])
+
+    @property
+    def family(self) -> str:
+        return safe_name(f"{self.source.dataset}-{self.method.label}")
+
+    @property
+    def folder_name(self) -> str:
+        """For a new study."""
+        return f"{self.family}-{digest(self.identity)[:8]}"
+
+    @property
+    def label(self) -> str:
+        """The method, and its space unless that is the usual one."""
+        method = self.method.label
+        return self.space_name if self.space_name.startswith(method) else f"{method} {self.space_name}"
+
+    def describe(self) -> str:
+        source, method = self.source, self.method
+        version = "".join(f" ({kind} {value})" for kind, value in method.version.items())
+        files = "" if source.synthetic else f" ({source.features}, {source.attributes})"
+        details = [self.protocol.describe(), f"space {self.space_name}"]
+        if self.quick:
+            details.append("quick")
+        if self.seed:
+            details.append(f"seed {self.seed}")
+        if self.pareto:
+            details.append("against memory")
+        if self.overrides:
+            details.append(f"with {assignments(self.overrides)}")
+        return f"{method.label}{version} on {source.label}{files}: {', '.join(details)}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "default": self.default.to_dict(), "space": space_to_dict(self.space)}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Plan":
+        default, space = Recipe.from_dict(stored["default"]), space_from_dict(stored["space"])
+        return cls(
+            default, space, stored["space_name"], stored["objective"], stored["pareto"], stored.get("overrides", {})
+        )

@@ -1,0 +1,72 @@
+"""From what was asked for to checked plans, before anything runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from czsl import fields
+from czsl.data import source as sources
+from czsl.data.source import Source
+from czsl.errors import InputError
+from czsl.methods.core.method import Method
+from czsl.protocol.stream import check_protocol
+from czsl.studies.plan import Goal, Plan
+from czsl.studies.space_file import WrittenSpace
+from czsl.training.recipe import Params, Recipe
+
+
+def draft_plan(
+    method: Method,
+    source: Source,
+    space: object,
+    protocol: Mapping[str, Any],
+    fixed: Params,
+    goal: Goal = Goal(),
+    other_datasets: Sequence[str] = (),
+    **run: Any,
+) -> Plan:
+    """All is checked that can be without reading data."""
+    written, config_class = WrittenSpace.of(space, method), method.load().config_class
+    datasets = [*sources.BENCHMARK_TASKS, sources.DEMO, *other_datasets]
+    searched, constants = written.read(config_class, source.dataset, datasets)
+    default = Recipe.new(method, source, protocol, {**constants, **fixed}, **run)
+    taken = {*fixed, *(config_class.quick if default.quick else ())}
+    searched = {name: dimension for name, dimension in searched.items() if name not in taken}
+    return Plan(default, searched, written.name, goal.objective, goal.pareto, {**constants, **fixed})
+
+
+def with_data(plans: Sequence[Plan], root: Path | None) -> list[Plan]:
+    defaults = recipes_with_data([plan.default for plan in plans], root)
+    return [replace(plan, default=default) for plan, default in zip(plans, defaults, strict=True)]
+
+
+def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Recipe]:
+    """With their data's fingerprints, once each dataset has been read and found to fit their protocols."""
+    settled = list(recipes)
+    for source in dict.fromkeys(recipe.data for recipe in recipes):
+        dataset, found = sources.load(source, root)
+        for protocol in dict.fromkeys(recipe.protocol for recipe in recipes if recipe.data == source):
+            check_protocol(dataset, protocol)
+        for number, recipe in enumerate(recipes):
+            if recipe.data == source:
+                settled[number] = recipe.on(dataset, found)
+    return settled
+
+
+def fixed_by_method(fixed: Mapping[str, Any], methods: Sequence[Method]) -> list[Params]:
+    """With several methods, a field is set in those that have it."""
+    classes = [method.load().config_class for method in methods]
+    by_method: list[dict[str, Any]] = [{} for _ in methods]
+    for typed, raw in fixed.items():
+        errors = []
+        for config_class, chosen in zip(classes, by_method, strict=True):
+            try:
+                fields.field_name(config_class, typed)
+            except InputError as error:
+                errors.append(error)
+            else:
+                chosen[typed] = raw
+        if len(errors) == len(classes):
+            raise errors[0]
+    return [fields.parse_all(config_class, chosen) for config_class, chosen in zip(classes, by_method, strict=True)]

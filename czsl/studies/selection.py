@@ -1,0 +1,97 @@
+"""Finding stored studies by the flags that made them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from czsl.errors import InputError, canonical
+from czsl.studies.study import Study, stored_studies
+from czsl.training.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Only what was typed narrows the choice."""
+
+    wanted: Mapping[str, Any] = field(default_factory=dict)
+    fixed: Mapping[str, Any] = field(default_factory=dict)
+
+    def __bool__(self) -> bool:
+        return bool(self.wanted or self.fixed)
+
+    def matches(self, study: Study) -> bool:
+        plan = study.plan
+        known: dict[str, list[Any]] = {
+            "objective": [plan.objective],
+            "pareto": [plan.pareto],
+            "space": [plan.space_name, plan.space_name.removeprefix(f"{plan.method.name}-")],
+            "study": [study.id, study.folder.name, study.name],
+        }
+        return self._matches(plan.default, plan.fixed, known)
+
+    def matches_run(self, recipe: Recipe) -> bool:
+        return self._matches(recipe, recipe.params, {})
+
+    def _matches(self, recipe: Recipe, fixed: Mapping[str, Any], known: Mapping[str, list[Any]]) -> bool:
+        facts = {**asdict(recipe.data), **asdict(recipe.protocol), "seed": recipe.seed, "quick": recipe.quick}
+        known = {**{name: [value] for name, value in facts.items()}, **known}
+        known["method"] = [recipe.method.name, recipe.method.name.rpartition(":")[2]]
+        fixed = {canonical(name): value for name, value in fixed.items()}
+        return all(
+            any(_same(typed, value) for value in known.get(name, ()) for typed in self._spellings(name))
+            for name in self.wanted
+        ) and all(_same(typed, fixed.get(canonical(name))) for name, typed in self.fixed.items())
+
+    def _spellings(self, name: str) -> list[Any]:
+        typed = self.wanted[name]
+        values = list(typed) if isinstance(typed, tuple | list) else [typed]
+        if name == "dataset":
+            return [Path(value).absolute().name for value in values]
+        if name == "method":
+            return [Path(value).name.replace(".py:", ":") for value in values]
+        return [Path(value).stem if name == "space" else value for value in values]
+
+
+def matching_studies(out: Path, chosen: Filter, finished: bool = True) -> list[Study]:
+    """With `finished`, only those that have a best configuration."""
+    studies = stored_studies(out)
+    matching = [study for study in studies if chosen.matches(study) and (not finished or study.leaders())]
+    if matching:
+        return matching
+    if not (studies := [study for study in studies if not finished or study.leaders()]):
+        lacking = "finished trial" if finished else "study"
+        raise InputError(f"{out} holds no {lacking}. Run `czsl search` first, or point --out at its results.")
+    raise InputError(f"No study in {out} matches those flags. It holds:\n{_listing(studies)}")
+
+
+def without_outranked_quick(studies: Sequence[Study]) -> list[Study]:
+    """A quick search never takes a full one's place."""
+    full = {study.plan.family for study in studies if not study.plan.quick}
+    return [study for study in studies if not (study.plan.quick and study.plan.family in full)]
+
+
+def only_study(studies: Sequence[Study]) -> Study:
+    if len(studies) > 1:
+        raise InputError(f"{len(studies)} studies match. Choose one with more flags, or with:\n{_listing(studies)}")
+    return studies[0]
+
+
+def _listing(studies: Sequence[Study]) -> str:
+    return "\n".join(
+        f"  --study {study.name or study.id}  {study.plan.describe()}{_outcome(study)}" for study in studies
+    )
+
+
+def _outcome(study: Study) -> str:
+    best = study.best()
+    return f"; validation {study.plan.objective} {best.value:.1f} ({', '.join(best.marks)})" if best else ""
+
+
+def _same(typed: object, stored: object) -> bool:
+    if type(stored) in (int, float):
+        try:
+            return float(str(typed)) == stored
+        except ValueError:
+            return False
+    return stored is not None and canonical(typed) == canonical(stored)

@@ -1,0 +1,103 @@
+"""Every finished run, once, under its recipe's digest, with what it printed."""
+
+import json
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from czsl.errors import DamagedError
+from czsl.files import FORMAT, check_format, replacing, set_aside
+from czsl.hashing import digest
+from czsl.protocol.evaluation import Evaluation
+from czsl.protocol.stream import Stage
+from czsl.training.recipe import Recipe
+from czsl.training.result import Result
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Store:
+    out: Path
+
+    def path(self, run: str) -> Path:
+        return self.out / "results" / f"{run}.npz"
+
+    def output_path(self, run: str) -> Path:
+        return self.path(run).with_suffix(".txt")
+
+    def save(self, run: str, result: Result) -> None:
+        assert result.evaluation
+        record = {"format": FORMAT, **result.summary(), "on": result.stage, "logs": result.logs}
+        with replacing(self.path(run)) as temporary:
+            np.savez_compressed(temporary, summary=json.dumps(record), **result.evaluation.arrays())  # type: ignore[arg-type]
+
+    def note_output(self, run: str, text: str) -> None:
+        self.output_path(run).parent.mkdir(parents=True, exist_ok=True)
+        with self.output_path(run).open("a", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+
+    def output(self, run: str) -> str:
+        path = self.output_path(run)
+        return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+
+    def find(self, recipe: Recipe, stage: Stage, device: str) -> Result | None:
+        """The run of that recipe, if a sound one is stored."""
+        run = recipe.digest(stage, device)
+        for path in (self.path(run), *self._format_1_paths(recipe, stage)):
+            if not path.exists():
+                continue
+            try:
+                result = read_run(path)
+            except DamagedError as error:
+                log.warning("%s Its run is trained again.", error)
+                path.replace(set_aside(path))
+                continue
+            if path == self.path(run) or result.recipe.digest(stage, result.device) == run:
+                result = replace(result, recipe=recipe).at_offset(recipe.params["seen_offset"])
+                if path != self.path(run):
+                    self.save(run, result)
+                return result
+        return None
+
+    def all(self) -> Iterator[tuple[str, Result]]:
+        """Each run's digest and result, without each image's outcome."""
+        found = set()
+        for path in [*sorted(self.out.glob("results/[!.]*.npz")), *sorted(self.out.glob("studies/*/runs/[!.]*.npz"))]:
+            try:
+                result = read_run(path, whole=path.parent.name != "results")
+            except DamagedError as error:
+                log.warning("%s It is left out.", error)
+                continue
+            run = path.stem if path.parent.name == "results" else result.recipe.digest(result.stage, result.device)
+            if run not in found:
+                found.add(run)
+                yield run, result
+
+    def remove(self, run: str) -> None:
+        self.path(run).unlink(missing_ok=True)
+        self.output_path(run).unlink(missing_ok=True)
+
+    def _format_1_paths(self, recipe: Recipe, stage: Stage) -> Iterator[Path]:
+        """It kept a confirmation's runs in the study's folder."""
+        for folder in self.out.glob("studies/*/runs"):
+            yield folder / f"{stage}-{digest(recipe.params)}-{recipe.seed}.npz"
+
+
+def read_run(path: Path, whole: bool = True) -> Result:
+    """An archive has a checksum for each of its arrays."""
+    try:
+        with np.load(path) as arrays:
+            record = json.loads(arrays["summary"].item())
+            evaluation = Evaluation.from_arrays(dict(arrays)) if whole else None
+    except FileNotFoundError as error:
+        raise DamagedError(f"{path} is missing.") from error
+    except Exception as error:  # a damaged archive can raise nearly anything
+        raise DamagedError(f"{path} is damaged ({error}).") from error
+    found = check_format(record.get("format", 1), str(path))
+    result = Result.from_summary(record, record.get("on") or path.name.partition("-")[0])  # type: ignore[arg-type]
+    result = replace(result, evaluation=evaluation, logs=record.get("logs", {}))
+    return result.at_offset(result.offset) if whole and found == 1 else result  # which corrects BWT and forgetting

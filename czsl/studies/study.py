@@ -1,0 +1,212 @@
+"""A study's folder under `--out`: its plan, its trials, its confirmation, and the best configuration in it."""
+
+import functools
+import logging
+import math
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from czsl.errors import DamagedError, InputError
+from czsl.files import read_json, write_json
+from czsl.labels import counted
+from czsl.protocol.metrics import TRANSFER_METRICS
+from czsl.studies.journal import ENDED, Journal, Trial
+from czsl.studies.plan import Plan
+from czsl.studies.store import Store, read_run
+from czsl.studies.verdict import Confirmation, scores_of
+from czsl.training.recipe import Params
+from czsl.training.result import Result
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Best:
+    study: str
+    plan: Plan
+    trial: int | None  # None for a default that lies outside the space
+    result: Result  # the validation run that its config replays
+    confirmation: Confirmation | None
+    trials: int  # those that have ended in the study
+
+    @property
+    def value(self) -> float:
+        return self.result.metrics[self.plan.objective]
+
+    @property
+    def params(self) -> Params:
+        return {name: self.result.recipe.params[name] for name in self.plan.space}
+
+    @property
+    def standing(self) -> str:
+        if not self.confirmation:
+            return "unconfirmed"
+        return "confirmed" if self.confirmation.trials >= self.trials else "out of date"
+
+    @property
+    def caveat(self) -> str | None:
+        if not self.confirmation:
+            return "Part of its lead may be luck."
+        if self.standing == "confirmed":
+            return None
+        return (
+            f"The confirmation is out of date: it covered {counted(self.confirmation.trials, 'trial')}, and the study "
+            f"now has {self.trials}. Run `czsl confirm` again."
+        )
+
+    @property
+    def marks(self) -> list[str]:
+        return [*self.result.marks, self.standing]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The recipe, with a note of where it came from."""
+        objective, confirmation = self.plan.objective, self.confirmation
+        note: dict[str, Any] = {
+            "study": self.study,
+            "trial": self.trial,
+            "objective": objective,
+            "validation": self.value,
+        }
+        note |= {
+            "device": self.result.device,
+            "memory": self.result.capacity,
+            "marks": self.marks,
+            "trials": self.trials,
+        }
+        if confirmation:
+            stored = confirmation.to_dict()
+            note |= {"trials_confirmed": confirmation.trials, **{key: stored[key] for key in ("test_seeds", "gain")}}
+            if parts := confirmation.calibration:
+                note |= {key: asdict(getattr(parts, key)) for key in ("gain_from_calibration", "gain_from_tuning")}
+            note["verdict"] = " ".join(filter(None, [confirmation.verdict, self.caveat]))
+            note["test"] = {objective: stored["test"][objective]}
+        return {**self.result.config, "result": note}
+
+
+class Study:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.stored = folder, read_json(folder / "study.json")
+        try:
+            self.plan = Plan.from_dict(self.stored)
+            self.token: str = self.stored["token"]  # tells it from the same search elsewhere, on a shared MLflow server
+        except (KeyError, TypeError, AttributeError, InputError) as error:
+            raise DamagedError(f"{folder / 'study.json'} is damaged ({error!r}).") from error
+        self.name: str | None = self.stored.get("name")  # the user's
+        self.codes: dict[str, dict[str, str]] = self.stored.get("codes", {})  # each version of the method that it pools
+        self._warned: set[str] = set()
+
+    @functools.cached_property
+    def journal(self) -> Journal:
+        return Journal(self.folder / "journal.log", self.plan)
+
+    @property
+    def id(self) -> str:
+        return self.folder.name.rpartition("-")[2]
+
+    @property
+    def out(self) -> Path:
+        return self.folder.parents[1]
+
+    def counts(self) -> dict[str, int]:
+        states = Counter(trial.state for trial in self.journal.trials())
+        return {state: states[state] for state in ENDED}
+
+    def budget_spent(self) -> int:
+        return sum(trial.spends_budget for trial in self.journal.trials())
+
+    def score(self, trial: Trial) -> float:
+        return trial.outcome.metrics[self.plan.objective]
+
+    def leaders(self) -> list[Trial]:
+        """Trials that finished every task, the best first. The earlier of two equals leads."""
+        return sorted(
+            (trial for trial in self.journal.trials() if trial.state == "complete"), key=self.score, reverse=True
+        )
+
+    def default_trial(self) -> Trial | None:
+        default = self.plan.default_params
+        return next((trial for trial in self.leaders() if trial.params == default), None)
+
+    def pareto_front(self) -> list[Trial]:
+        """Trials that no other beats with as little memory, the smallest first."""
+        front: list[Trial] = []
+        for trial in sorted(self.leaders(), key=lambda trial: trial.outcome.capacity):
+            if not front or self.score(trial) > self.score(front[-1]):
+                front.append(trial)
+        return front
+
+    def best(self, memory_budget: float = math.inf) -> Best | None:
+        name, confirmation, trials = self.folder.name, self.confirmation(), sum(self.counts().values())
+        if confirmation and confirmation.result.capacity <= memory_budget:
+            return Best(name, self.plan, confirmation.trial, confirmation.result, confirmation, trials)
+        trial = next((trial for trial in self.leaders() if trial.outcome.capacity <= memory_budget), None)
+        return Best(name, self.plan, trial.number, trial.outcome, None, trials) if trial else None
+
+    def confirmation(self) -> Confirmation | None:
+        if not (path := self.folder / "confirmation.json").exists():
+            return None
+        try:
+            stored = read_json(path)
+        except DamagedError as error:
+            self._warn(f"{error} The study counts as unconfirmed until `czsl confirm` has run again.")
+            return None
+        confirmation = Confirmation.from_dict({"objective": self.plan.objective, **stored})
+        return self._corrected(confirmation) if stored["format"] == 1 else confirmation
+
+    def save_confirmation(self, confirmation: Confirmation) -> None:
+        write_json(self.folder / "confirmation.json", confirmation.to_dict())
+
+    def confirmation_runs(self, confirmation: Confirmation, side: str) -> list[Result]:
+        """Empty, with a warning, if one of them is lost."""
+        try:
+            results = [read_run(self._run_path(run)) for run in confirmation.runs[side]]
+        except DamagedError as error:
+            self._warn(f"{error} What rests on it is left out until `czsl confirm` has run again.")
+            return []
+        offsets = {"winner": confirmation.result.offset, "default": confirmation.default_offset}
+        if confirmation.calibration:
+            offsets["calibrated default"] = confirmation.calibration.offset
+        return results if offsets.get(side) is None else [result.at_offset(offsets[side]) for result in results]
+
+    def runs(self) -> set[str]:
+        """The digests of the stored runs that it refers to."""
+        confirmation = self.confirmation()
+        groups = confirmation.runs.values() if confirmation else []
+        return {trial.run for trial in self.journal.trials() if trial.run} | {run for group in groups for run in group}
+
+    def _run_path(self, run: str) -> Path:
+        of_format_1 = run.startswith(("val-", "test-"))
+        return self.folder / "runs" / f"{run}.npz" if of_format_1 else Store(self.out).path(run)
+
+    def _corrected(self, confirmation: Confirmation) -> Confirmation:
+        """Format 1 took BWT and forgetting at the offset. Its runs have what it takes to work them out again."""
+        changes: dict[str, Any] = {}
+        for side, name in (("winner", "test"), ("default", "default")):
+            results = self.confirmation_runs(confirmation, side)
+            changes[name] = (
+                scores_of(results) if results else {**getattr(confirmation, name), **dict.fromkeys(TRANSFER_METRICS)}
+            )
+            if side == "default":
+                changes["default_offset"] = results[0].offset if results else float(self.plan.default.calibrated)
+        return replace(confirmation, **changes)
+
+    def _warn(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            log.warning("%s", message)
+
+
+def stored_studies(out: Path) -> list[Study]:
+    """One that cannot be read must not keep the others from their owner."""
+    studies = []
+    for path in sorted(out.glob("studies/*/study.json")):
+        try:
+            studies.append(Study(path.parent))
+        except DamagedError as error:
+            log.warning("%s That study is left out. Repeating its search repairs it.", error)
+        except InputError as error:
+            log.warning("%s That study is left out.", error)
+    return studies

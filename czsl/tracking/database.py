@@ -1,0 +1,102 @@
+"""Where MLflow keeps its records: SQLite in `--out`, unless MLFLOW_TRACKING_URI names another place."""
+
+import logging
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+from filelock import FileLock
+
+from czsl.files import replacing, set_aside, write_text
+
+log = logging.getLogger(__name__)
+
+# Every column in which MLflow records an artifact's absolute address.
+_LOCATIONS = {
+    "experiments": ["artifact_location"],
+    "runs": ["artifact_uri"],
+    "model_versions": ["source", "storage_location"],
+}
+
+
+def server_uri() -> str | None:
+    return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def without_secrets(text: str) -> str:
+    """`text` without the password that the tracking URI may hold."""
+    password = urlsplit(server_uri() or "").password
+    return text.replace(password, "***") if password else text
+
+
+def artifact_root(out: Path) -> str | None:
+    """None where a server decides."""
+    served = (server_uri() or "").startswith(("http", "databricks"))
+    return None if served else (out.resolve() / "artifacts").as_uri()
+
+
+def tracking_uri(out: Path) -> str:
+    return server_uri() or _sqlite_uri(out.resolve() / "mlflow.db")
+
+
+def prepare(out: Path) -> bool:
+    """Makes the database ready for use. Returns whether it is new, and so lacks what the folder holds."""
+    if server_uri():
+        return False
+    database = out.resolve() / "mlflow.db"
+    with FileLock(database.with_name(".mlflow.lock")):  # two processes that create one database wreck its migrations
+        if database.exists() and not _is_sound(database):
+            database.replace(aside := set_aside(database))
+            database.with_name("mlflow.db-journal").unlink(missing_ok=True)
+            log.warning(
+                "%s was damaged, so it is rebuilt from the journals. The old one is now %s.", database, aside.name
+            )
+        if new := not database.exists():
+            with replacing(database) as temporary:
+                _create(temporary)
+        _follow_move(database, out)
+    return new
+
+
+def _sqlite_uri(path: Path) -> str:
+    return f"sqlite:///{quote(str(path))}"
+
+
+def _is_sound(database: Path) -> bool:
+    try:
+        with closing(sqlite3.connect(database, timeout=60)) as connection:
+            return database.stat().st_size > 0 and connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            return False
+        raise  # a lock or a full disk is no damage
+
+
+def _create(path: Path) -> None:
+    from mlflow import MlflowClient
+
+    MlflowClient(_sqlite_uri(path)).search_experiments()
+
+
+def _follow_move(database: Path, out: Path) -> None:
+    """Without this, a moved folder's artifacts would be listed as empty.
+
+    It is the one place that touches MLflow's tables. MLflow has no call that changes a run's artifact address, and
+    rebuilding the database instead would lose the notes, tags and aliases that people added in the UI.
+    """
+    note, here = out / "artifacts" / ".location", (out.resolve() / "artifacts").as_uri()
+    before = note.read_text(encoding="utf-8") if note.exists() else None
+    if before == here:
+        return
+    if before:
+        with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+            for table, columns in _LOCATIONS.items():
+                for column in columns:
+                    connection.execute(
+                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                        f"WHERE substr({column}, 1, length(:old)) = :old",
+                        {"old": f"{before}/", "new": f"{here}/"},
+                    )
+    write_text(note, here)

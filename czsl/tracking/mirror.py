@@ -1,0 +1,91 @@
+"""Keeping MLflow up to date from a process of its own, the scribe, which copies from the stored files.
+
+So a slow or absent server never holds up a run, and MLflow's settings, loggers and random draws are not the caller's.
+"""
+
+import json
+import logging
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+log = logging.getLogger(__name__)
+
+# Nothing reports home, and nothing prints but czsl.
+QUIET = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+}
+_PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}  # MLflow's own is minutes
+
+
+class Mirror(AbstractContextManager):
+    def __init__(self, out: Path) -> None:
+        paths = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
+        self.experiments: dict[str, str] = {}  # each dataset's id, once it has ended
+        self._scribe = subprocess.Popen(
+            [sys.executable, "-P", "-m", "czsl.tracking.scribe", str(out.resolve())],
+            env={**_PATIENCE, **os.environ, **QUIET, "PYTHONPATH": paths},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            text=True,
+            start_new_session=True,  # after Ctrl-C it still has that to record
+        )
+        self._listener = threading.Thread(target=self._listen, daemon=True)
+        self._listener.start()
+
+    @contextmanager
+    def following(self, folder: Path) -> Iterator["Mirror"]:
+        """While a study is being worked on."""
+        status = "FAILED"
+        self.changed(folder)
+        try:
+            yield self
+            status = "FINISHED"
+        except KeyboardInterrupt:
+            status = "KILLED"
+            raise
+        finally:
+            self._ask("finish", str(folder.resolve()), status)
+
+    def changed(self, folder: Path) -> None:
+        self._ask("update", str(folder.resolve()))
+
+    def catch_up(self) -> None:
+        """On all that the folder holds and MLflow lacks."""
+        self._ask("catch_up")
+
+    def forget(self, token: str, family: str, study_id: str) -> None:
+        self._ask("forget", token, family, study_id)
+
+    def __exit__(self, *exception: object) -> None:
+        """Waits until MLflow has everything."""
+        assert self._scribe.stdin
+        with suppress(BrokenPipeError):
+            self._scribe.stdin.close()
+        self._scribe.wait()
+        self._listener.join()
+        if self._scribe.returncode:
+            log.warning("MLflow is behind (its process failed). The journal has everything: `czsl ui` catches up.")
+
+    def _listen(self) -> None:
+        assert self._scribe.stdout
+        with self._scribe.stdout as lines:
+            for kind, content in (json.loads(line) for line in lines if line.startswith('["')):
+                if kind == "warning":
+                    log.warning("%s", content)
+                else:
+                    self.experiments = content
+
+    def _ask(self, *request: Any) -> None:
+        assert self._scribe.stdin
+        with suppress(BrokenPipeError):
+            print(json.dumps(request), file=self._scribe.stdin, flush=True)

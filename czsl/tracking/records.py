@@ -1,0 +1,86 @@
+"""MLflow's client, in czsl's terms: an experiment for each dataset, and runs with curves."""
+
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from mlflow import MlflowClient
+from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.exceptions import MlflowException
+
+from czsl.protocol.metrics import METRICS
+from czsl.tracking import database
+from czsl.training.result import Result
+
+BATCH = 500
+Curve = Sequence[tuple[int, float | None]]  # steps and values
+
+
+class Records:
+    def __init__(self, out: Path) -> None:
+        self.out, uri = out, database.tracking_uri(out)
+        self.client = MlflowClient(uri, uri)
+
+    def experiments(self, deleted_too: bool = False) -> dict[str, str]:
+        found = self.client.search_experiments(ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY)
+        return {each.name: each.experiment_id for each in found if each.name != "Default"}
+
+    def experiment(self, name: str) -> str:
+        client, root = self.client, database.artifact_root(self.out)
+        if not client.get_experiment_by_name(name):
+            kind = {"mlflow.experimentKind": "custom_model_development"}
+            try:
+                client.create_experiment(name, root and f"{root}/experiments", kind)
+            except MlflowException:  # another search may have made it just now
+                if not client.get_experiment_by_name(name):
+                    raise
+        experiment = client.get_experiment_by_name(name)
+        assert experiment
+        if experiment.lifecycle_stage == "deleted":  # it would block its name
+            client.restore_experiment(experiment.experiment_id)
+        return experiment.experiment_id
+
+    def search(self, experiments: Sequence[str], condition: str) -> Iterator[Run]:
+        """Deleted runs too."""
+        token = None
+        while experiments:
+            page = self.client.search_runs(list(experiments), condition, ViewType.ALL, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def log(
+        self, run: str, params: Mapping[str, Any] = {}, metrics: Mapping[str, Any] = {}, tags: Mapping[str, Any] = {}
+    ) -> None:
+        """A metric is a number, a curve, or None. The tags go last, since they mark a run as copied."""
+        now = milliseconds(None)
+        points = [
+            Metric(name, point, now, step)
+            for name, value in metrics.items()
+            for step, point in (value if isinstance(value, list) else [(0, value)])
+            if point is not None
+        ]
+        while len(points) > BATCH:
+            self.client.log_batch(run, points[:BATCH])
+            points = points[BATCH:]
+        self.client.log_batch(
+            run, points, [Param(k, str(v)) for k, v in params.items()], [RunTag(k, str(v)) for k, v in tags.items()]
+        )
+
+
+def curves_of(result: Result) -> dict[str, Curve]:
+    """Accuracies by task, and what the learner logged by step."""
+    by_task: dict[str, Curve] = {name: list(enumerate(values, start=1)) for name, values in result.curves.items()}
+    return by_task | {f"log/{name}": [(step, mean) for _, step, mean in points] for name, points in result.logs.items()}
+
+
+def scores_of(result: Result) -> dict[str, float | None]:
+    """Only for a run that is complete. MLflow shows a run's latest value, so a partial one would compete."""
+    scores = {f"{result.stage}_{name}": result.metrics[name] for name in METRICS}
+    return scores | {"seconds": result.seconds, "memory": result.memory, "seen_offset": result.offset}
+
+
+def milliseconds(moment: datetime | None) -> int:
+    return int(1000 * (moment.timestamp() if moment else time.time()))

@@ -1,0 +1,65 @@
+"""MLflow's UI on a results folder, for this machine only."""
+
+import os
+import socket
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NoReturn
+
+from czsl.errors import InputError
+from czsl.tracking import database
+from czsl.tracking.mirror import QUIET, Mirror
+
+
+@dataclass(frozen=True)
+class Ui:
+    out: Path
+    port: int
+
+    @property
+    def home(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def server(self) -> str | None:
+        """One that MLFLOW_TRACKING_URI names, which has a UI of its own."""
+        uri = database.server_uri() or ""
+        return database.without_secrets(uri) if uri.startswith("http") else None
+
+    def prepare(self) -> dict[str, str]:
+        """Brings MLflow up to date, and returns a link to each dataset's runs."""
+        stored = any(any(self.out.glob(pattern)) for pattern in ("mlflow.db", "studies/*", "train/*"))
+        if not stored and not database.server_uri():
+            raise InputError(
+                f"{self.out} holds no MLflow records. Run `czsl search` first, or point --out at its results."
+            )
+        try:
+            socket.create_server(("127.0.0.1", self.port)).close()
+        except OSError as error:
+            raise InputError(f"Port {self.port} is taken. Choose another with --port.") from error
+        with Mirror(self.out) as mirror:
+            mirror.catch_up()
+        link = self.home + "/#/experiments/{}/runs?workflowType=machine_learning"  # its default is for language models
+        return {name: link.format(number) for name, number in mirror.experiments.items()}
+
+    def serve(self) -> NoReturn:
+        """In place of this process. MLflow's defaults would start 16."""
+        settings = {
+            "MLFLOW_ENABLE_AI_GATEWAY": "false",
+            "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+            "MLFLOW_BACKEND_STORE_URI": database.tracking_uri(self.out),  # it may hold a password, so it is no argument
+        }
+        arguments = [
+            "server",
+            "--host",
+            "127.0.0.1",
+            "--port",
+            str(self.port),
+            "--workers",
+            "1",
+            "--no-serve-artifacts",
+        ]
+        arguments += ["--default-artifact-root", str(database.artifact_root(self.out))]
+        arguments += ["--uvicorn-opts", "--log-level warning"]
+        os.execve(sys.executable, [sys.executable, "-m", "mlflow", *arguments], os.environ | QUIET | settings)

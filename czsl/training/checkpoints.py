@@ -1,0 +1,116 @@
+"""A run's state between tasks, in a folder or a bucket. Its name is the run's, so it outlives the driver."""
+
+import contextlib
+import hashlib
+import io
+import uuid
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from czsl.errors import InputError
+from czsl.files import flush_to_disk
+from czsl.hashing import digest
+from czsl.protocol.stream import Stage
+from czsl.training.recipe import Recipe
+
+CHECKSUM_BYTES = 32
+_LATEST, _PREVIOUS = "pt", "previous.pt"
+
+
+@dataclass(frozen=True)
+class Checkpoints:
+    location: str
+
+    def check(self) -> None:
+        from pyarrow import ArrowException
+
+        try:
+            self.save(name := uuid.uuid4().hex, {})
+        except (OSError, ArrowException) as error:
+            raise InputError(f"Cannot write to the place that --checkpoints names: {error}") from error
+        self.remove(name)
+
+    def save(self, name: str, state: dict[str, Any]) -> None:
+        """The one before it stays, in case this one is damaged."""
+        import torch
+
+        torch.save(state, content := io.BytesIO())
+        system, folder = self._open()
+        system.create_dir(folder)
+        partial = f"{folder}/{name}.{uuid.uuid4().hex[:8]}.partial"
+        try:
+            with system.open_output_stream(partial) as file:
+                file.write(_checksum(name, content.getbuffer()))
+                file.write(content.getbuffer())
+            self._flush(partial)
+            with contextlib.suppress(FileNotFoundError):
+                system.move(f"{folder}/{name}.{_LATEST}", f"{folder}/{name}.{_PREVIOUS}")
+            system.move(partial, f"{folder}/{name}.{_LATEST}")
+            self._flush(folder)
+        finally:
+            with contextlib.suppress(OSError):
+                system.delete_file(partial)
+
+    def states(self, name: str) -> Iterator[dict[str, Any] | None]:
+        """The latest first, and None for one that is damaged."""
+        for suffix in (_LATEST, _PREVIOUS):
+            if (content := self._read(f"{name}.{suffix}")) is not None:
+                checksum, rest = content[:CHECKSUM_BYTES], memoryview(content)[CHECKSUM_BYTES:]
+                yield _loaded(rest) if checksum == _checksum(name, rest) else None
+
+    def format_1_state(self, recipe: Recipe, stage: Stage) -> dict[str, Any] | None:
+        """Format 1 kept all of a bundled learner's state, but not of a user's. A zip file has checksums of its own."""
+        if not recipe.method.bundled or not (content := self._read(f"{format_1_name(recipe, stage)}.pt")):
+            return None
+        with contextlib.suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as archive:
+            if archive.testzip() is None and (state := _loaded(content)):
+                return {**state, "learner": {"plain": state["learner"]}, "log": {}}
+        return None
+
+    def remove(self, *names: str) -> None:
+        from pyarrow import fs
+
+        system, folder = self._open()
+        with contextlib.suppress(OSError):
+            for file in system.get_file_info(fs.FileSelector(folder, allow_not_found=True)):
+                if file.base_name.partition(".")[0] in names:
+                    system.delete_file(file.path)
+
+    def _read(self, file_name: str) -> bytes | None:
+        system, folder = self._open()
+        with contextlib.suppress(OSError), system.open_input_stream(f"{folder}/{file_name}") as file:
+            return file.read()
+        return None
+
+    def _flush(self, path: str) -> None:
+        if "://" not in self.location:
+            flush_to_disk(Path(path))
+
+    def _open(self) -> tuple[Any, str]:
+        from pyarrow import fs
+
+        if "://" in self.location:
+            return fs.FileSystem.from_uri(self.location)
+        return fs.LocalFileSystem(), self.location
+
+
+def format_1_name(recipe: Recipe, stage: Stage) -> str:
+    return digest([{**recipe.identity(), "format": 1, "threads": None}, stage, recipe.threads])
+
+
+def _checksum(name: str, content: bytes | memoryview) -> bytes:
+    """Of its name too, so that another run's checkpoint cannot pass for it."""
+    hasher = hashlib.sha256(name.encode())
+    hasher.update(content)
+    return hasher.digest()
+
+
+def _loaded(content: bytes | memoryview) -> dict[str, Any] | None:
+    import torch
+
+    with contextlib.suppress(Exception):  # a foreign file can raise nearly anything
+        return torch.load(io.BytesIO(content), None if torch.cuda.is_available() else "cpu", weights_only=True)
+    return None

@@ -1,0 +1,76 @@
+"""An exported config: a recipe in YAML, which people edit and pass around."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from czsl.data.source import Source
+from czsl.errors import InputError, canonical, choose
+from czsl.files import check_format
+from czsl.methods.core.catalogue import method_name
+from czsl.methods.core.method import Method
+from czsl.training.recipe import Recipe
+from czsl.yaml_files import as_mapping, read_yaml, to_yaml
+
+log = logging.getLogger(__name__)
+
+_RUN = ("seed", "threads", "quick", "score_rows")
+_KEYS = (
+    "format",
+    "method",
+    "revision",
+    "code",
+    "method_file",
+    "data",
+    "protocol",
+    "params",
+    *_RUN,
+    "result",
+    "versions",
+)
+
+
+def config_text(config: Mapping[str, Any]) -> str:
+    return "# czsl train --config THIS_FILE (add --on val to replay the validation score)\n" + to_yaml(config)
+
+
+def read_config(config: Path | Mapping[str, Any], method: Method | None = None) -> Recipe:
+    """`method` says where the config's own method is now."""
+    stored, where = (config, "The config") if isinstance(config, Mapping) else (read_yaml(config), str(config))
+    try:
+        return _recipe({choose("key", key, _KEYS): value for key, value in stored.items()}, method)
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from error
+
+
+def as_it_is_now(stored: Method, given: Method | None, what: str) -> Method:
+    """The stored method's code of today, with a warning if that is not the code that made `what`."""
+    if given and given.name.rpartition(":")[2] != stored.name.rpartition(":")[2]:
+        raise InputError(f"It configures {stored.label}, not {given.label}. Leave out --method.")
+    now = given or stored.current()
+    if stored.revision > now.revision:
+        raise InputError(f"It is for revision {stored.revision} of {now.label}. Upgrade czsl.")
+    if stored.revision < now.revision:
+        log.warning("%s has been corrected since this %s was made, so its scores will differ.", now.label, what)
+    if stored.code not in (None, now.code):
+        log.warning("%s has been edited since this %s was made, so its scores may differ.", now.label, what)
+    return now
+
+
+def _recipe(sections: Mapping[str, Any], given: Method | None) -> Recipe:
+    if missing := [key for key in ("format", "method", "data") if sections.get(key) is None]:
+        raise InputError(f"It has no '{missing[0]}'. A config is a file that `czsl export` wrote.")
+    check_format(sections["format"], "It")
+    data, protocol, params = (as_mapping(sections.get(key) or {}, key) for key in ("data", "protocol", "params"))
+    if not str(sections.get("revision") or 1).isdecimal():
+        raise InputError(f"revision must be a whole number, not {sections['revision']!r}.")
+    stored = Method.from_dict({**sections, "method": method_name(str(sections["method"]))})
+    if stored.name.rpartition(":")[0].endswith(".py"):
+        stored = Method.of(stored.name)
+    method = as_it_is_now(stored, given, "config")
+    run = {key: sections[key] for key in _RUN if key in sections}
+    recipe = Recipe.new(method, Source.from_dict(data), protocol, params, **run)
+    earlier = {*method.load().config_class.added_fields} - {*map(canonical, params)}
+    return replace(recipe, params={name: value for name, value in recipe.params.items() if name not in earlier})

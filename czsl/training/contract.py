@@ -1,0 +1,125 @@
+"""What every method must do, tried on a little synthetic data. The bundled methods are held to it too."""
+
+import io
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from czsl.data import demo
+from czsl.data.dataset import Dataset
+from czsl.data.source import Source
+from czsl.errors import CzslError
+from czsl.methods.core.method import Method
+from czsl.protocol.stream import build_stream
+from czsl.training.failure import Failure
+from czsl.training.model import STATE_ADVICE, Model
+from czsl.training.randomness import reproducibly
+from czsl.training.recipe import Recipe
+from czsl.training.run import Run
+from czsl.training.scoring import score_blocks
+
+SHUFFLES = 2
+LEAST_DROP = 10  # points of unseen accuracy
+
+
+class Contract:
+    """Each check returns what is wrong, or None."""
+
+    def __init__(self, method: Method, chosen: Mapping[str, Any], quick: bool = False) -> None:
+        only_setting = method.load().config_class.only_setting
+        protocol = {"setting": only_setting} if only_setting else {"tasks": 3, "classes": 36}
+        recipe = Recipe.new(method, Source(), protocol, chosen, threads=1, quick=quick)
+        self.recipe, self.dataset = recipe.with_params({"seen_offset": 0.0}), demo.generate()
+
+    def outcomes(self) -> Iterator[tuple[str, str | None]]:
+        checks: dict[str, Callable[[], str | None]] = {
+            "shapes": self.shapes,
+            "determinism": self.determinism,
+            "state in and out": self.state,
+            "saved model": self.saved_model,
+            "images scored one by one": self.independent_images,
+            "learning from attributes": self.learns_from_attributes,
+        }
+        for name, check in checks.items():
+            try:
+                yield name, check()
+            except (Exception, SystemExit) as error:
+                yield name, Failure.of(error).message
+                if check == self.shapes:  # every other check would fail likewise
+                    return
+
+    def shapes(self) -> None:
+        self.run = self._start()
+        self.run.finish()
+        self._scores(self.run.stream.held_out.features[:5], self.run.stream.attributes[-3:])
+
+    def determinism(self) -> str | None:
+        if _alike(self.run, self._finished()):
+            return None
+        return (
+            "Two runs with one seed gave different scores. Draw from torch's, NumPy's or Python's global generator, "
+            "which czsl seeds, and keep no state in a global or in the class."
+        )
+
+    def state(self) -> str | None:
+        run = self._start()
+        while not run.finished:
+            run.step()
+            if (kept := run.snapshot()).lost:
+                return f"A checkpoint cannot keep {'; '.join(kept.lost)}. {STATE_ADVICE}"
+            torch.save(kept.state, file := io.BytesIO())
+            (run := self._start()).restore(torch.load(io.BytesIO(file.getbuffer()), weights_only=True))
+        if _alike(self.run, run) or self.determinism():
+            return None
+        return "A run that was resumed from checkpoints gave other scores than one that was not."
+
+    def saved_model(self) -> str | None:
+        try:
+            Model.of(self.run).checked_content()
+        except CzslError as error:
+            return str(error)
+        return None
+
+    def independent_images(self) -> str | None:
+        features, attributes = self.run.stream.held_out.features, self.run.stream.attributes
+        whole, again, few = (self._scores(rows, attributes) for rows in (features, features, features[:20]))
+        tolerance = 0.02 * np.ptp(whole - whole.mean(axis=1, keepdims=True)) + 2 * np.abs(whole - again).max()
+        if np.abs((apart := whole[:20] - few) - apart.mean(axis=1, keepdims=True)).max() <= tolerance:
+            return None
+        return (
+            "An image's scores depend on the other images that it is scored with, so the method learns from test "
+            "images, and its scores change when they come in blocks."
+        )
+
+    def learns_from_attributes(self) -> str | None:
+        """Seen classes can be told apart by their images alone. Unseen ones cannot."""
+        true, shuffled = self.run.result().metrics["top1"], []
+        for seed in range(SHUFFLES):
+            attributes = np.random.RandomState(seed).permutation(self.dataset.attributes)
+            shuffled.append(self._finished(replace(self.dataset, attributes=attributes)).result().metrics["top1"])
+        if true >= np.mean(shuffled) + LEAST_DROP:
+            return None
+        return (
+            f"Its accuracy among unseen classes is {true:.1f}%, and {np.mean(shuffled):.1f}% with the classes' "
+            "attributes shuffled, so it learns little from them. If it needs other settings on this small dataset, "
+            "give them with --set."
+        )
+
+    def _start(self, dataset: Dataset | None = None) -> Run:
+        return Run(self.recipe, build_stream(dataset or self.dataset, self.recipe.protocol, "val"), torch.device("cpu"))
+
+    def _finished(self, dataset: Dataset | None = None) -> Run:
+        (run := self._start(dataset)).finish()
+        return run
+
+    def _scores(self, features: np.ndarray, attributes: np.ndarray) -> np.ndarray:
+        with reproducibly(self.recipe, "contract"), torch.no_grad():
+            return np.vstack([*score_blocks(self.run.learner, features, attributes, None)])
+
+
+def _alike(one: Run, other: Run) -> bool:
+    first, second = one.evaluation, other.evaluation
+    return np.array_equal(first.gaps, second.gaps) and np.array_equal(first.leads, second.leads)

@@ -1,0 +1,64 @@
+"""Why a run failed, and whose fault that is."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from czsl.errors import CzslError, DivergedError, MethodError, lacks_memory
+from czsl.methods.core.tracebacks import origin, users_traceback
+
+# `unknown` is an error that a bad configuration can raise, and so can a slip in the code.
+Blame = Literal["configuration", "method", "machine", "unknown"]
+_SLIPS = (NameError, UnboundLocalError, AttributeError, ImportError, ModuleNotFoundError, SyntaxError, MethodError)
+
+
+@dataclass(frozen=True)
+class Failure:
+    message: str  # one line, and then any traceback
+    blame: Blame
+    origin: str  # equal for failures of one kind
+    cause: BaseException | None = field(default=None, compare=False)  # if it happened in this process
+
+    @property
+    def headline(self) -> str:
+        return self.message.partition("\n")[0]
+
+    @property
+    def excusable(self) -> bool:
+        """Whether it is known to be no fault of the configuration."""
+        return self.blame in ("method", "machine")
+
+    @classmethod
+    def of(cls, error: BaseException, gpu_share: float | None = None) -> "Failure":
+        message, blame = _explained(error, gpu_share)
+        return cls(message, blame, origin(error), error)
+
+    @classmethod
+    def from_text(cls, message: str) -> "Failure":
+        """Format 1 kept only the message."""
+        kind = message.partition(":")[0]
+        if message.startswith(("Its worker died", "Out of GPU memory")):
+            return cls(message, "machine", kind)
+        return cls(message, "method" if kind in [slip.__name__ for slip in _SLIPS] else "configuration", kind)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "cause": None}
+
+
+def _explained(error: BaseException, gpu_share: float | None) -> tuple[str, Blame]:
+    import torch
+
+    if isinstance(error, torch.OutOfMemoryError):
+        cure = f" within a share of {gpu_share:g}. Raise --gpus-per-trial, or lower" if gpu_share else ". Lower"
+        return f"Out of GPU memory{cure} the widths or the batch size.", "machine"
+    if lacks_memory(error):
+        return "Out of memory. Lower the widths, the buffer or the batch size, or run fewer trials at once.", "machine"
+    if isinstance(error, SystemExit):
+        return f"The method called sys.exit({error.code!r}).\n{users_traceback(error)}", "method"
+    if isinstance(error, DivergedError):
+        return str(error), "configuration"
+    message = (
+        str(error) if isinstance(error, CzslError) else f"{type(error).__name__}: {error}\n{users_traceback(error)}"
+    )
+    if isinstance(error, OSError | getattr(torch, "AcceleratorError", OSError)):
+        return message, "machine"
+    return message, "method" if isinstance(error, _SLIPS) else "unknown"

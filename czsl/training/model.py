@@ -1,0 +1,166 @@
+"""A trained learner, its file, and predictions from it."""
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from czsl.data.importing import unit_rows
+from czsl.data.tables import key
+from czsl.errors import CzslError, InputError
+from czsl.files import FORMAT, check_format, replacing
+from czsl.methods import Learner, Problem
+from czsl.methods.core.method import Method
+from czsl.methods.core.state import restore, snapshot
+from czsl.training.config_file import as_it_is_now
+from czsl.training.randomness import reproducibly
+from czsl.training.recipe import BLOCK_SCORES, MAX_WHOLE_SCORES, Recipe
+from czsl.training.run import Run, versions
+from czsl.training.scoring import score_blocks
+
+log = logging.getLogger(__name__)
+
+PROBE_IMAGES = 64
+STATE_ADVICE = (
+    "Store it yourself in state_dict() and load_state_dict(), or name it in the class's `transient` if no score "
+    "depends on it."
+)
+
+
+@dataclass(frozen=True)
+class Model:
+    recipe: Recipe
+    learner: Learner
+    class_names: list[str]  # of its dataset, the seen ones first
+    attributes: np.ndarray
+    seen: int
+    probe: np.ndarray | None = None  # features on which to check that its file predicts as it does
+
+    @classmethod
+    def of(cls, run: Run) -> "Model":
+        stream, seen = run.stream, int(run.stream.schedule.seen[run.evaluation.tasks_done - 1])
+        probe = stream.train.features[:: -(-len(stream.train.features) // PROBE_IMAGES)].copy()
+        return cls(run.result().recipe, run.learner, list(stream.class_names), stream.attributes, seen, probe)
+
+    @classmethod
+    def load(cls, path: Path, method: Method | None = None) -> "Model":
+        with path.open("rb") as file:
+            try:
+                stored = _read(file)
+                found = stored["format"]
+            except Exception as error:  # a damaged or foreign file can raise nearly anything
+                raise InputError(f"{path} is not a model that `czsl train --save` wrote, or it is damaged.") from error
+        check_format(found, str(path))
+        try:
+            return cls._from_stored(stored, as_it_is_now(Method.from_dict(stored["recipe"]), method, "model"))
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"{path} is damaged, or no longer fits its method's code: {error}") from error
+
+    def save(self, path: Path) -> None:
+        content = self.checked_content()
+        with replacing(path) as temporary:
+            temporary.write_bytes(content.getbuffer())
+
+    def checked_content(self) -> io.BytesIO:
+        """Only tensors and plain values, so that opening it runs no code. Refuses if they would predict otherwise."""
+        problem, learner = self.learner.problem, snapshot(self.learner)
+        stored = {
+            "format": FORMAT,
+            "recipe": {**self.recipe.to_dict(), "versions": versions()},
+            "sizes": [problem.width, problem.attributes, problem.classes, problem.tasks],
+            "device": problem.device.type,
+            "learner": learner.state,
+            "class_names": self.class_names,
+            "attributes": torch.tensor(self.attributes),
+            "seen": self.seen,
+        }
+        torch.save(stored, content := io.BytesIO())
+        if not self.recipe.method.bundled and not self._predicts_alike(content):
+            cause = f"czsl cannot keep {'; '.join(learner.lost) or 'all of its state'}"
+            raise CzslError(f"A saved model would not predict as the trained one does: {cause}. {STATE_ADVICE}")
+        return content
+
+    def scores(self, features: np.ndarray, names: Sequence[str], attributes: np.ndarray) -> Iterator[np.ndarray]:
+        """Blocks of (images, classes). A class is seen, and gets the seen offset, if it was trained on by that name."""
+        problem = self.learner.problem
+        for what, given, width in (
+            ("features", features, problem.width),
+            ("attributes", attributes, problem.attributes),
+        ):
+            if given.shape[1] != width:
+                raise InputError(f"The model takes {what} {width} wide, and these are {given.shape[1]} wide.")
+        lengths = np.linalg.norm(self.attributes, axis=1)
+        trained_on_unit_rows = np.allclose(lengths[lengths > 0], 1, atol=1e-3)
+        attributes = np.array(unit_rows(attributes) if trained_on_unit_rows else attributes, np.float32)
+        known = {key(name): row for row, name in enumerate(self.class_names)}
+        rows = [known.get(key(name)) for name in names]
+        for row, description in zip(rows, attributes, strict=True):
+            if row is not None and np.allclose(description, self.attributes[row], atol=1e-4):
+                description[:] = self.attributes[row]  # to the last bit, by which a learner knows a class
+        offsets = float(self.recipe.params["seen_offset"] or 0) * np.array(
+            [r is not None and r < self.seen for r in rows]
+        )
+        block_rows = BLOCK_SCORES // len(names) if len(features) * len(names) > MAX_WHOLE_SCORES // 4 else None
+        with reproducibly(self.recipe, "score", problem.tasks - 1), torch.no_grad():
+            for block in score_blocks(self.learner, features, attributes, block_rows):
+                yield block - offsets
+
+    @classmethod
+    def _from_stored(cls, stored: Mapping[str, Any], method: Method) -> "Model":
+        recipe = replace(Recipe.from_dict(stored["recipe"]), method=method)
+        on_gpu = torch.cuda.is_available() and stored.get("device") == "cuda"
+        width, attributes, classes, tasks = stored["sizes"]
+        problem = Problem(
+            width, attributes, classes, tasks, torch.device("cuda" if on_gpu else "cpu"), {}, recipe.score_rows
+        )
+        with reproducibly(recipe, "start"):
+            learner = method.load()(recipe.config, problem)
+        if stored["format"] == 1:
+            _warn_of_lost_state(learner, stored["learner"], method)
+            learner.load_state_dict(stored["learner"])
+        else:
+            restore(learner, stored["learner"])
+        return cls(recipe, learner, stored["class_names"], stored["attributes"].cpu().numpy(), stored["seen"])
+
+    def _predicts_alike(self, content: io.BytesIO) -> bool:
+        if self.probe is None:
+            return True
+        live = self._probed()
+        try:
+            reopened = self._from_stored(_read(io.BytesIO(content.getbuffer())), self.recipe.method)
+            stored = replace(reopened, probe=self.probe)._probed()
+        except Exception:  # the user's code met state that is missing
+            return False
+        return bool(
+            np.allclose(live, stored, rtol=0, atol=1e-4 * np.ptp(live))
+        )  # a GPU's sums differ in their last bits
+
+    def _probed(self) -> np.ndarray:
+        assert self.probe is not None
+        return np.vstack([*self.scores(self.probe, self.class_names, self.attributes)])
+
+
+def _read(file: Any) -> dict[str, Any]:
+    with warnings.catch_warnings(action="ignore"):
+        stored = dict(torch.load(file, "cpu", weights_only=True))
+        if stored.get("device") != "cuda" or not torch.cuda.is_available():
+            return stored
+        file.seek(0)
+        return dict(torch.load(file, weights_only=True))  # each tensor where it was
+
+
+def _warn_of_lost_state(fresh: Learner, state: Mapping[str, Any], method: Method) -> None:
+    changeable = list | dict | set | np.ndarray | None
+    lost = [name for name, value in vars(fresh).items() if name not in state and isinstance(value, changeable)]
+    if lost and not method.bundled and type(fresh).load_state_dict is Learner.load_state_dict:
+        log.warning(
+            "This model is of format 1, which did not store %s. If learning changes that, these predictions are "
+            "wrong: train and save the model again.",
+            ", ".join(lost),
+        )

@@ -1,0 +1,131 @@
+"""The one loop: a learner through a stream, a task at a time."""
+
+import platform
+import time
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from czsl import __version__
+from czsl.errors import DivergedError
+from czsl.methods import Config, Learner, Problem, Task
+from czsl.methods.core.log import Log
+from czsl.methods.core.state import Snapshot, restore, snapshot
+from czsl.protocol.evaluation import Evaluation
+from czsl.protocol.stream import Stream
+from czsl.training.randomness import reproducibly
+from czsl.training.recipe import Recipe
+from czsl.training.result import Result
+from czsl.training.scoring import score_blocks
+
+
+class Run:
+    def __init__(
+        self, recipe: Recipe, stream: Stream, device: torch.device, shared: dict[Any, Any] | None = None
+    ) -> None:
+        self.recipe = replace(recipe, threads=recipe.threads or torch.get_num_threads())
+        self.stream, self.device, self.config = stream, device, recipe.config
+        if device.type == "cuda":
+            torch.cuda.init()
+        self.log, self._code_before = Log(stream.schedule.tasks), recipe.method.live_parts()
+        sizes = (
+            stream.train.features.shape[1],
+            stream.attributes.shape[1],
+            len(stream.attributes),
+            stream.schedule.tasks,
+        )
+        problem = Problem(*sizes, device, {} if shared is None else shared, recipe.score_rows, self.log)
+        with reproducibly(self.recipe, "start"):
+            self.learner: Learner = recipe.method.load()(_fit_buffer(self.config, stream), problem)
+        self.evaluation = Evaluation.empty(stream.schedule, stream.held_out.labels)
+        self.seconds, self.memory = 0.0, 0
+
+    @property
+    def finished(self) -> bool:
+        return self.evaluation.tasks_done == self.stream.schedule.tasks
+
+    def task(self, number: int) -> Task:
+        stream, schedule = self.stream, self.stream.schedule
+        rows = stream.train.rows(schedule.new_classes(number))
+        unseen = stream.attributes[schedule.unseen_classes(number)]
+        return Task(
+            number,
+            self._tensor(stream.train.features[rows]),
+            self._tensor(stream.train.labels[rows]),
+            self._tensor(stream.attributes[schedule.seen_classes(number)]),
+            self._tensor(unseen) if self.config.transductive else None,
+        )
+
+    def step(self) -> None:
+        """Learns the next task, and scores the held-out images."""
+        started, number, stream = time.perf_counter(), self.evaluation.tasks_done, self.stream
+        with reproducibly(self.recipe, "learn", number):
+            self.learner.learn(self.task(number))
+        candidates = stream.attributes[
+            np.r_[stream.schedule.seen_classes(number), stream.schedule.unseen_classes(number)]
+        ]
+        try:
+            with reproducibly(self.recipe, "score", number), torch.no_grad():
+                blocks = score_blocks(self.learner, stream.held_out.features, candidates, self.recipe.score_rows)
+                self.evaluation = self.evaluation.extended(blocks)
+        except DivergedError as error:
+            raise DivergedError(f"Training diverged in task {number + 1}: {error}. Lower the learning rate.") from None
+        self.log.end_task(number + 1)
+        self.memory = max(self.memory, int(self.learner.memory))
+        self.seconds += time.perf_counter() - started
+
+    def finish(self) -> Result:
+        while not self.finished:
+            self.step()
+        return self.result()
+
+    def result(self) -> Result:
+        classes = round(len(self.stream.attributes) / self.stream.class_share)
+        result = Result(
+            self.recipe,
+            self.stream.stage,
+            self.seconds,
+            self.memory,
+            max(self.memory, int(self.config.capacity(classes))),
+            self.device.type,
+            bool(self.config.transductive),
+            versions(),
+            evaluation=self.evaluation,
+            logs={name: list(points) for name, points in self.log.points.items()},
+        )
+        return result.at_offset(self.config.seen_offset)
+
+    def changed_globals(self) -> list[str]:
+        return self.recipe.method.note_changes_since(self._code_before)
+
+    def snapshot(self) -> Snapshot:
+        """Between tasks. The task count is the whole random state, since each task's seed derives from it."""
+        learner = snapshot(self.learner)
+        outcomes = {name: torch.from_numpy(getattr(self.evaluation, name)) for name in ("gaps", "leads")}
+        state = {"learner": learner.state, "seconds": self.seconds, "memory": self.memory, "log": self.log.points}
+        outside = [f"{name} (it is a global or a class's, not an attribute of self)" for name in self.changed_globals()]
+        return Snapshot({**state, **outcomes}, [*learner.lost, *outside])
+
+    def restore(self, state: dict[str, Any]) -> None:
+        restore(self.learner, state["learner"])
+        self.evaluation = replace(self.evaluation, **{name: state[name].cpu().numpy() for name in ("gaps", "leads")})
+        self.seconds, self.memory, self.log.points = state["seconds"], state["memory"], state["log"]
+        self.log.forget_task()
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self.device)  # a copy: runs share the stream's arrays
+
+
+def versions() -> dict[str, str]:
+    libraries = {"torch": str(torch.__version__), "numpy": np.__version__}
+    return {"czsl": __version__, "python": platform.python_version(), **libraries}
+
+
+def _fit_buffer(config: Config, stream: Stream) -> Config:
+    """A stream with a share of the classes gets that share of the buffer."""
+    size = getattr(config, "buffer_size", None)
+    changes: dict[str, Any] = {"buffer_size": max(1, round(size * stream.class_share))} if size else {}
+    return replace(config, **changes)

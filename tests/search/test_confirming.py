@@ -1,0 +1,55 @@
+import csv
+
+import pytest
+
+import czsl
+
+SPACE = {"alpha": {"low": 1, "high": 200, "log": True}, "seen_offset": {"choices": [0, "auto"]}}
+
+
+@pytest.fixture(scope="module")
+def search(tmp_path_factory):
+    out = tmp_path_factory.mktemp("confirming")
+
+    def search(trials, **flags):
+        return czsl.search("demo", "eszsl", space=SPACE, trials=trials, in_process=True, out=out, **flags)
+
+    return search
+
+
+def rows(page):
+    with (page.parent / "static.csv").open(encoding="utf-8-sig") as file:
+        return [(row["Selection"][:7], row["Marks"]) for row in csv.DictReader(file)]
+
+
+@pytest.mark.slow
+def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_more_trials(search, tmp_path, caplog):
+    study = search(6, confirm=True, seeds=1, test_seeds=2)
+    confirmation, parts = study.confirmation, study.confirmation.calibration
+    plain, calibrated = (
+        czsl.train("demo", "eszsl", set={"seen_offset": offset}, out=tmp_path).metrics["mHA"] for offset in (0, "auto")
+    )
+    assert parts.gain_from_calibration.mean == pytest.approx(calibrated - plain)
+    assert parts.gain_from_tuning.mean == pytest.approx(confirmation.test["mHA"].mean - calibrated)
+    assert confirmation.gain.mean == pytest.approx(confirmation.test["mHA"].mean - plain)
+    assert calibrated > plain + 10
+    assert f"calibrating the default alone gives {parts.gain_from_calibration}" in confirmation.verdict
+    assert "default (calibrated)" in str(confirmation)
+    assert "(calibrated)" in str(study)
+    assert rows(study.report(tmp_path)) == [
+        ("default", "inductive"),
+        ("default", "inductive, calibrated"),
+        ("best va", "inductive, calibrated"),
+    ]
+    assert "confirmed" in study.best.marks
+
+    note = search(8).export().config["result"]
+    assert (note["marks"][-1], note["trials_confirmed"], note["trials"]) == ("out of date", 6, 8)
+    assert "covered 6 trials, and the study now has 8" in note["verdict"]
+    assert "out of date" in caplog.text
+    assert rows(study.report(tmp_path))[-1][1] == "inductive, calibrated, out of date"
+
+    next(study.record.out.glob(f"results/{study.record.confirmation().runs['winner'][0]}.npz")).write_bytes(b"")
+    assert len(rows(study.report(tmp_path))) == 2
+    assert "confirmed" in study.confirm(seeds=1, test_seeds=2).config["result"]["marks"]
+    assert len(rows(study.report(tmp_path))) == 3

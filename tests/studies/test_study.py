@@ -1,0 +1,206 @@
+"""The journal and MLflow's copy of it, with the real libraries and without Ray."""
+
+import os
+import sys
+from contextlib import contextmanager
+from dataclasses import replace
+
+import pytest
+
+from czsl.data.source import Source
+from czsl.methods.core.catalogue import REVISIONS
+from czsl.methods.core.method import Method
+from czsl.studies import opening
+from czsl.studies.plan import Goal
+from czsl.studies.planning import draft_plan, with_data
+from czsl.tracking.mirror import Mirror
+from tests.builders import new_run
+from tests.commands import free_port, listens, wait_for
+
+
+def plan_of(protocol={}, fixed={}, objective="mHA", **run):  # noqa: B006
+    return with_data([draft_plan(Method.of("eszsl"), Source(), None, protocol, fixed, Goal(objective), **run)], None)[0]
+
+
+def open_study(out, plan):
+    return opening.open_study(opening.find_destination(out, plan))
+
+
+@contextmanager
+def mirrored(study):
+    with Mirror(study.out) as mirror, mirror.following(study.folder):
+        yield
+
+
+@pytest.fixture(scope="module")
+def result(dataset):
+    return new_run(dataset, "eszsl").finish()
+
+
+@pytest.fixture
+def fill(result):
+    def fill(study, scores, sampler="tpe"):
+        study.journal.begin(sampler)
+        for score in scores:
+            number, params = study.journal.ask()
+            metrics = {**result.metrics, "mHA": score(params) if callable(score) else score}
+            study.journal.complete(
+                number, replace(result, metrics=metrics, recipe=study.plan.default.with_params(params))
+            )
+
+    return fill
+
+
+def test_a_studys_name_never_changes():
+    """A release that changed it would not resume the studies that users have stored."""
+    assert plan_of().folder_name == "demo-eszsl-eb46eada"
+
+
+def test_what_makes_scores_incomparable_makes_a_new_study():
+    plan = plan_of()
+    changes = [{"protocol": {"tasks": 4}}, {"fixed": {"alpha": 1}}, {"seed": 1}, {"quick": True}, {"objective": "top1"}]
+    moved, changed = (
+        replace(plan.default, data=replace(plan.source, **{key: "other"})) for key in ("folder", "fingerprint")
+    )
+    assert (
+        len(
+            {
+                plan.folder_name,
+                replace(plan, default=changed).folder_name,
+                *(plan_of(**change).folder_name for change in changes),
+            }
+        )
+        == 7
+    )
+    assert replace(plan, default=moved, space_name="renamed").folder_name == plan.folder_name
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "gp", "random"])
+def test_a_sampler_starts_with_the_default_and_repeats_nothing_on_resuming(tmp_path, fill, sampler):
+    for count in (4, 4, 5):
+        with open_study(tmp_path, plan_of()) as study:
+            fill(study, [lambda params: -abs(params["alpha"] - 1)] * count, sampler)
+    params = [trial.params for trial in study.journal.trials()]
+    assert params[0] == {"alpha": 100, "lambda_a": 1}
+    assert len({tuple(each.values()) for each in params[:10]}) == 10
+    assert len(params) == 13
+
+
+def test_a_grid_ends_when_it_is_exhausted(tmp_path, fill):
+    for count in (3, 7):
+        with open_study(tmp_path, plan_of()) as study:
+            fill(study, [1] * count, "grid")
+    assert study.journal.ask() is None
+    assert len({tuple(trial.params.values()) for trial in study.journal.trials()}) == 10
+
+
+def test_a_torn_last_line_loses_no_finished_trial(tmp_path, fill):
+    with open_study(tmp_path, plan_of()) as study:
+        fill(study, [5, 6])
+        _, params = study.journal.ask()
+    with study.journal.path.open("a") as file:
+        file.write('{"op_code": 8, "wor')
+    with open_study(tmp_path, plan_of()) as study:
+        fill(study, [7])
+    assert [trial.state for trial in study.journal.trials()] == ["complete", "complete", "interrupted", "complete"]
+    assert study.leaders()[0].params == params
+
+
+def test_a_changed_digit_in_the_journal_is_not_trusted_and_its_trials_come_again(tmp_path, fill, caplog):
+    with open_study(tmp_path, plan_of()) as study:
+        fill(study, [11.5, 22.5, 33.5])
+    before, path = [trial.params for trial in study.journal.trials()], study.journal.path
+    path.write_text(path.read_text().replace('"mHA": 22.5', '"mHA": 92.5'))
+    with open_study(tmp_path, plan_of()) as study:
+        assert [study.score(trial) for trial in study.leaders()] == [11.5]
+        fill(study, [1, 2])
+    assert "is damaged at line" in caplog.text
+    assert [trial.params for trial in study.journal.trials() if trial.state == "complete"] == before
+    assert "92.5" in next(study.folder.glob("journal.log.damaged-*")).read_text()
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda text: text[:100], lambda text: "[]", lambda text: text.replace("100.0", "10.0")]
+)
+def test_a_damaged_study_blocks_no_other_and_its_search_repairs_it(work, fill, damage):
+    for seed in (1, 2):
+        with open_study(work.folder / "runs", plan_of(seed=seed)) as study:
+            fill(study, [seed])
+    (study.folder / "study.json").write_text(damage((study.folder / "study.json").read_text()))
+    outcome = work.call("export", "--json")
+    assert (outcome.json["config"]["seed"], "study.json is damaged" in outcome.err) == (1, True)
+    with open_study(work.folder / "runs", plan_of(seed=2)) as study:
+        assert study.best().value == 2
+    assert len(work.call("list", "--json").json["studies"]) == 2
+
+
+def test_a_corrected_method_starts_afresh_and_its_old_study_is_marked(work, fill, monkeypatch):
+    with open_study(work.folder / "runs", plan_of()) as old:
+        fill(old, [5])
+    monkeypatch.setitem(REVISIONS, "eszsl", 2)
+    destination = opening.find_destination(work.folder / "runs", plan_of(), harmless_edit=True)
+    assert destination.folder != old.folder
+    assert "ran revision 1 of eszsl, which is now at 2" in destination.notice
+    assert "since corrected" in work.call("export", "--to", "old.yaml").out
+    assert "now at 2" in work.call("confirm", code=2).err
+    assert "has been corrected" in work.call("train", "--config", "old.yaml").err
+
+
+@pytest.mark.slow
+def test_a_truncated_database_is_rebuilt_with_every_study(work, fill):
+    for seed in (1, 2):
+        with open_study(work.folder / "runs", plan_of(seed=seed)) as study, mirrored(study):
+            fill(study, [seed])
+    os.truncate(work.folder / "runs" / "mlflow.db", 200_000)
+    said = work.call("search", "--dataset", "demo", "--method", "eszsl", "--seed", 1, "--trials", 1).err
+    assert "rebuilt from the journals" in said
+    assert sorted(run.data.metrics["val_mHA"] for run in work.mlflow()[2]) == [1, 2]
+
+
+@pytest.mark.slow
+def test_the_alias_goes_to_the_best_full_search_even_after_its_experiment_is_deleted(work, fill):
+    for plan, score in ((plan_of(seed=1), 20), (plan_of(seed=2), 30), (plan_of(seed=3), 25), (plan_of(quick=True), 99)):
+        with open_study(work.folder / "runs", plan) as study, mirrored(study):
+            fill(study, [score])
+        client, parents, _ = work.mlflow()
+        client.delete_experiment(parents[0].info.experiment_id)
+    assert len(parents) == 4
+    assert client.get_model_version_by_alias("demo-eszsl", "best").tags["study"] == plan_of(seed=2).folder_name
+    assert work.call("export", code=2).err.count("--study") == 3
+    assert work.call("export", "--seed", 3, "--json").json["config"]["result"]["validation"] == 25
+    assert work.call("export", "--quick", "--json").json["config"]["result"]["validation"] == 99
+    assert len(work.call("export", "--all", "--to", "all", "--json").json["files"]) == 3
+
+
+@pytest.mark.slow
+def test_mlflow_catches_up_once_its_server_is_back(work, fill, monkeypatch, caplog):
+    port = free_port()
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://me:hunter2@127.0.0.1:{port}")
+    with open_study(work.folder / "runs", plan_of()) as study, mirrored(study):
+        fill(study, [1, 3, 2])
+    assert "MLflow is behind" in (said := caplog.text)
+
+    quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_TRACKING_URI": ""}
+    work.spawn(
+        sys.executable,
+        "-m",
+        "mlflow",
+        "server",
+        "--port",
+        port,
+        "--workers",
+        1,
+        "--backend-store-uri",
+        "sqlite:///server.db",
+        env=quiet,
+    )
+    wait_for(lambda: listens(port), "the MLflow server")
+    for _ in range(2):
+        with open_study(work.folder / "runs", plan_of()) as study, mirrored(study):
+            pass
+    client, (parent,), children = work.mlflow(uri=uri)
+    assert [run.data.metrics["val_mHA"] for run in children] == [1, 3, 2]
+    assert client.get_model_version_by_alias("demo-eszsl", "best").version == "1"
+    assert "best" in [artifact.path for artifact in client.list_artifacts(parent.info.run_id)]
+    assert "hunter2" not in said + str(parent) + str(children)
+    assert not (work.folder / "runs" / "mlflow.db").exists()

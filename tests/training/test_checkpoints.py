@@ -1,0 +1,86 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+import czsl
+from czsl.errors import CzslError
+from czsl.training.checkpoints import Checkpoints
+from tests.learners import Hoarder, Opaque
+
+SMALL = {"tasks": 4, "classes": 12}
+
+
+@given(st.floats(0, 1, exclude_max=True), st.integers(0, 7))
+def test_any_changed_bit_is_noticed_and_the_checkpoint_before_is_there(tmp_path_factory, where, bit):
+    checkpoints = Checkpoints(str(folder := tmp_path_factory.mktemp("checkpoints")))
+    for task in (1, 2):
+        checkpoints.save("run", {"task": task, "weights": torch.ones(500)})
+    content = bytearray((folder / "run.pt").read_bytes())
+    content[int(where * len(content))] ^= 1 << bit
+    (folder / "run.pt").write_bytes(content)
+    assert [state and state["task"] for state in checkpoints.states("run")] == [None, 1]
+
+
+def test_what_is_stored_is_flushed_to_the_disk(tmp_path, monkeypatch):
+    import os
+
+    flushed, fsync = [], os.fsync
+    monkeypatch.setattr(
+        os, "fsync", lambda descriptor: (flushed.append(os.fstat(descriptor).st_ino), fsync(descriptor))
+    )
+    czsl.train("demo", "eszsl", out=tmp_path, save=tmp_path / "model.pt")
+    Checkpoints(str(tmp_path)).save("run", {})
+    assert {path.stat().st_ino for path in tmp_path.rglob("*")} <= set(flushed)
+
+
+@pytest.fixture
+def cut_off(tmp_path, monkeypatch, capsys):
+    """Trains until the fourth task begins, lets the test at the checkpoints, and goes on. Returns the tasks rerun."""
+    from czsl.execution.resources import Resources
+    from czsl.training.run import Run
+
+    def cut_off(method, meddle=lambda folder: None):
+        def step(run, step=Run.step):
+            if run.evaluation.tasks_done == 3:
+                raise KeyboardInterrupt
+            step(run)
+
+        whole = czsl.train("demo", method, out=tmp_path / "whole", **SMALL)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Resources, "__post_init__", lambda self: vars(self).update(checkpoint_every=0))
+            patch.setattr(Run, "step", step)
+            czsl.train("demo", method, out=tmp_path, **SMALL)
+        meddle(tmp_path / "checkpoints")
+        capsys.readouterr()
+        assert czsl.train("demo", method, out=tmp_path, **SMALL).metrics == whole.metrics
+        return [int(line.split()[1]) for line in capsys.readouterr().out.splitlines()]
+
+    return cut_off
+
+
+def test_a_run_goes_on_from_its_last_checkpoint(cut_off):
+    assert cut_off(Hoarder) == [3]
+
+
+def test_a_damaged_checkpoint_gives_way_to_the_one_before(cut_off, caplog):
+    def meddle(folder):
+        latest = min(folder.iterdir(), key=lambda path: len(path.name))
+        content = bytearray(latest.read_bytes())
+        content[len(content) // 2] ^= 64
+        latest.write_bytes(content)
+
+    assert cut_off(Hoarder, meddle) == [2, 3]
+    assert "it is damaged" in caplog.text
+
+
+def test_state_that_cannot_be_kept_is_named_at_once_and_its_run_starts_again(cut_off, caplog):
+    assert cut_off(Opaque) == [0, 1, 2, 3]
+    assert "cannot keep parts (a range_iterator)" in caplog.records[0].message
+
+
+def test_a_model_that_would_predict_otherwise_is_refused_after_the_first_task(tmp_path, capsys):
+    with pytest.raises(CzslError, match="cannot keep parts"):
+        czsl.train("demo", Opaque, out=tmp_path, save=tmp_path / "model.pt", **SMALL)
+    assert capsys.readouterr().out.count("task") == 1
+    assert not (tmp_path / "model.pt").exists()

@@ -1,8 +1,23 @@
 """Public names that are imported on first use, so that `czsl --help` does not wait for torch."""
 
 import importlib
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
+
+_SET_BY_LIBRARIES = ("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK", "TORCHINDUCTOR_CACHE_DIR")
+
+
+@contextmanager
+def environment_kept() -> Iterator[None]:
+    """Takes out again the variables that libraries set as they are first imported."""
+    absent = [name for name in _SET_BY_LIBRARIES if name not in os.environ]
+    try:
+        yield
+    finally:
+        for name in absent:
+            os.environ.pop(name, None)
 
 
 def exporter(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
@@ -11,6 +26,7 @@ def exporter(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module '{package}' has no attribute '{name}'")
-        return getattr(importlib.import_module(homes[name]), name)
+        with environment_kept():
+            return getattr(importlib.import_module(homes[name]), name)
 
     return find

@@ -2,16 +2,14 @@
 
 import errno
 import logging
-import os
 import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from czsl.errors import CzslError, InputError, lacks_memory
+from czsl.lazy import environment_kept
 
-# Libraries set these as they are first imported.
-_LEFT_BY_LIBRARIES = ("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK", "TORCHINDUCTOR_CACHE_DIR")
 _WRONG_PATH = (errno.EACCES, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EROFS, errno.ENAMETOOLONG)
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -53,9 +51,8 @@ _SPEAKING = _Speaking()
 @contextmanager
 def public_call() -> Iterator[None]:
     """Also a decorator."""
-    absent = [name for name in _LEFT_BY_LIBRARIES if name not in os.environ]
     try:
-        with _SPEAKING:
+        with _SPEAKING, environment_kept():
             yield
     except OSError as error:
         cause = f"{error.strerror or error}: {error.filename}." if error.filename else f"{error.strerror or error}."
@@ -68,6 +65,3 @@ def public_call() -> Iterator[None]:
         raise CzslError(
             "Out of memory. What had finished is saved. Use fewer classes, or a machine with more."
         ) from error
-    finally:
-        for name in absent:
-            os.environ.pop(name, None)

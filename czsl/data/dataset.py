@@ -9,6 +9,7 @@ import numpy as np
 
 from czsl.errors import InputError
 from czsl.hashing import digest_arrays
+from czsl.lazy import environment_kept
 
 MAX_FEATURE_VALUES = 4_000_000_000  # ImageNet-1k at 2,048 features is 2.6 billion
 MAX_CLASSES = 50_000
@@ -55,7 +56,8 @@ class Dataset:
             name: what results call it.
             seed: draws the unseen classes and the test images of the dynamic and offline settings.
         """
-        from czsl.data.arrays import from_arrays
+        with environment_kept():
+            from czsl.data.arrays import from_arrays
 
         return from_arrays(features, labels, attributes, class_names, name, seed)
 

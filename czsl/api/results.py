@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 FILTERS = (
     *("study", "dataset", "method", "features", "attributes", "seed", "quick", "space", "objective", "pareto"),
-    *Protocol.__dataclass_fields__,
+    *("skip_last_task", *Protocol.__dataclass_fields__),
 )
 
 

@@ -80,7 +80,7 @@ class SearchRequest:
         keywords = Keywords(flags)
         out, data = as_path(keywords.one("out", "runs"), "out"), DataChoice.of(keywords)
         datasets, methods = as_list(keywords.one("dataset", [])), as_list(keywords.one("method", "icgzsl"))
-        space, fixed, run = keywords.one("space"), keywords.fixed(), keywords.take("seed", "quick")
+        space, fixed, run = keywords.one("space"), keywords.fixed(), keywords.take("seed", "quick", "skip_last_task")
         protocol, goal, budget = keywords.fields_of(Protocol), keywords.build(Goal), keywords.build(searches.Budget)
         effort, resources = keywords.fields_of(confirmation.Effort), keywords.build(Resources)
         confirm, name, harmless_edit = (keywords.one(each) for each in ("confirm", "name", "harmless_edit"))

@@ -74,7 +74,7 @@ def train(
     """
     keywords, out = Keywords({"set": set, "seed": seed, **flags}), as_path(out, "out")
     data, protocol, fixed = DataChoice.of(keywords), keywords.fields_of(Protocol), keywords.fixed()
-    run, resources = keywords.take("seed", "quick"), fields.build(Resources, keywords.take("device"))
+    run, resources = keywords.take("seed", "quick", "skip_last_task"), fields.build(Resources, keywords.take("device"))
     rerun, diagnose = keywords.one("rerun", False), keywords.one("diagnostics", False)
     keywords.finish()
     stage: Stage = "val" if choose("stage", on, ["val", "test"]) == "val" else "test"
@@ -177,6 +177,8 @@ def _carry_out(
         from czsl.report.diagnostics import Diagnostics
 
         diagnostics = Diagnostics(recipe)
+    if save and recipe.skip_last_task:
+        raise InputError("A model that skipped the last task would lack its classes. Leave out --skip-last-task.")
     if save:
         check_file_writable(save)
     check_writable(executor.store.out)

@@ -132,6 +132,7 @@ def run_flags(several: bool) -> Decorator:
         fixed_fields,
         click.option("--precision", type=one_of("float32", "bf16"), help="Short for --set precision=VALUE."),
         quick,
+        click.option("--skip-last-task", is_flag=True, help="Static mHA does not need it. mSA and BWT are then null."),
     )
 
 

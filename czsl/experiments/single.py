@@ -85,7 +85,7 @@ class _One(Queue):
         if self.after_task:
             self.after_task(run)
         last = {name: points[-1][2] for name, points in run.log.points.items() if points and points[-1][0] == done}
-        log.info("[%d/%d] tasks learnt, %s%s", done, run.stream.schedule.tasks, duration(run.seconds), _listed(last))
+        log.info("[%d/%d] tasks learnt, %s%s", done, run.tasks, duration(run.seconds), _listed(last))
 
 
 def _listed(values: Mapping[str, float | None]) -> str:

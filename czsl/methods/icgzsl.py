@@ -1,7 +1,7 @@
 """ICGZSL, from "Continual Zero-Shot Learning through Semantically Guided Generative Random Walks"."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import torch
@@ -96,15 +96,18 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
         # One pass through G serves all three.
         novel, samples, fresh = self.generate(torch.cat(wanted)).split([len(rows) for rows in wanted])
 
-        logits = config.temperature * (unit(novel) @ directions.T)
+        novel_directions = unit(novel)
+        logits = config.temperature * (novel_directions @ directions.T)
         creativity = -logits.log_softmax(dim=1).mean() / len(attributes)  # Eq. 6
-        agreement = torch.linalg.vecdot(unit(self.prototypes(imagined)), unit(novel)).mean()
+        if not self.lean:  # which rounds its gradient as it always has
+            novel_directions = unit(novel)
+        agreement = torch.linalg.vecdot(unit(self.prototypes(imagined)), novel_directions).mean()
         loss = config.lambda_c * creativity - config.temperature * agreement
 
+        walk = replace(config.walk, lean=self.lean)
         if len(samples):
             centres = samples if len(samples) == len(centred) else samples.unflatten(0, (-1, len(centred))).mean(dim=0)
-            loss = loss + config.lambda_i * config.walk.to_uniform(centres, novel)
+            loss = loss + config.lambda_i * walk.to_uniform(centres, novel)
         if len(fresh):
-            classes = BatchClasses(labels)
-            loss = loss + config.lambda_i * config.walk.to_identity(classes.means(fresh), fresh, classes.first)
+            loss = loss + config.lambda_i * walk.to_own_class(fresh, BatchClasses(labels))
         return loss

@@ -8,7 +8,7 @@ import numpy as np
 from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.metrics import metric
 
-LEVEL = 0.95
+LEVEL, POWER = 0.95, 0.8
 RESAMPLES = 200
 Scored = tuple[Evaluation, float]  # a run, and its seen offset
 
@@ -45,34 +45,94 @@ def statistic(values: Sequence[float | None]) -> Statistic | None:
     return Statistic(float(array.mean()), float(array.std(ddof=1)) if len(array) > 1 else None, len(array))
 
 
-def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], *, resamples: int = RESAMPLES) -> Gain:
-    """Of the metric `name`, over pairs that share a seed and are scored on the same images.
+@dataclass(frozen=True)
+class Sample:
+    """A configuration's score: for each independent repeat, and over all of them for each resample of the images."""
 
-    More seeds do not shrink the error that comes from the images, since every run shares them. So each source gets
-    its own half-width, Student's for the seeds and a bootstrap's for the images, and the two add in quadrature.
+    repeats: np.ndarray
+    resampled: np.ndarray
+
+    def __sub__(self, other: "Sample") -> "Difference":
+        """Repeats are paired, and so are resamples."""
+        apart = self.repeats - other.repeats
+        by_repeats = apart.std(ddof=1) / np.sqrt(len(apart)) if len(apart) > 1 else np.nan
+        return Difference(
+            float(apart.mean()), by_repeats, float(np.std(self.resampled - other.resampled, ddof=1)), len(apart)
+        )
+
+
+@dataclass(frozen=True)
+class Difference:
+    """More repeats do not shrink the error that comes from the images, since every run shares them.
+
+    So each source gets its own half-width, Student's for the repeats and a bootstrap's for the images, and the two add
+    in quadrature.
     """
-    from scipy import stats
 
-    def differences(weights: np.ndarray) -> np.ndarray:
-        scores = [
-            [metric(name, replace(run, weights=weights), offset) for run, offset in side] for side in (runs, baselines)
-        ]
-        return -np.diff(np.array(scores), axis=0)[0]
+    mean: float
+    by_repeats: float  # standard errors
+    by_images: float
+    repeats: int
 
-    images = runs[0][0]
-    observed, quantile = differences(images.weights), (1 + LEVEL) / 2
-    by_seeds = stats.t.ppf(quantile, len(observed) - 1) * observed.std(ddof=1) / np.sqrt(len(observed))
-    resampled = [differences(weights).mean() for weights in _resampled_weights(images, resamples)]
-    half_width = np.hypot(by_seeds, stats.norm.ppf(quantile) * np.std(resampled, ddof=1))
-    return Gain(*(float(observed.mean() + side * half_width) for side in (0, -1, 1)))
+    def half_width(self, level: float = LEVEL) -> float:
+        from scipy import special
+
+        student, normal = special.stdtrit(self.repeats - 1, (1 + level) / 2), special.ndtri((1 + level) / 2)
+        return float(np.hypot(student * self.by_repeats, normal * self.by_images))
+
+    def interval(self, level: float = LEVEL) -> Gain:
+        return Gain(self.mean, self.mean - self.half_width(level), self.mean + self.half_width(level))
+
+    def detectable(self, level: float = LEVEL) -> float:
+        """The true difference that such an experiment finds with the probability POWER."""
+        from scipy import special
+
+        student, normal = special.stdtrit(self.repeats - 1, POWER), special.ndtri(POWER)
+        return self.half_width(level) + float(np.hypot(student * self.by_repeats, normal * self.by_images))
+
+    def repeats_needed(self, level: float = LEVEL, most: int = 100) -> int | None:
+        """To show a difference of this size, if it is real. None if the images alone would hide it."""
+        for repeats in range(self.repeats + 1, most + 1):
+            longer = replace(self, by_repeats=self.by_repeats * (self.repeats / repeats) ** 0.5, repeats=repeats)
+            if longer.interval(level).distinguishable:
+                return repeats
+        return None
 
 
-def _resampled_weights(images: Evaluation, count: int) -> Iterator[np.ndarray]:
+def holm_levels(family: Sequence[Difference]) -> list[float]:
+    """For each difference, the level of an interval that excludes zero just when Holm's procedure claims it.
+
+    So the chance of claiming any difference that is not there stays within 1 − LEVEL.
+    """
+    levels, undecided = [LEVEL] * len(family), [*range(len(family))]
+    while undecided:
+        level = 1 - (1 - LEVEL) / len(undecided)
+        for number in undecided:
+            levels[number] = level
+        left = [number for number in undecided if not family[number].interval(level).distinguishable]
+        if left == undecided:
+            break
+        undecided = left
+    return levels
+
+
+def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], *, resamples: int = RESAMPLES) -> Gain:
+    """Of the metric `name`, over pairs that share a seed and are scored on the same images."""
+    weights = [*resampled_weights(runs[0][0], resamples)]
+
+    def sample(side: Sequence[Scored]) -> Sample:
+        resampled = [[metric(name, replace(run, weights=each), offset) for run, offset in side] for each in weights]
+        return Sample(np.array([metric(name, *run) for run in side]), np.array(resampled, float).mean(axis=1))
+
+    return (sample(runs) - sample(baselines)).interval()
+
+
+def resampled_weights(images: Evaluation, count: int, seed: int = 0) -> Iterator[np.ndarray]:
     """Rao and Wu's bootstrap: n − 1 draws from a class of n, since n draws would understate a small class's variance.
 
     Classes of one image have no spread of their own, so they are resampled as one group.
     """
-    random, sizes = np.random.RandomState(0), np.bincount(images.labels)
+    random, sizes = np.random.RandomState(seed), np.bincount(images.labels)
     _, groups, members = np.unique(
         np.where(sizes[images.labels] > 1, images.labels, -1), return_inverse=True, return_counts=True
     )

@@ -36,6 +36,8 @@ class Plan:
             raise InputError(
                 "Nothing is left to search: every field of the space is fixed. Use `czsl train` for one configuration."
             )
+        if self.default.skip_last_task and self.objective == "mSA":
+            raise InputError("mSA depends on the last task, so it cannot go with --skip-last-task.")
 
     @property
     def method(self) -> Method:
@@ -79,6 +81,7 @@ class Plan:
             "objective": [self.objective, self.pareto],
             **self.method.version,
             **({"scoring": self.default.score_rows} if self.default.score_rows else {}),
+            **({"last task": "skipped"} if self.default.skip_last_task else {}),
         }
 
     def differences(self, other: "Plan") -> list[str]:
@@ -112,6 +115,8 @@ class Plan:
         details = [self.protocol.describe(), f"space {self.space_name}"]
         if self.quick:
             details.append("quick")
+        if self.default.skip_last_task:
+            details.append("last task skipped")
         if self.seed:
             details.append(f"seed {self.seed}")
         if self.pareto:

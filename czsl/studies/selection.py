@@ -7,7 +7,7 @@ from typing import Any
 
 from czsl.errors import InputError, canonical
 from czsl.studies.study import Study, stored_studies
-from czsl.training.recipe import Recipe
+from czsl.training.recipe import RUN_FIELDS, Recipe
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,11 @@ class Filter:
         return self._matches(recipe, recipe.params, {})
 
     def _matches(self, recipe: Recipe, fixed: Mapping[str, Any], known: Mapping[str, list[Any]]) -> bool:
-        facts = {**asdict(recipe.data), **asdict(recipe.protocol), "seed": recipe.seed, "quick": recipe.quick}
+        facts = {
+            **asdict(recipe.data),
+            **asdict(recipe.protocol),
+            **{name: getattr(recipe, name) for name in RUN_FIELDS},
+        }
         known = {**{name: [value] for name, value in facts.items()}, **known}
         known["method"] = [recipe.method.name, recipe.method.name.rpartition(":")[2]]
         fixed = {canonical(name): value for name, value in fixed.items()}

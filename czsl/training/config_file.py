@@ -11,12 +11,11 @@ from czsl.errors import InputError, canonical, choose
 from czsl.files import check_format
 from czsl.methods.core.catalogue import method_name
 from czsl.methods.core.method import Method
-from czsl.training.recipe import Recipe
+from czsl.training.recipe import RUN_FIELDS, Recipe
 from czsl.yaml_files import as_mapping, read_yaml, to_yaml
 
 log = logging.getLogger(__name__)
 
-_RUN = ("seed", "threads", "quick", "score_rows")
 _KEYS = (
     "format",
     "method",
@@ -26,7 +25,7 @@ _KEYS = (
     "data",
     "protocol",
     "params",
-    *_RUN,
+    *RUN_FIELDS,
     "result",
     "versions",
 )
@@ -70,7 +69,7 @@ def _recipe(sections: Mapping[str, Any], given: Method | None) -> Recipe:
     if stored.name.rpartition(":")[0].endswith(".py"):
         stored = Method.of(stored.name)
     method = as_it_is_now(stored, given, "config")
-    run = {key: sections[key] for key in _RUN if key in sections}
+    run = {key: sections[key] for key in RUN_FIELDS if key in sections}
     recipe = Recipe.new(method, Source.from_dict(data), protocol, params, **run)
     earlier = {*method.load().config_class.added_fields} - {*map(canonical, params)}
     return replace(recipe, params={name: value for name, value in recipe.params.items() if name not in earlier})

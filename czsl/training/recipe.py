@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 Value = bool | int | float | str | None
 Params = Mapping[str, Value]
 
+RUN_FIELDS = ("seed", "threads", "quick", "score_rows", "skip_last_task")
 MAX_WHOLE_SCORES = 2**28  # a dataset's images × classes, of which about a fifth is scored
 BLOCK_SCORES = 2**25
 
@@ -37,6 +38,7 @@ class Recipe:
     threads: int | None = option(None, "CPU threads, which change rounding", low=1, high=1024)
     quick: bool = option(False, "whether the method's reduced budget was used")
     score_rows: int | None = option(None, "images scored at once, which changes rounding; null is all", low=1)
+    skip_last_task: bool = option(False, "ends before the last static task, which mHA does not depend on")
 
     @classmethod
     def new(
@@ -61,6 +63,10 @@ class Recipe:
     def checked(self) -> "Recipe":
         if (setting := self.config.only_setting) not in (None, self.protocol.setting):
             raise InputError(f"{self.method.label} does not learn task by task. Give --setting {setting}.")
+        if self.skip_last_task and self.protocol.setting != "static":
+            raise InputError(
+                f"Every task of the {self.protocol.setting} setting is scored. Leave out --skip-last-task."
+            )
         return self
 
     def with_params(self, params: Params) -> "Recipe":
@@ -95,13 +101,14 @@ class Recipe:
             "threads": self.threads,
             "quick": self.quick,
             **({"score_rows": self.score_rows} if self.score_rows else {}),
+            **({"skip_last_task": True} if self.skip_last_task else {}),
         }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Recipe":
         """What czsl stored. `config_file` reads what people may have edited."""
         data = Source(**{key: value for key, value in stored["data"].items() if key != "synthetic"})
-        run: dict[str, Any] = {key: stored.get(key) for key in ("seed", "threads", "quick", "score_rows")}
+        run: dict[str, Any] = {key: stored[key] for key in RUN_FIELDS if key in stored}
         return cls(Method.from_dict(stored), data, Protocol(**stored["protocol"]), stored["params"], **run)
 
 

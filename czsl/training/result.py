@@ -52,6 +52,7 @@ class Result:
             "inductive": not self.transductive,
             "calibrated": recipe.calibrated,
             "quick": recipe.quick,
+            "last task skipped": recipe.skip_last_task,
             "synthetic": recipe.data.synthetic,
             "since corrected": recipe.method.superseded,
         }
@@ -67,10 +68,13 @@ class Result:
         if offset == "auto" and self.stage != "val":
             raise ValueError("seen_offset is solved on validation images only")
         number = best_offset(self.evaluation) if offset == "auto" else float(offset or 0)
+        scores = metrics.metrics(self.evaluation, number)
+        if self.recipe.skip_last_task:
+            scores |= dict.fromkeys(["mSA", *TRANSFER_METRICS])
         return replace(
             self,
             recipe=self.recipe.with_params({"seen_offset": number}),
-            metrics=metrics.metrics(self.evaluation, number),
+            metrics=scores,
             curves=metrics.curves(self.evaluation, number),
         )
 

@@ -44,8 +44,13 @@ class Run:
         self.seconds, self.memory = 0.0, 0
 
     @property
+    def tasks(self) -> int:
+        """Those that it learns."""
+        return self.stream.schedule.scored if self.recipe.skip_last_task else self.stream.schedule.tasks
+
+    @property
     def finished(self) -> bool:
-        return self.evaluation.tasks_done == self.stream.schedule.tasks
+        return self.evaluation.tasks_done == self.tasks
 
     def task(self, number: int) -> Task:
         stream, schedule = self.stream, self.stream.schedule

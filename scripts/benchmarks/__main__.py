@@ -6,11 +6,13 @@ import sys
 
 import torch
 
-from scripts.benchmarks import gpu, searches, steps, trials
+from scripts.benchmarks import gpu, searches, sparse, steps, trials
 from scripts.benchmarks.machine import describe
 
 PARTS = {
     "steps": steps.icgzsl_steps,
+    "sparse": sparse.whole_run,
+    "sparse-worst": sparse.worst_cases,
     "birds": trials.birds,
     "classifier": trials.classifier_share,
     "scaling": trials.scaling,

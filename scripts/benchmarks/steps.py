@@ -1,4 +1,4 @@
-"""One step of ICGZSL in the last task that has unseen classes."""
+"""One step of ICGZSL, dense, in the last task that has unseen classes."""
 
 from collections.abc import Callable
 from typing import Any
@@ -23,24 +23,34 @@ def icgzsl_steps() -> Figures:
     figures = {}
     for name in SIZES:
         dataset = generated(name)
-        step, classes = _step(dataset, name)
+        step, classes = last_step(dataset, name, sparse=False)
         with FlopCounterMode(display=False) as counter:
             step()
         gflop, rate, seconds = counter.get_total_flops() / 1e9, multiply_rate(), fastest(step, 10)
+        literally, _ = last_step(dataset, name, slow=True, sparse=False)
         figures[f"{name}, {classes} classes: GFLOP"] = gflop
         figures[f"{name}: share of the multiply rate"] = gflop / seconds / rate
-        figures[f"{name}: speed-up over the literal version"] = fastest(_step(dataset, name, True)[0], 1) / seconds
+        figures[f"{name}: speed-up over the literal version"] = fastest(literally, 1) / seconds
         for label, fields in VARIANTS.items():
-            figures[f"{name}: speed-up from {label}"] = seconds / fastest(_step(dataset, name, **fields)[0], 10)
+            variant, _ = last_step(dataset, name, sparse=False, **fields)
+            figures[f"{name}: speed-up from {label}"] = seconds / fastest(variant, 10)
     return figures
 
 
-def _step(dataset: Dataset, name: str, slow: bool = False, **fields: Any) -> tuple[Callable[[], None], int]:
+def last_step(
+    dataset: Dataset,
+    name: str,
+    prepare: Callable[[Any, torch.Tensor], None] | None = None,
+    slow: bool = False,
+    **fields: Any,
+) -> tuple[Callable[[], None], int]:
     run = new_run(dataset, name, "icgzsl", {"split": "reference"}, **fields)
     learner, task = run.learner, run.task(run.stream.schedule.tasks - 2)
     assert isinstance(learner, Icgzsl)
     classes = len(task.attributes)
     learner.means = torch.tensor(dataset.features[:classes])  # image i is of class i
+    if prepare:
+        prepare(learner, task.attributes)
     step = literal.stepper(learner, task.attributes, interpolate) if slow else learner.stepper(task)
     labels = torch.randint(classes, (learner.config.batch_size,))
     return lambda: step(learner.means[labels], labels), classes

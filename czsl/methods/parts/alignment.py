@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from czsl.methods.parts.sparse import chosen_products
 from czsl.methods.parts.tensors import unit
 
 
@@ -13,6 +14,7 @@ class Alignment:
     unit_means: Tensor  # of the seen classes
     neighbours: Tensor  # Nb(c)
     similarities: Tensor  # s_cj for j in Nb(c)
+    lean: bool = False  # on a CPU, the same sums without a copy of each neighbour's mean
 
     @classmethod
     def of(cls, attributes: Tensor, seen: Tensor, means: Tensor, neighbours: int) -> "Alignment":
@@ -24,5 +26,8 @@ class Alignment:
 
     def excess(self, generated_means: Tensor, labels: Tensor, margin: float) -> Tensor:
         """L_sal (ICGZSL, appendix B.1) for each row."""
-        cosines = (self.unit_means[self.neighbours[labels]] @ unit(generated_means)[:, :, None]).squeeze(2)
+        if self.lean:
+            cosines = chosen_products(unit(generated_means), self.unit_means, self.neighbours[labels])
+        else:
+            cosines = (self.unit_means[self.neighbours[labels]] @ unit(generated_means)[:, :, None]).squeeze(2)
         return ((cosines - self.similarities[labels]).abs() - margin).relu().square().sum(dim=1)

@@ -1,11 +1,11 @@
 """The base of ICGZSL and BD-CGZSL: D maps attributes to class prototypes, and G generates features against it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, TypeVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from czsl.fields import option
@@ -13,8 +13,9 @@ from czsl.methods.learner import Config, Learner, Problem, Task
 from czsl.methods.parts.alignment import Alignment
 from czsl.methods.parts.graphs import GraphedStep, Step
 from czsl.methods.parts.memories import Memory, Policy
-from czsl.methods.parts.networks import MAX_BATCH, MAX_EPOCHS, MAX_ROWS, MAX_WIDTH, adam, descend, mlp
+from czsl.methods.parts.networks import MAX_BATCH, MAX_EPOCHS, MAX_ROWS, MAX_WIDTH, adam, mlp
 from czsl.methods.parts.precision import Precision, forward
+from czsl.methods.parts.sparse import SkippingMlp
 from czsl.methods.parts.tensors import BatchClasses, batches, extended_means, safe_log, unit
 
 NEIGHBOURS = 3
@@ -39,9 +40,11 @@ class GanConfig(Config):
     real_term: Literal["batch", "matched"] = option("batch", "ρ_real over all pairs in a batch, or matched ones")
     generator: bool = option(True, "false trains D alone")
     precision: Precision = option("float32", "bf16 is faster on a processor that has it")
+    sparse: bool = option(True, "on a CPU, skips the zeros of the hidden layers; false is the dense path")
     cuda_graph: bool = option(False, "on a GPU, replays the step as a CUDA graph; experimental")
 
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 2, "hidden": 256}
+    added_fields: ClassVar[Mapping[str, Any]] = {"sparse": False}
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -62,6 +65,8 @@ class PrototypeGan(Learner[G]):
         super().__init__(config, problem)
         self.discriminator = mlp(problem.attributes, config.hidden, problem.width).to(problem.device)
         self.generator = mlp(2 * problem.attributes, config.hidden, problem.width).to(problem.device)
+        if self.lean:
+            self.discriminator, self.generator = map(SkippingMlp.like, (self.discriminator, self.generator))
         self.means = torch.empty(0, problem.width, device=problem.device)
         self.buffer = Memory(config.memory, config.buffer_size, problem)
         self.signed = False  # signed features, as from ViT or CLIP, need linear outputs
@@ -69,6 +74,11 @@ class PrototypeGan(Learner[G]):
     @property
     def memory(self) -> int:
         return len(self.buffer)
+
+    @property
+    def lean(self) -> bool:
+        """Whether it takes the sparse path. On a GPU, counting the zeros would be a read-back."""
+        return self.config.sparse and self.problem.device.type == "cpu"
 
     def prototypes(self, attributes: Tensor) -> Tensor:
         outputs = forward(self.discriminator, attributes, self.config.precision)
@@ -81,6 +91,18 @@ class PrototypeGan(Learner[G]):
 
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
         return unit(features) @ unit(self.prototypes(attributes)).T
+
+    @torch.no_grad()
+    def thin_out(self, attributes: Tensor, density_d: float, density_g: float) -> None:
+        """Lowers the hidden biases until those shares of activations fire, as after long training. For timing."""
+        noisy = torch.cat([torch.randn_like(attributes), attributes], dim=1)
+        for network, inputs, density in (
+            (self.discriminator, attributes, density_d),
+            (self.generator, noisy, density_g),
+        ):
+            first: Any = network[0]
+            hidden = first(inputs).flatten()
+            first.bias -= hidden.kthvalue(round((1 - density) * len(hidden))).values
 
     def learn(self, task: Task) -> None:
         config = self.config
@@ -101,6 +123,7 @@ class PrototypeGan(Learner[G]):
     def stepper(self, task: Task) -> Step:
         """The update for one batch of a task, with new optimisers."""
         config, alignment = self.config, Alignment.of(task.attributes, task.attributes, self.means, NEIGHBOURS)
+        alignment = replace(alignment, lean=self.lean)
         optimiser_d = adam(self.discriminator.parameters(), config.lr_d, config.weight_decay)
         optimiser_g = adam(self.generator.parameters(), config.lr_g, config.weight_decay)
         second_step = self.second_stepper(task, optimiser_g)
@@ -111,14 +134,14 @@ class PrototypeGan(Learner[G]):
             generated = self.generate(task.attributes[labels]) if config.generator else None
             loss = self.discriminator_loss(prototypes, directions, features, labels, generated)
             loss = loss + self.extra_discriminator_loss(task, features, labels, prototypes)
-            descend(optimiser_d, loss)
+            _descend(self.discriminator, optimiser_d, loss)
             self.log(loss_d=loss)
             if generated is not None:
                 directions = directions.detach()
                 loss = self.generator_loss(alignment, directions, generated, labels)
                 loss = loss + self.unseen_loss(task, directions)
                 loss = loss + self.extra_generator_loss(task, features, labels, generated)
-                descend(optimiser_g, loss)
+                _descend(self.generator, optimiser_g, loss)
                 self.log(loss_g=loss)
                 second_step(directions, labels)
 
@@ -174,6 +197,12 @@ class PrototypeGan(Learner[G]):
 
     def _log(self, cosine: Tensor) -> Tensor:
         return safe_log((1 + cosine) / 2 if self.signed else cosine)
+
+
+def _descend(network: nn.Module, optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    network.zero_grad()  # its own, since it may keep a gradient's memory
+    loss.backward()
+    optimiser.step()
 
 
 def _mean_cosine(left: Tensor, right: Tensor) -> Tensor:

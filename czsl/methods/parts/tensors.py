@@ -27,6 +27,43 @@ class _Unit(torch.autograd.Function):
         return torch.addcmul(gradient, directions, along, value=-1, out=result).mul_(inverse_norms)
 
 
+class _Cosines(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, directions: Tensor) -> Tensor:
+        inverse_norms = rows.norm(dim=1, keepdim=True).clamp_(min=1e-8).reciprocal_()
+        cosines = (rows @ directions.T).mul_(inverse_norms)
+        ctx.save_for_backward(rows, directions, inverse_norms, cosines)
+        return cosines
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
+        rows, directions, inverse_norms, cosines = ctx.saved_tensors
+        scaled = gradient * inverse_norms
+        along = (scaled * cosines).sum(dim=1, keepdim=True) * inverse_norms
+        return (rows * -along).addmm_(scaled, directions), scaled.T @ rows
+
+
+def cosines_with(rows: Tensor, directions: Tensor) -> Tensor:
+    """`unit(rows) @ directions.T`, which scales the small product instead of the many rows."""
+    return _Cosines.apply(rows, directions)
+
+
+class _Gram(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor) -> Tensor:
+        ctx.save_for_backward(rows)
+        return rows @ rows.T
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return (gradient + gradient.T) @ ctx.saved_tensors[0]
+
+
+def gram(rows: Tensor) -> Tensor:
+    """`rows @ rows.T`, whose gradient then takes one product and not two."""
+    return _Gram.apply(rows)
+
+
 def unit(rows: Tensor) -> Tensor:
     """Rows of length 1, so that a product of two such matrices holds cosines. A zero row stays zero."""
     return _Unit.apply(rows)

@@ -1,0 +1,96 @@
+"""ICGZSL's sparse path against its dense one. They take turns, so that both meet the same machine."""
+
+import time
+from collections.abc import Callable
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+
+from czsl.data import xlsa
+from czsl.data.dataset import Dataset
+from czsl.training.run import Run
+from scripts.benchmarks.datasets import generated, new_run, real_data
+from scripts.benchmarks.machine import Figures, in_new_process, peak_megabytes
+from scripts.benchmarks.steps import last_step
+from scripts.benchmarks.trials import BIRDS
+
+NO_LEARNING: dict[str, Any] = {"lr_d": 1e-12, "lr_g": 1e-12}  # so that the density stays as it was set
+
+
+def whole_run() -> Figures:
+    """mini-SUN in 5 tasks at the defaults, then a step at SUN's size with the networks and densities of that run."""
+    if not (folder := real_data("mini", "SUN")):
+        return {"skipped": "how sparse a run gets depends on real features, and CZSL_TEST_DATA has none"}
+    dense, sparse = _both(xlsa.read_folder(folder, "res50", "att"), "sun", {"tasks": 5})
+    trained: Any = sparse.learner
+    met: list[list[float]] = [[], []]
+    for network, densities in zip((trained.discriminator, trained.generator), met, strict=True):
+        network.register_forward_hook(lambda layers, *_, densities=densities: densities.append(layers.density))
+    figures: Figures = {"whole run: speed-up": _speed_up(dense, sparse, 5)}
+    figures |= {"whole run: seconds, dense": dense.seconds, "whole run: seconds, sparse": sparse.seconds}
+    figures |= {"median density of D": median(met[0]), "median density of G": median(met[1])}
+
+    def as_trained(learner: Any, attributes: torch.Tensor) -> None:
+        learner.discriminator.load_state_dict(trained.discriminator.state_dict())
+        learner.generator.load_state_dict(trained.generator.state_dict())
+        learner.thin_out(attributes, *map(median, met))
+
+    sun = generated("sun")
+    seconds = _median_seconds(
+        [last_step(sun, "sun", as_trained, sparse=each, **NO_LEARNING)[0] for each in (False, True)]
+    )
+    return figures | {
+        "step at 658 classes: speed-up": seconds[0] / seconds[1],
+        "step at 658 classes: seconds": seconds[1],
+    }
+
+
+def worst_cases() -> Figures:
+    """Where little is sparse, the sparse path must lose nothing."""
+    folder = real_data("mini", "CUB")
+    birds = xlsa.read_folder(folder, "res50", "att") if folder else generated("cub")
+    signed = Dataset(**{**vars(birds), "features": birds.features - np.mean(birds.features, axis=0)})
+    cases = {
+        "Birds-50": _both(birds, "cub", BIRDS, epochs=5),
+        "signed features": _both(signed, "cub", BIRDS, epochs=3),
+        "a learning rate of 1e-4": _both(birds, "cub", BIRDS, epochs=3, lr_d=1e-4, lr_g=1e-4),
+    }
+    figures = {f"{name}: speed-up": _speed_up(dense, sparse, 4) for name, (dense, sparse) in cases.items()}
+    peaks = [in_new_process(_peak, each) for each in (False, True)]
+    return figures | {"peak memory at SUN's size, sparse over dense": peaks[1] / peaks[0]}
+
+
+def _both(dataset: Dataset, name: str, protocol: dict[str, Any], **fields: Any) -> list[Run]:
+    return [new_run(dataset, name, "icgzsl", protocol, sparse=each, **fields) for each in (False, True)]
+
+
+def _speed_up(dense: Run, sparse: Run, tasks: int) -> float:
+    new_run(generated("awa2", 250), "awa2", "icgzsl", {}, epochs=1, hidden=8).step()  # loads what torch loads late
+    for _ in range(tasks):
+        dense.step()
+        sparse.step()
+    return dense.seconds / sparse.seconds
+
+
+def _median_seconds(steps: list[Callable[[], None]]) -> list[float]:
+    seconds: list[list[float]] = [[] for _ in steps]
+    for _ in range(5):
+        for step, taken in zip(steps, seconds, strict=True):
+            for _ in range(5):
+                started = time.perf_counter()
+                step()
+                taken.append(time.perf_counter() - started)
+    return [*map(median, seconds)]
+
+
+def _peak(sparse: bool) -> float:
+    torch.set_num_threads(1)
+    sun = generated("sun")
+    step, _ = last_step(
+        sun, "sun", lambda learner, rows: learner.thin_out(rows, 0.03, 0.03), sparse=sparse, **NO_LEARNING
+    )
+    for _ in range(20):
+        step()
+    return peak_megabytes()

@@ -16,6 +16,10 @@ class InputError(CzslError):
     exit_code = 2
 
 
+class NoSuchDataError(InputError):
+    """A dataset, or one of its files, is not on this machine."""
+
+
 class DamagedError(InputError):
     """A file that czsl stored no longer holds what was written."""
 

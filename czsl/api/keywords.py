@@ -27,6 +27,9 @@ class Keywords:
     def one(self, name: str, default: Any = None) -> Any:
         return self.take(name).get(name, default)
 
+    def peek(self, name: str) -> Any:
+        return self._given.get(name)
+
     def fields_of(self, cls: type) -> dict[str, Any]:
         return fields.parse_all(cls, self.take(*(field.name for field in dataclasses.fields(cls))))
 

@@ -1,70 +1,118 @@
-"""A search's flags, checked here and made fit for a cluster."""
+"""A command's flags, checked here and made fit for a cluster."""
 
-from collections.abc import Mapping, Sequence
+import shlex
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from czsl.api.calls import public_call
+from czsl.api.comparing import ExperimentRequest
+from czsl.api.designing import method_entry
 from czsl.api.keywords import as_list
 from czsl.api.searching import SearchRequest
 from czsl.cluster.launchers import LAUNCHERS, Work, Written
-from czsl.errors import InputError
+from czsl.errors import InputError, canonical
+from czsl.experiments.design_file import BUNDLED, beside, experiment_path
 from czsl.methods.core.method import Method
-from czsl.studies.planning import with_data
 from czsl.studies.space_file import SPACES, WrittenSpace
-from czsl.yaml_files import to_yaml
+from czsl.yaml_files import read_yaml, to_yaml
 
 
 @public_call()
-def write_launch(launcher: str, options: Mapping[str, Any], flags: Mapping[str, Any]) -> Written:
+def write_launch(launcher: str, options: Mapping[str, Any], command: str, flags: Mapping[str, Any]) -> Written:
     """Data is checked only where the cluster shares this machine's files. Elsewhere, paths are the head node's."""
     if taken := [name for name in ("address", "cpus", "gpus") if name in flags]:
         raise InputError(f"The launcher sets the search's --{taken[0]}. Give its own options before `--`.")
+    if "dry_run" in flags or "listing" in flags:
+        raise InputError(f"That would launch nothing. Run it here, as `czsl {command}`, or give --dry-run before `--`.")
     shares_files = launcher == "slurm"
     if flags.get("in_process") and not (shares_files and options["nodes"] == 1):
         raise InputError("--in-process uses one process, and this launch has several nodes. Leave it out.")
-    request = SearchRequest.of({name: value for name, value in flags.items() if name != "json"}, not shares_files)
+    keywords = {name: value for name, value in flags.items() if name != "json"}
+    request = (
+        SearchRequest.of(keywords, not shares_files)
+        if command == "search"
+        else ExperimentRequest.of(command, keywords, not shares_files)
+    )
     if shares_files:
-        with_data(request.plans, request.data_root)  # a download happens now: compute nodes are often offline
-        return LAUNCHERS[launcher](Work(flags, request.out.resolve(), request.resources), options)
-    methods = [*dict.fromkeys(plan.method for plan in request.plans)]
-    spaces = _own_spaces(flags.get("space"), methods[0])
-    sources = sorted({path for method in methods for path in method.source_paths()})
-    work = Work(_for_elsewhere(flags, methods, spaces), request.out.resolve(), request.resources, sources, spaces)
+        request.check_data()  # a download happens now: compute nodes are often offline
+        return LAUNCHERS[launcher](Work(command, flags, request.out.resolve(), request.resources), options)
+    luggage = _Luggage()
+    moved = {name: luggage.flag(name, value) for name, value in flags.items()}
+    sources = sorted({path for method in request.methods for path in method.source_paths()})
+    work = Work(command, moved, request.out.resolve(), request.resources, sources, luggage.files)
     return LAUNCHERS[launcher](work, options)
 
 
-def _for_elsewhere(flags: Mapping[str, Any], methods: Sequence[Method], spaces: Mapping[str, str]) -> dict[str, Any]:
-    """The job starts in another folder, where the user's code and spaces lie under their bare names."""
-    moved = {**flags, "dataset": [_absolute(name) if "/" in name else name for name in as_list(flags["dataset"])]}
-    for name in ("data_root", "checkpoints"):
-        if name in flags and "://" not in str(flags[name]):
-            moved[name] = _absolute(flags[name])
-    if "method" in flags:
-        moved["method"] = [method.name for method in methods]
-    if spaces:
-        moved["space"] = Path(flags["space"]).name
-    return moved
+class _Luggage:
+    """The job starts in another folder, where the user's code and YAML files lie under their bare names."""
 
+    def __init__(self) -> None:
+        self.files: dict[str, str] = {}
 
-def _own_spaces(space: str | None, method: Method) -> dict[str, str]:
-    """The user's file and those that it extends, by the names under which they travel."""
-    if not space or not Path(space).expanduser().is_file():
-        return {}
-    texts, below = {}, None
-    for layer in WrittenSpace.of(space, method).layers():
-        assert layer.path
-        if layer.path.resolve().parent == SPACES.resolve() and layer.path != Path(space):
-            continue
-        if layer.path.name in texts:
-            raise InputError(f"Two of the search spaces that must travel are called {layer.path.name}. Rename one.")
-        if below:
-            lines = {key: value for key, value in layer.document.items() if key.lower() != "extends"}
-            texts[layer.path.name] = to_yaml({"extends": below, **lines})
-        else:
-            texts[layer.path.name] = _text_of(layer)
-        below = layer.path.name
-    return texts
+    def flag(self, name: str, value: Any) -> Any:
+        match name:
+            case "dataset" | "datasets" | "tune_on":
+                return [*map(_dataset, value)] if isinstance(value, list | tuple) else _dataset(value)
+            case "data_root" | "checkpoints" if "://" not in str(value):
+                return _absolute(value)
+            case "method":
+                return [*map(self._method, as_list(value))]
+            case "space":
+                return self._space(value)
+            case "config":
+                return self._packed(Path(value), to_yaml(read_yaml(Path(value))))
+            case "file" if (path := experiment_path(value)).resolve().parent != BUNDLED.resolve():
+                return self._packed(path, to_yaml(self._entry(read_yaml(path), path, "method")))
+            case "file":
+                return Path(value).stem
+        return value
+
+    def _method(self, typed: str) -> str:
+        entry = method_entry(typed)
+        own = {
+            **entry.get("set", {}),
+            **{key: self.flag(key, entry[key]) for key in ("space", "label") if key in entry},
+        }
+        return shlex.join([Method.of(entry["method"]).name, *(f"{key}={value}" for key, value in own.items())])
+
+    def _entry(self, entry: Any, file: Path, kind: str) -> Any:
+        """A part of an experiment's file. Written as one word, it is of that `kind`."""
+        if isinstance(entry, list):
+            return [self._entry(each, file, kind) for each in entry]
+        if not isinstance(entry, dict):
+            moved = self.flag(kind, beside(file, str(entry)))
+            return moved[0] if kind == "method" else moved
+        kinds = {
+            "rows": "method",
+            "method": "method",
+            "datasets": "dataset",
+            "dataset": "dataset",
+            "tune_on": "dataset",
+        }
+        if isinstance(next((x for key, x in entry.items() if canonical(key) == "space"), None), str):
+            kinds["space"] = "space"
+        return {
+            key: self._entry(value, file, kinds[canonical(key)]) if canonical(key) in kinds and value else value
+            for key, value in entry.items()
+        }
+
+    def _space(self, typed: str) -> str:
+        """With the files that it extends."""
+        if not (path := Path(typed).expanduser()).is_file():
+            return typed
+        below = None
+        for layer in WrittenSpace(path.stem, read_yaml(path), path).layers():
+            assert layer.path
+            if layer.path.resolve().parent != SPACES.resolve() or layer.path == path:
+                lines = {key: value for key, value in layer.document.items() if key.lower() != "extends"}
+                below = self._packed(layer.path, to_yaml({"extends": below, **lines}) if below else _text_of(layer))
+        return path.name
+
+    def _packed(self, path: Path, text: str) -> str:
+        if self.files.setdefault(path.name, text) != text:
+            raise InputError(f"Two of the files that must travel are called {path.name}. Rename one.")
+        return path.name
 
 
 def _text_of(space: WrittenSpace) -> str:
@@ -73,6 +121,10 @@ def _text_of(space: WrittenSpace) -> str:
         return space.path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:  # YAML may be in UTF-16 too
         return to_yaml(space.document)
+
+
+def _dataset(name: str) -> str:
+    return _absolute(name) if "/" in name else name
 
 
 def _absolute(path: str | Path) -> str:

@@ -2,24 +2,27 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from czsl.api.calls import public_call
+from czsl.api.comparison import Comparison
 from czsl.api.display import Shown
 from czsl.api.keywords import Keywords, PathLike, as_list, as_path
 from czsl.api.study import Best, Study
-from czsl.errors import InputError
+from czsl.errors import InputError, canonical
 from czsl.labels import counted
 from czsl.methods.core.method import Method
 from czsl.protocol.settings import Protocol
 from czsl.report import summaries
 from czsl.report.table import Table
+from czsl.studies.experiment import Experiment, measures, stored_experiments
 from czsl.studies.opening import locked
 from czsl.studies.selection import Filter, matching_studies, only_study, without_outranked_quick
 from czsl.studies.store import Store
+from czsl.studies.study import Study as StoredStudy
 from czsl.studies.study import stored_studies
 from czsl.studies.trained import trained_runs
 from czsl.tracking import database
@@ -90,31 +93,51 @@ class Results(Shown):
         return Study(only_study(without_outranked_quick([each for each in found if each.leaders()] or found)))
 
     @public_call()
-    def report(self, to: PathLike | None = None, **filters: Any) -> Path:
+    def experiment(self, name: str) -> Comparison:
+        """The comparison, sweep or experiment with that id or name."""
+        if not (found := self._experiments(name)):
+            raise InputError(f"{self.out} holds no experiment '{name}'. `czsl list` shows what it has.")
+        if len(found) > 1:
+            raise InputError(
+                f"Several experiments are called {name}. Give an id: {', '.join(each.id for each in found)}."
+            )
+        return Comparison(found[0])
+
+    @public_call()
+    def report(self, to: PathLike | None = None, *, metrics: Sequence[str] | None = None, **filters: Any) -> Path:
         """Writes the tables and figures of all that matches into the folder `to`, and returns the page."""
         from czsl.report.entries import collect
 
-        chosen = _filter(filters)
+        chosen, shown = _filter(filters), measures(metrics) if metrics else None
+        experiments = [each for each in stored_experiments(self.out) if chosen.matches_experiment(each)]
         studies = [study for study in stored_studies(self.out) if chosen.matches(study) and study.leaders()]
         trained = [each for each in trained_runs(self.out) if chosen.matches_run(each.result.recipe)]
-        if not (entries := collect(studies, trained)):
+        if not (entries := collect(studies, trained)) and not experiments:
             if chosen:
                 matching_studies(self.out, chosen)  # which says what there is instead
             raise InputError(f"{self.out} holds no result. Run `czsl search` first, or point --out at its results.")
         from czsl.report.page import write_report
 
-        return write_report(entries, studies, self.out / "report" if to is None else as_path(to, "to"))
+        folder = self.out / "report" if to is None else as_path(to, "to")
+        return write_report(entries, studies, experiments, folder, shown)
+
+    def named(self, name: str) -> "StoredStudy | Experiment":
+        """The study or the experiment with that id or name."""
+        if self._experiments(name) and not any(map(_filter({"study": name}).matches, stored_studies(self.out))):
+            return self.experiment(name).record
+        return self.study(name).record
 
     @public_call()
     def remove(self, study: str) -> None:
-        """Deletes the study with that id or name, the runs that nothing else refers to, and its records in MLflow."""
-        record = self.study(study).record
+        """Deletes that study or experiment, the runs that nothing else refers to, and its records in MLflow."""
+        record = self.named(study)
+        others: list[StoredStudy | Experiment] = [*stored_studies(self.out), *stored_experiments(self.out)]
         with locked(record.folder):
-            kept = {run for other in stored_studies(self.out) if other.folder != record.folder for run in other.runs()}
+            kept = {run for other in others if other.folder != record.folder for run in other.runs()}
             doomed = record.runs() - kept - {run for each in trained_runs(self.out) for run in each.runs}
             if database.server_uri() or (self.out / "mlflow.db").exists():
                 with Mirror(self.out) as mirror:
-                    mirror.forget(record.token, record.plan.family, record.id)
+                    mirror.forget(record)
             shutil.rmtree(record.folder)
         for run in doomed:
             Store(self.out).remove(run)
@@ -159,11 +182,28 @@ class Results(Shown):
             rows.append({**row, "trials": sum(study.counts().values()), **study.counts(), **outcome})
         return rows
 
+    def experiment_listing(self) -> list[dict[str, Any]]:
+        return [
+            {"id": each.id, "name": each.name, "title": each.title, "cells": len(each.cells), "runs": len(each.runs())}
+            for each in stored_experiments(self.out)
+        ]
+
     def parts(self) -> list[Table | str]:
         studies, trained = stored_studies(self.out), len([*trained_runs(self.out)])
-        count = "1 study" if len(studies) == 1 else f"{len(studies)} studies"
-        line = f"{self.out} holds {count}, and {counted(trained, 'run')} of `czsl train`."
-        return [summaries.studies_table(studies), line] if studies else [line]
+        experiments = [[*map(str, row.values())] for row in self.experiment_listing()]
+        tables = [
+            summaries.studies_table(studies),
+            Table("", "", ["id", "name", "experiment", "cells", "runs"], experiments),
+        ]
+        counts = ["1 study" if len(studies) == 1 else f"{len(studies)} studies"]
+        if experiments:
+            counts.append(counted(len(experiments), "experiment"))
+        line = f"{self.out} holds {', '.join(counts)}, and {counted(trained, 'run')} of `czsl train`."
+        return [*(table for table in tables if table.rows), line]
+
+    def _experiments(self, name: str) -> list[Experiment]:
+        found = stored_experiments(self.out)
+        return [each for each in found if canonical(name) in map(canonical, (each.id, each.name, each.folder.name))]
 
     def _results(self) -> Iterator[tuple[str, Result]]:
         """Format 1 stored a trial only in its journal, and a run of `train` only in its record."""

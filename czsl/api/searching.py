@@ -107,11 +107,18 @@ class SearchRequest:
         wanted = confirmation.Effort(**effort) if confirm else None
         return cls(plans, budget, wanted, resources, out, data.data_root, name and str(name), bool(harmless_edit))
 
+    @property
+    def methods(self) -> list[Method]:
+        return [plan.method for plan in self.plans]
+
+    def check_data(self) -> list[Plan]:
+        return with_data(self.plans, self.data_root)
+
     @public_call()
     def carry_out(self) -> list[Study]:
         """A search that fails does not stop the others. Its study has the `error`."""
-        lab = Lab(self.out, self.resources, [plan.method for plan in self.plans])
-        plans, studies = with_data(self.plans, self.data_root), []
+        lab = Lab(self.out, self.resources, self.methods)
+        plans, studies = self.check_data(), []
         budget = replace(self.budget, time_budget=self.budget.time_budget / len(plans))  # type: ignore[arg-type]
         destination = partial(find_destination, self.out, name=self.name, harmless_edit=self.harmless_edit)
         if self.name is not None:

@@ -75,7 +75,7 @@ def train(
     keywords, out = Keywords({"set": set, "seed": seed, **flags}), as_path(out, "out")
     data, protocol, fixed = DataChoice.of(keywords), keywords.fields_of(Protocol), keywords.fixed()
     run, resources = keywords.take("seed", "quick", "skip_last_task"), fields.build(Resources, keywords.take("device"))
-    rerun, diagnose = keywords.one("rerun", False), keywords.one("diagnostics", False)
+    rerun, diagnose, name = keywords.one("rerun", False), keywords.one("diagnostics", False), keywords.one("name")
     keywords.finish()
     stage: Stage = "val" if choose("stage", on, ["val", "test"]) == "val" else "test"
     if config is None and dataset is None:
@@ -92,7 +92,9 @@ def train(
     recipe = replace(recipe, threads=recipe.threads or torch.get_num_threads())
     executor = InProcess(resources, Store(out))
     warn_of_slow_precision(recipe.params, executor.resources)
-    return _carry_out(executor, recipe, stage, rerun, None if save is None else as_path(save, "save"), diagnose)
+    return _carry_out(
+        executor, recipe, stage, rerun, None if save is None else as_path(save, "save"), diagnose, name and str(name)
+    )
 
 
 class Run(Shown):
@@ -169,7 +171,7 @@ def _overridden(
 
 
 def _carry_out(
-    executor: InProcess, recipe: Recipe, stage: Stage, rerun: bool, save: Path | None, diagnose: bool
+    executor: InProcess, recipe: Recipe, stage: Stage, rerun: bool, save: Path | None, diagnose: bool, name: str | None
 ) -> Run:
     """Everything is stored before anything is shown."""
     diagnostics = None
@@ -190,8 +192,8 @@ def _carry_out(
             diagnostics.observe(live)
 
     job = Job(None, recipe, stage, reuses=not (save or diagnose), resumes=not diagnose)
-    single = train_one(executor, job, rerun, after_task)
-    run = Run(single, partial(train_one, executor, replace(job, reuses=False)))
+    single = train_one(executor, job, rerun, after_task, name)
+    run = Run(single, partial(train_one, executor, replace(job, reuses=False), name=name))
     executor.release()
     if save:
         run.model.save(save)

@@ -15,6 +15,7 @@ from czsl.cli import (
     check,
     confirm,
     data,
+    experiments,
     export,
     housekeeping,
     launch,
@@ -39,8 +40,14 @@ def czsl() -> None:
 
 for module in (search, confirm, export, train, predict, check, logs, report, ui, launch, data):
     czsl.add_command(module.command)
-czsl.add_command(housekeeping.list_)
-czsl.add_command(housekeeping.remove)
+for command in (
+    experiments.compare,
+    experiments.sweep,
+    experiments.experiment,
+    housekeeping.list_,
+    housekeeping.remove,
+):
+    czsl.add_command(command)
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:

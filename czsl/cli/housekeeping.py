@@ -10,12 +10,13 @@ from czsl.errors import InputError
 @options.out
 @options.as_json
 def list_(out: Path, json: bool) -> None:
-    """Show the studies that --out holds."""
+    """Show the studies and experiments that --out holds."""
     from czsl.api.results import Results
 
     with output.answer(json) as answer:
         output.say(Results(out))
-        answer["studies"] = Results(out).listing() if json else []
+        if json:
+            answer |= {"studies": Results(out).listing(), "experiments": Results(out).experiment_listing()}
 
 
 @click.command("remove", cls=options.Command)
@@ -25,14 +26,14 @@ def list_(out: Path, json: bool) -> None:
 @options.out
 @options.as_json
 def remove(name: str | None, study: str | None, yes: bool, out: Path, json: bool) -> None:
-    """Delete the study with the id or name STUDY, the runs that only it uses, and its records in MLflow."""
+    """Delete STUDY, a study's or an experiment's id or name, the runs that only it uses, and its records in MLflow."""
     from czsl.api.results import Results
 
     if len(typed := {name, study} - {None}) != 1:
         raise InputError("Name one study, by its id or its name. `czsl list` shows them.")
     with output.answer(json) as answer:
-        record = Results(out).study(typed.pop()).record
-        output.note(f"{record.folder.name}, with {sum(record.counts().values())} trials: {record.plan.describe()}")
+        record = Results(out).named(str(typed.pop()))
+        output.note(f"{record.folder.name}, with {record.contents()}")
         if not yes and not _agreed():
             raise InputError("Nothing was removed. Answer y, or give --yes.")
         Results(out).remove(record.folder.name)

@@ -4,12 +4,16 @@ from typing import Any
 
 import click
 
-from czsl.cli import options, output
+from czsl.cli import experiments, options, output
 from czsl.cli import search as search_command
 
+COMMANDS = {
+    str(each.name): each
+    for each in (search_command.command, experiments.compare, experiments.sweep, experiments.experiment)
+}
 launcher_flags = options.together(
     click.option("--dry-run", is_flag=True, help="Write the files, and submit nothing."),
-    click.argument("search", nargs=-1, type=click.UNPROCESSED, metavar="-- SEARCH ARGS"),
+    click.argument("search", nargs=-1, type=click.UNPROCESSED, metavar="-- [COMMAND] ARGS"),
 )
 
 
@@ -29,7 +33,10 @@ SIZE = Pattern("size", r"\d+[KMGT]i?", "16Gi")
 
 @click.group("launch", cls=options.Group, context_settings={"show_default": True})
 def command() -> None:
-    """Run a search on a cluster: czsl launch LAUNCHER [OPTIONS] -- SEARCH ARGS."""
+    """Run a search on a cluster: czsl launch LAUNCHER [OPTIONS] -- SEARCH ARGS.
+
+    The arguments may begin with compare, sweep or experiment, to run that instead.
+    """
 
 
 @command.command()
@@ -91,10 +98,11 @@ def ray_up(**flags: Any) -> int:
 
 
 def _launch(launcher: str, search: Sequence[str], dry_run: bool, **chosen: Any) -> int:
-    flags = options.given(search_command.command.make_context("search", [*search]).params)
+    name, words = (search[0], search[1:]) if search and search[0] in COMMANDS else ("search", search)
+    flags = options.given(COMMANDS[name].make_context(name, [*words]).params)
     from czsl.api.launching import write_launch
 
-    written = write_launch(launcher, chosen, flags)
+    written = write_launch(launcher, chosen, name, flags)
     output.say(f"Wrote {written.folder}: {', '.join(sorted(path.name for path in written.folder.iterdir()))}")
     if dry_run:
         output.say(f"Submit it: {written.script}")

@@ -1,6 +1,7 @@
 """The flags that commands share."""
 
 import math
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -93,7 +94,7 @@ def _assignments(ctx: click.Context, param: click.Parameter, typed: tuple[str, .
 
 
 def _lists(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) -> tuple[str, ...]:
-    groups = ([text] if Path(text).exists() else text.split(",") for text in typed)
+    groups = ([text] if "=" in text or os.path.exists(text) else text.split(",") for text in typed)  # noqa: PTH110
     return tuple(name.strip() for group in groups for name in group if name.strip())
 
 
@@ -101,19 +102,15 @@ fixed_fields = click.option("--set", multiple=True, metavar="KEY=VALUE", callbac
 quick = click.option("--quick", is_flag=True, help="The method's reduced budget, recorded as such.")
 
 
-def run_flags(several: bool) -> Decorator:
+def run_flags(several: bool, method: bool = True) -> Decorator:
     """What to run. None has a default here, so that as filters only the typed ones count."""
     many: dict[str, Any] = {"multiple": True, "callback": _lists} if several else {}
     more = " Repeat it, or use commas, for several." if several else ""
+    methods = f"icgzsl (default), another, path/to/file.py:Class or module:Class.{more}"
     seed = click.IntRange(0, 2**32 - 1)
     return together(
         click.option("--dataset", metavar="NAME", help=f"sun, cub, awa1, awa2, apy, demo, or a folder.{more}", **many),
-        click.option(
-            "--method",
-            metavar="NAME",
-            help=f"icgzsl (default), another, path/to/file.py:Class or module:Class.{more}",
-            **many,
-        ),
+        click.option("--method", metavar="NAME", help=methods, **many) if method else together(),
         click.option("--data-root", type=UserPath(), help="The folder that holds the datasets. Default: $CZSL_DATA."),
         click.option("--features", metavar="NAME", help="The feature file. Default: res101, or the only one."),
         click.option("--attributes", metavar="NAME", help="The class descriptions, NAME_splits.mat. Default: att."),
@@ -138,6 +135,13 @@ def run_flags(several: bool) -> Decorator:
 
 out = click.option(
     "--out", type=UserPath(file_okay=False), default=DEFAULT_OUT, help="The results folder. Default: runs."
+)
+metrics = click.option(
+    "--metrics",
+    "--metric",
+    multiple=True,
+    metavar="A,B",
+    help="Of mSA, mUA, mHA, BWT, forgetting, top1, mAUC, lastH, memory and seconds.",
 )
 decimal = click.option("--decimal", type=click.Choice([",", "."]), help="A table's decimal mark, where it is in doubt.")
 as_json = click.option("--json", is_flag=True, help="Print one JSON object, and all else to standard error.")

@@ -8,12 +8,13 @@ from czsl.cli import options, output
 
 @click.command("report", cls=options.Command)
 @click.option("--to", type=options.UserPath(file_okay=False), help="The report's folder. Default: report, in --out.")
+@options.metrics
 @options.stored_study_flags
 @options.as_json
 def command(to: Path | None, out: Path, json: bool, **filters: Any) -> None:
     """Write tables, figures and one HTML page from stored results.
 
-    The flags of `czsl search` narrow it to what matches.
+    The flags of `czsl search` narrow it to what matches. --study also takes an experiment's id or name.
     """
     from czsl.api.results import Results
 

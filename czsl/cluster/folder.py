@@ -13,6 +13,7 @@ from typing import Any
 import jinja2
 
 from czsl.errors import InputError
+from czsl.experiments.design_file import BUNDLED
 from czsl.files import write_text
 from czsl.hashing import digest
 from czsl.studies.space_file import SPACES
@@ -31,11 +32,12 @@ _TEMPLATES.filters["sh"] = lambda word: shlex.quote(str(word))
 @dataclass(frozen=True)
 class Launch:
     launcher: str
+    command: str  # search, compare, sweep or experiment
     out: Path
-    arguments: Sequence[Sequence[str]]  # of the search: each flag with its value
+    arguments: Sequence[Sequence[str]]  # each flag with its value
     options: Mapping[str, Any]
     sources: Sequence[Path]  # the user's code
-    spaces: Mapping[str, str]  # the user's search spaces that must travel: each one's file name and text
+    files: Mapping[str, str]  # the user's YAML files that must travel: each one's name and text
 
     def __post_init__(self) -> None:
         for text in map(str, _flattened([self.arguments, list(self.options.values())])):
@@ -52,19 +54,20 @@ class Launch:
     def folder(self) -> Path:
         return self.out.resolve() / "launch" / f"{self.launcher}-{self.name.removeprefix('czsl-')}"
 
-    def write(self, files: Mapping[str, str]) -> None:
+    def write(self, places: Mapping[str, str]) -> None:
         """From each template to its place in the folder."""
         uri = database.server_uri()
         context = {
             **self.options,
             "name": self.name,
             "arguments": [shlex.join(words) for words in self.arguments],
-            "spaces": self.spaces,
+            "command": self.command,
+            "files": self.files,
             "tracking_uri": uri if uri and uri == database.without_secrets(uri) else None,
             "ray_version": metadata.version("ray"),
             "python_version": f"{sys.version_info.major}.{sys.version_info.minor}",
         }
-        for template, name in files.items():
+        for template, name in places.items():
             write_text(self.folder / name, _TEMPLATES.get_template(f"{template}.jinja").render(context))
             if name.endswith(".sh"):
                 (self.folder / name).chmod(0o755)
@@ -79,9 +82,10 @@ class Launch:
                 shutil.copytree(path, bundle / path.name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
             else:
                 shutil.copy(path, bundle)
-        for name, text in self.spaces.items():
+        for name, text in self.files.items():
             write_text(bundle / name, text)
         shutil.copytree(SPACES, bundle / "czsl" / SPACES.name, dirs_exist_ok=True)
+        shutil.copytree(BUNDLED, bundle / "czsl" / "papers", dirs_exist_ok=True)
         write_text(bundle / "requirements.txt", "".join(f"{line}\n" for line in _installed_requirements()))
         self.write({"search.sh": "bundle/search.sh"})
 

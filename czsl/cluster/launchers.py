@@ -20,11 +20,12 @@ NODE_WAIT = "30m"
 class Work:
     """What is to run on the cluster, checked here."""
 
+    command: str
     flags: Mapping[str, Any]  # as keywords, and as the cluster must be given them
     out: Path
     resources: Resources
     sources: Sequence[Path] = ()
-    spaces: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, str] = field(default_factory=dict)
 
     def on_nodes_of(self, options: Mapping[str, Any]) -> Resources:
         return self.resources.settled([{"CPU": options["cpus"], "GPU": options["gpus"]}], "each node has")
@@ -33,7 +34,7 @@ class Work:
         unset = {name: value for name, value in defaults.items() if name not in self.flags}
         flags = {**self.flags, **unset, "out": results}
         arguments = [words for name, value in flags.items() for words in _spelt(name, value)]
-        return Launch(launcher, self.out, arguments, options, self.sources, self.spaces)
+        return Launch(launcher, self.command, self.out, arguments, options, self.sources, self.files)
 
 
 @dataclass(frozen=True)
@@ -123,8 +124,10 @@ LAUNCHERS = {"slurm": slurm, "ray-job": ray_job, "kuberay": kuberay, "ray-up": r
 
 def _spelt(name: str, value: object) -> list[list[str]]:
     flag = f"--{name.replace('_', '-')}"
+    if name == "file":
+        return [[str(value)]]
     if isinstance(value, Mapping):
-        value = tuple(f"{key}={entry}" for key, entry in value.items())
+        value = tuple(f"{key}={','.join(x) if isinstance(x, list) else x}" for key, x in value.items())
     if value is True:
         return [[flag]]
     return [[flag, str(entry)] for entry in (value if isinstance(value, tuple | list) else [value])]

@@ -10,7 +10,7 @@ from typing import Any
 from czsl.data import demo, xlsa
 from czsl.data.dataset import Dataset
 from czsl.data.fetch import cache_root, fetch
-from czsl.errors import InputError, canonical, choose
+from czsl.errors import InputError, NoSuchDataError, canonical, choose
 from czsl.fields import build, option
 
 log = logging.getLogger(__name__)
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 DEMO, SYNTHETIC = "demo", " (synthetic)"
 BENCHMARK_TASKS = {"sun": 15, "cub": 20, "awa1": 5, "awa2": 5, "apy": 4}
 OTHER_TASKS = 5
+BENCHMARK_IMAGES = {"sun": 14_340, "cub": 11_788, "awa1": 30_475, "awa2": 37_322, "apy": 15_339}
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def load(source: Source, root: Path | None = None, warn: bool = True) -> tuple[D
     """The data, and its source with every field filled in. Refuses data that lacks the source's fingerprint."""
     if source.synthetic:
         if source.features or source.attributes:
-            raise InputError("demo is generated, so --features and --attributes do not apply to it.")
+            raise NoSuchDataError("demo is generated, so --features and --attributes do not apply to it.")
         dataset, found = demo.generate(), source
     else:
         folder = _locate(source, root)
@@ -118,7 +119,7 @@ def _locate(source: Source, root: Path | None) -> Path:
         fetch(None, cache_root())
     folders = _dataset_folders(given or cache_root())
     if source.dataset not in folders:
-        raise InputError(
+        raise NoSuchDataError(
             f"{given or cache_root()} has no dataset '{source.dataset}' (it has: {', '.join(folders) or 'none'}). "
             "Point --data-root at the folder that holds SUN, CUB and so on, or run `czsl data fetch`."
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from czsl.data.dataset import Dataset, StandardSplit
 from czsl.data.matfile import read_variables
-from czsl.errors import InputError, canonical, choose
+from czsl.errors import InputError, NoSuchDataError, canonical, choose
 
 _SPLITS = "_splits"
 _IMAGE_ROLES = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
@@ -66,7 +66,10 @@ def _mat_files(folder: Path) -> list[Path]:
 
 def _choose_file(flag: str, asked: str | None, usual: str, present: list[str]) -> str:
     if asked is not None:
-        return choose(flag, asked.removesuffix(".mat").removesuffix(_SPLITS), present)
+        try:
+            return choose(flag, asked.removesuffix(".mat").removesuffix(_SPLITS), present)
+        except InputError as error:
+            raise NoSuchDataError(str(error)) from None
     if len(present) == 1:
         return present[0]
     if usual in map(canonical, present):

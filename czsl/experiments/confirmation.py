@@ -12,7 +12,8 @@ from czsl.experiments.batch import Outcome, run_all
 from czsl.fields import option
 from czsl.hashing import derive_seed
 from czsl.labels import counted
-from czsl.protocol.gain import Gain, paired_gain
+from czsl.protocol.gain import Gain
+from czsl.protocol.samples import paired_gain
 from czsl.protocol.stream import Stage
 from czsl.studies.journal import Trial
 from czsl.studies.study import Study

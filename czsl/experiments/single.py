@@ -23,7 +23,11 @@ class Single:
 
 
 def train_one(
-    executor: InProcess, job: Job, rerun: bool = False, after_task: Callable[[Run], None] | None = None
+    executor: InProcess,
+    job: Job,
+    rerun: bool = False,
+    after_task: Callable[[Run], None] | None = None,
+    name: str | None = None,
 ) -> Single:
     """With `rerun`, nothing that is stored is used."""
     asked, solving = job.recipe.params, []
@@ -38,7 +42,7 @@ def train_one(
         )
     queue = _One(executor, job, after_task)
     result, classes = queue.carry_out(), executor.stream(queue.job).class_names
-    return Single(Trained.write(executor.store.out, result, asked, [queue.run, *solving], classes), queue.live)
+    return Single(Trained.write(executor.store.out, result, asked, [queue.run, *solving], classes, name), queue.live)
 
 
 class _One(Queue):

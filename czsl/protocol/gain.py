@@ -1,16 +1,11 @@
 """Whether one configuration beats another, given the luck of the seeds and of the images that were scored."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from czsl.protocol.evaluation import Evaluation
-from czsl.protocol.metrics import metric
-
 LEVEL, POWER = 0.95, 0.8
-RESAMPLES = 200
-Scored = tuple[Evaluation, float]  # a run, and its seen offset
 
 
 @dataclass(frozen=True)
@@ -43,22 +38,6 @@ def statistic(values: Sequence[float | None]) -> Statistic | None:
         return None
     array = np.array(values)
     return Statistic(float(array.mean()), float(array.std(ddof=1)) if len(array) > 1 else None, len(array))
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A configuration's score: for each independent repeat, and over all of them for each resample of the images."""
-
-    repeats: np.ndarray
-    resampled: np.ndarray
-
-    def __sub__(self, other: "Sample") -> "Difference":
-        """Repeats are paired, and so are resamples."""
-        apart = self.repeats - other.repeats
-        by_repeats = apart.std(ddof=1) / np.sqrt(len(apart)) if len(apart) > 1 else np.nan
-        return Difference(
-            float(apart.mean()), by_repeats, float(np.std(self.resampled - other.resampled, ddof=1)), len(apart)
-        )
 
 
 @dataclass(frozen=True)
@@ -114,30 +93,3 @@ def holm_levels(family: Sequence[Difference]) -> list[float]:
             break
         undecided = left
     return levels
-
-
-def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], *, resamples: int = RESAMPLES) -> Gain:
-    """Of the metric `name`, over pairs that share a seed and are scored on the same images."""
-    weights = [*resampled_weights(runs[0][0], resamples)]
-
-    def sample(side: Sequence[Scored]) -> Sample:
-        resampled = [[metric(name, replace(run, weights=each), offset) for run, offset in side] for each in weights]
-        return Sample(np.array([metric(name, *run) for run in side]), np.array(resampled, float).mean(axis=1))
-
-    return (sample(runs) - sample(baselines)).interval()
-
-
-def resampled_weights(images: Evaluation, count: int, seed: int = 0) -> Iterator[np.ndarray]:
-    """Rao and Wu's bootstrap: n − 1 draws from a class of n, since n draws would understate a small class's variance.
-
-    Classes of one image have no spread of their own, so they are resampled as one group.
-    """
-    random, sizes = np.random.RandomState(seed), np.bincount(images.labels)
-    _, groups, members = np.unique(
-        np.where(sizes[images.labels] > 1, images.labels, -1), return_inverse=True, return_counts=True
-    )
-    order, starts, draws = np.argsort(groups, kind="stable"), np.cumsum(members) - members, np.maximum(members - 1, 1)
-    drawn_from = np.repeat(np.arange(len(members)), draws)
-    for _ in range(count):
-        drawn = order[starts[drawn_from] + random.randint(members[drawn_from])]
-        yield images.weights * np.bincount(drawn, minlength=len(groups)) * (members / draws)[groups]

@@ -65,10 +65,12 @@ METRICS: dict[str, Callable[[Evaluation, float], Sequence[float]]] = {
     "mAUC": lambda evaluation, _: areas(evaluation),
 }
 TRANSFER_METRICS = ("BWT", "forgetting")
+LAST_H = "lastH"  # H after the last task that is scored. It follows from a run's curves, so it is not stored.
+SCORES = (*METRICS, LAST_H)
 
 
 def metric(name: str, evaluation: Evaluation, offset: float) -> float | None:
-    values = METRICS[name](evaluation, offset)
+    values = curves(evaluation, offset)["harmonic"][-1:] if name == LAST_H else METRICS[name](evaluation, offset)
     return float(np.mean(values)) if len(values) else None
 
 

@@ -1,5 +1,6 @@
 """What all figures share."""
 
+import io
 import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -36,12 +37,17 @@ class Picture:
     caption: str
     figure: Figure
 
-    def save(self, folder: Path, formats: Sequence[str]) -> None:
+    def content(self, suffix: str) -> bytes:
         if SYNTHETIC in self.caption:  # the file travels without its caption
             self.figure.suptitle("Synthetic data", color="grey")
+        with warnings.catch_warnings(action="ignore"):  # it would warn of each glyph that the font lacks
+            self.figure.savefig(file := io.BytesIO(), format=suffix, bbox_inches="tight")
+        return file.getvalue()
+
+    def save(self, folder: Path, formats: Sequence[str]) -> None:
         for suffix in formats:
-            with replacing(folder / f"{self.name}.{suffix}") as temporary, warnings.catch_warnings(action="ignore"):
-                self.figure.savefig(temporary, bbox_inches="tight")  # it would warn of each glyph that the font lacks
+            with replacing(folder / f"{self.name}.{suffix}") as temporary:
+                temporary.write_bytes(self.content(suffix))
 
 
 def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[Any]]:
@@ -55,6 +61,10 @@ def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[A
 
 def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str], columns: int = 1) -> None:
     figure.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns)
+
+
+def line_style(number: int) -> dict[str, Any]:
+    return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":", "-.")[number % 4]}  # equal curves stay visible
 
 
 def whole_numbers(axes: Any) -> None:

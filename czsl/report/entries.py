@@ -12,6 +12,7 @@ from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.gain import Statistic, statistic
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import Stage
+from czsl.studies.experiment import measured
 from czsl.studies.study import Study
 from czsl.studies.trained import Trained
 from czsl.training.result import Result
@@ -57,7 +58,7 @@ class Entry:
         return self.label, self.selection, self.stage, ", ".join(self.marks)
 
     def statistic(self, metric: str) -> Statistic | None:
-        return statistic([run.metrics[metric] for run in self.runs])
+        return statistic([measured(run, metric) for run in self.runs])
 
 
 def collect(studies: Sequence[Study], trained: Iterable[Trained]) -> list[Entry]:
@@ -75,6 +76,7 @@ def of_study(study: Study) -> Iterator[Entry]:
     plan, best, origin = study.plan, study.best(), study.name or study.id
     assert best
     label = f"{plan.method.label} {assignments(plan.overrides)}".strip()
+    label = f"{study.name} ({label})" if study.name else label
     space = "" if plan.space_name == plan.method.label else f" in {plan.space_name}"
     rule = f"best val {plan.objective}{space}, on {plan.protocol.select_on}"
     if not best.confirmation:
@@ -104,13 +106,19 @@ def column_titles(entries: Sequence[Entry]) -> dict[Any, str]:
 
 
 def _of_trained(trained: Iterable[Trained]) -> Iterator[Entry]:
-    """The test runs of `czsl train`, one for each seed."""
-    groups: dict[str, dict[int, Result]] = defaultdict(dict)
+    """The test runs of `czsl train`, one for each seed, labelled by their name or else by the fields that differ."""
+    groups: dict[str, dict[int, Trained]] = defaultdict(dict)
+    values: dict[tuple[object, ...], set[object]] = defaultdict(set)
     for each in trained:
         recipe = each.result.recipe
         if each.result.stage == "test":
             same = replace(recipe, params=each.asked, seed=0, threads=None).identity()
-            groups[digest(same)[:8]][recipe.seed] = each.result
+            groups[digest(same)[:8]][recipe.seed] = each
+            for name, value in each.asked.items():
+                values[recipe.method.name, recipe.data.dataset, name].add(value)
     for origin, by_seed in groups.items():
         runs = [by_seed[seed] for seed in sorted(by_seed)]
-        yield Entry(runs[0].recipe.method.label, "as given to czsl train", runs, origin)
+        method, dataset = runs[0].result.recipe.method, runs[0].result.recipe.data.dataset
+        own = {name: value for name, value in runs[0].asked.items() if len(values[method.name, dataset, name]) > 1}
+        label = next((each.name for each in runs if each.name), f"{method.label} {assignments(own)}".strip())
+        yield Entry(label, "as given to czsl train", [each.result for each in runs], origin)

@@ -8,34 +8,52 @@ from pathlib import Path
 import jinja2
 
 from czsl import __version__
-from czsl.files import to_csv, write_text
+from czsl.files import to_csv
 from czsl.report import formats
 from czsl.report.drawing import styled
 from czsl.report.entries import Entry, of_study
+from czsl.report.experiment_figures import experiment_pictures
+from czsl.report.experiment_tables import experiment_tables
+from czsl.report.experiment_tables import long_form as experiments_long_form
+from czsl.report.folder import replace_report
 from czsl.report.run_figures import run_pictures
 from czsl.report.study_figures import study_pictures
 from czsl.report.tables import all_tables, long_form
+from czsl.studies.experiment import Experiment
 from czsl.studies.study import Study
 
 
-def write_report(entries: Sequence[Entry], studies: Sequence[Study], folder: Path) -> Path:
-    tables = all_tables(entries, studies)
+def write_report(
+    entries: Sequence[Entry],
+    studies: Sequence[Study],
+    experiments: Sequence[Experiment],
+    folder: Path,
+    metrics: Sequence[str] | None = None,
+) -> Path:
+    sections = [(experiment_tables(each, metrics), experiment_pictures(each)) for each in experiments]
+    sections.append(
+        (all_tables(entries, studies, metrics), chain(run_pictures(entries), *map(study_pictures, studies)))
+    )
+    tables = [table for own, _ in sections for table in own]
+    texts = {"scores.csv": to_csv(long_form(entries)), "tables.tex": formats.latex_document(tables)}
+    texts["tables.md"] = "\n".join(map(formats.markdown, tables))
+    if experiments:
+        texts["experiments.csv"] = to_csv(experiments_long_form(experiments))
     for table in tables:
-        write_text(folder / f"{table.name}.tex", formats.latex(table))
-        write_text(folder / f"{table.name}.csv", "\ufeff" + to_csv([table.flat_header, *table.rows]))  # for Excel's ±
-    write_text(folder / "scores.csv", to_csv(long_form(entries)))
-    write_text(folder / "tables.md", "\n".join(map(formats.markdown, tables)))
-    write_text(folder / "tables.tex", formats.latex_document(tables))
+        texts |= {f"{table.name}.tex": formats.latex(table), f"{table.name}.csv": formats.csv(table)}
 
-    figures = []
+    files, shown = {name: text.encode() for name, text in texts.items()}, []
     with styled():
-        for picture in chain(run_pictures(entries), *map(study_pictures, studies)):
-            picture.save(folder / "figures", ["svg", "pdf"])
-            image = base64.b64encode((folder / "figures" / f"{picture.name}.svg").read_bytes()).decode()
-            figures.append({"caption": picture.caption, "image": image})
+        for own, pictures in sections:
+            figures = []
+            for picture in pictures:
+                files |= {f"figures/{picture.name}.{suffix}": picture.content(suffix) for suffix in ("svg", "pdf")}
+                image = base64.b64encode(files[f"figures/{picture.name}.svg"]).decode()
+                figures.append({"caption": picture.caption, "image": image, "inches": picture.figure.get_figwidth()})
+            shown.append({"tables": own, "figures": figures})
     templates = jinja2.Environment(loader=jinja2.PackageLoader("czsl.report"), autoescape=True)
-    page = templates.get_template("page.html").render(tables=tables, figures=figures, version=__version__)
-    write_text(folder / "index.html", page)
+    files["index.html"] = templates.get_template("page.html").render(sections=shown, version=__version__).encode()
+    replace_report(folder, files)
     return folder / "index.html"
 
 

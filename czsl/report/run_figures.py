@@ -8,7 +8,7 @@ import numpy as np
 from czsl.files import safe_name
 from czsl.hashing import digest
 from czsl.protocol.calibration import seen_unseen_curve
-from czsl.report.drawing import Picture, legend_below, panels, whole_numbers
+from czsl.report.drawing import Picture, legend_below, line_style, panels, whole_numbers
 from czsl.report.entries import Entry, column_titles
 
 
@@ -34,7 +34,7 @@ def _by_task(name: str, title: str, entries: Sequence[Entry]) -> Picture:
         for number, entry in enumerate(entries):
             values = np.array([run.curves[curve] for run in entry.runs])
             tasks, mean = np.arange(values.shape[1]) + 1, values.mean(axis=0)
-            (line,) = axes.plot(tasks, mean, marker=".", **_style(number))
+            (line,) = axes.plot(tasks, mean, marker=".", **line_style(number))
             if len(values) > 1:
                 deviation = values.std(axis=0, ddof=1)
                 axes.fill_between(tasks, mean - deviation, mean + deviation, color=line.get_color(), alpha=0.15, lw=0)
@@ -52,17 +52,13 @@ def _seen_unseen(name: str, title: str, entries: Sequence[Entry]) -> Picture:
         if entry.evaluation:
             task, curves = (entry.evaluation.schedule.scored - 1) // 2, entry.runs[0].curves
             curve = seen_unseen_curve(entry.evaluation, task)
-            handles += axes.plot(100 * curve.unseen, 100 * curve.seen, **_style(number))
+            handles += axes.plot(100 * curve.unseen, 100 * curve.seen, **line_style(number))
             axes.scatter(curves["unseen"][task], curves["seen"][task], color=handles[-1].get_color(), zorder=3)
             labels.append(_label(entry))
     axes.set(xlabel="Unseen accuracy (%)", ylabel="Seen accuracy (%)", xlim=(0, None), ylim=(0, None))
     legend_below(figure, handles, labels)
     caption = f"The seen-unseen curve: {title}, after task {task + 1}, first seed. A dot marks the offset in use."
     return Picture(name, caption, figure)
-
-
-def _style(number: int) -> dict[str, Any]:
-    return {"color": f"C{number % 10}", "linestyle": ("-", "--", ":", "-.")[number % 4]}  # equal curves stay visible
 
 
 def _label(entry: Entry) -> str:

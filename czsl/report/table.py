@@ -1,5 +1,6 @@
 """A table, as rows of text."""
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 
@@ -10,6 +11,9 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     groups: list[tuple[str, int]] | None = None  # titles above the header, and the columns that each spans
+    bold: Collection[tuple[int, int]] = ()  # row and column
+    notes: Sequence[str] = ()  # which stand below it
+    title: str | None = None
 
     @property
     def flat_header(self) -> list[str]:

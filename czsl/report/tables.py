@@ -7,6 +7,7 @@ from czsl.labels import MISSING, duration, shown
 from czsl.protocol.gain import statistic
 from czsl.protocol.metrics import METRICS
 from czsl.report.entries import Entry, column_titles
+from czsl.report.experiment_tables import cell_text
 from czsl.report.table import Table
 from czsl.studies.study import Study
 
@@ -14,8 +15,14 @@ ROW_HEADER = ["Method", "Selection", "Scored on", "Marks"]
 SHOWN = {"static": ("mSA", "mUA", "mHA"), "dynamic": ("mSA", "mUA", "mHA"), "offline": ("top1", "mHA", "mAUC")}
 
 
-def all_tables(entries: Sequence[Entry], studies: Sequence[Study]) -> list[Table]:
-    tables = [*_by_setting(entries), _last_step(entries), _gains(studies), _hyperparameters(studies), _compute(studies)]
+def all_tables(entries: Sequence[Entry], studies: Sequence[Study], metrics: Sequence[str] | None = None) -> list[Table]:
+    tables = [
+        *_by_setting(entries, metrics),
+        _last_step(entries),
+        _gains(studies),
+        _hyperparameters(studies),
+        _compute(studies),
+    ]
     return [table for table in tables if table.rows]
 
 
@@ -32,8 +39,9 @@ def long_form(entries: Sequence[Entry]) -> list[list[object]]:
     return rows
 
 
-def _by_setting(entries: Sequence[Entry]) -> Iterator[Table]:
-    for setting, metrics in SHOWN.items():
+def _by_setting(entries: Sequence[Entry], asked: Sequence[str] | None) -> Iterator[Table]:
+    for setting, usual in SHOWN.items():
+        metrics = asked or usual
         chosen = [entry for entry in entries if entry.protocol.setting == setting]
         titles, cells = column_titles(chosen), {(entry.row, entry.yardstick): entry for entry in chosen}
         rows = [
@@ -50,7 +58,7 @@ def _by_setting(entries: Sequence[Entry]) -> Iterator[Table]:
 def _cells(entry: Entry | None, metrics: Sequence[str]) -> list[str]:
     if entry is None:
         return [MISSING] * (len(metrics) + 1)
-    return [*(str(entry.statistic(metric) or MISSING) for metric in metrics), str(len(entry.runs))]
+    return [*(cell_text(metric, entry.statistic(metric)) for metric in metrics), str(len(entry.runs))]
 
 
 def _last_step(entries: Sequence[Entry]) -> Table:

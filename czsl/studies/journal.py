@@ -39,6 +39,7 @@ class Trial:
     started: datetime | None
     ended: datetime | None
     excused: bool = False  # it failed through no fault of its configuration
+    carried_over: bool = False  # its parameters came from `--start-from`
 
     @property
     def spends_budget(self) -> bool:
@@ -174,6 +175,7 @@ class Journal:
             frozen.datetime_start,
             frozen.datetime_complete,
             excused=failure is not None and failure.excusable,
+            carried_over=stored.get("carried_over", False),
         )
         if state != "running":
             self._ended[frozen.number] = trial

@@ -37,7 +37,7 @@ def find_destination(out: Path, plan: Plan, name: str | None = None, harmless_ed
     kin.sort(key=_last_used, reverse=True)
     destination = _existing(kin, plan, harmless_edit) or _damaged(out, plan, studies) or _new(out, kin, plan)
     if name is not None:
-        _check_name(name, [study for study in studies if study.folder != destination.folder], plan)
+        _check_free(name, [study for study in studies if study.folder != destination.folder], plan)
     return replace(destination, name=name)
 
 
@@ -77,14 +77,14 @@ def open_study(destination: Destination) -> Iterator[Study]:
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path, kind: str = "study") -> Iterator[None]:
     """The lock ends with the process, however that ends."""
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(timeout=0.5)  # `is_running` holds it for an instant
     except Timeout as error:
         raise InputError(
-            f"The study {folder.name} is already running in {folder.parents[1]}. "
+            f"The {kind} {folder.name} is already running in {folder.parents[1]}. "
             "Wait for it to end, or give another --out."
         ) from error
     try:
@@ -167,9 +167,13 @@ def _how_to_vouch(plan: Plan) -> str:
     return "" if plan.method.bundled else " If the edit changes no score, --harmless-edit goes on with the old one."
 
 
-def _check_name(name: str, others: Sequence[Study], plan: Plan) -> None:
+def check_name(name: str) -> None:
     if not re.fullmatch(r"\w[\w.-]{0,59}", name):
-        raise InputError(f"A study's name has up to 60 letters, digits and _ . - and '{name}' is not such a name.")
+        raise InputError(f"A name has up to 60 letters, digits and _ . - and '{name}' is not such a name.")
+
+
+def _check_free(name: str, others: Sequence[Study], plan: Plan) -> None:
+    check_name(name)
     for study in others:
         if canonical(name) in map(canonical, filter(None, [study.name, study.id, study.folder.name])):
             differences = ", ".join(plan.differences(study.plan))

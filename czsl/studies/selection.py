@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl.errors import InputError, canonical
+from czsl.studies.experiment import Experiment
 from czsl.studies.study import Study, stored_studies
 from czsl.training.recipe import RUN_FIELDS, Recipe
 
@@ -32,6 +33,13 @@ class Filter:
 
     def matches_run(self, recipe: Recipe) -> bool:
         return self._matches(recipe, recipe.params, {})
+
+    def matches_experiment(self, experiment: Experiment) -> bool:
+        """If any of its cells does. It is shown whole, since its intervals depend on all of it."""
+        known: dict[str, list[Any]] = {"study": [experiment.id, experiment.name, experiment.folder.name]}
+        known["objective"] = [experiment.objective]
+        recipes = (order.recipe for cell in experiment.cells for order in cell.orders)
+        return not self or any(self._matches(recipe, recipe.params, known) for recipe in recipes)
 
     def _matches(self, recipe: Recipe, fixed: Mapping[str, Any], known: Mapping[str, list[Any]]) -> bool:
         facts = {

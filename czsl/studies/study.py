@@ -114,6 +114,9 @@ class Study:
         states = Counter(trial.state for trial in self.journal.trials())
         return {state: states[state] for state in ENDED}
 
+    def contents(self) -> str:
+        return f"{sum(self.counts().values())} trials: {self.plan.describe()}"
+
     def budget_spent(self) -> int:
         return sum(trial.spends_budget for trial in self.journal.trials())
 

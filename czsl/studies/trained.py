@@ -20,22 +20,33 @@ class Trained:
     result: Result
     asked: Params  # before the seen offset was solved for
     runs: Sequence[str]  # its stored run, and then the one that solved for the offset
+    name: str | None = None  # the user's, for its row of a report
 
     @classmethod
-    def write(cls, out: Path, result: Result, asked: Params, runs: Sequence[str], classes: Sequence[str]) -> "Trained":
+    def write(
+        cls, out: Path, result: Result, asked: Params, runs: Sequence[str], classes: Sequence[str], name: str | None
+    ) -> "Trained":
         recipe = result.recipe
-        name = (
+        stem = (
             safe_name(f"{recipe.data.dataset}-{recipe.method.label}-{result.stage}") + f"-{digest(result.config)[:8]}"
         )
         record = {"on": result.stage, "asked": asked, "runs": runs, "classes": classes, "accuracy": result.accuracy()}
-        write_json(path := out / "train" / f"{name}.json", {**result.summary(), **record, "logs": result.logs})
-        return cls(path, result, asked, runs)
+        write_json(
+            path := out / "train" / f"{stem}.json", {**result.summary(), **record, "logs": result.logs, "name": name}
+        )
+        return cls(path, result, asked, runs, name)
 
 
 def trained_runs(out: Path) -> Iterator[Trained]:
     for path in sorted(out.glob("train/[!.]*.json")):
         try:
             stored = read_json(path)
-            yield Trained(path, Result.from_summary(stored, stored["on"]), stored["asked"], stored.get("runs", []))
+            yield Trained(
+                path,
+                Result.from_summary(stored, stored["on"]),
+                stored["asked"],
+                stored.get("runs", []),
+                stored.get("name"),
+            )
         except (InputError, KeyError) as error:
             log.warning("The run in %s is left out: %s", path, error)

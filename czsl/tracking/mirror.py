@@ -14,6 +14,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from czsl.studies.experiment import Experiment
+from czsl.studies.study import Study
+
 log = logging.getLogger(__name__)
 
 # Nothing reports home, and nothing prints but czsl.
@@ -63,8 +66,14 @@ class Mirror(AbstractContextManager):
         """On all that the folder holds and MLflow lacks."""
         self._ask("catch_up")
 
-    def forget(self, token: str, family: str, study_id: str) -> None:
-        self._ask("forget", token, family, study_id)
+    def copy_experiment(self, folder: Path) -> None:
+        self._ask("copy_experiment", str(folder.resolve()))
+
+    def forget(self, record: Study | Experiment) -> None:
+        if isinstance(record, Study):
+            self._ask("forget_study", record.token, record.plan.family, record.id)
+        else:
+            self._ask("forget_experiment", record.folder.name)
 
     def __exit__(self, *exception: object) -> None:
         """Waits until MLflow has everything."""

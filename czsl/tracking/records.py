@@ -51,6 +51,17 @@ class Records:
             if not (token := page.token):
                 return
 
+    def tagged(self, key: str, value: str | None = None) -> Iterator[Run]:
+        """In any experiment. With no value, all that have the tag."""
+        condition = f"tags.{key} LIKE '%'" if value is None else f"tags.{key} = '{value}'"
+        return self.search([*self.experiments(deleted_too=True).values()], condition)
+
+    def delete_with_children(self, parent: Run) -> None:
+        children = self.search([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
+        for run in [*children, parent]:
+            if run.info.lifecycle_stage == "active":
+                self.client.delete_run(run.info.run_id)
+
     def log(
         self, run: str, params: Mapping[str, Any] = {}, metrics: Mapping[str, Any] = {}, tags: Mapping[str, Any] = {}
     ) -> None:

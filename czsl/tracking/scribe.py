@@ -82,10 +82,21 @@ class Scribe:
 
         catch_up(self.records, self.out)
 
-    def forget(self, token: str, family: str, study_id: str) -> None:
-        from czsl.tracking.upkeep import forget
+    def copy_experiment(self, folder: str) -> None:
+        from czsl.studies.experiment import Experiment
+        from czsl.tracking.experiments import copy_experiment
 
-        forget(self.records, token, family, study_id)
+        copy_experiment(self.records, Experiment.load(Path(folder)))
+
+    def forget_study(self, token: str, family: str, study_id: str) -> None:
+        from czsl.tracking.upkeep import forget_study
+
+        forget_study(self.records, token, family, study_id)
+
+    def forget_experiment(self, name: str) -> None:
+        from czsl.tracking.upkeep import forget_experiment
+
+        forget_experiment(self.records, name)
 
     def _connect(self) -> None:
         from czsl.tracking.records import Records

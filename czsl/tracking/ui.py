@@ -29,7 +29,7 @@ class Ui:
 
     def prepare(self) -> dict[str, str]:
         """Brings MLflow up to date, and returns a link to each dataset's runs."""
-        stored = any(any(self.out.glob(pattern)) for pattern in ("mlflow.db", "studies/*", "train/*"))
+        stored = any(any(self.out.glob(pattern)) for pattern in ("mlflow.db", "studies/*", "train/*", "experiments/*"))
         if not stored and not database.server_uri():
             raise InputError(
                 f"{self.out} holds no MLflow records. Run `czsl search` first, or point --out at its results."

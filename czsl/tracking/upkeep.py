@@ -5,19 +5,20 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from czsl.errors import InputError
+from czsl.studies.experiment import stored_experiments
 from czsl.studies.opening import is_running
 from czsl.studies.store import Store, read_run
 from czsl.studies.study import stored_studies
 from czsl.studies.trained import Trained, trained_runs
 from czsl.tracking import registry
+from czsl.tracking.experiments import copy_experiment
 from czsl.tracking.records import Records, curves_of, scores_of
 from czsl.tracking.tracker import Tracker, stamp
 
 
 def catch_up(records: Records, out: Path) -> None:
     """What a user deleted in the UI stays deleted."""
-    experiments = records.experiments(deleted_too=True).values()
-    parents = {run.data.tags["search"]: run for run in records.search([*experiments], "tags.search LIKE '%'")}
+    parents = {run.data.tags["search"]: run for run in records.tagged("search")}
     for study in stored_studies(out):
         parent = parents.get(study.token)
         if parent and (parent.info.lifecycle_stage == "deleted" or parent.data.tags.get("copied") == stamp(study)):
@@ -26,19 +27,25 @@ def catch_up(records: Records, out: Path) -> None:
             continue
         cut_off = any(trial.state == "running" for trial in study.journal.trials())
         Tracker(records, study).finish("KILLED" if cut_off else "FINISHED")
-    copied = {run.data.tags["trained"] for run in records.search([*experiments], "tags.trained LIKE '%'")}
+    for experiment in stored_experiments(out):
+        copy_experiment(records, experiment)
+    copied = {run.data.tags["trained"] for run in records.tagged("trained")}
     for trained in trained_runs(out):
         if trained.path.stem not in copied:
             _log_trained(records, trained)
 
 
-def forget(records: Records, token: str, family: str, study_id: str) -> None:
-    experiments = [*records.experiments().values()]
-    for parent in [*records.search(experiments, f"tags.search = '{token}'")]:
-        for run in [*records.search(experiments, f"tags.mlflow.parentRunId = '{parent.info.run_id}'"), parent]:
-            if run.info.lifecycle_stage == "active":
-                records.client.delete_run(run.info.run_id)
+def forget_study(records: Records, token: str, family: str, study_id: str) -> None:
+    for parent in [*records.tagged("search", token)]:
+        records.delete_with_children(parent)
     registry.unregister(records.client, family, study_id)
+
+
+def forget_experiment(records: Records, name: str) -> None:
+    for parent in [*records.tagged("experiment", name)]:
+        if parent.info.lifecycle_stage == "active":
+            records.log(parent.info.run_id, tags={"copied": "removed"})  # so that it is copied if it is run again
+            records.delete_with_children(parent)
 
 
 def _log_trained(records: Records, trained: Trained) -> None:

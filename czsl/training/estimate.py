@@ -1,6 +1,7 @@
 """How long a run will take, from a few batches of it."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +37,25 @@ def estimate_seconds(recipe: Recipe, stream: Stream, device: torch.device) -> fl
     dense_rows = DENSE_STEPS * probe.config.batch_size * AT_RATE / min(probe.config.lr_d, probe.config.lr_g, AT_RATE)
     dense = np.diff(np.minimum(rows.cumsum(), dense_rows), prepend=0)
     return probe.seconds(seen, dense) + probe.seconds(seen, rows - dense, LATER_DENSITY)
+
+
+def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads: int) -> float | None:
+    """For the other bundled methods too. None for a user's own that is not trained in epochs, or that fails."""
+
+    def first_task(**params: int) -> float:
+        run = Run(recipe.with_params({**params, "seen_offset": 0.0}), stream, device)
+        run.step()
+        return run.seconds
+
+    recipe = replace(recipe, threads=threads)
+    with suppress(Exception, SystemExit):  # the run itself will report what is wrong
+        if hasattr(recipe.config, "epochs") or not recipe.method.bundled:
+            return estimate_seconds(recipe, stream, device)
+        if not (steps := getattr(recipe.config, "steps", None)):
+            return first_task() * stream.schedule.tasks
+        once, twice = first_task(steps=1), first_task(steps=2)
+        return once + max(twice - once, twice / 50) * (steps - 1)
+    return None
 
 
 class _Probe:

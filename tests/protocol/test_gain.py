@@ -1,10 +1,14 @@
 """Simulated configurations, whose accuracy varies with the seed and with the images that were drawn."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from czsl.protocol.evaluation import Evaluation
-from czsl.protocol.gain import Gain, Statistic, paired_gain, statistic
+from czsl.protocol.gain import Gain, Statistic, holm_levels, statistic
+from czsl.protocol.metrics import metric
+from czsl.protocol.samples import Sample, leading, paired_gain, resampled_weights, reweighted
 from czsl.protocol.stream import Schedule
 from czsl.studies.verdict import judged
 
@@ -54,3 +58,61 @@ def test_the_deviation_is_the_samples():
 @pytest.mark.parametrize(("gain", "words"), [((2, 1, 3), "better"), ((-2, -3, -1), "worse"), ((2, -1, 5), "luck")])
 def test_the_verdict_follows_the_interval(gain, words):
     assert words in judged(Gain(*gain), "mHA", "the default")
+
+
+def experiments(gains, seed_noise, count):
+    """Holm's claims about each later method against the first."""
+    random = np.random.RandomState(1)
+    for _ in range(count):
+        first, *others = (Sample.of("mHA", [runs(random, 0.5 + gain, seed_noise, 5)], 100) for gain in gains)
+        family = [other - first for other in others]
+        yield [each.interval(level) for each, level in zip(family, holm_levels(family), strict=True)]
+
+
+@pytest.mark.parametrize("seed_noise", [0, 0.1])
+def test_five_equal_methods_give_any_claim_in_at_most_one_experiment_in_twenty(seed_noise):
+    claimed = [any(gain.distinguishable for gain in gains) for gains in experiments([0] * 5, seed_noise, 300)]
+    assert np.mean(claimed) <= 0.05 + (0.05 * 0.95 / 300) ** 0.5
+
+
+def test_a_gap_of_three_standard_errors_is_usually_found():
+    error = np.std([gains[0].mean for gains in experiments([0, 0], 0.02, 100)])
+    assert np.mean([gains[0].low > 0 for gains in experiments([0, 3 * error / 100, 0, 0, 0], 0.02, 100)]) > 0.5
+
+
+def test_holm_eases_the_level_as_differences_are_claimed():
+    from czsl.protocol.gain import Difference
+
+    def claims(*scores):
+        family = [Difference(score, 0, 1, 5) for score in scores]
+        return [each.interval(level).distinguishable for each, level in zip(family, holm_levels(family), strict=True)]
+
+    assert claims(2.0, 2.3, 2.5) == [True] * 3  # past 1.96, 2.24 and 2.39
+    assert claims(2.0, 2.3, 2.3) == [False] * 3
+    assert claims(2.0, 2.1, 9) == [False, False, True]
+
+
+def test_with_class_orders_the_interval_covers_them():
+    """Each order has a gain of its own, which more seeds of one order would take for the truth."""
+    random, found = np.random.RandomState(0), []
+    for _ in range(100):
+        sides = [[runs(random, 0.5 + 0.15 * random.randn(), 0, 3) for _ in range(4)] for _ in range(2)]
+        over_all, over_one = (Sample.of("mHA", sides[0][:n], 40) - Sample.of("mHA", sides[1][:n], 40) for n in (4, 1))
+        found.append([over_all.interval().distinguishable, over_one.interval().distinguishable])
+    assert np.mean(found, axis=0)[0] <= 0.05 < 0.2 < np.mean(found, axis=0)[1]
+
+
+@pytest.mark.parametrize("name", ["mSA", "mUA", "mHA"])
+def test_the_quick_resampling_equals_the_metric_itself(name, dataset):
+    from tests.builders import new_run
+
+    evaluation, offset = new_run(dataset, "gp-lda").finish().scored
+    (weights,) = resampled_weights(evaluation, 5)
+    literal = [metric(name, replace(evaluation, weights=row), offset) for row in weights]
+    assert reweighted(name, (evaluation, offset), weights) == pytest.approx(literal)
+
+
+def test_the_best_and_its_equals_lead():
+    random = np.random.RandomState(0)
+    samples = [Sample.of("mHA", [runs(random, level, 0.01)]) for level in (0.2, 0.8, 0.78)]
+    assert (leading(samples), leading(samples, lowest=True)) == ([False, True, True], [True, False, False])

@@ -1,7 +1,8 @@
 """The base of GAZSL and LsrGAN: a Wasserstein GAN over features, with ICGZSL's inductive losses as options."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -25,12 +26,14 @@ class WganConfig(Config):
     R: int = option(10, "steps of the walk", low=0, high=100)
     gamma: float = option(0.7, "γ, the decay of longer walks", low=0, high=1)
     walk_scale: float = option(1.0, "multiplies the walk's cosine", above=0)
+    walk_regulariser: bool = option(True, "false leaves out R_GRW")
     critic_steps: int = option(5, "D's steps for each of G's", low=1, high=100)
     hidden: int = option(4096, "hidden width of G and D", low=1, high=MAX_WIDTH)
     lr: float = option(1e-4, "the learning rate of G and D", above=0)
     precision: Precision = option("float32", "bf16 is faster on a processor that has it")
 
     only_setting = "offline"
+    added_fields: ClassVar[Mapping[str, Any]] = {"walk_regulariser": True}
 
     @property
     def walk(self) -> Walk:
@@ -62,7 +65,9 @@ def creativity(critic: Critic, imagined: Tensor, config: WganConfig) -> Tensor:
     return -critic.realness(imagined).mean() - config.lambda_c * critic.head(imagined).log_softmax(dim=1).mean()
 
 
-def identity_walk(embedded: Tensor, labels: Tensor, config: WganConfig) -> Tensor:
+def identity_walk(embedded: Tensor, labels: Tensor, config: WganConfig) -> Tensor | float:
+    if not config.walk_regulariser:
+        return 0.0
     classes = BatchClasses(labels)
     return config.lambda_i * config.walk.to_identity(classes.means(embedded), embedded, classes.first)
 

@@ -1,0 +1,130 @@
+"""What a comparison, a sweep or an experiment found, as its owner sees it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from czsl.api.display import Shown
+from czsl.api.keywords import PathLike
+from czsl.labels import MISSING, counted, duration
+from czsl.report.experiment_tables import experiment_tables
+from czsl.report.table import Table
+from czsl.studies.experiment import Cell, Experiment
+
+if TYPE_CHECKING:
+    import pandas
+
+    from czsl.experiments.forecast import Cost
+
+
+class Comparison(Shown):
+    def __init__(self, record: Experiment) -> None:
+        self.record, self.id, self.notes = record, record.id, [*record.notes]
+
+    @property
+    def rows(self) -> "pandas.DataFrame":
+        """A row for each cell: each metric's mean and `_std`, and its `difference`, from `low` to `high`."""
+        import pandas
+
+        rows = []
+        for row in map(_row, self.record.cells):
+            metrics, difference = row.pop("metrics"), row.pop("difference") or {}
+            scores = {name: found["mean"] for name, found in metrics.items() if found}
+            scores |= {f"{name}_std": found["std"] for name, found in metrics.items() if found}
+            judged = {
+                "difference": difference.get("mean"),
+                "low": difference.get("low"),
+                "high": difference.get("high"),
+            }
+            rows.append({**row, **judged, "n": (metrics.get("mHA") or {}).get("n", 0), **scores})
+        return pandas.DataFrame(rows)
+
+    @property
+    def errors(self) -> list[str]:
+        """Of the cells that failed."""
+        return [f"{cell.label} failed on {cell.column}: {cell.error}" for cell in self.record.cells if cell.error]
+
+    def report(self, to: PathLike | None = None, *, metrics: Sequence[str] | None = None) -> Path:
+        """Writes its tables and figures into the folder `to`, and returns the page."""
+        from czsl.api.results import Results
+
+        return Results(self.record.out).report(to, metrics=metrics, study=self.record.folder.name)
+
+    @cached_property
+    def _tables(self) -> list[Table]:
+        return experiment_tables(self.record)
+
+    def parts(self) -> list[Table | str]:
+        return [*self._tables]
+
+    def to_dict(self) -> dict[str, Any]:
+        record = self.record
+        facts = {"experiment": record.folder.name, "on": record.stage, "objective": record.objective}
+        return {
+            **facts,
+            "seeds": record.seeds,
+            "orders": record.orders,
+            "notes": self.notes,
+            "rows": [*map(_row, record.cells)],
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class Forecast(Shown):
+    """What `dry_run` returns."""
+
+    costs: Sequence["Cost"]
+    slots: int  # the runs that go at a time
+
+    @property
+    def runs(self) -> int:
+        return sum(cost.runs for cost in self.costs)
+
+    @property
+    def seconds(self) -> float:
+        return sum(cost.seconds or 0 for cost in self.costs) / self.slots
+
+    def parts(self) -> list[Table | str]:
+        rows = [
+            [
+                cost.cell.column,
+                cost.cell.label,
+                str(cost.runs),
+                MISSING if cost.seconds is None else duration(cost.seconds),
+            ]
+            for cost in self.costs
+            if cost.runs
+        ]
+        total = f"{counted(self.runs, 'run')}, which would take about {duration(self.seconds)}, {self.slots} at a time."
+        if any(cost.seconds is None for cost in self.costs):
+            total += " That is without the rows that cannot be timed ahead."
+        if lacking := sum(not cost.runs for cost in self.costs):
+            total += f" {counted(lacking, 'cell')} cannot be run here."
+        table = Table("forecast", "Estimated from a few batches of each:", ["Data", "Row", "Runs", "Time"], rows)
+        return [table, f"{total} Runs that are stored already will cost nothing. Nothing has been trained."]
+
+    def to_dict(self) -> dict[str, Any]:
+        rows = [{**_row(cost.cell), "runs": cost.runs, "seconds": cost.seconds} for cost in self.costs]
+        return {"runs": self.runs, "seconds": self.seconds, "rows": rows}
+
+
+def _row(cell: Cell) -> dict[str, Any]:
+    contrast, picks = cell.contrast, [dict(order.picked) for order in cell.orders]
+    return {
+        "label": cell.label,
+        "dataset": cell.dataset,
+        "method": cell.method,
+        "set": {**cell.set, **(picks[0] if len(picks) == 1 else {})},
+        "metrics": {name: found and asdict(found) for name, found in cell.metrics.items()},
+        "difference": contrast and asdict(contrast),
+        "distinguishable": contrast and contrast.distinguishable,
+        "column": cell.column,
+        "state": "failed" if cell.error else "not run" if cell.lacks or not cell.metrics else "complete",
+        "error": cell.error or cell.lacks,
+        "selection": cell.selection,
+        "marks": [*cell.marks],
+        "picks": picks,
+        "published": dict(cell.published),
+    }

@@ -1,0 +1,91 @@
+"""A configuration's runs as a sample of what it might have scored: over seeds, class orders and images."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from czsl.protocol.calibration import harmonic_mean
+from czsl.protocol.evaluation import Evaluation
+from czsl.protocol.gain import LEVEL, Difference, Gain
+from czsl.protocol.metrics import metric
+
+RESAMPLES = 200
+MOST_WEIGHTS = 2**24  # held at once
+Scored = tuple[Evaluation, float]  # a run, and its seen offset
+
+
+@dataclass(frozen=True)
+class Sample:
+    repeats: np.ndarray  # independent scores: one for each seed, or with several class orders, for each order
+    resampled: np.ndarray  # (orders, resamples of the images): the mean over seeds
+
+    @classmethod
+    def of(cls, name: str, orders: Sequence[Sequence[Scored]], resamples: int = RESAMPLES) -> "Sample":
+        """Of the metric `name`. The runs of one order are scored on the same images."""
+        scores = np.array([[metric(name, *run) for run in runs] for runs in orders], float)
+        resampled = [
+            np.concatenate(
+                [
+                    np.mean([reweighted(name, run, weights) for run in runs], axis=0)
+                    for weights in resampled_weights(runs[0][0], resamples)
+                ]
+            )
+            for runs in orders
+        ]
+        return cls(scores[0] if len(orders) == 1 else scores.mean(axis=1), np.array(resampled))
+
+    def __sub__(self, other: "Sample") -> Difference:
+        """Repeats are paired, and so are resamples. Orders share their images, so more do not shrink that error."""
+        apart = self.repeats - other.repeats
+        by_repeats = apart.std(ddof=1) / np.sqrt(len(apart)) if len(apart) > 1 else np.nan
+        by_images = np.std(self.resampled - other.resampled, axis=1, ddof=1).mean()
+        return Difference(float(apart.mean()), float(by_repeats), float(by_images), len(apart))
+
+
+def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], *, resamples: int = RESAMPLES) -> Gain:
+    """Of the metric `name`, over pairs that share a seed and are scored on the same images."""
+    return (Sample.of(name, [runs], resamples) - Sample.of(name, [baselines], resamples)).interval()
+
+
+def leading(samples: Sequence[Sample], lowest: bool = False) -> list[bool]:
+    """Which are the best, or cannot be told from it. Any pair could have been that comparison, so all pairs count."""
+    best = (min if lowest else max)(samples, key=lambda sample: sample.repeats.mean())
+    level = 1 - (1 - LEVEL) / max(1, len(samples) * (len(samples) - 1) // 2)
+    return [not (sample - best).interval(level).distinguishable for sample in samples]
+
+
+def reweighted(name: str, run: Scored, weights: np.ndarray) -> np.ndarray:
+    """The metric under each row of `weights`. Accuracies are linear in them, so one product serves all rows."""
+    (evaluation, offset), schedule = run, run[0].schedule
+    if name not in ("mSA", "mUA", "mHA"):
+        return np.array([metric(name, replace(evaluation, weights=row), offset) for row in weights])
+    unweighted = replace(evaluation, weights=np.ones(len(evaluation.labels)))
+    tasks = range(evaluation.tasks_done) if name == "mSA" else evaluation.scored_tasks
+    seen, unseen = (
+        100 * weights @ np.array([unweighted.shares(classes(t)) * evaluation.hits(t, offset) for t in tasks]).T
+        for classes in (schedule.seen_classes, schedule.unseen_classes)
+    )
+    return {"mSA": seen, "mUA": unseen, "mHA": harmonic_mean(seen, unseen)}[name].mean(axis=1)
+
+
+def resampled_weights(images: Evaluation, count: int) -> Iterator[np.ndarray]:
+    """Blocks of rows, by Rao and Wu's bootstrap: n − 1 draws from a class of n, since n understate its variance.
+
+    Classes of one image have no spread of their own, so they are resampled as one group.
+    """
+    random, sizes = np.random.RandomState(0), np.bincount(images.labels)
+    _, groups, members = np.unique(
+        np.where(sizes[images.labels] > 1, images.labels, -1), return_inverse=True, return_counts=True
+    )
+    order, starts, draws = np.argsort(groups, kind="stable"), np.cumsum(members) - members, np.maximum(members - 1, 1)
+    drawn_from, rows = np.repeat(np.arange(len(members)), draws), max(1, MOST_WEIGHTS // len(groups))
+    for start in range(0, count, rows):
+        drawn = (
+            order[starts[drawn_from] + random.randint(members[drawn_from])] for _ in range(min(rows, count - start))
+        )
+        yield (
+            images.weights
+            * np.array([np.bincount(each, minlength=len(groups)) for each in drawn])
+            * (members / draws)[groups]
+        )

@@ -1,0 +1,18 @@
+title: "ICGZSL, Table 11: the creativity loss"
+paper: ICGZSL's paper
+split: reference
+seeds: 3
+method: icgzsl
+metrics: [mHA]
+datasets:
+  - {label: CUB interpolation, dataset: cub}
+  - {label: CUB dictionary, dataset: cub, set: {hallucination: dictionary}}
+rows:
+  - {label: neither, set: {lambda_i: 0, lambda_c: 0},
+     published: {CUB interpolation: 14.43, CUB dictionary: 14.43}}
+  - {label: creativity, set: {lambda_i: 0},
+     published: {CUB interpolation: 19.07, CUB dictionary: 20.75}}
+  - {label: walks, set: {lambda_c: 0},
+     published: {CUB interpolation: 27.72, CUB dictionary: 27.66}}
+  - {label: both,
+     published: {CUB interpolation: 28.4, CUB dictionary: 28.8}}

@@ -1,0 +1,187 @@
+"""Comparisons and sweeps, end to end."""
+
+import csv
+import shutil
+import signal
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import czsl
+from czsl.protocol.samples import paired_gain
+from czsl.protocol.splits import hold_out
+from tests.builders import write_xlsa
+
+SMALL = ["--dataset", "demo", "--classes", 18, "--tasks", 3, "--in-process"]
+LABEL = "=my_own & 100% <b>"
+
+
+def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
+    czsl.search(
+        "demo",
+        "gp-lda",
+        classes=18,
+        tasks=3,
+        set={"seen_offset": "auto"},
+        trials=9,
+        in_process=True,
+        out=work.folder / "runs",
+    )
+    methods = ["--method", "eszsl,gp-lda", "--method", f"scripted.py:Scripted label='{LABEL}'", "--space", "space.yaml"]
+    failing = ["--method", "learners.py:Faulty fault=typo space=lr.yaml"]
+    (work.folder / "lr.yaml").write_text("lr: {low: 0.01, high: 0.1}\n")
+    outcome = work.call("compare", *SMALL, *methods, *failing, "--trials", 3, "--seeds", 3, "--json", code=1)
+    first, second, own, failed = rows = outcome.json["rows"]
+    assert [row["state"] for row in rows] == ["complete"] * 3 + ["failed"]
+    assert ("netwrok" in failed["error"], failed["metrics"], first["difference"]) == (True, {}, None)
+    assert all("calibrated" in row["marks"] and row["metrics"]["mHA"]["n"] == 3 for row in rows[:3])
+    assert own["difference"]["mean"] == pytest.approx(own["metrics"]["mHA"]["mean"] - first["metrics"]["mHA"]["mean"])
+    assert any("Memory is unequal" in note for note in outcome.json["notes"])
+
+    results = czsl.load(work.folder / "runs")
+    trials = results.study(method="gp-lda").trials
+    assert (
+        second["set"]["ridge"]
+        == trials["ridge"][trials["value"][:3].idxmax()]
+        != trials["ridge"][trials["value"].idxmax()]
+    )
+    record = results.experiment("compare").record
+    (baseline,), (other,) = (record.results(cell) for cell in record.cells[:2])
+    assert [run.recipe.seed for run in baseline] == [run.recipe.seed for run in other]
+    alone = paired_gain("mHA", [run.scored for run in other], [run.scored for run in baseline])
+    assert second["difference"]["low"] <= alone.low + 1e-9  # Holm never narrows it
+    assert {run.data.tags.get("row") for run in work.mlflow()[1]} >= {"eszsl", "gp-lda", LABEL}
+
+    report = results.report(metrics="mHA,BWT,top-1,time").parent
+    (table,) = (path for path in report.glob("compare-????????.csv"))
+    with table.open(encoding="utf-8-sig") as file:
+        header, *lines = csv.reader(file)
+    assert [title.rpartition(" ")[2] for title in header[1:5]] == ["mHA", "BWT", "top1", "seconds"]
+    assert (lines[2][0], lines[3][1]) == (f"'{LABEL}", "failed")
+    assert "\\textbf" in table.with_suffix(".tex").read_text()
+    assert list(report.glob("figures/differences-*.pdf"))
+    if shutil.which("pdflatex"):
+        latex = subprocess.run(["pdflatex", "-halt-on-error", "tables"], cwd=report, input=b"", capture_output=True)
+        assert latex.returncode == 0, latex.stdout
+
+    work.call("remove", record.id, "--yes")
+    assert not any("row" in run.data.tags for run in work.mlflow()[1])
+    assert set(results.runs["on"]) == {"val"}
+
+
+@pytest.mark.slow
+def test_other_test_images_change_no_pick_and_tuning_elsewhere_reads_nothing_of_the_target(dataset, tmp_path):
+    _, test = hold_out(np.flatnonzero(dataset.labels < 18), dataset.labels, 0, "test")
+    noisy = dataset.features.copy()
+    noisy[test] = np.random.RandomState(0).rand(*noisy[test].shape)
+    folders = [write_xlsa(tmp_path / "a", dataset), write_xlsa(tmp_path / "b", replace(dataset, features=noisy))]
+    flags = {"classes": 18, "tasks": 3, "trials": 3, "seeds": 2, "in_process": True, "out": tmp_path / "runs"}
+    rows = czsl.compare(folders, ["eszsl", "gp-lda"], **flags).rows
+    assert [*rows["set"][:2]] == [*rows["set"][2:]]
+    assert rows["mHA"][1] > rows["mHA"][3] + 10
+
+    other = write_xlsa(tmp_path / "c", replace(dataset, features=np.sqrt(np.abs(dataset.features))))
+    moved = czsl.compare(other, ["eszsl", "gp-lda"], tune_on=folders[0], **flags).rows
+    assert [*moved["set"]] == [*rows["set"][:2]]
+    assert moved["selection"][0] == "best val mHA of 3 trials, on stream of a"
+    runs = czsl.load(tmp_path / "runs").runs
+    assert set(runs["on"][runs["dataset"] == "c"]) == {"test"}
+    with pytest.raises(czsl.InputError, match="Name another dataset"):
+        czsl.compare(other, ["eszsl", "gp-lda"], tune_on=other, **flags)
+
+
+def test_a_sweep_labels_its_rows_pairs_its_orders_and_sets_no_best(work):
+    vary = [
+        "--method",
+        "scripted:Scripted",
+        "--vary",
+        "X=0,0.9",
+        "--vary",
+        "split-seed=0,1",
+        "--seeds",
+        2,
+        "--orders",
+        3,
+    ]
+    found = work.call("sweep", *SMALL, *vary, "--on", "val", "--json")
+    rows = found.json["rows"]
+    assert [row["label"] for row in rows] == [f"x={x} split_seed={seed}" for x in (0, 0.9) for seed in (0, 1)]
+    assert (rows[2]["set"], rows[2]["metrics"]["mHA"]["n"]) == ({"x": 0.9, "split_seed": 0}, 6)
+    assert rows[2]["difference"]["low"] < rows[2]["difference"]["mean"] < -10
+    assert "Scored on val images" in found.err
+    results = czsl.load(work.folder / "runs")
+    assert (results.studies.empty, set(results.runs["order_seed"]), set(results.runs["on"])) == (
+        True,
+        {1, 2, 3},
+        {"val"},
+    )
+    assert list(results.report(method="Scripted").parent.glob("figures/curve-*.svg"))
+
+
+@pytest.mark.slow
+def test_a_sweep_that_is_killed_trains_nothing_twice_on_either_executor(work):
+    words = ["sweep", "--dataset", "demo", "--tasks", 3, "--method", "scripted:Scripted", "--vary", "x=0.1,0.2,0.3"]
+    words += ["--seeds", 2, "--checkpoint-every", 0, "--json"]
+    work.hold_after(3)
+    process = work.start(*words, "--in-process")
+    work.held()
+    process.send_signal(signal.SIGKILL)
+    process.wait()
+    work.release()
+    resumed = work.run(*words).json["rows"]
+    assert sorted(task for _, _, task in work.events()) == [0] * 6 + [1] * 7 + [2] * 6  # but the task that was cut off
+    undisturbed = work.call(*words, "--in-process", "--out", "other").json["rows"]
+    assert [row["metrics"]["mHA"] for row in resumed] == [row["metrics"]["mHA"] for row in undisturbed]
+
+
+def test_a_dry_run_counts_and_trains_nothing(work):
+    found = work.call(
+        "compare", *SMALL, "--method", "icgzsl,gp-lda", "--trials", 7, "--orders", 2, "--dry-run", "--json"
+    ).json
+    assert (found["runs"], [row["runs"] for row in found["rows"]]) == (48, [24, 24])
+    assert all(row["seconds"] > 0 for row in found["rows"])
+    assert not (work.folder / "runs").exists()
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("compare --method gp-lda", "at least two"),
+        ("compare --method gp-lda --method GP_LDA", "Two rows are called"),
+        ("compare --method gp-lda,eszsl --on val", "cannot judge"),
+        ("compare --method gp-lda,eszsl --tune-on cub --trials 0", "Give --trials"),
+        ("compare --method gp-lda,scripted:Scripted", "no search space"),
+        ("sweep", "Say what to vary"),
+        ("sweep --vary lamda_i=1,2", "Did you mean 'lambda_i'"),
+        ("sweep --vary gamma=0,5,0,7", "at most 1"),
+        ("sweep --vary lambda_i=0,5,0,7", "twice"),
+        ("sweep --vary seed=1,2", "--seeds"),
+        ("sweep --vary R=1,2 --set R=3", "would be ignored"),
+        ("sweep --vary tasks=2,4", "would be ignored"),
+        ("sweep --vary order_seed=1,2 --orders 2", "Keep one"),
+        ("sweep --vary R=1,2 --metrics mHAA", "Did you mean"),
+        ("experiment icgzsl-table-33", "Did you mean"),
+    ],
+)
+def test_a_wrong_request_is_refused_before_anything_runs(work, line, words):
+    assert words in work.call(*line.split(), *SMALL, code=2).err
+    assert not (work.folder / "runs").exists()
+
+
+def test_a_launch_takes_the_file_its_methods_and_its_spaces_along(work):
+    (work.folder / "mine").mkdir()
+    for name in ("scripted.py", "space.yaml"):
+        shutil.move(work.folder / name, work.folder / "mine")
+    rows = "rows: [eszsl, {method: 'scripted.py:Scripted', space: space.yaml}]"
+    (work.folder / "mine" / "e.yaml").write_text(f"datasets: demo\ntrials: 2\n{rows}\n")
+    commands = [["experiment", "mine/e.yaml"], ["sweep", "--dataset", "demo", "--vary", "R=1,2"]]
+    commands.append(
+        ["compare", "--dataset=demo", "--method=eszsl", "--method=mine/scripted.py:Scripted space=mine/space.yaml"]
+    )
+    for number, (command, runs) in enumerate(zip(commands, (14, 10, 90), strict=True)):
+        work.call("launch", "ray-job", "--dry-run", "--", *command, "--out", f"out{number}")
+        (script,) = work.folder.glob(f"out{number}/launch/*/bundle/search.sh")
+        script.write_text(script.read_text().rstrip() + " --dry-run\n")
+        assert f"{runs} runs" in work.finish(work.spawn("bash", script)).out

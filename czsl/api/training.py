@@ -166,7 +166,8 @@ def _overridden(
         del kept["tasks"]
     config_class, run = type(stored.config), fields.parse_all(Recipe, run)
     changed = replace(stored, data=source, protocol=resolve_protocol(source, {**kept, **protocol}), **run)
-    budget = fields.parse_all(config_class, config_class.quick) if run.get("quick") else {}
+    reduced = {name: value for name, value in config_class.reduced(stored.params).items() if name in config_class.quick}
+    budget = fields.parse_all(config_class, reduced) if run.get("quick") else {}
     return changed.with_params({**budget, **fields.parse_all(config_class, fixed)}).checked()
 
 

@@ -61,6 +61,8 @@ def _loaded(method: Method, by_value: bytes | None) -> Method:
             return replace(method, learner=pickle.loads(by_value))
         except Exception as error:  # it imports what the class refers to
             raise MethodError(f"A worker cannot load {method.label}: {type(error).__name__}: {error}") from error
+    if method.bundled:
+        return method
     if (found := method.current()) != method:
         raise MethodError(
             f"A worker found other code for {method.label} than the search began with, in: "

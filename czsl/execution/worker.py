@@ -13,6 +13,7 @@ import torch
 from czsl.execution.jobs import Order, Report
 from czsl.execution.recording import Recorder
 from czsl.protocol.stream import Stream
+from czsl.training.doubts import doubts
 from czsl.training.estimate import estimate_seconds
 from czsl.training.failure import Failure
 from czsl.training.model import STATE_ADVICE
@@ -71,6 +72,7 @@ class Worker:
         if not run.finished:
             self._checkpoint(run)
         result = run.result() if run.finished or self.order.job.report_scores else None
+        self._warnings += [*run.log.warnings, *(doubts(result) if result and run.finished else ())]
         return Report(run.evaluation.tasks_done, result, run.finished)
 
     def _new_run(self) -> Run:

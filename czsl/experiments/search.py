@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,11 +30,20 @@ class Budget:
     sampler: Literal["tpe", "gp", "random", "grid"] = option("tpe", "how trials are proposed")
     asha: bool = option(False, "stops the trials that trail after the first tasks")
 
+    def total(self, quick: bool) -> int:
+        return self.trials or (QUICK_TRIALS if quick else TRIALS)
 
-def search(study: Study, executor: Executor, budget: Budget, changed: Callable[[], None] = lambda: None) -> str | None:
+
+def search(
+    study: Study,
+    executor: Executor,
+    budget: Budget,
+    changed: Callable[[], None] = lambda: None,
+    carried_over: Sequence[Params] = (),
+) -> str | None:
     """Returns what went wrong, if the search had to stop or found nothing. `changed` hears of the journal's news."""
     journal, plan = study.journal, study.plan
-    journal.begin(budget.sampler)
+    journal.begin(budget.sampler, budget.total(plan.quick), carried_over)
     queue = _Trials(study, budget, changed)
     if queue.done >= queue.total:
         log.info("It has %s already. A larger --trials extends it.", counted(queue.done, "trial"))
@@ -58,7 +67,7 @@ class _Trials(Queue):
     def __init__(self, study: Study, budget: Budget, changed: Callable[[], None]) -> None:
         self.budget, self.changed = budget, changed
         self.folder, self.journal, self.plan = study.folder, study.journal, study.plan
-        self.done, self.total = study.budget_spent(), budget.trials or (QUICK_TRIALS if self.plan.quick else TRIALS)
+        self.done, self.total = study.budget_spent(), budget.total(self.plan.quick)
         self.best = max(map(study.score, study.leaders()), default=-math.inf)
         self.failures = FailureWatch(study, self.total)
         self.running: dict[int, Params] = {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor, nn
@@ -11,15 +11,18 @@ from torch.nn.functional import cross_entropy
 from czsl.fields import option
 from czsl.methods.learner import Problem, Task
 from czsl.methods.parts.networks import adam, descend, mlp
-from czsl.methods.parts.self_replay import SelfReplayConfig, SelfReplayingVae
+from czsl.methods.parts.self_replay import SMALL_CLASSIFIER, SelfReplayConfig, SelfReplayingVae
 from czsl.methods.parts.tensors import batches
 
 
 @dataclass(frozen=True)
 class AczslConfig(SelfReplayConfig):
     adversary: float = option(0.5, "the weight of the task discriminator's reversed gradient", low=0)
+    classifier_inputs: Literal["standardised", "unit", "raw"] = option("unit", "how the classifier's inputs are scaled")
+    classifier_lr: float = option(0.01, "the classifier's learning rate", above=0)
 
-    quick: ClassVar[Mapping[str, Any]] = {"epochs": 5, "width_factor": 0.5, "classifier_steps": 100}
+    quick: ClassVar[Mapping[str, Any]] = {"epochs": 15, "width_factor": 0.25, **SMALL_CLASSIFIER}
+    quick_start: ClassVar[Mapping[str, Any]] = {"lr": 2e-3}
 
 
 class Aczsl(SelfReplayingVae[AczslConfig]):

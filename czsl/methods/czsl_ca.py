@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from czsl.fields import option
-from czsl.methods.learner import Problem
+from czsl.methods.learner import Problem, Task
 from czsl.methods.parts.classifier import MAX_PER_CLASS, real_examples, repeated_labels
 from czsl.methods.parts.networks import MAX_EPOCHS, mlp
 from czsl.methods.parts.replaying_vae import ReplayConfig, ReplayingVae
@@ -27,8 +27,11 @@ class CzslCaConfig(ReplayConfig):
     samples_per_unseen: int = option(400, "latents for each unseen class; more favours them", low=1, high=MAX_PER_CLASS)
     classifier_lr: float = option(0.05, "the classifier's learning rate", above=0)
     classifier_decay: float = option(1e-3, "the classifier's L2 decay", low=0)
+    attribute_gain: float = option(10.0, "multiplies attributes, which at unit length the latent noise drowns", above=0)
+    fit_on_task: bool = option(True, "fits the classifier to the task's features too, and not only the memory's")
 
-    quick: ClassVar[Mapping[str, Any]] = {"epochs": 20, "width_factor": 0.25}
+    added_fields: ClassVar[Mapping[str, Any]] = {"fit_on_task": False, "attribute_gain": 1.0}
+    quick: ClassVar[Mapping[str, Any]] = {"epochs": 20, "width_factor": 0.125}
     quick_start: ClassVar[Mapping[str, Any]] = {"lr": 3e-3}
 
     @classmethod
@@ -54,6 +57,14 @@ class CzslCa(ReplayingVae[CzslCaConfig]):
         }
         self.networks: nn.ModuleDict = nn.ModuleDict(networks).to(problem.device)
 
+    def learn(self, task: Task) -> None:
+        features, labels = self.buffer.joined(task)
+        super().learn(task)
+        if self.config.fit_on_task:  # section 4.1. Only their latents are kept, for this task's classifier alone.
+            with torch.no_grad():
+                order = torch.randperm(len(labels), device=labels.device)
+                self.latents, self.latent_labels = self.run(self.networks["encode_x"], features[order]), labels[order]
+
     def encode(self, side: str, inputs: Tensor, networks: Any = None) -> Gaussian:
         return Gaussian.of(self.run((networks or self.networks)[f"encode_{side}"], inputs))
 
@@ -62,6 +73,7 @@ class CzslCa(ReplayingVae[CzslCaConfig]):
 
     def loss(self, features: Tensor, attributes: Tensor, teacher: nn.Module | None, progress: float) -> Tensor:
         """Every term is summed over dimensions and batch."""
+        attributes = self.config.attribute_gain * attributes
         config, x, a = self.config, self.encode("x", features), self.encode("a", attributes)
         latents = torch.cat([self.draw(x), self.draw(a)])  # one pass through each decoder serves both
         x_from_x, x_from_a = (
@@ -84,20 +96,23 @@ class CzslCa(ReplayingVae[CzslCaConfig]):
         return loss + config.distillation * drift.sum()
 
     def generate(self, attributes: Tensor) -> Tensor:
-        return self.run(self.networks["decode_x"], self.draw(self.encode("a", attributes)))
+        return self.run(self.networks["decode_x"], self.draw(self.encode("a", self.config.attribute_gain * attributes)))
 
     def embed(self, features: Tensor) -> Tensor:
         return self.encode("x", features).mean
 
     def examples(self, attributes: Tensor, seen_labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Latents of stored features where there are any, and else of attributes. Each is encoded once."""
-        config, stored = self.config, self.buffer
-        rows, real = real_examples(stored.labels, seen_labels, config.samples_per_class)
+        """Latents of real features where there are any, and else of attributes. Each is encoded once."""
+        config = self.config
+        x, labels = self.encode("x", self.buffer.features), self.buffer.labels
+        if config.fit_on_task:
+            x, labels = Gaussian.of(self.latents), self.latent_labels
+        rows, real = real_examples(labels, seen_labels, config.samples_per_class)
         counts = torch.where(seen_labels < 0, config.samples_per_unseen, config.samples_per_class).index_fill(
             0, real, 0
         )
         described = repeated_labels(len(attributes), counts, attributes.device)
-        x, a = self.encode("x", stored.features), self.encode("a", attributes)
+        a = self.encode("a", config.attribute_gain * attributes)
         posterior = Gaussian(
             torch.cat([x.mean[rows], a.mean[described]]), torch.cat([x.log_variance[rows], a.log_variance[described]])
         )

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from czsl.fields import option
 from czsl.methods.learner import Problem, Task
 from czsl.methods.parts.networks import adam, descend
-from czsl.methods.parts.self_replay import SelfReplayConfig, SelfReplayingVae
+from czsl.methods.parts.self_replay import SMALL_CLASSIFIER, SelfReplayConfig, SelfReplayingVae
 from czsl.methods.parts.tensors import batches
 
 
@@ -19,8 +19,8 @@ class DvgrConfig(SelfReplayConfig):
     lr: float = option(1e-4, "the VAEs' learning rate", above=0)
     samples_per_class: int = option(150, "generated for each class, to fit the classifier", low=1, high=10_000)
 
-    quick: ClassVar[Mapping[str, Any]] = {"epochs": 20, "width_factor": 0.25, "classifier_steps": 100}
-    quick_start: ClassVar[Mapping[str, Any]] = {"lr": 2e-3}
+    quick: ClassVar[Mapping[str, Any]] = {"epochs": 20, "width_factor": 0.125, **SMALL_CLASSIFIER}
+    quick_start: ClassVar[Mapping[str, Any]] = {"lr": 2e-3, "classifier_lr": 3e-3}
 
 
 class Dvgr(SelfReplayingVae[DvgrConfig]):

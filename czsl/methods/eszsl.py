@@ -1,6 +1,7 @@
 """ESZSL, from "An embarrassingly simple approach to zero-shot learning", fitted from running sums."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -13,6 +14,7 @@ from czsl.methods.parts.tensors import class_sums
 
 @dataclass(frozen=True)
 class EszslConfig(Config):
+    seen_offset: float | Literal["auto"] = option("auto", "subtracted from seen scores; at 0 seen classes take all")
     alpha: float = option(100.0, "α, the ridge on the features", above=0)
     lambda_a: float = option(1.0, "λ, the ridge on the attributes", above=0)
 

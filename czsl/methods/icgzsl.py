@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
 from czsl.fields import option
-from czsl.methods.learner import Task
-from czsl.methods.parts.graphs import Step
+from czsl.methods.learner import Problem, Task
 from czsl.methods.parts.hallucination import cap_norms, draw_rows, interpolate
 from czsl.methods.parts.networks import adam
-from czsl.methods.parts.prototype_gan import GanConfig, PrototypeGan
+from czsl.methods.parts.prototype_gan import GanConfig, PrototypeGan, SecondStep
 from czsl.methods.parts.tensors import BatchClasses, unit
 from czsl.methods.parts.walk import Walk
 
@@ -21,6 +20,7 @@ PUBLISHED: dict[str, dict[str, tuple[float, float, int]]] = {
     "interpolation": {"awa1": (10, 0.5, 3), "awa2": (1, 1, 3), "cub": (1, 2, 5), "sun": (1, 5, 5)},
     "dictionary": {"awa1": (1, 2, 3), "awa2": (10, 5, 3), "cub": (1, 2, 5), "sun": (1, 1, 5)},
 }
+RELEASED = {"samples_per_centre": 10, "regulariser_rows": "classes", "lambda_real": 2.5}
 
 
 @dataclass(frozen=True)
@@ -38,12 +38,34 @@ class IcgzslConfig(GanConfig):
     walk_regulariser: bool = option(True, "false leaves out R_GRW")
     samples_per_centre: int = option(1, "generated features in each centre of the walk", low=1, high=100)
     walk_centres: int = option(0, "walk from a random sample of this many centres; 0 is all", low=0)
+    regulariser_rows: Literal["batch", "classes"] = option(
+        "batch", "R_GRW over the batch, weighted by λ_i, or twice over each seen class's samples, at weight 1"
+    )
+    lambda_real: float = option(0.0, "the weight of a further walk, over the batch's real features", low=0)
+    released: bool = option(False, "sets the last two and samples_per_centre as in the authors' code")
+    released_slack: float = option(0.0, "with released, what the alignment allows above its margin", low=0)
+
+    added_fields: ClassVar[Mapping[str, Any]] = {
+        **GanConfig.added_fields,
+        **{"regulariser_rows": "batch", "lambda_real": 0.0, "released": False, "released_slack": 0.0},
+    }
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         table = PUBLISHED["dictionary" if chosen.get("hallucination") == "dictionary" else "interpolation"]
         weights = dict(zip(("lambda_c", "lambda_i", "R"), table.get(dataset, ()), strict=False))
-        return {**super().published(dataset, chosen), **weights}
+        return {**super().published(dataset, chosen), **weights, "released_slack": 0.03 if dataset == "cub" else 0.0}
+
+    def in_effect(self) -> "IcgzslConfig":
+        """With `released`, each of its fields that was left at its default takes the release's value."""
+        untouched: dict[str, Any] = {
+            name: x for name, x in RELEASED.items() if getattr(self, name) == getattr(IcgzslConfig, name)
+        }
+        return replace(self, **untouched) if self.released else self
+
+    @property
+    def slack_above(self) -> float:
+        return self.released_slack if self.released else 0.0
 
     @property
     def walk(self) -> Walk:
@@ -59,7 +81,10 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
 
     config_class = IcgzslConfig
 
-    def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> Step:
+    def __init__(self, config: IcgzslConfig, problem: Problem) -> None:
+        super().__init__(config.in_effect(), problem)
+
+    def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> SecondStep:
         config, table = self.config, None
         if config.hallucination == "dictionary":
             table = interpolate(task.attributes, self.problem.classes).requires_grad_()
@@ -68,10 +93,12 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
             table = task.unseen_attributes
         learned = [table] if table is not None and table.requires_grad else []
 
-        def step(directions: Tensor, labels: Tensor) -> None:
+        def step(directions: Tensor, labels: Tensor, features: Tensor) -> None:
             count = len(labels)
             imagined = interpolate(task.attributes[labels], count) if table is None else draw_rows(table, count)
             loss = self.inductive_loss(task.attributes, directions, imagined, labels)
+            if config.lambda_real:
+                loss = loss + config.lambda_real * self.real_walk(task.attributes, features, labels)
             # G's gradient still holds that of the first step, as in the released code. D gets none.
             loss.backward(inputs=[*self.generator.parameters(), *learned])
             optimiser_g.step()
@@ -88,10 +115,11 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
         config, centred = self.config, attributes
         if 0 < config.walk_centres < len(attributes):
             centred = attributes[torch.rand(len(attributes), device=labels.device).argsort()[: config.walk_centres]]
+        over_batch = config.lambda_i and config.walk_regulariser and config.regulariser_rows == "batch"
         wanted = [
             imagined,
             centred.repeat(config.samples_per_centre if config.lambda_i else 0, 1),
-            attributes[labels if config.lambda_i and config.walk_regulariser else labels[:0]],
+            attributes[labels if over_batch else labels[:0]],
         ]
         # One pass through G serves all three.
         novel, samples, fresh = self.generate(torch.cat(wanted)).split([len(rows) for rows in wanted])
@@ -110,4 +138,17 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
             loss = loss + config.lambda_i * walk.to_uniform(centres, novel)
         if len(fresh):
             loss = loss + config.lambda_i * walk.to_own_class(fresh, BatchClasses(labels))
+        if config.walk_regulariser and config.regulariser_rows == "classes":
+            for points in (self._samples(attributes) for _ in range(2)):
+                everyone = torch.ones(len(attributes), dtype=torch.bool, device=labels.device)
+                loss = loss + walk.to_identity(points.mean(dim=0), points.flatten(0, 1), everyone)
         return loss
+
+    def real_walk(self, attributes: Tensor, features: Tensor, labels: Tensor) -> Tensor:
+        """From the generated centres of the batch's classes, through its real features, and back to where it began."""
+        centres = self._samples(attributes[labels]).mean(dim=0)
+        return replace(self.config.walk, lean=self.lean).to_identity(centres, features, BatchClasses(labels).first)
+
+    def _samples(self, attributes: Tensor) -> Tensor:
+        """(samples, classes, width)"""
+        return self.generate(attributes.repeat(self.config.samples_per_centre, 1)).unflatten(0, (-1, len(attributes)))

@@ -30,6 +30,11 @@ class Config:
         """Defaults that depend on the dataset, or on fields that the user has chosen."""
         return {}
 
+    @classmethod
+    def reduced(cls, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        """The defaults under --quick, which may depend on fields that the user has chosen."""
+        return {**cls.quick_start, **cls.quick}
+
     @property
     def transductive(self) -> bool:
         """Whether the attributes of unseen classes may affect a trained parameter."""

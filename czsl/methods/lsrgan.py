@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
@@ -20,6 +20,7 @@ from czsl.methods.parts.tensors import BatchClasses, batches, in_chunks
 
 @dataclass(frozen=True)
 class LsrganConfig(wgan.WganConfig, ClassifierConfig):
+    seen_offset: float | Literal["auto"] = option("auto", "subtracted from seen scores; at 0 seen classes take all")
     epochs: int = option(30, "passes of G over the images", low=1, high=MAX_EPOCHS)
     batch_size: int = option(64, "rows in a batch", low=2, high=MAX_BATCH)
     mean_weight: float = option(1.0, "the weight of the pull to real class means", low=0)

@@ -68,15 +68,18 @@ class Journal:
         trials = [replace(trial, state="interrupted") if trial.number in cut_off else trial for trial in trials]
         return [replace(trial, excused=True) if trial.number in excused else trial for trial in trials]
 
-    def begin(self, sampler: str = "tpe") -> None:
+    def begin(self, sampler: str = "tpe", budget: int = 40, carried_over: Iterable[Params] = ()) -> None:
         """Gets ready to write. With the seed of the last start, the sampler would repeat its first configurations."""
-        plan, lost = self.plan, self._connect(sampler)
+        plan, lost = self.plan, self._connect(sampler, budget)
         first = {name: plan.space[name].nearest(value) for name, value in plan.default_params.items()}
         self._excused_before = {trial.number for trial in self.trials() if trial.excused}
         self._requeue_running()
         for params in (first, *lost):
             if params not in self._tried():
                 self._study.enqueue_trial(params)
+        for start in carried_over:
+            if start not in self._tried():
+                self._study.enqueue_trial(dict(start), user_attrs={"carried_over": True})
         self._grid = samplers.grid_points(plan.space, plan.seed) if sampler == "grid" else None
 
     def interrupt(self) -> None:
@@ -119,7 +122,7 @@ class Journal:
     def excuse(self, numbers: Iterable[int]) -> None:
         self._study.set_user_attr("excused", sorted({*self._excused(), *numbers}))
 
-    def _connect(self, sampler: str) -> list[dict[str, Any]]:
+    def _connect(self, sampler: str, budget: int = 0) -> list[dict[str, Any]]:
         """Returns the parameters of trials that a damaged file has lost. Their runs are stored, and cost nothing."""
         plan, beyond = self.plan, JournalFile(self.path).cut_back()
         self._storage, self._open, self._ended = JournalStorage(JournalFile(self.path)), {}, {}
@@ -128,7 +131,7 @@ class Journal:
             self._study = optuna.create_study(
                 storage=self._storage,
                 study_name=existing[0].study_name if existing else self.path.parent.name,
-                sampler=samplers.make_sampler(sampler, derive_seed(plan.seed, "sampler", len(self._frozen()))),
+                sampler=samplers.make_sampler(sampler, derive_seed(plan.seed, "sampler", len(self._frozen())), budget),
                 pruner=samplers.make_pruner(plan.protocol.tasks),
                 directions=["maximize", "minimize"] if plan.pareto else ["maximize"],
                 load_if_exists=True,

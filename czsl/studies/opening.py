@@ -120,9 +120,17 @@ def _existing(kin: Sequence[Study], plan: Plan, harmless_edit: bool) -> Destinat
 
 
 def _as_it_was_then(plan: Plan, study: Study) -> Plan:
-    """Without what czsl has added since the study began, unless the user asks for it."""
+    """Without what czsl has added or changed since the study began, unless the user asks for it."""
     if study.stored.get("began_at_format", study.stored["format"]) == 1:
         plan = replace(plan, default=replace(plan.default, score_rows=None))
+    if plan.method.bundled and plan.quick == study.plan.quick:  # it keeps the defaults that it began with
+        chosen = {*plan.overrides, *study.plan.overrides}
+        earlier = {name: value for name, value in study.plan.default.params.items() if name not in chosen}
+        plan = (
+            replace(plan, default=plan.default.with_params(earlier))
+            if plan.source.fingerprint == study.plan.source.fingerprint
+            else plan
+        )
     return _without_added_fields(plan, kept=study.plan.default.params)
 
 

@@ -25,11 +25,17 @@ def quietly() -> Iterator[None]:
         optuna.logging.set_verbosity(verbosity)
 
 
-def make_sampler(name: str, seed: int) -> optuna.samplers.BaseSampler:
+def start_up_trials(budget: int) -> int:
+    """Those that are drawn at random before a model is fitted. Optuna's ten would be all of a quick search."""
+    return min(10, max(3, round(0.4 * budget)))
+
+
+def make_sampler(name: str, seed: int, budget: int) -> optuna.samplers.BaseSampler:
+    start: dict[str, Any] = {"seed": seed, "n_startup_trials": start_up_trials(budget)}
     if name == "tpe":
         # The liar keeps trials that run together apart.
-        return optuna.samplers.TPESampler(seed=seed, multivariate=True, constant_liar=True)
-    return optuna.samplers.GPSampler(seed=seed) if name == "gp" else optuna.samplers.RandomSampler(seed)
+        return optuna.samplers.TPESampler(**start, multivariate=True, constant_liar=True)
+    return optuna.samplers.GPSampler(**start) if name == "gp" else optuna.samplers.RandomSampler(seed)
 
 
 def make_pruner(tasks: int) -> optuna.pruners.BasePruner:

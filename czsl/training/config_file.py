@@ -45,14 +45,17 @@ def read_config(config: Path | Mapping[str, Any], method: Method | None = None) 
 
 
 def as_it_is_now(stored: Method, given: Method | None, what: str) -> Method:
-    """The stored method's code of today, with a warning if that is not the code that made `what`."""
+    """The stored method, loaded, with a warning if that is not the code that made `what`."""
     if given and given.name.rpartition(":")[2] != stored.name.rpartition(":")[2]:
         raise InputError(f"It configures {stored.label}, not {given.label}. Leave out --method.")
     now = given or stored.current()
     if stored.revision > now.revision:
         raise InputError(f"It is for revision {stored.revision} of {now.label}. Upgrade czsl.")
     if stored.revision < now.revision:
-        log.warning("%s has been corrected since this %s was made, so its scores will differ.", now.label, what)
+        log.warning(
+            "%s has been corrected since this %s was made. It runs as it did then, and is marked.", now.label, what
+        )
+        return replace(now, revision=stored.revision)
     if stored.code not in (None, now.code):
         log.warning("%s has been edited since this %s was made, so its scores may differ.", now.label, what)
     return now

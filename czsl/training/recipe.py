@@ -47,7 +47,7 @@ class Recipe:
         """The defaults for the dataset, under the quick budget, under what the user chose."""
         config_class, run = method.load().config_class, fields.parse_all(cls, run)
         chosen = fields.parse_all(config_class, chosen)
-        budget = {**config_class.quick_start, **config_class.quick} if run.get("quick") else {}
+        budget = config_class.reduced(chosen) if run.get("quick") else {}
         config = fields.build(config_class, {**config_class.published(data.dataset, chosen), **budget, **chosen})
         return cls(method, data, resolve_protocol(data, protocol), asdict(config), **run).checked()
 

@@ -32,7 +32,8 @@ METHODS = {
 }
 
 # A correction that changes a method's results raises its number here, so that old and new are never pooled.
-REVISIONS: dict[str, int] = dict.fromkeys(METHODS, 1)
+# It comes with a field in `added_fields`, by which what was stored before it runs as it did.
+REVISIONS: dict[str, int] = dict.fromkeys(METHODS, 1) | {"czsl-ca": 2, "seq-cada": 2, "dvgr": 2, "a-czsl": 2}
 
 
 def method_name(typed: str) -> str:

@@ -45,6 +45,7 @@ class Log:
 
     def __init__(self, tasks: int = 1) -> None:
         self.points: dict[str, list[Point]] = {}
+        self.warnings: set[str] = set()  # for the user, once each
         self.watcher: Callable[[dict[str, float]], None] | None = None
         self._most = 2 * max(1, POINTS_PER_RUN // tasks // 2)
         self._sums: dict[str, _Sums] = {}

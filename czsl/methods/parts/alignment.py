@@ -24,10 +24,12 @@ class Alignment:
         nearest = itself_first.topk(min(neighbours, len(seen))).indices
         return cls(unit(means), nearest, cosines.gather(1, nearest))
 
-    def excess(self, generated_means: Tensor, labels: Tensor, margin: float) -> Tensor:
+    def excess(self, generated_means: Tensor, labels: Tensor, margin: float, slack_above: float = 0.0) -> Tensor:
         """L_sal (ICGZSL, appendix B.1) for each row."""
         if self.lean:
             cosines = chosen_products(unit(generated_means), self.unit_means, self.neighbours[labels])
         else:
             cosines = (self.unit_means[self.neighbours[labels]] @ unit(generated_means)[:, :, None]).squeeze(2)
+        if slack_above:  # which shifts and widens the band that goes free
+            cosines, margin = cosines - slack_above / 2, margin + slack_above / 2
         return ((cosines - self.similarities[labels]).abs() - margin).relu().square().sum(dim=1)

@@ -56,12 +56,17 @@ class GeneratingLearner(FittingLearner[K]):
         """From real features to the classifier's inputs."""
         return features
 
+    def scaler(self, inputs: Tensor) -> Callable[[Tensor], Tensor]:
+        """What the classifier's inputs pass through. It may be fitted to these, which it trains on."""
+        return lambda rows: rows
+
     def run(self, network: nn.Module, inputs: Tensor) -> Tensor:
         return forward(network, inputs, self.config.precision)
 
     def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
         config = self.config
         inputs, labels = self.examples(attributes, self._seen_labels(attributes))
+        scaled = self.scaler(inputs)
         if config.classifier_hidden:
             classifier = mlp(inputs.shape[1], config.classifier_hidden, len(attributes))
         else:
@@ -71,8 +76,8 @@ class GeneratingLearner(FittingLearner[K]):
         with torch.enable_grad():
             for _ in range(config.classifier_steps):
                 rows = torch.randint(len(labels), (config.classifier_batch,), device=labels.device)
-                descend(optimiser, cross_entropy(self.run(classifier, inputs[rows]), labels[rows]))
-        return lambda features: classifier(self.embed(features))
+                descend(optimiser, cross_entropy(self.run(classifier, scaled(inputs[rows])), labels[rows]))
+        return lambda features: classifier(scaled(self.embed(features)))
 
     def _seen_labels(self, attributes: Tensor) -> Tensor:
         """Of two classes with one description, the first candidate is taken for the first that was seen."""

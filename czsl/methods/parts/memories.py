@@ -16,6 +16,7 @@ Generate = Callable[[Tensor], Tensor]
 Score = Callable[[Tensor, Tensor], Tensor]
 
 RUNNING_MEAN_DECAY = 0.7
+FEW_REPLAYED = 0.5  # of the seen classes
 
 
 class Memory(Stateful):
@@ -53,6 +54,11 @@ class Memory(Stateful):
         features = in_chunks(lambda chunk: generate(attributes[chunk]), labels)
         correct = score(features, attributes).argmax(dim=1) == labels
         self.features, self.labels = features[correct], labels[correct]
+        if len(self.labels.unique()) < FEW_REPLAYED * len(attributes):
+            self.problem.log.warnings.add(
+                "Generative replay kept no feature for most seen classes, since the model got none of them right. "
+                "Those classes will be forgotten. Train for more epochs, or give --set memory=balanced."
+            )
 
     def _reservoir(self, arriving: int) -> Tensor:
         """The n-th example offered takes a random slot with probability size / n."""

@@ -1,6 +1,6 @@
 """The base of ICGZSL and BD-CGZSL: D maps attributes to class prototypes, and G generates features against it."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Literal, TypeVar
 
@@ -19,6 +19,7 @@ from czsl.methods.parts.sparse import SkippingMlp
 from czsl.methods.parts.tensors import BatchClasses, batches, extended_means, safe_log, unit
 
 NEIGHBOURS = 3
+SecondStep = Callable[[Tensor, Tensor, Tensor], None]
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,20 @@ class GanConfig(Config):
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         return {"epochs": 4, "hidden": 128} if dataset == "demo" else {}
 
+    @classmethod
+    def reduced(cls, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
+        """After two epochs G gets nearly no class right, and generative replay would come out empty."""
+        generative = chosen.get("memory", cls.memory) == "generative"
+        longer = {"epochs": 20, "generated_per_class": 30, "lr_d": 1e-3} if generative else {}
+        return {**super().reduced(chosen), **longer}
+
     def capacity(self, classes: int) -> int:
         return self.generated_per_class * classes if self.memory == "generative" else self.buffer_size
+
+    @property
+    def slack_above(self) -> float:
+        """What the alignment allows above its margin."""
+        return 0.0
 
     def replayed(self, images: int, classes: int) -> int:
         return self.capacity(classes) if self.memory == "generative" else min(images, self.buffer_size)
@@ -143,7 +156,7 @@ class PrototypeGan(Learner[G]):
                 loss = loss + self.extra_generator_loss(task, features, labels, generated)
                 _descend(self.generator, optimiser_g, loss)
                 self.log(loss_g=loss)
-                second_step(directions, labels)
+                second_step(directions, labels, features)
 
         return step
 
@@ -161,9 +174,9 @@ class PrototypeGan(Learner[G]):
         """A further term of G's first step. The base has none."""
         return 0.0
 
-    def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> Step:
-        """A further update of G, from the unit prototypes and the batch's labels. The base makes none."""
-        return lambda directions, labels: None
+    def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> SecondStep:
+        """A further update of G, from the unit prototypes and the batch's labels and features. The base makes none."""
+        return lambda directions, labels, features: None
 
     def discriminator_loss(
         self,
@@ -188,7 +201,7 @@ class PrototypeGan(Learner[G]):
         config, classes = self.config, BatchClasses(labels)
         cosines, means = unit(generated) @ directions.T, classes.means(generated)
         drift = (means - self.means[labels]).norm(dim=1) / len(directions)
-        misalignment = alignment.excess(means, labels, config.sal_margin)
+        misalignment = alignment.excess(means, labels, config.sal_margin, config.slack_above)
         return (
             -self._log(cosines.gather(1, labels[:, None]).mean())
             + config.lambda_cls * cross_entropy(config.temperature * cosines, labels)

@@ -1,9 +1,9 @@
 """The loop of DVGR and A-CZSL: decoders stand in for the earlier tasks, and no real feature is kept."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import torch
 from torch import Tensor
@@ -12,7 +12,10 @@ from czsl.fields import option
 from czsl.methods.learner import Problem, Task
 from czsl.methods.parts.classifier import MAX_PER_CLASS, GeneratingLearner, repeated_labels
 from czsl.methods.parts.networks import MAX_BATCH, MAX_EPOCHS, MAX_WIDTH
+from czsl.methods.parts.tensors import unit
 from czsl.methods.parts.vae import ConditionalVae, VaeConfig
+
+SMALL_CLASSIFIER = {"classifier_steps": 100, "classifier_hidden": 128, "classifier_batch": 256}
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,10 @@ class SelfReplayConfig(VaeConfig):
     batch_size: int = option(64, "rows in a batch", low=2, high=MAX_BATCH)
     classifier_hidden: int = option(512, "the classifier's hidden width; 0 is linear", low=0, high=MAX_WIDTH)
     classifier_lr: float = option(1e-3, "the classifier's learning rate", above=0)
+    attribute_gain: float = option(10.0, "multiplies attributes, which at unit length the latent noise drowns", above=0)
+    classifier_inputs: Literal["standardised", "unit", "raw"] = option("raw", "how the classifier's inputs are scaled")
+
+    added_fields: ClassVar[Mapping[str, Any]] = {"classifier_inputs": "raw", "attribute_gain": 1.0}
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -43,10 +50,18 @@ class SelfReplayingVae(GeneratingLearner[S]):
 
     def new_vae(self, encoder: Sequence[int], decoder: Sequence[int]) -> ConditionalVae:
         sizes = self.problem.width, self.problem.attributes, self.config.latent
-        return ConditionalVae(*sizes, encoder, decoder, self.config.precision).to(self.problem.device)
+        return ConditionalVae(*sizes, encoder, decoder, self.config.precision, gain=self.config.attribute_gain).to(
+            self.problem.device
+        )
 
     @abstractmethod
     def fit(self, task: Task, features: Tensor, labels: Tensor) -> None: ...
+
+    def scaler(self, inputs: Tensor) -> Callable[[Tensor], Tensor]:
+        if self.config.classifier_inputs != "standardised":
+            return unit if self.config.classifier_inputs == "unit" else super().scaler(inputs)
+        deviation, mean = torch.std_mean(inputs, dim=0, correction=0)
+        return lambda rows: (rows - mean) / torch.where(deviation > 0, deviation, 1)
 
     def replay(self, labels: Tensor) -> Tensor:
         """Features of earlier classes, for labels in ascending order."""

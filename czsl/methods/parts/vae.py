@@ -58,7 +58,7 @@ class Gaussian:
 
 
 class ConditionalVae(nn.Module):
-    """Encodes [x; a], and decodes [z; a]."""
+    """Encodes [x; gain·a], and decodes [z; gain·a]."""
 
     def __init__(
         self,
@@ -69,17 +69,18 @@ class ConditionalVae(nn.Module):
         decoder: Sequence[int],
         precision: Precision,
         dropout: float = 0.0,
+        gain: float = 1.0,
     ) -> None:
         super().__init__()
-        self.latent, self.precision = latent, precision
+        self.latent, self.precision, self.gain = latent, precision, gain
         self.encoder = mlp(width + attributes, *encoder, 2 * latent).insert(2, nn.Dropout(dropout))
         self.decoder = mlp(latent + attributes, *decoder, width)
 
     def encode(self, features: Tensor, attributes: Tensor) -> Gaussian:
-        return Gaussian.of(forward(self.encoder, torch.cat([features, attributes], dim=1), self.precision))
+        return Gaussian.of(forward(self.encoder, torch.cat([features, self.gain * attributes], dim=1), self.precision))
 
     def decode(self, latents: Tensor, attributes: Tensor) -> Tensor:
-        return forward(self.decoder, torch.cat([latents, attributes], dim=1), self.precision)
+        return forward(self.decoder, torch.cat([latents, self.gain * attributes], dim=1), self.precision)
 
     def generate(self, attributes: Tensor) -> Tensor:
         return self.decode(torch.randn(len(attributes), self.latent, device=attributes.device), attributes)

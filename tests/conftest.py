@@ -82,3 +82,15 @@ def searched(tmp_path_factory):
 def copied(searched, work):
     shutil.copytree(searched.folder / "runs", work.folder / "runs")
     return work
+
+
+@pytest.fixture
+def page():
+    if not (browser := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=browser).new_page(viewport={"width": 1500, "height": 900})
+        page.route(lambda url: not url.startswith(("file:", "data:", "http://127.0.0.1")), lambda route: route.abort())
+        yield page

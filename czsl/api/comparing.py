@@ -114,6 +114,7 @@ class ExperimentRequest:
     data_root: Path | None
     dry_run: bool
     harmless_edit: bool
+    mlflow_experiment: str | None
 
     @classmethod
     def of(cls, command: str, flags: Mapping[str, Any], elsewhere: bool = False) -> "ExperimentRequest":
@@ -124,8 +125,11 @@ class ExperimentRequest:
         columns = [replace(each, source=each.source and followed(each.source, out)) for each in design.columns]
         design, resources = replace(design, columns=columns), keywords.build(Resources)
         dry_run, harmless_edit = (bool(keywords.one(name)) for name in ("dry_run", "harmless_edit"))
+        mlflow_experiment = keywords.one("mlflow_experiment")
         keywords.finish()
-        return cls(design, layout.lay_out(design), resources, out, data.data_root, dry_run, harmless_edit)
+        return cls(
+            design, layout.lay_out(design), resources, out, data.data_root, dry_run, harmless_edit, mlflow_experiment
+        )
 
     @property
     def methods(self) -> list[Method]:
@@ -138,7 +142,11 @@ class ExperimentRequest:
     def carry_out(self) -> Comparison | Forecast:
         if self.dry_run:
             return self._forecast()
-        lab, design, slots = Lab(self.out, self.resources, self.methods), self.design, self.check_data()
+        lab, design, slots = (
+            Lab(self.out, self.resources, self.methods, self.mlflow_experiment),
+            self.design,
+            self.check_data(),
+        )
 
         def tune(plan: Plan) -> tuple[Study, str | None]:
             with lab.working_on(find_destination(self.out, plan, harmless_edit=self.harmless_edit)) as study:

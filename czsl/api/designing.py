@@ -18,7 +18,7 @@ from czsl.methods.core.method import Method
 from czsl.studies.experiment import measures
 from czsl.studies.opening import check_name
 from czsl.training.config_file import read_config
-from czsl.training.recipe import Recipe
+from czsl.training.recipe import CHOSEN_RUN_FIELDS, Recipe
 
 log = logging.getLogger(__name__)
 
@@ -117,14 +117,14 @@ def _around(recipe: Recipe, design: Design) -> Design:
     if recipe.calibrated and all("seen_offset" not in row.varied for row in design.rows):
         log.info("The config's seen offset suits only itself, so each row solves for its own on validation images.")
         params["seen_offset"] = "auto"
-    run = {name: getattr(recipe, name) for name in ("seed", "quick", "score_rows", "skip_last_task")}
+    run = {name: getattr(recipe, name) for name in (*CHOSEN_RUN_FIELDS, "score_rows")}
     return replace(design, columns=[Column(None, recipe.data)], shared=Settings(params, vars(recipe.protocol)), run=run)
 
 
 def _as_typed(design: Design, keywords: Keywords, resolve: Resolve) -> Design:
     """With the flags that all three commands share."""
     scheme = replace(design.scheme, **keywords.fields_of(Scheme))
-    run = {**design.run, **fields.parse_all(Recipe, keywords.take("seed", "quick", "skip_last_task"))}
+    run = {**design.run, **fields.parse_all(Recipe, keywords.take(*CHOSEN_RUN_FIELDS))}
     typed, tune_on = Settings(keywords.fixed(), keywords.take(*OPTIONS)), keywords.one("tune_on")
     metrics = measures(asked) if (asked := keywords.one("metrics")) else design.metrics
     if (name := keywords.one("name")) is not None:

@@ -13,6 +13,7 @@ from czsl.methods.core.method import Method
 from czsl.studies.opening import Destination, open_study
 from czsl.studies.store import Store
 from czsl.studies.study import Study
+from czsl.tracking import database
 from czsl.tracking.mirror import Mirror
 from czsl.training.recipe import Params
 
@@ -22,23 +23,27 @@ log = logging.getLogger(__name__)
 class Lab(ExitStack):
     """Making one checks the resources. Entering it starts the mirror."""
 
-    def __init__(self, out: Path, resources: Resources, methods: Sequence[Method]) -> None:
+    def __init__(
+        self, out: Path, resources: Resources, methods: Sequence[Method], mlflow_experiment: str | None = None
+    ) -> None:
         super().__init__()
+        database.check_uri()
+        self.mlflow_experiment = mlflow_experiment
         self.out, self.executor = out, _executor(resources.checked(), Store(out), methods)
 
     def __enter__(self) -> "Lab":
         check_writable(self.out)
-        self.mirror = self.enter_context(Mirror(self.out))
+        self.mirror = self.enter_context(Mirror(self.out, self.mlflow_experiment))
         self.enter_context(self.executor)
         if not self.executor.resources.in_process:  # a bar would be in the way of a debugger's prompt
             self.executor.progress = self.enter_context(progress_bar("Running"))
         return self
 
     @contextmanager
-    def working_on(self, destination: Destination) -> Iterator[Study]:
+    def working_on(self, destination: Destination, searching: bool = True) -> Iterator[Study]:
         log.info("Study %s: %s", destination.folder.name, destination.plan.describe())
         warn_of_slow_precision(destination.plan.fixed, self.executor.resources)
-        with open_study(destination) as study, self.mirror.following(study.folder):
+        with open_study(destination) as study, self.mirror.following(study.folder, searching):
             yield study
             if study.leaders():
                 from czsl.report.page import draw_study

@@ -13,8 +13,10 @@ from czsl.api.searching import SearchRequest
 from czsl.cluster.launchers import LAUNCHERS, Work, Written
 from czsl.errors import InputError, canonical
 from czsl.experiments.design_file import BUNDLED, beside, experiment_path
+from czsl.hashing import digest
 from czsl.methods.core.method import Method
 from czsl.studies.space_file import SPACES, WrittenSpace
+from czsl.studies.warm_start import earlier_bests
 from czsl.yaml_files import read_yaml, to_yaml
 
 
@@ -37,7 +39,7 @@ def write_launch(launcher: str, options: Mapping[str, Any], command: str, flags:
     if shares_files:
         request.check_data()  # a download happens now: compute nodes are often offline
         return LAUNCHERS[launcher](Work(command, flags, request.out.resolve(), request.resources), options)
-    luggage = _Luggage()
+    luggage = _Luggage(request.out)
     moved = {name: luggage.flag(name, value) for name, value in flags.items()}
     sources = sorted({path for method in request.methods for path in method.source_paths()})
     work = Work(command, moved, request.out.resolve(), request.resources, sources, luggage.files)
@@ -47,7 +49,8 @@ def write_launch(launcher: str, options: Mapping[str, Any], command: str, flags:
 class _Luggage:
     """The job starts in another folder, where the user's code and YAML files lie under their bare names."""
 
-    def __init__(self) -> None:
+    def __init__(self, out: Path) -> None:
+        self.out = out
         self.files: dict[str, str] = {}
 
     def flag(self, name: str, value: Any) -> Any:
@@ -58,6 +61,8 @@ class _Luggage:
                 return _absolute(value)
             case "method":
                 return [*map(self._method, as_list(value))]
+            case "start_from":
+                return [*map(self._start, value)]
             case "space":
                 return self._space(value)
             case "config":
@@ -75,6 +80,16 @@ class _Luggage:
             **{key: self.flag(key, entry[key]) for key in ("space", "label") if key in entry},
         }
         return shlex.join([Method.of(entry["method"]).name, *(f"{key}={value}" for key, value in own.items())])
+
+    def _start(self, typed: str) -> str:
+        """A study that is not here is taken for one on the cluster."""
+        try:
+            params = earlier_bests(typed, self.out)[0]
+        except InputError:
+            if Path(typed).suffix in (".yaml", ".yml"):
+                raise
+            return typed
+        return self._packed(Path(f"start-{digest(params)[:8]}.yaml"), to_yaml({"params": params}))
 
     def _entry(self, entry: Any, file: Path, kind: str) -> Any:
         """A part of an experiment's file. Written as one word, it is of that `kind`."""

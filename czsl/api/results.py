@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 FILTERS = (
     *("study", "dataset", "method", "features", "attributes", "seed", "quick", "space", "objective", "pareto"),
-    *("skip_last_task", *Protocol.__dataclass_fields__),
+    *("skip_last_task", "folds", *Protocol.__dataclass_fields__),
 )
 
 

@@ -20,6 +20,8 @@ from czsl.protocol.settings import Protocol
 from czsl.studies.opening import find_destination
 from czsl.studies.plan import Goal, Plan
 from czsl.studies.planning import draft_plan, fixed_by_method, with_data
+from czsl.studies.warm_start import earlier_bests, starting_points
+from czsl.training.recipe import CHOSEN_RUN_FIELDS
 
 
 @public_call()
@@ -73,6 +75,8 @@ class SearchRequest:
     data_root: Path | None
     name: str | None
     harmless_edit: bool
+    start_from: Sequence[object] = ()
+    mlflow_experiment: str | None = None
 
     @classmethod
     def of(cls, flags: Mapping[str, Any], elsewhere: bool = False) -> "SearchRequest":
@@ -80,10 +84,14 @@ class SearchRequest:
         keywords = Keywords(flags)
         out, data = as_path(keywords.one("out", "runs"), "out"), DataChoice.of(keywords)
         datasets, methods = as_list(keywords.one("dataset", [])), as_list(keywords.one("method", "icgzsl"))
-        space, fixed, run = keywords.one("space"), keywords.fixed(), keywords.take("seed", "quick", "skip_last_task")
+        space, fixed, run = keywords.one("space"), keywords.fixed(), keywords.take(*CHOSEN_RUN_FIELDS)
         protocol, goal, budget = keywords.fields_of(Protocol), keywords.build(Goal), keywords.build(searches.Budget)
         effort, resources = keywords.fields_of(confirmation.Effort), keywords.build(Resources)
         confirm, name, harmless_edit = (keywords.one(each) for each in ("confirm", "name", "harmless_edit"))
+        start_from = [
+            each.record.folder if isinstance(each, Study) else each for each in as_list(keywords.one("start_from", []))
+        ]
+        mlflow_experiment = keywords.one("mlflow_experiment")
         keywords.finish()
         if not datasets or not methods:
             raise InputError(
@@ -105,7 +113,18 @@ class SearchRequest:
         if name is not None and len(plans) > 1:
             raise InputError(f"--name names one study, and this would be {len(plans)}.")
         wanted = confirmation.Effort(**effort) if confirm else None
-        return cls(plans, budget, wanted, resources, out, data.data_root, name and str(name), bool(harmless_edit))
+        return cls(
+            plans,
+            budget,
+            wanted,
+            resources,
+            out,
+            data.data_root,
+            name and str(name),
+            bool(harmless_edit),
+            start_from,
+            mlflow_experiment,
+        )
 
     @property
     def methods(self) -> list[Method]:
@@ -117,16 +136,20 @@ class SearchRequest:
     @public_call()
     def carry_out(self) -> list[Study]:
         """A search that fails does not stop the others. Its study has the `error`."""
-        lab = Lab(self.out, self.resources, self.methods)
+        lab = Lab(self.out, self.resources, self.methods, self.mlflow_experiment)
         plans, studies = self.check_data(), []
         budget = replace(self.budget, time_budget=self.budget.time_budget / len(plans))  # type: ignore[arg-type]
         destination = partial(find_destination, self.out, name=self.name, harmless_edit=self.harmless_edit)
         if self.name is not None:
             destination(plans[0])  # which refuses a name that is taken
+        bests = [params for each in self.start_from for params in earlier_bests(each, self.out)]
+        starts = [starting_points(plan, bests) for plan in plans]
         with lab:
-            for plan in plans:
+            for plan, points in zip(plans, starts, strict=True):
                 with lab.working_on(destination(plan)) as study:
-                    error = searches.search(study, lab.executor, budget, partial(lab.mirror.changed, study.folder))
+                    error = searches.search(
+                        study, lab.executor, budget, partial(lab.mirror.changed, study.folder), points
+                    )
                     if self.effort and not error:
                         confirmation.confirm(study, lab.executor, self.effort)
                 studies.append(Study(study, self.resources, error))

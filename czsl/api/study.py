@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,6 +25,7 @@ from czsl.studies import verdict as verdicts
 from czsl.studies.opening import resumption
 from czsl.studies.planning import with_data
 from czsl.studies.store import Store
+from czsl.studies.surface import Expected
 from czsl.training.config_file import config_text
 
 if TYPE_CHECKING:
@@ -41,13 +42,17 @@ class Best(Shown):
     marks: list[str]
     trial: int | None
     caveat: str | None
+    expected: Expected | None  # its validation score on a fresh seed
+    expectation: str  # that in words, or why it is not known
 
     @classmethod
-    def of(cls, best: stored.Best) -> "Best":
-        return cls(best.value, best.params, best.config, best.marks, best.trial, best.caveat)
+    def of(cls, best: stored.Best, study: stored.Study) -> "Best":
+        return cls(
+            best.value, best.params, best.config, best.marks, best.trial, best.caveat, *study.expected(best.trial)
+        )
 
     def parts(self) -> list[Table | str]:
-        return [*filter(None, [summaries.best_line(self.marks, self.params), self.caveat])]
+        return ["\n".join(filter(None, [summaries.best_line(self.marks, self.params), self.expectation, self.caveat]))]
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,7 +90,7 @@ class Study(Shown):
     @property
     def best(self) -> Best | None:
         """The confirmed pick if there is one, and otherwise the best trial."""
-        return Best.of(best) if (best := self.record.best()) else None
+        return Best.of(best, self.record) if (best := self.record.best()) else None
 
     @property
     def trials(self) -> "pandas.DataFrame":
@@ -136,7 +141,7 @@ class Study(Shown):
         lab = Lab(out, Resources(**resources) if resources else self._resources, [destination.plan.method])
         default = replace(destination.plan.default, data=followed(destination.plan.source, out))
         (plan,) = with_data([replace(destination.plan, default=default)], data_root)
-        with lab, lab.working_on(replace(destination, plan=plan)) as self.record:
+        with lab, lab.working_on(replace(destination, plan=plan), searching=False) as self.record:
             confirm(self.record, lab.executor, effort)
         assert self.confirmation
         return self.confirmation
@@ -154,13 +159,23 @@ class Study(Shown):
             log.warning("%s", best.caveat)
         if to is not None:
             write_text(as_path(to, "to"), config_text(best.config))
-        return Best.of(best)
+        return Best.of(best, self.record)
 
     def report(self, to: PathLike | None = None) -> Path:
         """Writes this study's tables and figures into the folder `to`, and returns the page."""
         from czsl.api.results import Results
 
         return Results(self.record.out).report(to, study=self.record.folder.name)
+
+    def what_mattered(self) -> str | None:
+        """None with too few trials."""
+        if not (surface := self.record.surface()):
+            return None
+        if not (found := surface.mattering()):
+            return "No field moved the score by more than noise does."
+        sizes = ", ".join(f"{name} (±{size:.1f})" for name, size in found.items())
+        idle = [name for name in self.record.plan.space if name not in found]
+        return f"What mattered, in points: {sizes}." + (f" Little or nothing: {', '.join(idle)}." if idle else "")
 
     def output(self, trial: int) -> str:
         """What that trial printed, and its traceback if it failed."""
@@ -178,7 +193,13 @@ class Study(Shown):
     def to_dict(self) -> dict[str, Any]:
         best, record = self.best, self.record
         answer: dict[str, Any] = {"study": record.folder.name, "name": self.name, "trials": record.counts()}
-        answer["best"] = best and {"value": best.value, "config": best.config}
+        answer["best"] = best and {
+            "value": best.value,
+            "config": best.config,
+            "expected": best.expected and asdict(best.expected),
+            "expectation": best.expectation,
+        }
+        answer["mattered"] = surface.mattering() if (surface := record.surface()) else None
         if record.plan.pareto:
             front = record.pareto_front()
             answer["pareto"] = [

@@ -34,7 +34,7 @@ from czsl.studies.store import Store
 from czsl.training import model as models
 from czsl.training import run as loop
 from czsl.training.config_file import config_text, read_config
-from czsl.training.recipe import Recipe, resolve_protocol
+from czsl.training.recipe import CHOSEN_RUN_FIELDS, Recipe, resolve_protocol
 
 if TYPE_CHECKING:
     import pandas
@@ -74,7 +74,7 @@ def train(
     """
     keywords, out = Keywords({"set": set, "seed": seed, **flags}), as_path(out, "out")
     data, protocol, fixed = DataChoice.of(keywords), keywords.fields_of(Protocol), keywords.fixed()
-    run, resources = keywords.take("seed", "quick", "skip_last_task"), fields.build(Resources, keywords.take("device"))
+    run, resources = keywords.take(*CHOSEN_RUN_FIELDS), fields.build(Resources, keywords.take("device"))
     rerun, diagnose, name = keywords.one("rerun", False), keywords.one("diagnostics", False), keywords.one("name")
     keywords.finish()
     stage: Stage = "val" if choose("stage", on, ["val", "test"]) == "val" else "test"
@@ -182,6 +182,8 @@ def _carry_out(
         diagnostics = Diagnostics(recipe)
     if save and recipe.skip_last_task:
         raise InputError("A model that skipped the last task would lack its classes. Leave out --skip-last-task.")
+    if (save or diagnose) and recipe.folds > 1 and stage == "val":
+        raise InputError("Validation folds train a model each, so there is no one model. Give --folds 1, or --on test.")
     if save:
         check_file_writable(save)
     check_writable(executor.store.out)

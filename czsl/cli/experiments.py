@@ -19,6 +19,7 @@ experiment_flags = options.together(
     click.option("--name", help="A name for it, which serves wherever its id does."),
     click.option("--dry-run", is_flag=True, help="Count the runs and estimate their time."),
     options.harmless_edit,
+    options.mlflow_experiment,
     options.resource_flags,
     options.out,
     options.as_json,

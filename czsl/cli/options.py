@@ -129,6 +129,9 @@ def run_flags(several: bool, method: bool = True) -> Decorator:
         fixed_fields,
         click.option("--precision", type=one_of("float32", "bf16"), help="Short for --set precision=VALUE."),
         quick,
+        click.option(
+            "--folds", type=click.IntRange(1, 10), metavar="K", help="Validate on K folds, at K times the cost."
+        ),
         click.option("--skip-last-task", is_flag=True, help="Static mHA does not need it. mSA and BWT are then null."),
     )
 
@@ -160,6 +163,11 @@ stored_study_flags = together(
 device = click.option("--device", type=one_of("auto", "cpu", "cuda"), help="Default: auto, a GPU if there is one.")
 harmless_edit = click.option(
     "--harmless-edit", is_flag=True, help="Vouch that an edit of your method changes no score, and keep its study."
+)
+mlflow_experiment = click.option(
+    "--mlflow-experiment",
+    metavar="NAME",
+    help="Where runs go in MLflow. Default: $MLFLOW_EXPERIMENT_NAME, or the dataset's.",
 )
 resource_flags = together(
     click.option(

@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 @click.option("--time-budget", type=options.Duration(), help="Start no trial after this long, such as 45m or 2h.")
 @click.option("--sampler", type=options.one_of("tpe", "gp", "random", "grid"), help="Default: tpe.")
 @click.option("--asha", is_flag=True, help="Stop the trials that trail after the first tasks.")
+@click.option("--start-from", multiple=True, metavar="STUDY_OR_CONFIG", help="Try first what did best there.")
 @options.harmless_edit
+@options.mlflow_experiment
 @click.option("--confirm", is_flag=True, help="Then run `czsl confirm`.")
 @options.effort_flags
 @options.resource_flags
@@ -40,6 +42,7 @@ def command(json: bool, **flags: Any) -> None:
 
 def show_best(study: "Study", out: Path) -> None:
     """With the commands to type next."""
+    from czsl.api.advice import next_step
     from czsl.labels import shown
 
     best, space = study.best, study.record.plan.space
@@ -48,16 +51,16 @@ def show_best(study: "Study", out: Path) -> None:
     for name, value in best.params.items():
         if space[name].at_edge(value):
             output.note(f"Warning: {name}={shown(value)} is at the edge of its range, {space[name]}.")
+    if line := study.what_mattered():
+        output.say(line)
     where = [] if out == options.DEFAULT_OUT else ["--out", out]
-    which = ["--study", study.name or study.id, *where]
-    steps: list[list[Any]] = [
-        ["ui", *where],
-        ["export", *which, "--to", "best.yaml"],
-        ["train", "--config", "best.yaml"],
-    ]
-    output.say("\nNext:")
-    for words in [["confirm", *which], *steps] if best.caveat else steps:
-        output.say(f"  {output.command_line(*words)}")
+    reason, words = next_step(study.record)
+    output.say(f"\nNext, {reason}:\n  {output.command_line(*words, *where)}")
+    export = ["export", "--study", study.name or study.id, "--to", "best.yaml"]
+    output.say("Also:")
+    for other in [["ui"], export] if words != export else [["ui"]]:
+        output.say(f"  {output.command_line(*other, *where)}")
+    output.say(f"  {output.command_line('train', '--config', 'best.yaml')}")
 
 
 def _shown(study: "Study", confirmed: bool, out: Path) -> dict[str, Any]:

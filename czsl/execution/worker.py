@@ -16,6 +16,7 @@ from czsl.protocol.stream import Stream
 from czsl.training.doubts import doubts
 from czsl.training.estimate import estimate_seconds
 from czsl.training.failure import Failure
+from czsl.training.folds import new_run
 from czsl.training.model import STATE_ADVICE
 from czsl.training.randomness import ONE_AT_A_TIME
 from czsl.training.run import Run
@@ -35,7 +36,9 @@ class Worker:
         self.device = torch.device("cuda" if order.gpu_share and torch.cuda.is_available() else "cpu")
         self._estimating, self._saved_at = order.job.estimate_first, time.monotonic()
         self._keeps_state = order.checkpoints is not None
-        if self._shared_by != (sharers := (recipe.method, recipe.data, recipe.protocol, recipe.threads, stream.stage)):
+        if self._shared_by != (
+            sharers := (recipe.method, recipe.data, recipe.protocol, recipe.threads, recipe.folds, stream.stage)
+        ):
             self._shared, self._shared_by = {}, sharers
         if self.device.type == "cuda":
             gc.collect()
@@ -61,7 +64,7 @@ class Worker:
         with contextlib.suppress(Exception, SystemExit):  # the run itself will report what is wrong
             estimate = estimate_seconds(self.order.job.recipe, self.stream, self.device)
         self.recorder.take()  # it is not the run's
-        return Report(estimate=estimate)
+        return Report(estimate=estimate and estimate * self.order.job.recipe.folds)
 
     def _next_task(self) -> Report:
         if self.run is None:
@@ -76,7 +79,7 @@ class Worker:
         return Report(run.evaluation.tasks_done, result, run.finished)
 
     def _new_run(self) -> Run:
-        return Run(self.order.job.recipe, self.stream, self.device, self._shared)
+        return new_run(self.order.job.recipe, self.stream, self.device, self._shared)
 
     def _resumed(self) -> Run | None:
         """From the latest checkpoint that is sound. An earlier point gives the same result, only later."""

@@ -11,14 +11,26 @@ from czsl.errors import InputError, canonical, choose
 from czsl.experiments.design import OPTIONS, Column, Design, Row, Scheme, Settings
 from czsl.methods.core.method import Method
 from czsl.studies.experiment import measures
-from czsl.training.recipe import Recipe
+from czsl.training.recipe import CHOSEN_RUN_FIELDS, Recipe
 from czsl.yaml_files import as_mapping, read_yaml
 
 _PACKAGE = Path(__file__).parents[1]
 BUNDLED = _PACKAGE / "papers" if (_PACKAGE / "papers").is_dir() else _PACKAGE.parent / "experiments"
 
-_RUN = ("seed", "quick", "skip_last_task")
-_TOP = ("title", "paper", "notes", "metrics", "curve", "tune_on", "method", "datasets", "rows", "set", *OPTIONS, *_RUN)
+_TOP = (
+    "title",
+    "paper",
+    "notes",
+    "metrics",
+    "curve",
+    "tune_on",
+    "method",
+    "datasets",
+    "rows",
+    "set",
+    *OPTIONS,
+    *CHOSEN_RUN_FIELDS,
+)
 _ROW = ("label", "method", "set", "space", "vary", "datasets", "published", "lacks", *OPTIONS)
 _COLUMN = ("label", "dataset", "set", "lacks", *OPTIONS)
 _SINGULAR = {"dataset": "datasets", "name": "label"}
@@ -82,7 +94,7 @@ def _design(top: Mapping[str, Any], path: Path, resolve: Resolve) -> Design:
         columns,
         scheme,
         _settings(top),
-        run=fields.parse_all(Recipe, {name: top[name] for name in _RUN if name in top}),
+        run=fields.parse_all(Recipe, {name: top[name] for name in CHOSEN_RUN_FIELDS if name in top}),
         tune_on=source(top["tune_on"]) if top.get("tune_on") else None,
         metrics=metrics,
         curve=choose("curve", top["curve"], ["task", "running", *varied]) if top.get("curve") else None,

@@ -43,6 +43,10 @@ def forecast(design: Design, slots: Sequence[Slot], device: str, threads: int) -
         calibrating = not slot.plans and scheme.on == "test" and recipe.params["seen_offset"] == "auto"
         runs = [(recipe, scheme.seeds + calibrating), *((plan.default, scheme.trials) for plan in slot.plans[:1])]
         each = [seconds(own) for own, _ in runs]
-        total = sum((taken or 0) * count for taken, (_, count) in zip(each, runs, strict=True)) * scheme.orders
+        trainings = [
+            scheme.seeds * (recipe.folds if scheme.on == "val" else 1) + calibrating * recipe.folds,
+            scheme.trials * recipe.folds,
+        ]
+        total = sum((taken or 0) * count for taken, count in zip(each, trainings, strict=False)) * scheme.orders
         costs.append(Cost(slot.cell, scheme.orders * sum(count for _, count in runs), None if None in each else total))
     return costs

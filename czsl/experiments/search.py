@@ -13,6 +13,7 @@ from czsl.experiments.failures import FailureWatch
 from czsl.fields import Seconds, option
 from czsl.files import write_json
 from czsl.labels import assignments, counted, duration
+from czsl.studies.live import remove_live, write_live
 from czsl.studies.study import Study
 from czsl.training.failure import Failure
 from czsl.training.recipe import Params
@@ -86,7 +87,7 @@ class _Trials(Queue):
         number, params = asked
         first, self.running[number] = self.began_at is None, params
         self.began_at = self.began_at or time.monotonic()
-        return Job(number, self.plan.default.with_params(params), "val", first, report_scores=self.budget.asha)
+        return Job(number, self.plan.default.with_params(params), "val", first, report_scores=True)
 
     def named(self, job: Job, run: str) -> None:
         self.journal.name_run(job.key, run)
@@ -96,6 +97,10 @@ class _Trials(Queue):
         if report.estimate:
             self._announce(report.estimate, slots)
         if not report.result:
+            return False
+        write_live(self.folder, job.key, report.result, solving=job.recipe.params["seen_offset"] == "auto")
+        self.changed()
+        if not self.budget.asha:
             return False
         hopeless = self.journal.should_prune(job.key, report.tasks_done, report.result.metrics[self.plan.objective])
         if not hopeless or self.running[job.key] == self.plan.default_params:  # the default is the baseline
@@ -122,6 +127,7 @@ class _Trials(Queue):
 
     def _ended(self, job: Job, outcome: str, counts: bool = True) -> None:
         self.done += counts
+        remove_live(self.folder, job.key)
         self.changed()
         log.info(
             "[%d/%d] trial %d: %s  %s", self.done, self.total, job.key, outcome, assignments(self.running.pop(job.key))

@@ -20,7 +20,8 @@ def run_pictures(entries: Sequence[Entry]) -> Iterator[Picture]:
         )
     for key, group in sorted(groups.items(), key=lambda item: titles[item[1][0].yardstick]):
         first = group[0]
-        title = f"{titles[first.yardstick]}, {first.protocol.setting}, on {first.stage}"
+        images = "validation" if first.stage == "val" else "test"
+        title = f"{titles[first.yardstick]}, {first.protocol.setting}, on {images} images"
         name = safe_name(f"{first.source.dataset}-{first.protocol.setting}-{first.stage}") + f"-{digest(str(key))[:6]}"
         if first.protocol.tasks > 1:
             yield _by_task(f"accuracy-{name}", title, group)
@@ -42,7 +43,8 @@ def _by_task(name: str, title: str, entries: Sequence[Entry]) -> Picture:
         whole_numbers(axes)
     plots[0].set(ylabel="Accuracy (%)", ylim=(0, 100))
     legend_below(figure, plots[0].lines, list(map(_label, entries)))
-    return Picture(name, f"Accuracy by task: {title}. A band is one standard deviation over seeds.", figure)
+    band = " A band is one standard deviation over seeds." if any(len(entry.runs) > 1 for entry in entries) else ""
+    return Picture(name, f"Accuracy by task: {title}.{band}", figure)
 
 
 def _seen_unseen(name: str, title: str, entries: Sequence[Entry]) -> Picture:

@@ -82,6 +82,7 @@ class Plan:
             **self.method.version,
             **({"scoring": self.default.score_rows} if self.default.score_rows else {}),
             **({"last task": "skipped"} if self.default.skip_last_task else {}),
+            **({"folds": self.default.folds} if self.default.folds > 1 else {}),
         }
 
     def differences(self, other: "Plan") -> list[str]:
@@ -91,7 +92,8 @@ class Plan:
     @property
     def yardstick(self) -> str:
         """Equal for studies whose scores measure the same thing, whatever their methods."""
-        return digest([self.source.fingerprint, asdict(self.protocol), self.objective])
+        folds = [self.default.folds] if self.default.folds > 1 else []
+        return digest([self.source.fingerprint, asdict(self.protocol), self.objective, *folds])
 
     @property
     def family(self) -> str:
@@ -117,6 +119,8 @@ class Plan:
             details.append("quick")
         if self.default.skip_last_task:
             details.append("last task skipped")
+        if self.default.folds > 1:
+            details.append(f"{self.default.folds} folds")
         if self.seed:
             details.append(f"seed {self.seed}")
         if self.pareto:

@@ -11,10 +11,12 @@ from typing import Any
 from czsl.errors import DamagedError, InputError
 from czsl.files import read_json, write_json
 from czsl.labels import counted
+from czsl.protocol.gain import LEVEL
 from czsl.protocol.metrics import TRANSFER_METRICS
 from czsl.studies.journal import ENDED, Journal, Trial
 from czsl.studies.plan import Plan
 from czsl.studies.store import Store, read_run
+from czsl.studies.surface import MIN_TRIALS, Expected, Surface
 from czsl.studies.verdict import Confirmation, scores_of
 from czsl.training.recipe import Params
 from czsl.training.result import Result
@@ -46,6 +48,12 @@ class Best:
         return "confirmed" if self.confirmation.trials >= self.trials else "out of date"
 
     @property
+    def outcome(self) -> str:
+        if self.standing != "confirmed" or not self.confirmation:
+            return "not yet tested" if not self.confirmation else "out of date"
+        return "gain" if self.confirmation.gain.low > 0 else "no gain"
+
+    @property
     def caveat(self) -> str | None:
         if not self.confirmation:
             return "Part of its lead may be luck."
@@ -55,6 +63,12 @@ class Best:
             f"The confirmation is out of date: it covered {counted(self.confirmation.trials, 'trial')}, and the study "
             f"now has {self.trials}. Run `czsl confirm` again."
         )
+
+    @property
+    def verdict(self) -> str:
+        if not self.confirmation:
+            return "Its gain over the default is not yet tested: czsl confirm tells it from luck."
+        return " ".join(filter(None, [self.confirmation.verdict, self.caveat]))
 
     @property
     def marks(self) -> list[str]:
@@ -81,7 +95,7 @@ class Best:
             note |= {"trials_confirmed": confirmation.trials, **{key: stored[key] for key in ("test_seeds", "gain")}}
             if parts := confirmation.calibration:
                 note |= {key: asdict(getattr(parts, key)) for key in ("gain_from_calibration", "gain_from_tuning")}
-            note["verdict"] = " ".join(filter(None, [confirmation.verdict, self.caveat]))
+            note["verdict"] = self.verdict
             note["test"] = {objective: stored["test"][objective]}
         return {**self.result.config, "result": note}
 
@@ -97,6 +111,7 @@ class Study:
         self.name: str | None = self.stored.get("name")  # the user's
         self.codes: dict[str, dict[str, str]] = self.stored.get("codes", {})  # each version of the method that it pools
         self._warned: set[str] = set()
+        self._surface: tuple[int, Surface | None] = 0, None  # with the count of trials that it was fitted to
 
     @functools.cached_property
     def journal(self) -> Journal:
@@ -128,6 +143,44 @@ class Study:
         return sorted(
             (trial for trial in self.journal.trials() if trial.state == "complete"), key=self.score, reverse=True
         )
+
+    def surface(self) -> Surface | None:
+        """None while there are too few trials."""
+        trials = sorted(self.leaders(), key=lambda trial: trial.number)
+        if len(trials) >= MIN_TRIALS and self._surface[0] != len(trials):
+            self._surface = (
+                len(trials),
+                Surface(self.plan.space, [t.params for t in trials], [*map(self.score, trials)]),
+            )
+        return self._surface[1]
+
+    def favourites(self) -> list[Trial]:
+        """The leaders, by what they should score on a fresh seed where that can be told."""
+        trials = self.leaders()
+        if not self._seeded() or not (surface := self.surface()):
+            return trials
+        return [trials[number] for number in (-surface.means([t.params for t in trials])).argsort(kind="stable")]
+
+    def expected(self, number: int | None) -> tuple[Expected | None, str]:
+        """What that trial should score on a fresh seed, and a sentence that says so or says why that is not known."""
+        trial, objective = next((each for each in self.leaders() if each.number == number), None), self.plan.objective
+        if not self._seeded():
+            return (
+                None,
+                "The method draws nothing at random, so seeds cannot flatter it. The validation images still can.",
+            )
+        if not trial:
+            return None, "It lies outside the space, so the trials do not tell what it would score on a fresh seed."
+        if not (surface := self.surface()):
+            return None, f"With fewer than {MIN_TRIALS} trials, what it would score on a fresh seed cannot be told."
+        found = surface.expected(trial.params)
+        return found, (
+            f"It scored validation {objective} {self.score(trial):.1f}. On a fresh seed, expect {found.mean:.1f} "
+            f"({LEVEL:.0%} interval {found.low:.1f} to {found.high:.1f})."
+        )
+
+    def _seeded(self) -> bool:
+        return any(trial.outcome.seeded for trial in self.leaders())
 
     def default_trial(self) -> Trial | None:
         default = self.plan.default_params

@@ -9,6 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from filelock import FileLock
 
+from czsl.errors import InputError
 from czsl.files import replacing, set_aside, write_text
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,22 @@ _LOCATIONS = {
 
 def server_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
+
+
+def check_uri() -> None:
+    uri = server_uri()
+    if uri and not uri.startswith("databricks") and urlsplit(uri).scheme in ("", "file"):
+        raise InputError(
+            f"MLFLOW_TRACKING_URI names the folder {uri}, and MLflow no longer keeps records in plain files. Unset it, "
+            "to keep them in --out, or name a database or a server: sqlite:////path/to/mlflow.db, or http://host:5000."
+        )
+
+
+def experiment_name(dataset: str) -> str:
+    """The user's, or the dataset's. Databricks takes only paths."""
+    name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or dataset
+    on_databricks = (server_uri() or "").startswith("databricks")
+    return f"/Shared/czsl-{name}" if on_databricks and not name.startswith("/") else name
 
 
 def without_secrets(text: str) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from czsl.studies.experiment import Cell, Experiment
-from czsl.tracking.records import Records
+from czsl.tracking.records import NOTE, Records, as_text
 
 
 def copy_experiment(records: Records, experiment: Experiment) -> None:
@@ -21,8 +21,8 @@ def copy_experiment(records: Records, experiment: Experiment) -> None:
             continue
         recipes = (order.recipe for cell in cells for order in cell.orders)
         home = records.experiment(next((recipe.data.label for recipe in recipes), cells[0].dataset))
-        description = "\n\n".join([f"{experiment.title}, on {column}.", *experiment.notes])
-        tags = {"experiment": experiment.folder.name, "column": column, "mlflow.note.content": description[:4900]}
+        description = as_text("\n\n".join([f"{experiment.title}, on {column}.", *experiment.notes]))
+        tags = {"experiment": experiment.folder.name, "column": column, "kind": "experiment", NOTE: description[:4900]}
         parent = records.client.create_run(home, tags=tags, run_name=f"{experiment.name} {experiment.id}").info.run_id
         for cell in cells:
             _copy_cell(records, experiment, cell, home, parent)
@@ -31,7 +31,13 @@ def copy_experiment(records: Records, experiment: Experiment) -> None:
 
 
 def _copy_cell(records: Records, experiment: Experiment, cell: Cell, home: str, parent: str) -> None:
-    tags = {"mlflow.parentRunId": parent, "method": str(cell.method), "selection": cell.selection, "row": cell.label}
+    tags = {
+        "mlflow.parentRunId": parent,
+        "method": str(cell.method),
+        "selection": cell.selection,
+        "row": cell.label,
+        "kind": "cell",
+    }
     run = records.client.create_run(home, tags=tags, run_name=cell.label[:200]).info.run_id
     metrics: dict[str, Any] = {}
     for name, found in cell.metrics.items():

@@ -30,12 +30,13 @@ _PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOU
 
 
 class Mirror(AbstractContextManager):
-    def __init__(self, out: Path) -> None:
+    def __init__(self, out: Path, experiment: str | None = None) -> None:
+        named = {"MLFLOW_EXPERIMENT_NAME": str(experiment)} if experiment else {}
         paths = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
         self.experiments: dict[str, str] = {}  # each dataset's id, once it has ended
         self._scribe = subprocess.Popen(
             [sys.executable, "-P", "-m", "czsl.tracking.scribe", str(out.resolve())],
-            env={**_PATIENCE, **os.environ, **QUIET, "PYTHONPATH": paths},
+            env={**_PATIENCE, **os.environ, **QUIET, **named, "PYTHONPATH": paths},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
@@ -46,8 +47,8 @@ class Mirror(AbstractContextManager):
         self._listener.start()
 
     @contextmanager
-    def following(self, folder: Path) -> Iterator["Mirror"]:
-        """While a study is being worked on."""
+    def following(self, folder: Path, searching: bool) -> Iterator["Mirror"]:
+        """While a study is being worked on. A confirmation alone leaves the search's status as it is."""
         status = "FAILED"
         self.changed(folder)
         try:
@@ -57,7 +58,7 @@ class Mirror(AbstractContextManager):
             status = "KILLED"
             raise
         finally:
-            self._ask("finish", str(folder.resolve()), status)
+            self._ask("finish", str(folder.resolve()), status if searching else None)
 
     def changed(self, folder: Path) -> None:
         self._ask("update", str(folder.resolve()))

@@ -1,5 +1,6 @@
 """MLflow's client, in czsl's terms: an experiment for each dataset, and runs with curves."""
 
+import re
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
@@ -12,9 +13,11 @@ from mlflow.exceptions import MlflowException
 
 from czsl.protocol.metrics import METRICS
 from czsl.tracking import database
-from czsl.training.result import Result
+from czsl.training.result import Logs, Result
 
 BATCH = 500
+NOTE = "mlflow.note.content"  # which the UI shows whole, as a description
+_ABOUT = "czsl's searches and comparisons{}. Open a parent run for its result, or expand it for its trials."
 Curve = Sequence[tuple[int, float | None]]  # steps and values
 
 
@@ -27,8 +30,8 @@ class Records:
         found = self.client.search_experiments(ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY)
         return {each.name: each.experiment_id for each in found if each.name != "Default"}
 
-    def experiment(self, name: str) -> str:
-        client, root = self.client, database.artifact_root(self.out)
+    def experiment(self, dataset: str) -> str:
+        client, root, name = self.client, database.artifact_root(self.out), database.experiment_name(dataset)
         if not client.get_experiment_by_name(name):
             kind = {"mlflow.experimentKind": "custom_model_development"}
             try:
@@ -40,6 +43,10 @@ class Records:
         assert experiment
         if experiment.lifecycle_stage == "deleted":  # it would block its name
             client.restore_experiment(experiment.experiment_id)
+        if NOTE not in experiment.tags:
+            client.set_experiment_tag(
+                experiment.experiment_id, NOTE, _ABOUT.format(f" on {dataset}" if name == dataset else "")
+            )
         return experiment.experiment_id
 
     def search(self, experiments: Sequence[str], condition: str) -> Iterator[Run]:
@@ -81,16 +88,26 @@ class Records:
         )
 
 
-def curves_of(result: Result) -> dict[str, Curve]:
+def curves_of(curves: Mapping[str, Sequence[float]], logs: Logs) -> dict[str, Curve]:
     """Accuracies by task, and what the learner logged by step."""
-    by_task: dict[str, Curve] = {name: list(enumerate(values, start=1)) for name, values in result.curves.items()}
-    return by_task | {f"log/{name}": [(step, mean) for _, step, mean in points] for name, points in result.logs.items()}
+    by_task: dict[str, Curve] = {name: list(enumerate(values, start=1)) for name, values in curves.items()}
+    return by_task | {f"log/{name}": [(step, mean) for _, step, mean in points] for name, points in logs.items()}
 
 
 def scores_of(result: Result) -> dict[str, float | None]:
     """Only for a run that is complete. MLflow shows a run's latest value, so a partial one would compete."""
     scores = {f"{result.stage}_{name}": result.metrics[name] for name in METRICS}
-    return scores | {"seconds": result.seconds, "memory": result.memory, "seen_offset": result.offset}
+    return scores | {
+        "seconds": result.seconds,
+        "memory": result.memory,
+        "stored_features": result.memory,
+        "seen_offset": result.offset,
+    }
+
+
+def as_text(words: str) -> str:
+    """A description is read as Markdown."""
+    return re.sub(r"[\\`*_\[\]<>#|~$]", r"\\\g<0>", words)
 
 
 def milliseconds(moment: datetime | None) -> int:

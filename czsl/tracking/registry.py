@@ -9,6 +9,7 @@ from mlflow.exceptions import MlflowException
 
 from czsl.hashing import digest
 from czsl.studies.study import Best
+from czsl.tracking.records import as_text
 from czsl.training.config_file import config_text
 
 ALIAS = "best"
@@ -18,17 +19,21 @@ def register(client: MlflowClient, run: str, best: Best, study_id: str) -> None:
     """Each study's own best has the alias `study-ID`. Earlier ones stay, as earlier versions."""
     plan, name, own_alias = best.plan, best.plan.family, f"study-{study_id}"
     text = config_text(best.config)
-    client.log_text(run, text, "best/config.yaml")
     with contextlib.suppress(MlflowException):  # it exists, or else the next call fails
         client.create_registered_model(
-            name, description=f"Configurations of {plan.method.label} on {plan.source.label}."
+            name,
+            description=as_text(
+                f"The best configurations of {plan.method.label} on {plan.source.label}, not trained models. "
+                "Each version's tag 'config' is a file for czsl train --config."
+            ),
         )
     aliases = client.get_registered_model(name).aliases
     own, holder = (client.get_model_version(name, aliases[a]).tags if a in aliases else {} for a in (own_alias, ALIAS))
     tags = {
         "content": digest([run, best.config]),
         "study": best.study,
-        "marks": ", ".join(best.marks),
+        "marks": ", ".join(best.result.marks),
+        "outcome": best.outcome,
         "standing": json.dumps([not plan.quick, plan.protocol.classes is None, best.standing == "confirmed"]),
         "revision": str(plan.method.revision),
         "yardstick": plan.yardstick,
@@ -41,7 +46,9 @@ def register(client: MlflowClient, run: str, best: Best, study_id: str) -> None:
     client.log_text(run, text, f"{folder}/config.yaml")
     client.log_dict(run, best.config, f"{folder}/config.json")
     source = f"{client.get_run(run).info.artifact_uri}/{folder}"
-    version = client.create_model_version(name, source, run, tags, description=plan.describe()).version
+    version = client.create_model_version(
+        name, source, run, tags, description=as_text(f"{plan.describe()}. {best.verdict}")
+    ).version
     if "standing" not in holder or supersedes(tags, holder):
         client.set_registered_model_alias(name, ALIAS, version)
     client.set_registered_model_alias(name, own_alias, version)

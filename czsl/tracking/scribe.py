@@ -72,7 +72,7 @@ class Scribe:
             self.trackers[folder] = Tracker(self.records, Study(Path(folder)))
         self.trackers[folder].update()
 
-    def finish(self, folder: str, status: str) -> None:
+    def finish(self, folder: str, status: str | None) -> None:
         self.update(folder)
         self.trackers.pop(folder).finish(status)
         self.locks.pop(folder).release(force=True)

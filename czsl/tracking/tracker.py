@@ -1,21 +1,29 @@
 """A study's copy in MLflow: a parent run for the search, and a child run for each trial."""
 
+import logging
 import math
+import os
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from typing import Any
 
 from mlflow.entities import Run
+from mlflow.exceptions import MlflowException
 
 from czsl.errors import InputError
 from czsl.files import FORMAT
+from czsl.hashing import digest
+from czsl.labels import assignments
 from czsl.protocol.metrics import TRANSFER_METRICS
-from czsl.studies.journal import Trial
+from czsl.studies.journal import ENDED, Trial
+from czsl.studies.live import read_live
 from czsl.studies.store import Store, read_run
 from czsl.studies.study import Best, Study
-from czsl.tracking import registry
-from czsl.tracking.records import Records, curves_of, milliseconds, scores_of
+from czsl.tracking import database, registry
+from czsl.tracking.records import NOTE, Records, as_text, curves_of, milliseconds, scores_of
 from czsl.training.config_file import config_text
+
+log = logging.getLogger(__name__)
 
 # MLflow has no status for a pruned run, so the `state` tag tells it from an interrupted one.
 STATUSES = {"complete": "FINISHED", "failed": "FAILED", "pruned": "KILLED", "interrupted": "KILLED"}
@@ -26,36 +34,71 @@ class Tracker:
 
     def __init__(self, records: Records, study: Study) -> None:
         self.records, self.client, self.study, self.plan = records, records.client, study, study.plan
-        self.experiment = records.experiment(self.plan.source.label)
-        self.parent = self._parent()
+        parent = self._parent()
+        self.parent, self.experiment, self.status = parent.info.run_id, parent.info.experiment_id, parent.info.status
         self.children: dict[int, tuple[str, str | None]] = {}  # each trial's run, and its state there
+        self.steps: dict[int, dict[str, int]] = {}  # the last one logged of each curve of a running trial
+        self.progress: dict[str, float] = {}
         trials = {trial.number: trial for trial in study.journal.trials()}
         for run in records.search([self.experiment], f"tags.mlflow.parentRunId = '{self.parent}'"):
             if "trial" in run.data.tags:
                 self._adopt(run, trials.get(int(run.data.tags["trial"])))
-        self.client.update_run(self.parent, "RUNNING", self._name())
+        if parent.info.run_name != self._name():
+            self.client.update_run(self.parent, name=self._name())
 
     def update(self) -> None:
-        for trial in self.study.journal.trials():
-            if trial.state != self.children.get(trial.number, (None, None))[1]:
+        trials = self.study.journal.trials()
+        for trial in trials:
+            if trial.state == "running" and self.status != "RUNNING" and trial.number not in self.children:
+                self.client.update_run(self.parent, "RUNNING")
+                self.status = "RUNNING"
+            if trial.state == "running" or trial.state != self.children.get(trial.number, (None, None))[1]:
                 self._log_trial(trial)
+        progress: dict[str, float] = {"trials_done": sum(trial.state in ENDED for trial in trials)}
+        if scores := [self.study.score(trial) for trial in trials if trial.state == "complete"]:
+            progress[f"best_so_far_val_{self.plan.objective}"] = max(scores)
+        if progress != self.progress:
+            self.records.log(
+                self.parent, metrics={name: [(int(progress["trials_done"]), x)] for name, x in progress.items()}
+            )
+            self.progress = progress
 
-    def finish(self, status: str) -> None:
+    def finish(self, status: str | None) -> None:
+        """With no status it keeps its own. It ends when its last trial did, so a confirmation adds no time."""
         self.update()
         counts = {f"trials_{state}": count for state, count in self.study.counts().items()}
         if best := self.study.best():
             self._log_best(best)
         if (figures := self.study.folder / "figures").is_dir():
             self.client.log_artifacts(self.parent, str(figures), "figures")
-        self.client.set_terminated(self.parent, status if best or status != "FINISHED" else "FAILED")
+        if status or self.status == "RUNNING":
+            status = status or "FINISHED"
+            ended = max((trial.ended for trial in self.study.journal.trials() if trial.ended), default=None)
+            self.client.set_terminated(
+                self.parent, status if best or status != "FINISHED" else "FAILED", milliseconds(ended)
+            )
         self.records.log(self.parent, metrics=counts, tags={"copied": stamp(self.study)})
 
-    def _parent(self) -> str:
-        for run in self.records.search([self.experiment], f"tags.search = '{self.study.token}'"):
+    def _parent(self) -> Run:
+        """It stays in the experiment in which it began."""
+        named = "MLFLOW_EXPERIMENT_NAME" in os.environ
+        for run in self.records.tagged("search", self.study.token):
+            home = self.client.get_experiment(run.info.experiment_id)
+            if home.lifecycle_stage == "deleted":
+                self.client.restore_experiment(home.experiment_id)
+                run = self.client.get_run(run.info.run_id)
             if run.info.lifecycle_stage == "active":
-                return run.info.run_id
-        tags = {**self._tags(), "search": self.study.token, "mlflow.note.content": self.plan.describe()}
-        return self.client.create_run(self.experiment, tags=tags, run_name=self._name()).info.run_id
+                if named and home.name != database.experiment_name(""):
+                    log.warning("This study began in the MLflow experiment '%s', and stays there.", home.name)
+                elif not named and home.name == database.experiment_name(self.plan.source.label):
+                    self.records.experiment(self.plan.source.label)  # which describes it
+                return run
+        started = min((trial.started for trial in self.study.journal.trials() if trial.started), default=None)
+        tags = {**self._tags(), "kind": "search", "search": self.study.token, "outcome": "not yet tested"}
+        tags[NOTE] = as_text(self.plan.describe())
+        return self.client.create_run(
+            self.records.experiment(self.plan.source.label), milliseconds(started), tags, self._name()
+        )
 
     def _name(self) -> str:
         name = self.study.name or f"{self.plan.label} {self.study.id}"
@@ -67,6 +110,9 @@ class Tracker:
                 self.client.delete_run(run.info.run_id)
             return
         self.children[trial.number] = run.info.run_id, run.data.tags.get("state")
+        if run.data.tags.get("state") == "running":
+            histories = {name: self.client.get_metric_history(run.info.run_id, name) for name in run.data.metrics}
+            self.steps[trial.number] = {name: max(point.step for point in points) for name, points in histories.items()}
         wrong = [name for name in TRANSFER_METRICS if trial.result and trial.result.metrics[name] is None]
         wrong = [f"val_{name}" for name in wrong if not math.isnan(run.data.metrics.get(f"val_{name}", math.nan))]
         if wrong and run.info.lifecycle_stage == "active":  # as format 1 logged them. MLflow cannot delete a metric.
@@ -87,18 +133,26 @@ class Tracker:
     def _log_trial(self, trial: Trial) -> None:
         if trial.state == "running" and len(trial.params) < len(self.plan.space):
             return  # the sampler is still at it
-        run, params = self._child(trial), {**self.plan.fixed, **trial.params}
-        metrics: dict[str, Any] = {}
+        run, logged = self._child(trial), self.children[trial.number][1]
+        live, steps = read_live(self.study.folder, trial.number), self.steps.setdefault(trial.number, {})
         tags = {"error": trial.failure.message[:4000]} if trial.failure else {}
         if result := trial.result:
+            live = {"curves": result.curves, "logs": {}}
             with suppress(InputError):  # only a finished run is stored
-                result = replace(result, logs=read_run(Store(self.study.out).path(trial.run or ""), whole=False).logs)
-            metrics |= curves_of(result) | (scores_of(result) if trial.state == "complete" else {})
+                live["logs"] = read_run(Store(self.study.out).path(trial.run or ""), whole=False).logs
             tags["marks"] = ", ".join(result.marks)
+        curves = {name: [p for p in points if p[0] > steps.get(name, 0)] for name, points in curves_of(**live).items()}
+        curves = {name: points for name, points in curves.items() if points}
+        if trial.state == logged and not curves:
+            return
         if trial.state != "running":
             self.client.set_terminated(run, STATUSES[trial.state], milliseconds(trial.ended))
-        self.records.log(run, params, metrics, {**tags, "state": trial.state})
+        scores = scores_of(result) if result and trial.state == "complete" else {}
+        self.records.log(run, {**self.plan.fixed, **trial.params}, {**curves, **scores}, {**tags, "state": trial.state})
         self.children[trial.number] = run, trial.state
+        steps |= {name: points[-1][0] for name, points in curves.items()}
+        if trial.state != "running":
+            del self.steps[trial.number]
 
     def _child(self, trial: Trial) -> str:
         if trial.number in self.children:
@@ -106,10 +160,10 @@ class Tracker:
             if self.client.get_run(run).info.lifecycle_stage == "deleted":
                 self.client.restore_run(run)
             return run
-        tags = {**self._tags(), "mlflow.parentRunId": self.parent, "trial": str(trial.number)}
-        name = (
-            f"trial {trial.number} (default)" if trial.params == self.plan.default_params else f"trial {trial.number}"
-        )
+        tags = {**self._tags(), "kind": "trial", "mlflow.parentRunId": self.parent, "trial": str(trial.number)}
+        name = f"{self.study.name or self.plan.label} trial {trial.number}"
+        if trial.params == self.plan.default_params:
+            name += " (default)"
         run = self.client.create_run(self.experiment, milliseconds(trial.started), tags, name).info.run_id
         self.children[trial.number] = run, None
         return run
@@ -121,9 +175,16 @@ class Tracker:
         if default:
             metrics[f"default_val_{plan.objective}"] = self.study.score(default)
         tags: dict[str, Any] = {f"best.{name}": value for name, value in best.params.items()}
-        tags |= {"best_trial": best.trial, "best_config": config_text(best.config), "marks": ", ".join(best.marks)}
+        tags |= {
+            "best_trial": best.trial,
+            "best_config": config_text(best.config),
+            "marks": ", ".join(best.result.marks),
+        }
+        tags |= {"outcome": best.outcome, **self._description(best)}
+        if expected := self.study.expected(best.trial)[0]:
+            metrics |= {f"expected_val_{plan.objective}_{part}": x for part, x in asdict(expected).items()}
         if confirmation:
-            tags["verdict"] = best.config["result"]["verdict"]
+            tags["verdict"] = best.verdict
             gains, sides = (
                 {"gain": confirmation.gain},
                 {"test": confirmation.test, "default_test": confirmation.default},
@@ -141,7 +202,21 @@ class Tracker:
                         f"{side}_{name}_{part}": getattr(statistic, part) for part in ("mean", "std") if statistic
                     }
         self.records.log(self.parent, params, metrics, tags)
-        registry.register(self.client, self.parent, best, self.study.id)
+        self.client.log_text(self.parent, config_text(best.config), "best/config.yaml")
+        try:
+            registry.register(self.client, self.parent, best, self.study.id)
+        except MlflowException as error:  # many servers have none, or let few people write to it
+            reason = database.without_secrets(str(error)).splitlines()[0][:150]
+            log.warning("MLflow has the runs and the best config, but its model registry did not take it (%s).", reason)
+
+    def _description(self, best: Best) -> dict[str, str]:
+        """A tag is cut off in the UI, and this is not. One that the user has rewritten stays theirs."""
+        tags, plain = self.client.get_run(self.parent).data.tags, self.plan.describe()
+        if tags.get(NOTE, plain) not in (plain, as_text(plain)) and tags.get("described") != digest(tags[NOTE]):
+            return {}
+        lines = [plain, f"Best: {assignments(best.params)}. {self.study.expected(best.trial)[1]}", best.verdict]
+        text = as_text("\n\n".join(lines))[:4900]
+        return {NOTE: text, "described": digest(text)}
 
 
 def stamp(study: Study) -> str:

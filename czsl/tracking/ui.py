@@ -1,5 +1,6 @@
 """MLflow's UI on a results folder, for this machine only."""
 
+import logging
 import os
 import socket
 import sys
@@ -10,6 +11,8 @@ from typing import NoReturn
 from czsl.errors import InputError
 from czsl.tracking import database
 from czsl.tracking.mirror import QUIET, Mirror
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -29,15 +32,17 @@ class Ui:
 
     def prepare(self) -> dict[str, str]:
         """Brings MLflow up to date, and returns a link to each dataset's runs."""
+        database.check_uri()
         stored = any(any(self.out.glob(pattern)) for pattern in ("mlflow.db", "studies/*", "train/*", "experiments/*"))
         if not stored and not database.server_uri():
-            raise InputError(
-                f"{self.out} holds no MLflow records. Run `czsl search` first, or point --out at its results."
+            log.warning(
+                "%s holds no results yet, so the UI opens empty. A search there shows once it starts.", self.out
             )
         try:
             socket.create_server(("127.0.0.1", self.port)).close()
         except OSError as error:
             raise InputError(f"Port {self.port} is taken. Choose another with --port.") from error
+        self.out.mkdir(parents=True, exist_ok=True)
         with Mirror(self.out) as mirror:
             mirror.catch_up()
         link = self.home + "/#/experiments/{}/runs?workflowType=machine_learning"  # its default is for language models

@@ -24,6 +24,8 @@ def catch_up(records: Records, out: Path) -> None:
         if parent and (parent.info.lifecycle_stage == "deleted" or parent.data.tags.get("copied") == stamp(study)):
             continue
         if is_running(study.folder):  # its own scribe sees to it
+            if not parent:
+                records.experiment(study.plan.source.label)  # so that there is a link to give
             continue
         cut_off = any(trial.state == "running" for trial in study.journal.trials())
         Tracker(records, study).finish("KILLED" if cut_off else "FINISHED")
@@ -55,6 +57,13 @@ def _log_trained(records: Records, trained: Trained) -> None:
     name = f"train {recipe.method.label}, seed {recipe.seed}, on {result.stage}"
     run = records.client.create_run(records.experiment(recipe.data.label), run_name=name).info.run_id
     records.client.set_terminated(run)
-    tags = {"method": recipe.method.name, "protocol": recipe.protocol.describe(), "marks": ", ".join(result.marks)}
+    tags = {
+        "kind": "train",
+        "method": recipe.method.name,
+        "protocol": recipe.protocol.describe(),
+        "marks": ", ".join(result.marks),
+    }
     params = {**asdict(recipe.protocol), **trained.asked, "seed": recipe.seed}
-    records.log(run, params, curves_of(result) | scores_of(result), {**tags, "trained": trained.path.stem})
+    records.log(
+        run, params, curves_of(result.curves, result.logs) | scores_of(result), {**tags, "trained": trained.path.stem}
+    )

@@ -1,9 +1,11 @@
 """Making a call's result depend on its recipe alone, and leaving the process as it was."""
 
+import pickle
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -14,8 +16,13 @@ from czsl.training.recipe import Recipe
 ONE_AT_A_TIME = threading.RLock()  # the generators are the whole process's, so two threads' runs must take turns
 
 
+@dataclass
+class Draws:
+    made: bool = False  # known once the block has ended
+
+
 @contextmanager
-def reproducibly(recipe: Recipe, *purpose: str | int) -> Iterator[None]:
+def reproducibly(recipe: Recipe, *purpose: str | int) -> Iterator[Draws]:
     """Sets all that can change a result: the global generators, the threads, and the treatment of denormals."""
     seed = derive_seed(recipe.seed, *purpose)
     cards = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
@@ -34,7 +41,14 @@ def reproducibly(recipe: Recipe, *purpose: str | int) -> Iterator[None]:
                 "warn"
             )  # or threads race to add indexed rows, as in the gradient of x[i]
         torch.set_flush_denormal(True)  # weight decay breeds them, and they are many times slower
-        yield
+        before, draws = _states(cards), Draws()
+        yield draws
+        draws.made = _states(cards) != before
+
+
+def _states(cards: Sequence[int]) -> list[object]:
+    states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, cards)]
+    return [random.getstate(), pickle.dumps(np.random.get_state()), *(state.numpy().tobytes() for state in states)]
 
 
 def _flushes_denormals() -> bool:

@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 Value = bool | int | float | str | None
 Params = Mapping[str, Value]
 
-RUN_FIELDS = ("seed", "threads", "quick", "score_rows", "skip_last_task")
+RUN_FIELDS = ("seed", "threads", "quick", "score_rows", "skip_last_task", "folds")
+CHOSEN_RUN_FIELDS = ("seed", "quick", "skip_last_task", "folds")  # those that are flags
 MAX_WHOLE_SCORES = 2**28  # a dataset's images × classes, of which about a fifth is scored
 BLOCK_SCORES = 2**25
 
@@ -39,6 +40,7 @@ class Recipe:
     quick: bool = option(False, "whether the method's reduced budget was used")
     score_rows: int | None = option(None, "images scored at once, which changes rounding; null is all", low=1)
     skip_last_task: bool = option(False, "ends before the last static task, which mHA does not depend on")
+    folds: int = option(1, "validation folds; 1 is one held-out fifth", low=1, high=10)
 
     @classmethod
     def new(
@@ -102,6 +104,7 @@ class Recipe:
             "quick": self.quick,
             **({"score_rows": self.score_rows} if self.score_rows else {}),
             **({"skip_last_task": True} if self.skip_last_task else {}),
+            **({"folds": self.folds} if self.folds > 1 else {}),
         }
 
     @classmethod

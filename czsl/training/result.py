@@ -30,6 +30,7 @@ class Result:
     versions: Mapping[str, str]
     metrics: Mapping[str, Any] = field(default_factory=dict)  # numbers, or None where one is undefined
     curves: Mapping[str, list[float]] = field(default_factory=dict)
+    seeded: bool = True  # false if it drew nothing at random, so that every seed scores alike
     # A stored run has these. A study's journal does not.
     evaluation: Evaluation | None = field(default=None, compare=False)
     logs: Logs = field(default_factory=dict, compare=False)
@@ -53,6 +54,7 @@ class Result:
             "calibrated": recipe.calibrated,
             "quick": recipe.quick,
             "last task skipped": recipe.skip_last_task,
+            f"{recipe.folds} folds": recipe.folds > 1,
             "synthetic": recipe.data.synthetic,
             "since corrected": recipe.method.superseded,
         }
@@ -84,7 +86,9 @@ class Result:
         return np.where(np.isnan(matrix), np.array(None), matrix).tolist()
 
     def summary(self) -> dict[str, Any]:
-        facts = {name: getattr(self, name) for name in ("seconds", "memory", "capacity", "device", "transductive")}
+        facts = {
+            name: getattr(self, name) for name in ("seconds", "memory", "capacity", "device", "transductive", "seeded")
+        }
         return {**self.metrics, **facts, "curves": dict(self.curves), "config": self.config}
 
     @classmethod
@@ -93,5 +97,6 @@ class Result:
         recipe = Recipe.from_dict(config)
         if config["format"] == 1 and recipe.calibrated:  # it took these at the offset, which makes them wrong
             scores |= dict.fromkeys(TRANSFER_METRICS)
+        seeded = stored.get("seeded", recipe.method.name not in ("gp-lda", "eszsl"))  # format 1 did not record it
         facts = (stored[name] for name in ("seconds", "memory", "capacity", "device", "transductive"))
-        return cls(recipe, stage, *facts, config.get("versions", {}), scores, stored["curves"])  # type: ignore[call-arg]
+        return cls(recipe, stage, *facts, config.get("versions", {}), scores, stored["curves"], seeded)  # type: ignore[call-arg]

@@ -38,10 +38,10 @@ class Run:
             stream.schedule.tasks,
         )
         problem = Problem(*sizes, device, {} if shared is None else shared, recipe.score_rows, self.log)
-        with reproducibly(self.recipe, "start"):
+        with reproducibly(self.recipe, "start") as draws:
             self.learner: Learner = recipe.method.load()(_fit_buffer(self.config, stream), problem)
         self.evaluation = Evaluation.empty(stream.schedule, stream.held_out.labels)
-        self.seconds, self.memory = 0.0, 0
+        self.seconds, self.memory, self.seeded = 0.0, 0, draws.made
 
     @property
     def tasks(self) -> int:
@@ -67,17 +67,18 @@ class Run:
     def step(self) -> None:
         """Learns the next task, and scores the held-out images."""
         started, number, stream = time.perf_counter(), self.evaluation.tasks_done, self.stream
-        with reproducibly(self.recipe, "learn", number):
+        with reproducibly(self.recipe, "learn", number) as learning:
             self.learner.learn(self.task(number))
         candidates = stream.attributes[
             np.r_[stream.schedule.seen_classes(number), stream.schedule.unseen_classes(number)]
         ]
         try:
-            with reproducibly(self.recipe, "score", number), torch.no_grad():
+            with reproducibly(self.recipe, "score", number) as scoring, torch.no_grad():
                 blocks = score_blocks(self.learner, stream.held_out.features, candidates, self.recipe.score_rows)
                 self.evaluation = self.evaluation.extended(blocks)
         except DivergedError as error:
             raise DivergedError(f"Training diverged in task {number + 1}: {error}. Lower the learning rate.") from None
+        self.seeded = self.seeded or learning.made or scoring.made
         self.log.end_task(number + 1)
         self.memory = max(self.memory, int(self.learner.memory))
         self.seconds += time.perf_counter() - started
@@ -98,6 +99,7 @@ class Run:
             self.device.type,
             bool(self.config.transductive),
             versions(),
+            seeded=self.seeded,
             evaluation=self.evaluation,
             logs={name: list(points) for name, points in self.log.points.items()},
         )
@@ -110,7 +112,13 @@ class Run:
         """Between tasks. The task count is the whole random state, since each task's seed derives from it."""
         learner = snapshot(self.learner)
         outcomes = {name: torch.from_numpy(getattr(self.evaluation, name)) for name in ("gaps", "leads")}
-        state = {"learner": learner.state, "seconds": self.seconds, "memory": self.memory, "log": self.log.points}
+        state = {
+            "learner": learner.state,
+            "seconds": self.seconds,
+            "memory": self.memory,
+            "log": self.log.points,
+            "seeded": self.seeded,
+        }
         outside = [f"{name} (it is a global or a class's, not an attribute of self)" for name in self.changed_globals()]
         return Snapshot({**state, **outcomes}, [*learner.lost, *outside])
 
@@ -118,6 +126,7 @@ class Run:
         restore(self.learner, state["learner"])
         self.evaluation = replace(self.evaluation, **{name: state[name].cpu().numpy() for name in ("gaps", "leads")})
         self.seconds, self.memory, self.log.points = state["seconds"], state["memory"], state["log"]
+        self.seeded = state.get("seeded", True)
         self.log.forget_task()
 
     def _tensor(self, array: np.ndarray) -> Tensor:

@@ -6,7 +6,7 @@ import sys
 
 import torch
 
-from scripts.benchmarks import gpu, searches, sparse, steps, trials
+from scripts.benchmarks import gpu, searchers, searches, sparse, steps, trials
 from scripts.benchmarks.machine import describe
 
 PARTS = {
@@ -19,6 +19,7 @@ PARTS = {
     "memory": trials.sun_memory,
     "commands": searches.commands,
     "search": searches.overhead,
+    "searchers": searchers.searchers,
     "executors": searches.executors,
     "copies": searches.copies,
     "gpu": gpu.trials,

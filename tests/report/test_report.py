@@ -28,18 +28,6 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-@pytest.fixture
-def page():
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=browser).new_page(viewport={"width": 1500, "height": 900})
-        page.route(lambda url: not url.startswith(("file:", "data:", "http://127.0.0.1")), lambda route: route.abort())
-        yield page
-
-
 def test_only_runs_that_differ_in_their_seed_are_pooled(reported, copied):
     scores = [row for row in rows(reported / "scores.csv") if (row["metric"], row["setting"]) == ("mHA", "static")]
     assert sorted(int(row["n"]) for row in scores) == [1, 1, 2, 3, 3]
@@ -74,6 +62,28 @@ def test_the_page_stands_alone_and_names_stay_text(reported, page):
     widths = page.eval_on_selector_all("img", "images => images.map(image => image.naturalWidth)")
     assert len(widths) == len(list(reported.glob("figures/*.svg"))) >= 6
     assert min(widths) > 100
+    page.set_viewport_size({"width": 390, "height": 800})
+    assert (
+        page.eval_on_selector_all("html, td", "all => Math.max(...all.map(e => e.getBoundingClientRect().right))")
+        <= 390
+    )
+
+
+def test_a_new_report_takes_the_old_ones_place_and_spares_the_users_files(reported, copied):
+    (reported / "notes.tex").write_text("mine")
+    (reported / "offline.tex").write_text("edited")
+    for listed in (True, False):  # a report of format 1 has no list of its files
+        if not listed:
+            copied.call("report", "--to", "report")
+            (reported / ".czsl-report.json").unlink()
+        copied.call("report", "--to", "report", "--dataset", "demo")
+        assert not [*reported.glob("dynamic*"), *reported.glob("figures/*offline*")]
+        if listed:
+            assert (reported / "offline.tex").read_text() == "edited"
+            (reported / "offline.tex").unlink()
+    assert (reported / "notes.tex").read_text() == "mine"
+    (copied.folder / "index.html").write_text("mine")
+    assert "is not from czsl" in copied.call("report", "--to", ".", code=2).err
 
 
 def test_the_mlflow_ui_shows_the_trials(copied, page):

@@ -1,0 +1,74 @@
+"""Validating on K folds: K learners side by side, so that each image that is not a test image is scored once."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from czsl.methods.core.state import Snapshot
+from czsl.protocol.evaluation import Evaluation
+from czsl.protocol.splits import shuffled
+from czsl.protocol.stream import Images, Stream
+from czsl.training.recipe import Recipe
+from czsl.training.run import Run
+
+
+def new_run(recipe: Recipe, stream: Stream, device: torch.device, shared: dict[Any, Any] | None = None) -> Run:
+    kind = FoldedRun if recipe.folds > 1 and stream.stage == "val" else Run
+    return kind(recipe, stream, device, shared)
+
+
+def fold_streams(stream: Stream, count: int, seed: int) -> list[Stream]:
+    """Each class's images are dealt round the folds. A seen class's only image is never held out."""
+    features = np.concatenate([stream.train.features, stream.held_out.features])
+    labels = np.concatenate([stream.train.labels, stream.held_out.labels])
+    order = shuffled(np.arange(len(labels)), seed, "folds")
+    order = order[np.argsort(labels[order], kind="stable")]
+    labels = labels[order]
+    labelled = labels < stream.schedule.seen[-1]
+    folds = np.where(labelled & (np.bincount(labels)[labels] == 1), -1, np.arange(len(labels)) % count)
+
+    def images(chosen: np.ndarray) -> Images:
+        return Images(features[order[chosen]], labels[chosen])
+
+    return [
+        replace(stream, train=images(labelled & (folds != fold)), held_out=images(folds == fold))
+        for fold in range(count)
+    ]
+
+
+class FoldedRun(Run):
+    """Its learner and its log are the first fold's. One seen offset serves them all."""
+
+    def __init__(
+        self, recipe: Recipe, stream: Stream, device: torch.device, shared: dict[Any, Any] | None = None
+    ) -> None:
+        shared = {} if shared is None else shared
+        streams = fold_streams(stream, recipe.folds, recipe.protocol.split_seed)
+        self.folds = [Run(recipe, each, device, shared.setdefault(fold, {})) for fold, each in enumerate(streams)]
+        vars(self).update(vars(self.folds[0]))
+        self._pool()
+
+    def step(self) -> None:
+        for run in self.folds:
+            run.step()
+        self._pool()
+
+    def snapshot(self) -> Snapshot:
+        kept = [run.snapshot() for run in self.folds]
+        return Snapshot({"folds": [each.state for each in kept]}, kept[0].lost)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for run, own in zip(self.folds, state["folds"], strict=True):
+            run.restore(own)
+        self._pool()
+
+    def _pool(self) -> None:
+        parts = [run.evaluation for run in self.folds]
+        labels = np.concatenate([part.labels for part in parts])
+        order = np.argsort(labels, kind="stable")
+        gaps, leads = (np.hstack([getattr(part, name) for part in parts])[:, order] for name in ("gaps", "leads"))
+        self.evaluation = replace(Evaluation.empty(self.stream.schedule, labels[order]), gaps=gaps, leads=leads)
+        self.seconds, self.memory = sum(run.seconds for run in self.folds), max(run.memory for run in self.folds)
+        self.seeded = any(run.seeded for run in self.folds)

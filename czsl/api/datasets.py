@@ -2,7 +2,6 @@
 
 import logging
 import os
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,13 +9,11 @@ from typing import Any
 
 from czsl.api.calls import public_call
 from czsl.api.keywords import Keywords
-from czsl.api.progress import progress_bar
-from czsl.data import arrays, importing, inspection
+from czsl.data import arrays, inspection
 from czsl.data import source as sources
 from czsl.data.dataset import Dataset
 from czsl.data.source import Source
 from czsl.errors import InputError
-from czsl.files import safe_name
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import check_protocol
 
@@ -62,40 +59,13 @@ class Description:
 @public_call()
 def describe(dataset: str, data: DataChoice = DataChoice()) -> Description:
     found, source = sources.load(sources.named(dataset, data.data_root, data.features, data.attributes), data.data_root)
-    doubts, refusal = inspection.doubts(found), None
-    try:
-        check_protocol(found, Protocol(tasks=2))
-    except InputError as error:
-        refusal = error
-    try:
-        check_protocol(found, Protocol("offline", 1))
-    except InputError as error:
-        doubts.append(f"Only the static setting can use it. {error}")
-    return Description(source, inspection.describe(found), doubts, refusal)
-
-
-@public_call()
-def import_features(features: Path, labels: Path | None, classes: importing.ClassFiles, to: Path) -> None:
-    from czsl.data.features import read_features
-
-    importing.check_destination(to)
-    matrix, names = read_features(features, labels, classes.decimal)
-    if names is None:
-        raise InputError(f"{features} has no labels. Give --labels FILE, or an array or a column called 'labels'.")
-    importing.write_dataset(to, "features", matrix, names, importing.describe_classes(names, classes))
-
-
-@public_call()
-def extract_features(images: Path, model: str, classes: importing.ClassFiles, to: Path) -> None:
-    from czsl.data import extraction
-
-    importing.check_destination(to)
-    paths, cache = extraction.find_images(images), to / ".extracting"
-    described = importing.describe_classes([extraction.label_of(images, path) for path in paths], classes)
-    log.info("Extracting the features of %s images with %s.", f"{len(paths):,}", model)
-    with progress_bar("Extracting", log_tenths=True) as progress:
-        extracted = extraction.extract(images, paths, model, cache, progress)
-    for path in extracted.unreadable:
-        log.warning("left out, since it cannot be read as an image: %s", path)
-    importing.write_dataset(to, safe_name(Path(model).name), extracted.features, extracted.labels, described)
-    shutil.rmtree(cache)
+    doubts, errors = inspection.doubts(found), {}
+    for protocol in (Protocol(tasks=2), Protocol("offline", 1)):
+        try:
+            check_protocol(found, protocol)
+        except InputError as error:
+            errors[protocol.setting] = error
+    if len(errors) == 1:
+        usable = "--setting dynamic and offline" if "static" in errors else "the static setting"
+        doubts.append(f"Only {usable} can use it. {next(iter(errors.values()))}")
+    return Description(source, inspection.describe(found), doubts, errors["static"] if len(errors) == 2 else None)

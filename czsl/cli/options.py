@@ -4,12 +4,15 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from czsl.errors import InputError, canonical
 from czsl.fields import seconds
+
+if TYPE_CHECKING:
+    from czsl.data.tables import Hints
 
 Decorator = Callable[[Any], Any]
 OBJECTIVES = ("mHA", "mUA", "mSA", "top1", "mAUC")
@@ -82,6 +85,13 @@ def given(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not False and value not in (None, (), {})}
 
 
+def hints(flags: dict[str, Any]) -> "Hints":
+    """Takes those of `table_flags` out of `flags`."""
+    from czsl.data.tables import Hints
+
+    return Hints(**{name: flags.pop(name) for name in Hints.__dataclass_fields__ if name in flags})
+
+
 def _assignments(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) -> dict[str, str]:
     if wrong := [text for text in typed if "=" not in text]:
         raise click.BadParameter(f"'{wrong[0]}' must be KEY=VALUE, with no spaces, as in epochs=5.")
@@ -113,7 +123,11 @@ def run_flags(several: bool, method: bool = True) -> Decorator:
         click.option("--method", metavar="NAME", help=methods, **many) if method else together(),
         click.option("--data-root", type=UserPath(), help="The folder that holds the datasets. Default: $CZSL_DATA."),
         click.option("--features", metavar="NAME", help="The feature file. Default: res101, or the only one."),
-        click.option("--attributes", metavar="NAME", help="The class descriptions, NAME_splits.mat. Default: att."),
+        click.option(
+            "--attributes",
+            metavar="NAME",
+            help="The class descriptions, NAME_splits.mat, or A+B for both. Default: att.",
+        ),
         click.option(
             "--setting", type=one_of("static", "dynamic", "offline"), help="How classes arrive. Default: static."
         ),
@@ -147,6 +161,23 @@ metrics = click.option(
     help="Of mSA, mUA, mHA, BWT, forgetting, top1, mAUC, lastH, memory and seconds.",
 )
 decimal = click.option("--decimal", type=click.Choice([",", "."]), help="A table's decimal mark, where it is in doubt.")
+encoding = click.option("--encoding", metavar="NAME", help="Of text files, such as cp1251 or gbk. Default: UTF-8.")
+table_flags = together(
+    encoding,
+    decimal,
+    click.option("--label-column", metavar="TITLE", help="The column with each image's class."),
+    click.option("--name-column", metavar="TITLE", help="The column of the attribute table that names the classes."),
+    click.option("--drop", multiple=True, metavar="TITLE", help="A column to leave out. Repeat it for several."),
+    click.option("--keep", multiple=True, metavar="TITLE", help="A column to use although it looks like a numbering."),
+    click.option("--classes-in", type=one_of("rows", "columns"), help="Where the attribute table has its classes."),
+    click.option(
+        "--class-names",
+        type=UserPath(exists=True, dir_okay=False),
+        help="A list that names a matrix's rows, and numbered labels.",
+    ),
+    click.option("--features-array", metavar="NAME", help="The array that holds the features."),
+    click.option("--labels-array", metavar="NAME", help="The array that holds the labels."),
+)
 as_json = click.option("--json", is_flag=True, help="Print one JSON object, and all else to standard error.")
 study_flags = together(
     run_flags(several=True),

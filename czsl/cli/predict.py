@@ -1,8 +1,10 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
 from czsl.cli import options, output
+from czsl.errors import InputError
 
 
 @click.command("predict", cls=options.Command)
@@ -12,33 +14,57 @@ from czsl.cli import options, output
     required=True,
     help="A file from `czsl train --save`.",
 )
-@click.option("--features", type=options.UserPath(), required=True, help="A .npz, a .npy, or a table.")
+@click.option("--features", type=options.UserPath(), help="In any form that `czsl data import` takes.")
+@click.option("--images", type=options.UserPath(exists=True), help="A folder of photographs, or one.")
 @click.option("--attributes", type=options.UserPath(), help="A table of candidate classes. Default: the model's own.")
+@click.option(
+    "--class", "classes", multiple=True, metavar="TEXT", help="A further class: its name, or NAME: a sentence."
+)
+@click.option(
+    "--top", type=click.IntRange(1, 100), help="Classes to give for each image. Default: 1, or 3 with --images."
+)
 @click.option("--method", metavar="FILE.py:CLASS", help="Where the model's method is now, if it has moved.")
-@options.decimal
+@options.table_flags
 @click.option("--to", type=options.UserPath(dir_okay=False), help="A CSV file. Default: standard output.")
 @options.as_json
-def command(
-    model: Path,
-    features: Path,
-    attributes: Path | None,
-    method: str | None,
-    decimal: str | None,
-    to: Path | None,
-    json: bool,
-) -> None:
-    """Classify features with a saved model, among any classes described to it."""
+def command(model: Path, method: str | None, top: int | None, to: Path | None, json: bool, **flags: Any) -> None:
+    """Classify features or photographs with a saved model, among any classes described to it."""
+    if (flags["features"] is None) == (flags["images"] is None):
+        raise InputError("Give either --features FILE or --images DIR.")
     from czsl import load
+    from czsl.api.predicting import predict_files
     from czsl.files import to_csv, write_text
 
     with output.answer(json) as answer:
-        found = load(model, method=method).predict_files(features, attributes, decimal)
-        answer |= {"predictions": found.classes, "scores": found.scores}
-        rows = enumerate(zip(found.classes, found.scores, strict=True), start=1)
-        table = to_csv([("image", "class", "score"), *((image, name, round(x, 6)) for image, (name, x) in rows)])
+        hints = options.hints(flags)
+        found = predict_files(
+            load(model, method=method), **flags, hints=hints, top=top or (3 if flags["images"] else 1)
+        )
+        answer |= {
+            "predictions": [names[0] for names in found.classes],
+            "scores": [scores[0] for scores in found.scores],
+        }
+        ranked = [[*zip(*each, strict=True)] for each in zip(found.classes, found.scores, strict=True)]
+        answer |= {
+            "images": found.images,
+            "top": [[{"class": name, "score": x} for name, x in each] for each in ranked],
+        }
+        header = [
+            "image",
+            "class",
+            "score",
+            *(f"{title}_{rank + 1}" for rank in range(1, len(ranked[0])) for title in ("class", "score")),
+        ]
+        rows = (
+            [image, *(cell for name, x in each for cell in (name, round(x, 6)))]
+            for image, each in zip(found.images, ranked, strict=True)
+        )
+        table = to_csv([header, *rows])
         if to:
             write_text(to, table)
         elif not json:
             output.say(table.rstrip())
         if found.agreeing is not None:
-            output.note(f"{found.agreeing} of {len(found.classes)} agree with the labels in {features}.")
+            output.note(
+                f"{found.agreeing} of {len(ranked)} agree with the labels in {flags['features'] or flags['images']}."
+            )

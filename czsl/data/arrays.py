@@ -1,16 +1,20 @@
 """A dataset from arrays in memory. It equals the one that `czsl data import` makes of the same numbers."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from czsl.data import importing
+from czsl.data.about import About
 from czsl.data.dataset import Dataset
+from czsl.data.names import key
 from czsl.data.source import DEMO, Source
-from czsl.data.tables import key
+from czsl.data.xlsa import ABOUT, unit_rows
 from czsl.errors import InputError
 
 
@@ -37,8 +41,9 @@ def from_arrays(
     if unknown := {*map(key, {*spelt})} - {*map(key, names)}:
         raise InputError(f"The label '{min(unknown)}' names no row of attributes. Give the rows' names as class_names.")
     classes = importing.Classes(names, {}, importing.drawn_roles(names, seed), seed)
+    about = About(column_names(attributes), features="features", feature_names=column_names(features))
     numbered, split = importing.number_and_split(spelt, classes)
-    return Dataset(matrix, numbered, importing.unit_rows(rows).astype(np.float32), tuple(names), split, name.lower())
+    return Dataset(matrix, numbered, unit_rows(rows).astype(np.float32), tuple(names), split, name.lower(), about)
 
 
 def kept_in(out: Path, dataset: Dataset) -> Source:
@@ -46,7 +51,7 @@ def kept_in(out: Path, dataset: Dataset) -> Source:
     folder = home_in(out, dataset.name, dataset.fingerprint)
     stored = folder / "features.mat"
     if not stored.exists() or _names_in(folder) != dataset.class_names:
-        matrices = {"att": {"att": dataset.attributes.T}}
+        matrices = {"att": {"att": dataset.attributes.T, ABOUT: np.array([json.dumps(asdict(dataset.about))])}}
         importing.write_folder(
             folder, stored.stem, dataset.features, dataset.labels, dataset.class_names, dataset.standard, matrices
         )
@@ -76,6 +81,12 @@ def described(attributes: Any, class_names: Sequence[str] | None) -> tuple[list[
     if class_names is not None and [*map(_spelt, names)] != [*map(_spelt, class_names)]:
         raise InputError("attributes names its classes already, and class_names differs. Leave it out.")
     return None if names is None else [_spelt(name) for name in names], rows
+
+
+def column_names(given: Any) -> tuple[str, ...]:
+    """Of a DataFrame whose columns have names."""
+    names = tuple(getattr(given, "columns", ()))
+    return names if all(isinstance(name, str) for name in names) else ()
 
 
 def _names_of_rows(labels: np.ndarray, names: Sequence[str]) -> list[str]:

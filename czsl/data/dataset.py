@@ -1,12 +1,13 @@
 """Image features, their labels, and a description of each class."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from czsl.data.about import About
 from czsl.errors import InputError
 from czsl.hashing import digest_arrays
 from czsl.lazy import environment_kept
@@ -33,6 +34,7 @@ class Dataset:
     class_names: tuple[str, ...]
     standard: StandardSplit
     name: str = "arrays"
+    about: About = field(default_factory=About)
 
     @classmethod
     def from_arrays(

@@ -1,71 +1,48 @@
-"""Features from a folder of images for each class, with a Hugging Face model."""
+"""Features of images, from a pretrained model."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
+from czsl.data.hub import load_pretrained
 from czsl.errors import InputError
 from czsl.files import replacing
 from czsl.hashing import digest
 
-MAX_IMAGES = 2_000_000
 BATCH = 32
-_NOT_IMAGES = {".txt", ".csv", ".json", ".xml", ".md", ".db", ".ini"}
 
 
 @dataclass(frozen=True)
 class Extracted:
-    features: np.ndarray
-    labels: list[str]
-    unreadable: list[Path]
-
-
-def find_images(root: Path) -> list[Path]:
-    if not root.is_dir():
-        raise InputError(f"There is no folder {root}.")
-    images = []
-    for folder in sorted(path for path in root.iterdir() if path.is_dir()):
-        for path in sorted(folder.rglob("*")):
-            hidden = any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts)
-            if not (hidden or path.is_dir() or path.suffix.lower() in _NOT_IMAGES):
-                images.append(path)
-        if len(images) > MAX_IMAGES:
-            raise InputError(f"{root} holds over {MAX_IMAGES:,} images, the limit.")
-    if not images:
-        raise InputError(f"{root} must hold a folder of images for each class, named after the class.")
-    return images
-
-
-def label_of(root: Path, image: Path) -> str:
-    return image.relative_to(root).parts[0]
+    features: np.ndarray  # of the readable images
+    readable: list[bool]
 
 
 def extract(
-    root: Path, images: Sequence[Path], model: str, cache: Path, progress: Callable[[float, int], None]
+    images: Sequence[Path], model: str, cache: Path | None, progress: Callable[[float, int], None]
 ) -> Extracted:
     """Each batch is kept in `cache` under its files' names, sizes and dates, so a second run goes on from the first."""
     backbone, parts, readable = None, [], []
     for start in range(0, len(images), BATCH):
         progress(start, len(images))
         batch = images[start : start + BATCH]
-        stamps = [(str(path.relative_to(root)), path.lstat().st_size, path.lstat().st_mtime_ns) for path in batch]
-        stored = cache / f"{digest([model, stamps])}.npz"
-        if not (arrays := _cached(stored)):
+        stamps = [(str(path.absolute()), path.lstat().st_size, path.lstat().st_mtime_ns) for path in batch]
+        stored = cache / f"{digest([model, stamps])}.npz" if cache else None
+        if not (arrays := stored and _cached(stored)):
             backbone = backbone or _Backbone(model)
             pixels = [backbone.pixels(path) for path in batch]
             features = backbone.features([image for image in pixels if image is not None])
             arrays = {"features": features, "readable": np.array([image is not None for image in pixels])}
-            with replacing(stored) as temporary:
-                np.savez(temporary, **arrays)
+            if stored:
+                with replacing(stored) as temporary:
+                    np.savez(temporary, **arrays)
         parts += list(arrays["features"])
         readable += arrays["readable"].tolist()
-    labels = [label_of(root, path) for path, read in zip(images, readable, strict=True) if read]
-    return Extracted(np.array(parts), labels, [path for path, read in zip(images, readable, strict=True) if not read])
+    return Extracted(np.array(parts), readable)
 
 
 def _cached(path: Path) -> dict[str, Any] | None:
@@ -78,43 +55,71 @@ def _cached(path: Path) -> dict[str, Any] | None:
 
 class _Backbone:
     def __init__(self, name: str) -> None:
-        if not find_spec("transformers"):
-            raise InputError(
-                "Extraction needs the extract extra. Run `scripts/setup extract`, or install '.[extract]'."
-            )
-        import transformers
-
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:
-            self.processor = transformers.AutoImageProcessor.from_pretrained(name)
-            model, loading = transformers.AutoModel.from_pretrained(name, output_loading_info=True)
-        except (OSError, ValueError) as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(
-                f"Cannot load '{name}' as an image model, from Hugging Face or a folder: {reason}"
-            ) from error
-        # A classifier's checkpoint has no weights for the pooler, whose output would then be random.
-        self.pooled = not any("pooler" in name for name in loading["missing_keys"])
-        self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.model = model.float().eval().to(self.device)
+        self.name, self.checked = name, False
+        self.model, self.processor, missing = load_pretrained(name, "AutoImageProcessor", "an image model")
+        self.pooled = not any("pooler" in key for key in missing)  # a classifier's file has no weights for the pooler
+        self.class_token = any("cls_token" in key or "class_embedding" in key for key in self.model.state_dict())
+        if hasattr(self.model.config, "mask_ratio"):  # MAE hides a random three quarters of an image
+            self.model.config.mask_ratio = 0.0
 
     def pixels(self, path: Path) -> torch.Tensor | None:
         from PIL import Image, ImageOps
 
         try:
-            with Image.open(path) as image:
-                upright = ImageOps.exif_transpose(image).convert("RGB")
+            with Image.open(path) as opened:
+                image = ImageOps.exif_transpose(opened)
+                if image.mode[0] in "IF":  # converting would cut every value off at 255
+                    values = np.asarray(image, float)
+                    white = (
+                        65_535
+                        if image.mode.startswith("I;16")
+                        else next(top for top in (1, 255, 65_535) if values.max() <= top)
+                    )
+                    image = Image.fromarray((values / white * 255).round().clip(0, 255).astype(np.uint8))
+                upright = image.convert("RGB")
         except Exception:  # a damaged file can raise nearly anything in these decoders
             return None
         return self.processor(upright, return_tensors="pt")["pixel_values"][0]
 
-    @torch.no_grad()
     def features(self, images: list[torch.Tensor]) -> np.ndarray:
         if not images:
             return np.empty((0, 0), np.float32)
-        run = getattr(self.model, "get_image_features", self.model)  # CLIP and its kin also hold a text model
-        outputs: Any = run(pixel_values=torch.stack(images).to(self.device))
-        pooled = outputs if isinstance(outputs, torch.Tensor) else outputs.get("pooler_output")
-        rows = pooled if pooled is not None and self.pooled else outputs.last_hidden_state[:, 0]
-        return rows.flatten(1).cpu().numpy()
+        try:
+            rows = self._rows(torch.stack(images))
+            alone = rows[-1:] if self.checked else self._rows(images[-1][None])
+        except (RuntimeError, ValueError, TypeError, AttributeError) as error:
+            raise self._refusal(
+                f"it does not turn a batch of images into vectors ({str(error).splitlines()[0]})"
+            ) from error
+        if np.linalg.norm(alone[0] - rows[-1]) > 0.02 * np.linalg.norm(rows[-1]):
+            raise self._refusal("it gives one image other features each time")
+        self.checked = True
+        return rows
+
+    @torch.no_grad()
+    def _rows(self, pixels: torch.Tensor) -> np.ndarray:
+        run = getattr(self.model, "get_image_features", self.model)  # CLIP and SigLIP also hold a text model
+        outputs: Any = run(pixel_values=pixels.to(self.model.device))
+        if isinstance(outputs, torch.Tensor):
+            return outputs.flatten(1).cpu().numpy()
+        pooled = outputs.get("pooler_output") if self.pooled else None
+        rows = next((each for each in (pooled, outputs.get("cls_token_value")) if each is not None), None)
+        return (self._pool(outputs.last_hidden_state) if rows is None else rows).flatten(1).cpu().numpy()
+
+    def _pool(self, hidden: torch.Tensor) -> torch.Tensor:
+        """A sequence of tokens, or a map with its channels first."""
+        config = self.model.config
+        widths = [getattr(config, name, None) for name in ("hidden_sizes", "embed_dim", "hidden_size")]
+        channels = [width[-1] if isinstance(width, list | tuple) else width for width in widths]
+        if hidden.ndim == 4 and hidden.shape[1] in channels:
+            return hidden.mean(dim=(2, 3))
+        if hidden.ndim == 3 and hidden.shape[2] in channels and not hasattr(config, "num_queries"):
+            return hidden[:, 0] if self.class_token else hidden.mean(dim=1)
+        raise self._refusal(
+            f"its output, of shape {tuple(hidden.shape[1:])}, is laid out in a way that czsl does not know"
+        )
+
+    def _refusal(self, cause: str) -> InputError:
+        return InputError(
+            f"Cannot extract features with '{self.name}': {cause}. Extract them yourself, for `czsl data import`."
+        )

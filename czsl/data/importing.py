@@ -1,17 +1,21 @@
 """From a user's features and descriptions to a folder in the xlsa17 layout."""
 
+import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 import scipy.io
 
-from czsl.data import xlsa
+from czsl.data import texts, xlsa
+from czsl.data.about import About
+from czsl.data.class_tables import read_class_list
 from czsl.data.dataset import MAX_CLASSES, StandardSplit
 from czsl.data.descriptions import Descriptions, read_attributes, read_roles, read_texts
-from czsl.data.tables import key
+from czsl.data.names import key
+from czsl.data.tables import Hints
 from czsl.errors import InputError
 from czsl.files import replacing
 from czsl.hashing import derive_seed
@@ -26,14 +30,15 @@ class ClassFiles:
     attributes: Path | None = None
     descriptions: Path | None = None
     roles: Path | None = None
-    decimal: str | None = None
+    text_model: str | None = None
     seed: int = 0
+    hints: Hints = field(default_factory=Hints)
 
 
 @dataclass(frozen=True)
 class Classes:
     names: list[str]
-    vectors: dict[str, np.ndarray]  # by the name that --attributes takes
+    described: dict[str, Descriptions]  # by the name that --attributes takes, with their rows in that order
     roles: dict[str, str]
     seed: int
 
@@ -43,28 +48,56 @@ def check_destination(folder: Path) -> None:
         raise InputError(f"{folder} already holds a dataset, which stored results may need. Give another --to.")
 
 
+def named_labels(labels: Sequence[str], hints: Hints) -> list[str]:
+    """Numbers become the names that --class-names gives them."""
+    if not hints.class_names or not all(label.isdecimal() for label in labels):
+        return [*labels]
+    listed, numbers = read_class_list(hints.class_names, hints), {int(label) for label in labels}
+    if {*labels} <= {name for _, name in listed}:
+        return [*labels]
+    if listed and listed[0][0] is not None:
+        names = {int(str(number)): name for number, name in listed}
+    elif 0 in numbers or len(listed) in numbers:
+        names = {number: name for number, (_, name) in enumerate(listed, start=0 if 0 in numbers else 1)}
+    else:
+        raise InputError(
+            f"The labels could count from 0 or from 1. In {hints.class_names}, put each one's number first."
+        )
+    if unknown := numbers - {*names}:
+        raise InputError(
+            f"{hints.class_names} has no class {min(unknown)}: it numbers them {min(names)} to {max(names)}."
+        )
+    return [names[int(label)] for label in labels]
+
+
 def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
-    """Of the classes among `labels`, in the order of the attribute table."""
-    if not files.attributes and not files.descriptions:
-        raise InputError("Describe the classes, with --attributes FILE or --descriptions FILE.")
-    names = class_names(labels)
-    read: dict[str, Descriptions] = {}
+    """Of the classes among `labels`, in the order of the attribute table. With no file, their names describe them."""
+    names, read = class_names(labels), dict[str, Descriptions]()
     if files.attributes:
-        read["att"] = read_attributes(files.attributes, names, files.decimal)
+        read["att"] = read_attributes(files.attributes, names, files.hints)
     if files.descriptions:
-        read["text"] = read_texts(files.descriptions, names)
+        read["text"] = texts.from_texts(read_texts(files.descriptions, names, files.hints), files.text_model)
+    elif files.text_model or not files.attributes:
+        read["names"] = texts.from_names(sorted(names, key=key), files.text_model)
     first = next(iter(read.values()))
-    roles = read_roles(files.roles, names) if files.roles else first.roles or drawn_roles(names, files.seed)
+    roles = (
+        read_roles(files.roles, names, files.hints) if files.roles else first.roles or drawn_roles(names, files.seed)
+    )
     if not {"seen", "unseen"} <= set(roles.values()):
         raise InputError("The roles must make at least one class seen, and one unseen.")
-    vectors = {kind: found.vectors[list(map(found.names.index, first.names))] for kind, found in read.items()}
-    return Classes(first.names, vectors, roles, files.seed)
+    return Classes(first.names, {kind: found.ordered(first.names) for kind, found in read.items()}, roles, files.seed)
 
 
-def write_dataset(folder: Path, name: str, features: np.ndarray, labels: Sequence[str], classes: Classes) -> None:
+def write_dataset(folder: Path, features: np.ndarray, labels: Sequence[str], classes: Classes, about: About) -> None:
     numbered, split = number_and_split(labels, classes)
-    descriptions = {kind: {"att": unit_rows(rows).T, "original_att": rows.T} for kind, rows in classes.vectors.items()}
-    write_folder(folder, name, features, numbered, classes.names, split, descriptions)
+    descriptions = {kind: variables_of(found, about) for kind, found in classes.described.items()}
+    write_folder(folder, str(about.features), features, numbered, classes.names, split, descriptions)
+
+
+def variables_of(found: Descriptions, about: About) -> dict[str, np.ndarray]:
+    about = replace(about, attribute_names=found.columns, text_model=found.text_model, only_text=bool(found.text_model))
+    noted = np.array([json.dumps(asdict(about))])
+    return {"att": xlsa.unit_rows(found.vectors).T, "original_att": found.vectors.T, xlsa.ABOUT: noted}
 
 
 def number_and_split(labels: Sequence[str], classes: Classes) -> tuple[np.ndarray, StandardSplit]:
@@ -91,6 +124,17 @@ def write_folder(
     descriptions: Mapping[str, Mapping[str, np.ndarray]],
 ) -> None:
     """The features go last, so a folder that has them is whole."""
+    write_descriptions(folder, labels, names, split, descriptions)
+    _write_mat(folder / f"{name}.mat", {"features": features.T, "labels": labels + 1})
+
+
+def write_descriptions(
+    folder: Path,
+    labels: np.ndarray,
+    names: Sequence[str],
+    split: StandardSplit,
+    descriptions: Mapping[str, Mapping[str, np.ndarray]],
+) -> None:
     validation = np.isin(labels[split.trainval], split.validation_classes)
     images = {
         "trainval_loc": split.trainval,
@@ -102,12 +146,6 @@ def write_folder(
     common = {**{role: rows + 1 for role, rows in images.items()}, "allclasses_names": np.array(names, dtype=object)}
     for kind, matrices in descriptions.items():
         _write_mat(folder / f"{kind}_splits.mat", {**matrices, **common})
-    _write_mat(folder / f"{name}.mat", {"features": features.T, "labels": labels + 1})
-
-
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    """As the benchmarks' attributes are, on which the methods' defaults were set."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
 
 
 def class_names(labels: Sequence[str], expected: Sequence[str] = ()) -> list[str]:

@@ -38,6 +38,15 @@ def read_variables(path: Path, required: Collection[str], optional: Collection[s
     return variables
 
 
+def variable_shapes(path: Path) -> dict[str, tuple[int, ...]]:
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return {name: shape for name, shape, _ in scipy.io.whosmat(path)}
+    with h5py.File(path) as file:
+        return {name: item.shape[::-1] for name, item in file.items() if isinstance(item, h5py.Dataset)}
+
+
 def _read_classic(path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
     for name, shape, _ in scipy.io.whosmat(path):
         _check_size(path, name, shape)

@@ -28,6 +28,7 @@ class Source:
     attributes: str | None = option(None, "the class descriptions, without _splits.mat")
     folder: str | None = option(None, "where the files were found")
     fingerprint: str | None = option(None, "a digest of the data")
+    text_model: str | None = option(None, "that described the classes, and so has met them")
 
     @property
     def synthetic(self) -> bool:
@@ -47,7 +48,8 @@ class Source:
         return replace(source, dataset=source.dataset.strip().lower())
 
     def to_dict(self) -> dict[str, object]:
-        return {**asdict(self), "synthetic": self.synthetic}
+        stored = {key: value for key, value in asdict(self).items() if value or key != "text_model"}
+        return {**stored, "synthetic": self.synthetic}
 
 
 def named(
@@ -84,7 +86,7 @@ def load(source: Source, root: Path | None = None, warn: bool = True) -> tuple[D
         folder = _locate(source, root)
         features, attributes = xlsa.choose_files(folder, source.features, source.attributes)
         dataset = xlsa.read_folder(folder, features, attributes)
-        found = Source(source.dataset, features, attributes, str(folder.resolve()))
+        found = Source(source.dataset, features, attributes, str(folder.resolve()), text_model=dataset.about.text_model)
         if warn:
             _warn_of_oddities(dataset, features)
     if source.fingerprint not in (None, dataset.fingerprint):

@@ -1,29 +1,47 @@
-"""Tables as spreadsheets save them: any usual separator, decimal commas, title rows and blank rows."""
+"""A table's rows and its header. `docs/tables.md` states the rules."""
 
 import csv
-import logging
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
+from czsl.data.kinds import read_text
+from czsl.data.names import few, key
+from czsl.data.numbers import counts_up, is_number
 from czsl.errors import InputError
 
-log = logging.getLogger(__name__)
-
-MAX_TABLE_BYTES = 2 * 10**9
 MAX_CELL_CHARACTERS = 1_000_000
 SEPARATORS = "\t;,|"
 SAMPLE_ROWS = 50
-_TRUTH = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
-_NUMBER = re.compile(r"[-+−]?(\d[\d.,]*|[.,]\d+)(e[-+]?\d+)?\s*%?|[-+]?(nan|inf)|true|false|yes|no", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user has said about their files, where those leave a doubt."""
+
+    encoding: str | None = None
+    decimal: str | None = None
+    label_column: str | None = None  # of a table of images
+    name_column: str | None = None  # of a table of classes
+    drop: Sequence[str] = ()
+    keep: Sequence[str] = ()
+    classes_in: str | None = None  # rows or columns
+    class_names: Path | None = None
+    features_array: str | None = None
+    labels_array: str | None = None
+    found: set[str] = field(default_factory=set)  # those of `drop` and `keep` that a table has had
+
+    def columns(self, typed: Sequence[str], table: "Table") -> list[int]:
+        self.found.update(name for name in typed if table.find([name]))
+        return table.find(typed)
+
+    def check_all_used(self) -> None:
+        if unused := [name for name in (*self.drop, *self.keep) if name not in self.found]:
+            raise InputError(f"No table has a column '{unused[0]}' to drop or keep.")
 
 
 class Row(NamedTuple):
@@ -31,55 +49,49 @@ class Row(NamedTuple):
     cells: list[str]
 
 
-def key(name: str) -> str:
-    """A name without what differs between a folder and a spreadsheet: letter case, spaces and their stand-ins."""
-    return re.sub(r"[\s_+\-‐-―]+", " ", unicodedata.normalize("NFKC", name).casefold().replace("’", "'")).strip()
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]  # of empty titles, if it has none
+    sample: list[Row]  # the first rows below the header
+    rest: Iterable[Row]
+
+    def title(self, column: int) -> str:
+        return self.header[column] or str(column + 1)
+
+    def find(self, typed: Sequence[str]) -> list[int]:
+        """The columns with those titles, or else those numbers, from 1. FILE:COLUMN is for that file alone."""
+        typed = [name.removeprefix(f"{self.path.name}:") for name in typed]
+        titles = {key(title): column for column, title in reversed([*enumerate(self.header)])}
+        numbers = {str(column + 1): column for column, title in enumerate(self.header) if not title}
+        return [column for name in typed if (column := titles.get(key(name), numbers.get(name))) is not None]
+
+    def one(self, typed: str, flag: str) -> int:
+        if not (found := self.find([typed])):
+            raise InputError(
+                f"{self.path} has no column '{typed}' for {flag}. "
+                f"It has: {few([*map(self.title, range(len(self.header)))])}."
+            )
+        return found[0]
 
 
-def is_number(cell: str) -> bool:
-    return bool(_NUMBER.fullmatch(cell))
-
-
-def counts_up(cells: Sequence[str]) -> bool:
-    """Whether they read 0, 1, 2 or 1, 2, 3, as the names and row numbers that programs make up do."""
-    return len(cells) > 2 and any(list(cells) == [str(first + i) for i in range(len(cells))] for first in (0, 1))
-
-
-def is_remarks(path: Path, title: str, cells: Sequence[str]) -> bool:
-    """Whether a column holds no number at all. If it holds words, the user is told that it is left out."""
-    remarks = not any(map(is_number, cells))
-    if remarks and any(cells):
-        log.warning(
-            "%s: the column '%s' holds no number, and is left out.", path.name, title or next(filter(None, cells))
-        )
-    return remarks
-
-
-def read_text(path: Path) -> str:
-    from bs4 import UnicodeDammit
-
-    if not path.is_file():
-        raise InputError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_TABLE_BYTES:
-        raise InputError(f"{path} is over {MAX_TABLE_BYTES // 10**9} GB, the limit for a text file. Save it as .npy.")
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
-        raise InputError(f"{path} is not text. From a spreadsheet, save it as CSV UTF-8.")
-    return text
-
-
-def read_rows(path: Path, spaces_separate: bool = False) -> Iterator[Row]:
-    """The rows that hold something, with their cells trimmed and no empty ones at the end."""
-    text = read_text(path)
+def read_rows(path: Path, encoding: str | None = None, spaces_separate: bool = True) -> Iterator[Row]:
+    """Those that hold something, with their cells trimmed and no empty ones at the end."""
+    text = read_text(path, encoding)
     csv.field_size_limit(MAX_CELL_CHARACTERS)
 
     def rows(separator: str) -> Iterator[Row]:
         lines = (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n|$)", text))
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        for cells in reader:
+        numbered = (
+            enumerate(map(_words, lines), start=1)
+            if separator == " "
+            else ((reader.line_num, cells) for cells in reader)
+        )
+        for line, cells in numbered:
             cells = [cell.strip() for cell in cells]
             if any(cells) and not cells[0].lower().startswith("sep="):
-                yield Row(reader.line_num, cells)
+                yield Row(line, cells)
 
     def agreement(separator: str) -> int:
         """The most rows of one width, if the separator parts most rows at all."""
@@ -92,62 +104,43 @@ def read_rows(path: Path, spaces_separate: bool = False) -> Iterator[Row]:
         for row in rows(" " if spaces_separate and not agreement(separator) else separator):
             while not row.cells[-1]:
                 row.cells.pop()
+            if separator == "\t" and len(pasted := row.cells[-1].split()) > 2 and all(map(is_number, pasted)):
+                row.cells[-1:] = pasted  # as from `paste classes.txt matrix.txt`
             yield row
     except csv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Is a quotation mark left open?") from error
 
 
-@dataclass
-class NumberReader:
-    """Reads one table's numbers, and sees to it that they agree on what a comma means."""
+def as_table(path: Path, rows: Iterable[Row]) -> Table:
+    """The header is the fullest row above the first row of numbers. What stands above it is a title."""
+    rows = iter(rows)
+    sample = [*islice(rows, SAMPLE_ROWS)]
+    numeric = [number for number, row in enumerate(sample) if _holds_numbers(row.cells)]
+    if not numeric:
+        raise InputError(f"{path} has no row of numbers." if sample else f"{path} is empty.")
+    width = Counter(len(sample[number].cells) for number in numeric).most_common(1)[0][0]
+    first = next(number for number in numeric if 2 * len(sample[number].cells) > width)
+    above = [number for number in range(first) if len(sample[number].cells) >= max(2, width - 1)]
+    top = max(above, key=lambda number: sum(map(bool, sample[number].cells)), default=None)
+    if top is None:
+        return Table(path, [""] * width, sample[first:], rows)
+    header = [sample[top].cells[0].removeprefix("# "), *sample[top].cells[1:]]  # as np.savetxt writes it
+    corner = [""] if len(header) == width - 1 else []  # which R leaves out
+    return Table(path, [*corner, *header], sample[top + 1 :], rows)
 
-    path: Path
-    decimal: str | None = None  # as the user gave it
-    point: str | None = None  # the first cell with a decimal point
-    comma: str | None = None  # the first whose comma can only be decimal
-    doubtful: str | None = None  # the first whose comma could also group thousands
 
-    def row(self, cells: Sequence[str], where: str, columns: Sequence[str]) -> np.ndarray:
-        if self.point and self.decimal != ",":
-            try:
-                values = np.array(cells, dtype=np.float64)
-                if np.isfinite(values).all():
-                    return values
-            except ValueError:
-                pass
-        return np.array([self._cell(cell, where, column) for cell, column in zip(cells, columns, strict=True)])
+def padded(table: Table, rows: Iterable[Row] | None = None) -> Iterator[Row]:
+    for line, cells in chain(table.sample, table.rest) if rows is None else rows:
+        yield Row(line, cells + [""] * (len(table.header) - len(cells)))
 
-    def check(self) -> None:
-        if self.decimal is None and (self.comma or self.doubtful) and (self.point or not self.comma):
-            other = f", and {self.point} has a point" if self.point else ", which could group thousands"
-            raise InputError(
-                f"{self.path}: {self.comma or self.doubtful} has a comma{other}. "
-                "Say which mark is the decimal one, with --decimal , or --decimal ."
-            )
 
-    def _cell(self, cell: str, where: str, column: str) -> float:
-        text, place = (
-            unicodedata.normalize("NFKC", cell).replace("−", "-").lower(),
-            f"'{cell}' ({where}, column {column})",
-        )
-        if text in _TRUTH:
-            return _TRUTH[text]
-        digits = "".join(text.removesuffix("%").split())
-        both = re.fullmatch(r"[-+]?\d{1,3}(?:([.,])\d{3})+(?!\1)[.,]\d+", digits)  # as in 1,300.5: no doubt
-        if grouping := both[1] if both else {",": ".", ".": ","}.get(self.decimal or ""):
-            digits = re.sub(rf"(?<=\d)[{grouping}](?=\d{{3}}(?!\d))", "", digits)
-        if "." in digits:
-            self.point = self.point or place
-        if _THOUSANDS.fullmatch(digits):
-            self.doubtful = self.doubtful or place
-        elif "," in digits:
-            self.comma = self.comma or place
-        try:
-            value = float(digits.replace(",", ".")) / (100 if text.endswith("%") else 1)
-        except ValueError:
-            grouped = " If it groups thousands, give --decimal." if re.search(r"[.,]\d+[.,]", digits) else ""
-            problem = f"{place} is not a number.{grouped}" if cell else f"{where} has no value in column {column}."
-            raise InputError(f"{self.path}: {problem}") from None
-        if not np.isfinite(value):
-            raise InputError(f"{self.path}: {place} is not a finite number.")
-        return value
+def _words(line: str) -> list[str]:
+    words = [quoted or word for quoted, word in re.findall(r'"([^"]+)"(?!\S)|(\S+)', line)]
+    return words[1:] if words[:1] == ["#"] else words
+
+
+def _holds_numbers(cells: Sequence[str]) -> bool:
+    """The 0, 1, 2 that programs put above columns are titles."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    measured = any(re.search(r"\d[.,]\d", cell) for cell in numbers)
+    return len(cells) > 1 and (measured or 2 * len(numbers) >= sum(map(bool, cells))) and not counts_up(numbers)

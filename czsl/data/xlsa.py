@@ -1,13 +1,17 @@
 """The xlsa17 layout of Xian et al.: a folder with `res101.mat` and `att_splits.mat`."""
 
+import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from czsl.data.about import About
 from czsl.data.dataset import Dataset, StandardSplit
 from czsl.data.matfile import read_variables
 from czsl.errors import InputError, NoSuchDataError, canonical, choose
 
+ABOUT = "czsl_about"  # JSON
 _SPLITS = "_splits"
 _IMAGE_ROLES = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
 
@@ -30,22 +34,53 @@ def choose_files(folder: Path, features: str | None, attributes: str | None) -> 
         )
     return (
         _choose_file("features", features, "res101", list(feature_files(folder))),
-        _choose_file("attributes", attributes, "att", list(attribute_files(folder))),
+        "+".join(
+            _choose_file("attributes", each, "att", list(attribute_files(folder)))
+            for each in _parts(folder, attributes)
+        ),
     )
 
 
 def read_folder(folder: Path, features: str, attributes: str) -> Dataset:
-    classes = read_variables(
-        attribute_files(folder)[attributes], ("att", *_IMAGE_ROLES), ("allclasses_names", "val_loc")
-    )
+    """Descriptions joined by + stand side by side, each at the same length. The split is the first one's."""
     images = read_variables(feature_files(folder)[features], ("features", "labels"))
+    first, *others = (_read_part(folder, images, features, str(name)) for name in _parts(folder, attributes))
+    if not others:
+        return first
+    parts = first, *others
+    if any(part.class_names != first.class_names for part in others):
+        raise InputError(f"{folder}: the descriptions {attributes} do not list the same classes in the same order.")
+    rows = np.hstack([unit_rows(part.attributes) for part in parts]) / np.float32(len(parts) ** 0.5)
+    models = ", ".join(dict.fromkeys(part.about.text_model for part in parts if part.about.text_model))
+    return replace(
+        first,
+        attributes=rows,
+        about=replace(first.about, attribute_names=(), text_model=models or None, only_text=False),
+    )
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """As the benchmarks' attributes are, on which the methods' defaults were set."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+
+
+def _parts(folder: Path, attributes: str | None) -> list[str | None]:
+    return [attributes] if attributes is None or attributes in attribute_files(folder) else [*attributes.split("+")]
+
+
+def _read_part(folder: Path, images: dict[str, np.ndarray], features: str, attributes: str) -> Dataset:
+    optional = ("allclasses_names", "val_loc", ABOUT)
+    classes = read_variables(attribute_files(folder)[attributes], ("att", *_IMAGE_ROLES), optional)
     try:
-        return _assemble(folder, images, classes)
+        about = About(**json.loads(classes[ABOUT].item())) if ABOUT in classes else About()
+        if about.features != features:
+            about = replace(about, features=None, feature_names=(), extractor=None)
+        return _assemble(folder, images, classes, about)
     except InputError as error:
         raise InputError(f"{folder}: {error}") from error
 
 
-def _assemble(folder: Path, images: dict[str, np.ndarray], classes: dict[str, np.ndarray]) -> Dataset:
+def _assemble(folder: Path, images: dict[str, np.ndarray], classes: dict[str, np.ndarray], about: About) -> Dataset:
     labels = _indices(images, "labels")
     names = tuple(str(name).strip() for name in np.ravel(classes.get("allclasses_names", ())))
     attributes = _rows(classes, "att", len(names) or labels.max(initial=0) + 1)
@@ -57,7 +92,7 @@ def _assemble(folder: Path, images: dict[str, np.ndarray], classes: dict[str, np
     else:
         validation = _listed_classes(folder / "valclasses1.txt", names)
     standard = StandardSplit(trainval, test_seen, test_unseen, validation)
-    return Dataset(_rows(images, "features", len(labels)), labels, attributes, names, standard)
+    return Dataset(_rows(images, "features", len(labels)), labels, attributes, names, standard, about=about)
 
 
 def _mat_files(folder: Path) -> list[Path]:

@@ -1,10 +1,11 @@
 """A dataset laid out as a sequence of tasks. A validation stream holds no test image."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
+from czsl.data.about import About
 from czsl.data.dataset import Dataset
 from czsl.errors import InputError
 from czsl.protocol import splits
@@ -55,6 +56,7 @@ class Stream:
     schedule: Schedule
     stage: Stage = "val"
     class_share: float = 1.0  # a prefix stream's share of the classes, by which its buffer shrinks
+    about: About = field(default_factory=About)
 
 
 def build_stream(dataset: Dataset, protocol: Protocol, stage: Stage) -> Stream:
@@ -65,7 +67,7 @@ def build_stream(dataset: Dataset, protocol: Protocol, stage: Stage) -> Stream:
     if protocol.order_seed is not None:
         order = splits.shuffled(order, protocol.order_seed, "class order")
     build = _static_stream if protocol.setting == "static" else _dynamic_stream
-    return replace(build(dataset, protocol, stage, order), stage=stage)
+    return replace(build(dataset, protocol, stage, order), stage=stage, about=dataset.about)
 
 
 def check_protocol(dataset: Dataset, protocol: Protocol) -> None:
@@ -153,7 +155,8 @@ def _require_images(dataset: Dataset, images: np.ndarray, classes: np.ndarray, l
     counts = np.bincount(dataset.labels[images], minlength=len(dataset.attributes))
     if len(scarce := classes[counts[classes] < least]):
         name = dataset.class_names[scarce[0]]
-        raise InputError(f"Class '{name}' has {counts[scarce[0]]} usable images and needs {least}: {why}.")
+        other = "" if counts[scarce[0]] or least == 1 else " --setting dynamic and offline leave such a class out."
+        raise InputError(f"Class '{name}' has {counts[scarce[0]]} usable images and needs {least}: {why}.{other}")
 
 
 def _assemble(dataset: Dataset, train: np.ndarray, held: np.ndarray, classes: np.ndarray, schedule: Schedule) -> Stream:

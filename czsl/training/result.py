@@ -55,6 +55,7 @@ class Result:
             "quick": recipe.quick,
             "last task skipped": recipe.skip_last_task,
             f"{recipe.folds} folds": recipe.folds > 1,
+            "described by a text model": recipe.data.text_model is not None,
             "synthetic": recipe.data.synthetic,
             "since corrected": recipe.method.superseded,
         }

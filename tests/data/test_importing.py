@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
-from czsl.data import extraction, features
+from czsl.data import array_files, extraction, features
 from czsl.data.descriptions import read_attributes
 from czsl.data.source import load, named
+from czsl.data.tables import Hints
 from czsl.errors import InputError
 
 NAMES = ["Black_Tern", "Café Wren", "Rook"]
@@ -36,7 +37,7 @@ SAVED = {
 
 def table(tmp_path, content, names=NAMES, **options):
     (tmp_path / "t.csv").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_attributes(tmp_path / "t.csv", names, **options)
+    return read_attributes(tmp_path / "t.csv", names, Hints(**options))
 
 
 @pytest.mark.parametrize("form", SAVED)
@@ -162,7 +163,7 @@ def test_texts_and_roles(work, inputs):
     ],
 )
 def test_bad_features_name_the_cause_and_write_nothing(work, inputs, change, message, monkeypatch):
-    monkeypatch.setattr(features, "MAX_FEATURE_VALUES", 1000)
+    monkeypatch.setattr(array_files, "MAX_FEATURE_VALUES", 1000)
     np.savez(work.folder / "f.npz", **dict(zip(("features", "labels"), change(*inputs), strict=True)))
     assert (
         message

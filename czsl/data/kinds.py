@@ -1,0 +1,74 @@
+"""What kind of file a path holds, and its text if it is text."""
+
+import codecs
+import logging
+import re
+from pathlib import Path
+
+from czsl.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MAX_TEXT_BYTES = 2 * 10**9
+_BY_SUFFIX = {
+    **{".npy": "NumPy", ".npz": "NumPy", ".h5": "HDF5", ".hdf5": "HDF5", ".hdf": "HDF5", ".mat": "MATLAB"},
+    **{".parquet": "Parquet", ".pq": "Parquet", ".safetensors": "safetensors", ".pt": "PyTorch", ".pth": "PyTorch"},
+    **{".json": "JSON", ".pkl": "pickle", ".pickle": "pickle", ".joblib": "pickle"},
+    **dict.fromkeys([".xlsx", ".xls", ".ods", ".numbers"], "spreadsheet"),
+    **dict.fromkeys([".zip", ".gz", ".bz2", ".xz", ".tar", ".7z", ".rar"], "packed"),
+    **{".feather": "Arrow", ".arrow": "Arrow", ".tfrecord": "TFRecord", ".rds": "R", ".rdata": "R", ".pdf": "PDF"},
+}
+_BY_START = {
+    **{b"\x93NUMPY": "NumPy", b"\x89HDF": "HDF5", b"MATLAB ": "MATLAB", b"PAR1": "Parquet", b"\x1f\x8b": "packed"},
+    **{b"PK\x03\x04": "spreadsheet", b"\x80\x04\x95": "pickle", b"\x80\x05\x95": "pickle"},
+}
+_CURES = {
+    "spreadsheet": "From the spreadsheet, save it as CSV UTF-8.",
+    "packed": "Unpack it first.",
+    "pickle": "czsl unpickles nothing, since that can run code. Open it yourself, and {cure}",
+}
+
+
+def kind_of(path: Path) -> str:
+    """By its suffix, or else by how it starts. Anything else is `text`."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    with path.open("rb") as file:
+        start = file.read(32)
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer. Run `git lfs pull` to get the data.")
+    return _BY_SUFFIX.get(path.suffix.lower()) or next(
+        (kind for mark, kind in _BY_START.items() if start.startswith(mark)), "text"
+    )
+
+
+def refusal(path: Path, what: str, cure: str) -> InputError:
+    kind = kind_of(path)
+    advice = _CURES.get(kind, "Instead, {cure}").format(cure=cure)
+    return InputError(f"{path} is a {kind} file, from which czsl does not read {what}. {advice}")
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    from bs4 import UnicodeDammit
+
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is over {MAX_TEXT_BYTES // 10**9} GB, the limit for a text file. Save it as .npy.")
+    try:
+        asked = [codecs.lookup(encoding).name] if encoding else []
+    except LookupError:
+        raise InputError(f"There is no encoding '{encoding}'. Examples are utf-8, cp1251, gbk and shift_jis.") from None
+    logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
+    decoded = UnicodeDammit(path.read_bytes(), asked, user_encodings=["utf-8", "windows-1252"])
+    text, used = decoded.unicode_markup, codecs.lookup(decoded.original_encoding or "utf-8").name
+    if text is None or "\0" in text or decoded.contains_replacement_characters:
+        raise InputError(f"{path} is not text in an encoding that czsl can tell. Save it as UTF-8, or give --encoding.")
+    if not used.startswith(("utf", *asked)):
+        if asked:
+            raise InputError(f"{path} is not in the encoding {encoding}.")
+        odd = re.search(r"[^\x00-\x7f][^\s,;]{0,30}", text)
+        log.warning(
+            "%s is not UTF-8, and was read as %s, which gives '%s'. If that looks garbled, save the file as UTF-8, "
+            "or name its encoding, as in --encoding cp1251 or --encoding gbk.",
+            *(path.name, used, odd[0] if odd else ""),
+        )
+    return text

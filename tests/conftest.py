@@ -9,6 +9,10 @@ from czsl.data import demo
 from czsl.tracking.mirror import QUIET
 from tests.commands import Workspace
 
+# No result may depend on whether the machine has a card. These numbers name none, and Ray takes them for logical GPUs.
+os.environ.setdefault("CZSL_TEST_CARDS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
+os.environ["CUDA_VISIBLE_DEVICES"] = "96,97,98,99"
+
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
 

@@ -22,6 +22,12 @@ class ScriptedConfig(Config):
         return self.kept
 
 
+def gpu_share():
+    import ray
+
+    return ray.get_runtime_context().get_assigned_resources()["GPU"]
+
+
 class Scripted(Learner):
     config_class = ScriptedConfig
 
@@ -30,10 +36,12 @@ class Scripted(Learner):
         self.features, self.labels = torch.empty(0, problem.width), torch.empty(0, dtype=torch.long)
 
     def learn(self, task):
-        if self.config.text == "too big":
+        if self.config.text == "too big" or (self.config.text == "needs half a card" and gpu_share() < 0.5):
             raise torch.OutOfMemoryError
         control = Path(self.config.control)
         if control.is_dir():
+            with (control / "cards").open("a") as cards:
+                cards.write(f"{os.environ.get('CUDA_VISIBLE_DEVICES')}\n")
             with (control / "events").open("a") as events:
                 events.write(f"{os.getpid()} {self.config.x!r} {task.number}\n")
             # `hold` names how many first tasks may go by before every trial waits in its second task.

@@ -15,6 +15,7 @@ from czsl.cli import (
     check,
     confirm,
     data,
+    doctor,
     experiments,
     export,
     housekeeping,
@@ -38,7 +39,7 @@ def czsl() -> None:
     """Tune continual zero-shot learning methods, and tell a gain from luck."""
 
 
-for module in (search, confirm, export, train, predict, check, logs, report, ui, launch, data):
+for module in (search, confirm, export, train, predict, check, logs, report, ui, launch, data, doctor):
     czsl.add_command(module.command)
 for command in (
     experiments.compare,

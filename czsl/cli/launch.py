@@ -27,6 +27,7 @@ class Pattern(click.ParamType):
         )
 
 
+AMI = "resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id"
 KUBERNETES_NAME = Pattern("name", r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", "my-name")
 SIZE = Pattern("size", r"\d+[KMGT]i?", "16Gi")
 
@@ -70,7 +71,9 @@ def ray_job(**flags: Any) -> int:
 
 
 @command.command()
-@click.option("--image", type=Pattern("image", r"[\w./:@-]+", "registry/czsl:1"), default="czsl:latest")
+@click.option(
+    "--image", type=Pattern("image", r"[\w./:@-]+", "registry/czsl:1"), help="The name that you will push it under."
+)
 @click.option("--namespace", type=KUBERNETES_NAME, default="default")
 @click.option("--workers", type=click.IntRange(1), default=2)
 @click.option("--cpus", type=click.IntRange(1), default=4, help="For each worker.")
@@ -86,6 +89,9 @@ def kuberay(**flags: Any) -> int:
 
 @command.command("ray-up")
 @click.option("--region", default="us-west-2")
+@click.option(
+    "--ami", default=AMI, help="Ubuntu with NVIDIA's driver. The default is AWS's latest.", show_default=False
+)
 @click.option("--head-type", default="m5.xlarge")
 @click.option("--worker-type", default="g5.xlarge")
 @click.option("--cpus", type=click.IntRange(1), default=4, help="Those of the worker type.")
@@ -104,6 +110,8 @@ def _launch(launcher: str, search: Sequence[str], dry_run: bool, **chosen: Any) 
 
     written = write_launch(launcher, chosen, name, flags)
     output.say(f"Wrote {written.folder}: {', '.join(sorted(path.name for path in written.folder.iterdir()))}")
+    if written.needs:
+        output.say("You must provide:\n" + "\n".join(f"  - {need}" for need in written.needs))
     if dry_run:
         output.say(f"Submit it: {written.script}")
     code = 0 if dry_run else written.submit()

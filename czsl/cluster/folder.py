@@ -13,6 +13,7 @@ from typing import Any
 import jinja2
 
 from czsl.errors import InputError
+from czsl.execution.cards import WHEELS
 from czsl.experiments.design_file import BUNDLED
 from czsl.files import write_text
 from czsl.hashing import digest
@@ -51,6 +52,10 @@ class Launch:
         return f"czsl-{digest([self.launcher, self.arguments, str(self.options)])[:8]}"
 
     @property
+    def on_gpus(self) -> bool:
+        return ["--device", "cuda"] in self.arguments
+
+    @property
     def folder(self) -> Path:
         return self.out.resolve() / "launch" / f"{self.launcher}-{self.name.removeprefix('czsl-')}"
 
@@ -86,15 +91,24 @@ class Launch:
             write_text(bundle / name, text)
         shutil.copytree(SPACES, bundle / "czsl" / SPACES.name, dirs_exist_ok=True)
         shutil.copytree(BUNDLED, bundle / "czsl" / "papers", dirs_exist_ok=True)
-        write_text(bundle / "requirements.txt", "".join(f"{line}\n" for line in _installed_requirements()))
+        write_text(bundle / "requirements.txt", "".join(f"{line}\n" for line in _installed_requirements(self.on_gpus)))
         self.write({"search.sh": "bundle/search.sh"})
 
 
-def _installed_requirements() -> list[str]:
+def torch_build(on_gpus: bool) -> str:
+    """This machine's, such as cu126. Empty for PyPI's own, which also stands in for a CPU build on GPUs."""
+    build = metadata.version("torch").partition("+")[2]
+    return build if re.fullmatch(r"cu\d+" if on_gpus else r"cu\d+|cpu", build) else ""
+
+
+def _installed_requirements(on_gpus: bool) -> list[str]:
     """At the versions installed here, so that the cluster's numbers can be replayed on this machine."""
     names = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("czsl") or () if "extra ==" not in line]
-    extras = {"ray": "[default,tune]"}
-    return [f"{name}{extras.get(name, '')}=={metadata.version(name).partition('+')[0]}" for name in names]
+    pins = {name: f"{name}=={metadata.version(name).partition('+')[0]}" for name in names}
+    pins["ray"] = pins["ray"].replace("ray", "ray[default,tune]")
+    if build := torch_build(on_gpus):
+        pins["torch"] = f"--extra-index-url {WHEELS}/{build}\n{pins['torch']}+{build}"
+    return list(pins.values())
 
 
 def _flattened(value: Any) -> list[Any]:

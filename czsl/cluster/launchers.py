@@ -8,12 +8,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
+from urllib.parse import urlsplit
 
-from czsl.cluster.folder import Launch
+from czsl.cluster.folder import Launch, torch_build
 from czsl.errors import CzslError, InputError
 from czsl.execution.resources import Resources
 
 NODE_WAIT = "30m"
+UNNAMED_IMAGE = "registry.example.com/you/czsl:1"
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Work:
     def launch(self, launcher: str, options: Mapping[str, Any], results: object, **defaults: object) -> Launch:
         unset = {name: value for name, value in defaults.items() if name not in self.flags}
         flags = {**self.flags, **unset, "out": results}
+        if options.get("gpus") and self.on_nodes_of(options).gpus_per_trial:
+            flags["device"] = "cuda"  # GPUs that were paid for must not be taken for logical ones
         arguments = [words for name, value in flags.items() for words in _spelt(name, value)]
         return Launch(launcher, self.command, self.out, arguments, options, self.sources, self.files)
 
@@ -41,8 +45,10 @@ class Work:
 class Written:
     folder: Path
     steps: Mapping[str, str]  # what the user does next
-    program: str | None = None  # that `submit.sh` needs
+    programs: Sequence[str] = ()  # that `submit.sh` needs
     jobs_server: str | None = None  # to which czsl itself submits, to get the search's exit code
+    needs: Sequence[str] = ()  # what the user must provide first
+    refusal: str | None = None  # why it cannot be submitted as it stands
 
     @property
     def script(self) -> str:
@@ -54,13 +60,15 @@ class Written:
             from czsl.execution.ray_jobs import submit_and_follow
 
             return submit_and_follow(self.jobs_server, self.folder / "bundle")
-        if not shutil.which(str(self.program)):
+        if self.refusal:
+            raise InputError(self.refusal)
+        if missing := [program for program in self.programs if not shutil.which(program)]:
             raise InputError(
-                f"There is no `{self.program}` on the PATH. Run {self.script} where there is, or give --dry-run."
+                f"There is no `{missing[0]}` on the PATH. Run {self.script} where there is, or give --dry-run."
             )
         if status := subprocess.run([self.folder / "submit.sh"]).returncode:
             raise CzslError(
-                f"`{self.program}` failed with exit code {status}. Correct the files, and run {self.script}."
+                f"`{self.programs[0]}` failed with exit code {status}. Correct the files, and run {self.script}."
             )
         return 0
 
@@ -75,7 +83,7 @@ def slurm(work: Work, options: Mapping[str, Any]) -> Written:
     launch = work.launch("slurm", options, work.out, **shared)
     launch.write({"job.sbatch": "job.sbatch", "slurm-submit.sh": "submit.sh"})
     follow = f"squeue --name {launch.name}; tail -f {_quoted(launch.folder)}/slurm-*.log"
-    return Written(launch.folder, {"Follow it": follow, "Results": _quoted(work.out)}, "sbatch")
+    return Written(launch.folder, {"Follow it": follow, "Results": _quoted(work.out)}, ["sbatch"])
 
 
 def ray_job(work: Work, options: Mapping[str, Any]) -> Written:
@@ -88,38 +96,65 @@ def ray_job(work: Work, options: Mapping[str, Any]) -> Written:
 
 
 def kuberay(work: Work, options: Mapping[str, Any]) -> Written:
-    volume, share, image = PurePosixPath("/results"), work.on_nodes_of(options).gpus_per_trial, options["image"]
-    results, options = volume / work.out.name, {**options, "results": str(volume), "python": "python"}
+    volume, share, image = (
+        PurePosixPath("/results"),
+        work.on_nodes_of(options).gpus_per_trial,
+        options["image"] or UNNAMED_IMAGE,
+    )
+    results, options = volume / work.out.name, {**options, "image": image, "results": str(volume), "python": "python"}
     launch = work.launch("kuberay", options, results, address="auto", gpus_per_trial=share, wait_for_nodes=NODE_WAIT)
     launch.write_bundle()
     launch.write({"rayjob.yaml": "rayjob.yaml", "Dockerfile": "Dockerfile", "kuberay-submit.sh": "submit.sh"})
     steps = {
-        "The image": f"docker build --tag {image} {_quoted(launch.folder)} && docker push {image}",
         "Follow it": f"kubectl logs --follow --namespace {options['namespace']} job/{launch.name}",
         "Results": f"{results.name} in the volume claim {options['claim'] or 'czsl-results'}",
     }
-    return Written(launch.folder, steps, "kubectl")
+    needs = [
+        f"the image, in a registry that the cluster pulls from: docker build --tag {image} {_quoted(launch.folder)} "
+        f"&& docker push {image}",
+        _torch_note(launch),
+        f"the KubeRay operator, 1.6 or later, and the namespace {options['namespace']}",
+        f"the volume claim {options['claim']}" if options["claim"] else "a default storage class",
+        *(["nodes with NVIDIA's driver and device plugin"] if options["gpus"] else []),
+        "a Secret called czsl, if MLflow or a bucket needs credentials",
+    ]
+    unnamed = "Name the image with --image REGISTRY/NAME:TAG. Then build and push it, as above."
+    return Written(launch.folder, steps, ["kubectl"], needs=needs, refusal=unnamed if image == UNNAMED_IMAGE else None)
 
 
 def ray_up(work: Work, options: Mapping[str, Any]) -> Written:
     resources = work.on_nodes_of(options)
     slots = resources.slots([{"CPU": options["cpus"], "GPU": options["gpus"]}] * options["max_workers"])
     wanted = {"gpus_per_trial": resources.gpus_per_trial, "max_concurrent": slots, "wait_for_nodes": NODE_WAIT}
-    launch = work.launch(
-        "ray-up", {**options, "python": "python"}, "/home/ubuntu/czsl-results", address="auto", **wanted
-    )
+    place = urlsplit(resources.checkpoints or "")
+    options = {**options, "python": "python", "bucket": place.hostname if place.scheme == "s3" else None}
+    launch = work.launch("ray-up", options, "/home/ubuntu/czsl-results", address="auto", **wanted)
     launch.write_bundle()
-    launch.write({"cluster.yaml": "cluster.yaml", "ray-up-submit.sh": "submit.sh"})
+    launch.write({"cluster.yaml": "cluster.yaml", "roles.yaml": "roles.yaml", "ray-up-submit.sh": "submit.sh"})
     steps = {
         "Then, in": _quoted(launch.folder),
         "Follow it": "ray exec cluster.yaml 'tail -f ~/czsl.log'",
         "Fetch the results": "ray rsync-down cluster.yaml '~/czsl-results/' results",
         "End the cluster, and delete what it holds": "ray down cluster.yaml",
+        "Delete its roles": shlex.join(
+            ["aws", "cloudformation", "delete-stack", "--region", options["region"], "--stack-name", launch.name]
+        ),
     }
-    return Written(launch.folder, steps, "ray")
+    needs = [
+        "the cluster extra, the AWS command line, and credentials that may create EC2 instances and IAM roles",
+        f"a quota for {options['max_workers']} spot {options['worker_type']} in {options['region']}",
+        _torch_note(launch),
+        *([f"the bucket {options['bucket']}"] if options["bucket"] else []),
+    ]
+    return Written(launch.folder, steps, ["ray", "aws"], needs=needs)
 
 
 LAUNCHERS = {"slurm": slurm, "ray-job": ray_job, "kuberay": kuberay, "ray-up": ray_up}
+
+
+def _torch_note(launch: Launch) -> str:
+    build = torch_build(launch.on_gpus) or "PyPI's (CUDA 13: driver 580 or later)"
+    return f"nodes that fit torch's build, which is {build}; bundle/requirements.txt names it"
 
 
 def _spelt(name: str, value: object) -> list[list[str]]:

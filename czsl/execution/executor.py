@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from dataclasses import replace
 
 from czsl.data import source as sources
+from czsl.errors import InputError
 from czsl.execution.jobs import Job, Order, Progress, Queue, Report
 from czsl.execution.resources import Resources
 from czsl.protocol.stream import Stream, build_stream
@@ -19,9 +20,11 @@ class Executor(AbstractContextManager, ABC):
     def __init__(self, resources: Resources, store: Store) -> None:
         self.resources, self.store = resources, store
         self.progress: Progress = lambda done, total: None
-        self.slots = 1
+        self.slots, self.card_names = 1, ""
         self._shares_done: dict[int, float] = {}  # of each running order
         self._warned: set[str] = set()
+        self._retries: list[Order] = []
+        self._announced = False
 
     @abstractmethod
     def run(self, queue: Queue) -> None:
@@ -34,14 +37,16 @@ class Executor(AbstractContextManager, ABC):
         pass
 
     @property
+    @abstractmethod
     def device(self) -> str:
         """The kind that runs will get. Its rounding is its own, so it is part of a run's digest."""
-        import torch
 
-        usable = self.resources.address or torch.cuda.is_available()
-        return "cuda" if self.resources.gpus_per_trial and usable else "cpu"
+    def _gpu_share(self) -> float:
+        return self.resources.gpus_per_trial or 0
 
     def _next_order(self, queue: Queue) -> Order | None:
+        if self._retries:
+            return self._retries.pop(0)
         while job := queue.next():
             recipe = replace(job.recipe, threads=job.recipe.threads or self.resources.threads)
             job, run = replace(job, recipe=recipe), recipe.digest(job.stage, self.device)
@@ -51,9 +56,12 @@ class Executor(AbstractContextManager, ABC):
                 continue
             if not job.reuses:
                 self.store.output_path(run).unlink(missing_ok=True)
-            share, every = self.resources.gpus_per_trial or 0, self.resources.checkpoint_every
+            if not self._announced:
+                self._announced = True
+                log.info("Device: %s.", f"cuda ({self.card_names})" if self.device == "cuda" else "cpu")
             self._show(queue)
-            return Order(job, run, share, self._checkpoints(queue) if job.resumes else None, every)
+            checkpoints = self._checkpoints(queue) if job.resumes else None
+            return Order(job, run, self.device, self._gpu_share(), checkpoints, self.resources.checkpoint_every)
         return None
 
     def _stream(self, job: Job) -> Stream:
@@ -62,8 +70,13 @@ class Executor(AbstractContextManager, ABC):
         return build_stream(dataset, job.recipe.protocol, job.stage)
 
     def _hear(self, queue: Queue, order: Order, report: Report) -> bool:
-        """Whether the job has ended."""
+        """Whether the order has ended."""
         job = order.job
+        if report.refusal:
+            raise InputError(report.refusal)
+        if report.failure and report.failure.lacks_gpu_memory and 0 < order.gpu_share < 1:
+            self._retry_with_more(order)
+            return True
         for warning in set(report.warnings) - self._warned:
             self._warned.add(warning)
             log.warning("%s", warning)
@@ -86,6 +99,13 @@ class Executor(AbstractContextManager, ABC):
             order.checkpoints.remove(order.run, format_1_name(job.recipe, job.stage))
         self._show(queue)
         return True
+
+    def _retry_with_more(self, order: Order) -> None:
+        """Its queue never hears of it, so it is not held against the configuration."""
+        larger = 1 / max(1, int(1 / (2 * order.gpu_share)))
+        log.info("A run outgrew %.3g of a GPU, so it runs again with %.3g.", order.gpu_share, larger)
+        self._shares_done.pop(id(order), None)
+        self._retries.append(replace(order, job=replace(order.job, estimate_first=False), gpu_share=larger))
 
     def _show(self, queue: Queue) -> None:
         self.progress(queue.done + sum(self._shares_done.values()), queue.total)

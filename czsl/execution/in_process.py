@@ -1,10 +1,10 @@
 """One run at a time, in this process, where `print` and `breakpoint()` work."""
 
+import logging
 from dataclasses import replace
 
-import torch
-
 from czsl.errors import InputError
+from czsl.execution.cards import Cards
 from czsl.execution.executor import Executor, stream_key
 from czsl.execution.jobs import Job, Queue
 from czsl.execution.resources import Resources
@@ -12,18 +12,29 @@ from czsl.execution.worker import Worker
 from czsl.protocol.stream import Stream
 from czsl.studies.store import Store
 
+log = logging.getLogger(__name__)
+
 
 class InProcess(Executor):
     def __init__(self, resources: Resources, store: Store) -> None:
         if resources.gpus_per_trial not in (None, 0, 1):
             raise InputError("--in-process runs one trial at a time, with the whole GPU. Leave out --gpus-per-trial.")
-        if (resources.device == "cuda" or resources.gpus or resources.gpus_per_trial) and not torch.cuda.is_available():
-            raise InputError("A GPU was asked for, and torch finds none that it can use. Give --device cpu.")
-        settled = resources.settled([resources.local_node()])
-        on_gpu = bool(settled.gpus_per_trial) and torch.cuda.is_available()
-        super().__init__(replace(settled, gpus_per_trial=int(on_gpu)), store)
+        cards = Cards.here() if resources.may_use_gpus else None
+        if cards and not cards.usable:
+            if resources.device == "cuda" or resources.gpus or resources.gpus_per_trial:
+                raise InputError(cards.refusal("This machine"))
+            if cards.listed:
+                log.warning("%s", cards.refusal("This machine"))
+        on_gpu = bool(cards and cards.usable)
+        node = {**resources.local_node(), "GPU": int(on_gpu)}
+        super().__init__(replace(resources.settled([node]), gpus_per_trial=int(on_gpu)), store)
+        self.card_names = cards.names if cards else ""
         self.worker = Worker()
         self._streams: dict[object, Stream] = {}
+
+    @property
+    def device(self) -> str:
+        return "cuda" if self.resources.gpus_per_trial else "cpu"
 
     def run(self, queue: Queue) -> None:
         while order := self._next_order(queue):

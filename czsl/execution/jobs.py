@@ -32,6 +32,7 @@ class Order:
 
     job: Job
     run: str  # its digest
+    device: str
     gpu_share: float
     checkpoints: Checkpoints | None
     checkpoint_every: float
@@ -45,6 +46,7 @@ class Report:
     result: Result | None = None
     finished: bool = False
     failure: Failure | None = None
+    refusal: str | None = None  # why its node can run no trial
     estimate: float | None = None
     warnings: tuple[str, ...] = ()
     output: str = ""  # what the method printed

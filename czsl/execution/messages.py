@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass
 
+from czsl.execution.machines import Machine
+from czsl.execution.resources import Node, Resources
+
 
 @dataclass(frozen=True)
 class Note:
@@ -11,11 +14,27 @@ class Note:
 
 
 @dataclass(frozen=True)
+class Survey:
+    """Of a cluster's nodes."""
+
+    machines: list[Machine]
+    with_gpus: list[str]  # the names of those that offer Ray a GPU
+    failures: list[str]  # of those that could not answer
+
+
+@dataclass(frozen=True)
+class Started:
+    resources: Resources  # with the share of a GPU decided
+    nodes: list[Node]
+    survey: Survey
+
+
+@dataclass(frozen=True)
 class Vacancy:
     """Tune could start a trial. The answer is any shipments and an assignment, or None."""
 
     trial: str
-    slots: int
+    nodes: list[Node]
 
 
 @dataclass(frozen=True)
@@ -29,6 +48,7 @@ class Shipment:
 @dataclass(frozen=True)
 class Assignment:
     order: bytes
+    gpu_share: float
     stream: object  # the keys of two shipments
     learner: object
 

@@ -21,10 +21,12 @@ import cloudpickle
 
 from czsl.errors import CzslError, InputError
 from czsl.execution import messages
+from czsl.execution.cards import Cards
 from czsl.execution.executor import Executor, stream_key
 from czsl.execution.jobs import Order, Queue, Report
+from czsl.execution.machines import cards_serve
 from czsl.execution.ray_start import CZSL, Setup, check_reachable, tuner_environment
-from czsl.execution.resources import Resources
+from czsl.execution.resources import Node, Resources
 from czsl.methods.core.method import Method
 from czsl.studies.store import Store
 from czsl.training.failure import Failure
@@ -41,7 +43,12 @@ class OnRay(Executor):
     def __init__(self, resources: Resources, store: Store, methods: Sequence[Method]) -> None:
         if resources.address not in (None, "auto"):
             check_reachable(str(resources.address))
-        super().__init__(resources if resources.address else resources.settled([resources.local_node()]), store)
+        super().__init__(resources, store)
+        self._device = None if resources.address and resources.may_use_gpus else "cpu"
+        if not resources.address:
+            self._settle_here()
+        self._nodes: list[Node] = []
+        self._runs = 0  # that the queue had left when it began
         self._classes = {method: _by_value(method) for method in methods if not method.importable}
         self._sources = [CZSL, *(path for method in methods for path in method.source_paths())]
         self._tuner: subprocess.Popen | None = None
@@ -49,13 +56,36 @@ class OnRay(Executor):
 
     @property
     def device(self) -> str:
-        if self.resources.gpus_per_trial is None:  # only the cluster can tell
+        if self._device is None:  # only the cluster can tell
             self.start()
-        return super().device
+        assert self._device
+        return self._device
 
     def start(self) -> None:
         if self._tuner:
             return
+        declared, started = self.resources.gpus_per_trial is not None, self._start_tuner()
+        self.resources, self._nodes = started.resources, started.nodes
+        if started.survey.failures:
+            raise InputError(f"{started.survey.failures[0]}. `czsl doctor --address` examines every node.")
+        if self._device is None:
+            cards = [(machine.name, machine.cards) for machine in started.survey.machines]
+            self._device = "cuda" if cards_serve(self.resources, cards, declared) else "cpu"
+            self.card_names = "; ".join(dict.fromkeys(found.names for _, found in cards))
+
+    def survey(self) -> messages.Survey:
+        """Of every node, with a tiny step on each. No job can follow it."""
+        return self._start_tuner(examines=True).survey
+
+    def _settle_here(self) -> None:
+        asked, cards = self.resources, Cards.here()
+        wanted = asked.may_use_gpus and (cards.listed or cards.available or asked.gpus or asked.device == "cuda")
+        found = [("This machine", cards)] if wanted else []
+        on_cards = cards_serve(asked, found, declared=bool(asked.gpus))
+        self.resources, self.card_names = asked.settled([asked.local_node()]), cards.names
+        self._device = "cuda" if on_cards else "cpu"
+
+    def _start_tuner(self, examines: bool = False) -> messages.Started:
         parent = tempfile.gettempdir()
         self._scratch = Path(tempfile.mkdtemp(prefix="czsl", dir=parent if len(parent) <= MAX_TEMP_PATH else "/tmp"))
         ours, theirs = socket.socketpair()
@@ -72,8 +102,9 @@ class OnRay(Executor):
             )
         node = {} if self.resources.address else self.resources.local_node()
         paths = [] if self.resources.address else [os.path.abspath(path) for path in sys.path]  # noqa: PTH100
-        self._line.send(Setup(self.resources, node, self._scratch, sorted({*self._sources}), paths, str(Path.home())))
-        self.resources = self._receive()
+        sources = sorted({*self._sources})
+        self._line.send(Setup(self.resources, node, self._scratch, sources, paths, str(Path.home()), examines))
+        return self._receive()
 
     def __exit__(self, *exception: object) -> None:
         if self._tuner:
@@ -87,11 +118,12 @@ class OnRay(Executor):
     def run(self, queue: Queue) -> None:
         running: dict[str, Order] = {}
         waiting: Order | None = None
+        self._runs = max(1, queue.total - queue.done)
         while running or (waiting := waiting or self._next_order(queue)):
             self.start()
             match self._receive():
-                case messages.Vacancy(trial, slots):
-                    self._note_slots(slots)
+                case messages.Vacancy(trial, nodes):
+                    self._note_nodes(nodes)
                     if len(running) < self._most_at_once() and (order := waiting or self._next_order(queue)):
                         running[trial], waiting = order, None
                         self._assign(order)
@@ -111,7 +143,7 @@ class OnRay(Executor):
         if (method := job.recipe.method) not in self._shipped:
             self._line.send(messages.Shipment(method, self._classes.get(method)))
         self._shipped |= {key, method}
-        self._line.send(messages.Assignment(pickle.dumps(order), key, method))
+        self._line.send(messages.Assignment(pickle.dumps(order), order.gpu_share, key, method))
 
     def _most_at_once(self) -> int:
         """Trials that wait for a place are what makes an autoscaler add nodes."""
@@ -119,7 +151,15 @@ class OnRay(Executor):
             return self.resources.max_concurrent
         return max(1, self.slots)
 
-    def _note_slots(self, slots: int) -> None:
+    def _gpu_share(self) -> float:
+        """A trial that asked for more than its share would make an autoscaler add nodes, so those are not spread."""
+        nodes = self._nodes or [self.resources.local_node()]
+        if self.resources.address and self._most_at_once() > self.resources.slots(nodes):
+            return super()._gpu_share()
+        return self.resources.spread(nodes, self._runs)
+
+    def _note_nodes(self, nodes: list[Node]) -> None:
+        self._nodes, slots = nodes, self.resources.slots(nodes)
         if self.slots and not slots:
             log.warning("No node can run a trial just now. Waiting for one to join.")
         self.slots = slots

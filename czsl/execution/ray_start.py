@@ -8,14 +8,17 @@ import site
 import socket
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from czsl.errors import CzslError, InputError
+from czsl.execution.machines import Machine
+from czsl.execution.messages import Survey
 from czsl.execution.resources import Node, Resources
 
 CZSL = Path(__file__).resolve().parents[1]
+SURVEY_SECONDS = 120
 _QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
 
 
@@ -27,6 +30,7 @@ class Setup:
     sources: Sequence[Path]  # what a cluster's workers must be sent
     search_path: Sequence[str]  # where this machine's workers find the user's modules
     home: str  # the user's, since a local Ray's processes are given another
+    examines: bool = False  # every node, and then runs nothing
 
 
 def tuner_environment(resources: Resources, scratch: Path) -> dict[str, str]:
@@ -78,6 +82,8 @@ def connect(setup: Setup, say: Callable[[str], None], pause: Callable[[], None])
         ) from error
     except (ConnectionError, RuntimeError, ValueError) as error:
         raise InputError(f"Cannot join a Ray cluster at {address}: {error}") from error
+    if setup.examines:
+        return resources
     if resources.wait_for_nodes and not resources.slots(nodes()):
         say("Waiting for a node that fits a trial.")
         _wait_for_a_node(resources, pause)
@@ -93,6 +99,31 @@ def nodes() -> list[Node]:
     import ray
 
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def survey(step_on: str | None = None) -> Survey:
+    """Every node if there is a step to run, and otherwise those that offer GPUs."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    # It holds no resource, so it waits for nobody's trials, and it must see the cards all the same.
+    unmasked = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}}
+    examine = ray.remote(num_cpus=0, max_calls=1, runtime_env=unmasked)(lambda: Machine.here(None, step_on))
+    asked = [
+        (node, examine.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False)).remote())
+        for node in ray.nodes()
+        if node["Alive"] and (step_on or node["Resources"].get("GPU"))
+    ]
+    found = Survey([], [], [])
+    for node, answer in asked:
+        name = f"Node {node['NodeManagerAddress']}"
+        try:
+            found.machines.append(replace(ray.get(answer, timeout=SURVEY_SECONDS), name=name))
+        except ray.exceptions.RayError as error:
+            found.failures.append(f"{name} cannot run czsl: {str(error).strip().splitlines()[-1]}")
+        if node["Resources"].get("GPU"):
+            found.with_gpus.append(name)
+    return found
 
 
 def check_reachable(address: str) -> None:

@@ -1,7 +1,7 @@
 """What trials run on, and how many fit."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -52,6 +52,10 @@ class Resources:
         return replace(self, checkpoints=place)
 
     @property
+    def may_use_gpus(self) -> bool:
+        return self.device != "cpu" and 0 not in (self.gpus, self.gpus_per_trial)
+
+    @property
     def threads(self) -> int:
         return max(1, int(self.cpus_per_trial))
 
@@ -73,6 +77,17 @@ class Resources:
                 fitting = min(fitting, int(node.get("GPU", 0)) * _times(self.gpus_per_trial, 1))
             total += fitting
         return min(total, self.max_concurrent or total)
+
+    def spread(self, nodes: Sequence[Node], runs: int) -> float:
+        """The largest share at which as many of the runs still fit at once.
+
+        Ray fills one card before it starts on the next, so only a larger share moves runs to the idle cards.
+        """
+        least, at_once = self.gpus_per_trial or 0, min(runs, self.slots(nodes))
+        if not least or sum(node.get("GPU", 0) for node in nodes) < 2:
+            return least
+        shares = (1 / sharers for sharers in range(1, _times(least, 1) + 1))
+        return next((x for x in shares if replace(self, gpus_per_trial=x).slots(nodes) >= at_once), least)
 
     def settled(self, nodes: list[Node], where: str = "this machine has", advice: str = "") -> "Resources":
         """With the share of a GPU decided. Ray would wait for ever on a request that no node can meet."""

@@ -10,12 +10,19 @@ import ray
 from ray import tune
 
 from czsl.errors import CzslError, MethodError
+from czsl.execution.cards import Cards, allocator_fraction
 from czsl.execution.jobs import Order, Report
 from czsl.methods.core.method import Method
 from czsl.training.failure import Failure
 
 
 class TaskSequence(tune.Trainable):
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory | None:
+        return (
+            tune.PlacementGroupFactory([{"CPU": config["cpus"], "GPU": config["gpus"]}]) if "cpus" in config else None
+        )
+
     def setup(self, config: dict[str, Any]) -> None:
         if config["home"]:
             os.environ["HOME"] = config["home"]
@@ -25,8 +32,7 @@ class TaskSequence(tune.Trainable):
         from czsl.execution.worker import Worker
 
         order: Order = pickle.loads(config["order"])
-        if order.gpu_share and torch.cuda.is_available():
-            torch.cuda.set_per_process_memory_fraction(float(order.gpu_share))
+        self.refusal = _take_share(order.gpu_share) if order.device == "cuda" else None
         torch.set_num_threads(order.job.recipe.threads or 1)
         self.worker, self.methods = Worker(), dict[Method, Method]()
         self.reset_config(config)
@@ -37,6 +43,8 @@ class TaskSequence(tune.Trainable):
 
     def step(self) -> dict[str, Any]:
         """A failure is reported, not raised: Tune would discard the actor, and a new one takes seconds to start."""
+        if self.refusal:
+            return {"report": pickle.dumps(Report(refusal=self.refusal))}
         try:
             if self.assignment:
                 with self.worker.recorder.recording():  # a logger that the method's module makes will then be heard
@@ -53,6 +61,17 @@ class TaskSequence(tune.Trainable):
             self.methods[recipe.method] = _loaded(recipe.method, ray.get(assignment["learner"]))
         job = replace(order.job, recipe=replace(recipe, method=self.methods[recipe.method]))
         self.worker.begin(replace(order, job=job), ray.get(assignment["stream"]))
+
+
+def _take_share(share: float) -> str | None:
+    """Or says why it cannot. A node may join after the search has examined the others."""
+    import torch
+
+    if not (cards := Cards.here()).usable:
+        return cards.refusal(f"Node {ray.util.get_node_ip_address()}")
+    size = torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(allocator_fraction(share, size))
+    return None
 
 
 def _loaded(method: Method, by_value: bytes | None) -> Method:

@@ -1,6 +1,5 @@
 """The process in which Ray Tune runs. Tune only schedules: the executor says what runs, and keeps the results."""
 
-import math
 import os
 import shutil
 import time
@@ -14,7 +13,7 @@ from ray.tune.schedulers import FIFOScheduler
 
 from czsl.errors import CzslError
 from czsl.execution import messages
-from czsl.execution.ray_start import Setup, connect, nodes
+from czsl.execution.ray_start import Setup, connect, nodes, survey
 from czsl.execution.resources import Resources
 from czsl.execution.trainable import TaskSequence
 
@@ -57,7 +56,11 @@ def main(descriptor: int) -> None:
     try:
         try:
             resources = connect(setup, lambda text: line.tell(messages.Note(text)), line.pause)
-            line.tell(resources)
+            if setup.examines:
+                line.tell(messages.Started(resources, nodes(), survey(resources.device)))
+                return
+            found = survey() if resources.address and resources.gpus_per_trial else messages.Survey([], [], [])
+            line.tell(messages.Started(resources, nodes(), found))
             _tune(line, setup, resources)
         except CzslError as error:
             line.tell(error)
@@ -71,7 +74,7 @@ def main(descriptor: int) -> None:
 
 def _tune(line: _Line, setup: Setup, resources: Resources) -> None:
     tune.Tuner(
-        tune.with_resources(TaskSequence, {"cpu": resources.cpus_per_trial, "gpu": resources.gpus_per_trial or 0}),
+        TaskSequence,
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(line, setup, resources),
             scheduler=_Scheduler(line),
@@ -94,7 +97,7 @@ class _Searcher(tune.search.Searcher):
     def __init__(self, line: _Line, setup: Setup, resources: Resources) -> None:
         super().__init__()
         self.line, self.resources, self.shipments = line, resources, dict[object, Any]()
-        self.slots, self.counted_at = 1, -math.inf
+        self.nodes, self.counted_at = nodes(), time.monotonic()
         self.surroundings = {
             "home": None if resources.address else setup.home,
             "path": os.pathsep.join(setup.search_path),
@@ -102,14 +105,15 @@ class _Searcher(tune.search.Searcher):
 
     def suggest(self, trial_id: str) -> dict[str, Any] | None:
         if time.monotonic() - self.counted_at > RECOUNT_SECONDS:
-            self.slots, self.counted_at = self.resources.slots(nodes()), time.monotonic()
-        self.line.tell(messages.Vacancy(trial_id, self.slots))
+            self.nodes, self.counted_at = nodes(), time.monotonic()
+        self.line.tell(messages.Vacancy(trial_id, self.nodes))
         while isinstance(answer := self.line.listen(), messages.Shipment):
             self.shipments[answer.key] = ray.put(answer.content)
         if answer is None:
             return None
         shipped = {"stream": self.shipments[answer.stream], "learner": self.shipments[answer.learner]}
-        return {"order": answer.order, **shipped, **self.surroundings}
+        wanted = {"cpus": self.resources.cpus_per_trial, "gpus": answer.gpu_share}
+        return {"order": answer.order, **wanted, **shipped, **self.surroundings}
 
     def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
         pass

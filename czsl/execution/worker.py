@@ -32,8 +32,7 @@ class Worker:
     def begin(self, order: Order, stream: Stream) -> None:
         recipe = order.job.recipe
         self.order, self.stream, self.run = order, stream, None
-        # A logical GPU on a machine without one is only bookkeeping.
-        self.device = torch.device("cuda" if order.gpu_share and torch.cuda.is_available() else "cpu")
+        self.device = torch.device(order.device)
         self._estimating, self._saved_at = order.job.estimate_first, time.monotonic()
         self._keeps_state = order.checkpoints is not None
         if self._shared_by != (
@@ -54,7 +53,7 @@ class Worker:
             except bdb.BdbQuit as error:
                 raise KeyboardInterrupt from error
             except (Exception, SystemExit) as error:
-                report = Report(failure=Failure.of(error, self.order.gpu_share % 1))
+                report = Report(failure=Failure.of(error))
             finally:
                 self.order.job.recipe.method.note_changes_since(before)
         return replace(report, warnings=tuple(self._warnings), output=self.recorder.take())

@@ -77,6 +77,30 @@ def prepare(out: Path) -> bool:
     return new
 
 
+def examine(out: Path) -> tuple[str, str | None]:
+    """The store's address, and what is wrong with it. Nothing is created."""
+    uri, fault = tracking_uri(out), None
+    try:
+        check_uri()
+        if uri.startswith("http"):
+            import requests
+
+            health = requests.get(f"{uri.rstrip('/')}/health", timeout=5)
+            if health.status_code >= 500:
+                health.raise_for_status()
+        elif not server_uri():
+            folder = next(place for place in (out.absolute(), *out.absolute().parents) if place.exists())
+            if not os.access(folder, os.W_OK):
+                fault = f"The folder {folder} cannot be written to. Give another --out."
+            elif (out / "mlflow.db").exists() and not _is_sound(out / "mlflow.db"):
+                fault = "MLflow's database is damaged. `czsl ui` rebuilds it from the journals."
+    except InputError as error:
+        fault = str(error)
+    except OSError as error:
+        fault = f"The MLflow server does not answer ({type(error).__name__}). Start it, or unset MLFLOW_TRACKING_URI."
+    return without_secrets(uri), fault
+
+
 def _sqlite_uri(path: Path) -> str:
     return f"sqlite:///{quote(str(path))}"
 

@@ -44,6 +44,16 @@ def read_config(config: Path | Mapping[str, Any], method: Method | None = None) 
         raise InputError(f"{where}: {error}") from error
 
 
+def warn_of_other_device(config: Path | Mapping[str, Any], device: str) -> None:
+    versions = (config if isinstance(config, Mapping) else read_yaml(config)).get("versions")
+    if isinstance(versions, Mapping) and (then := versions.get("device", device)) != device:
+        log.warning(
+            "This config was scored on %s, and now runs on %s, which rounds and draws otherwise. Its score will differ "
+            "as with another seed. To replay it, give --device %s.",
+            *(then, device, then),
+        )
+
+
 def as_it_is_now(stored: Method, given: Method | None, what: str) -> Method:
     """The stored method, loaded, with a warning if that is not the code that made `what`."""
     if given and given.name.rpartition(":")[2] != stored.name.rpartition(":")[2]:

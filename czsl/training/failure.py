@@ -8,6 +8,7 @@ from czsl.methods.core.tracebacks import origin, users_traceback
 
 # `unknown` is an error that a bad configuration can raise, and so can a slip in the code.
 Blame = Literal["configuration", "method", "machine", "unknown"]
+_NO_GPU_MEMORY = "Out of GPU memory"
 _SLIPS = (NameError, UnboundLocalError, AttributeError, ImportError, ModuleNotFoundError, SyntaxError, MethodError)
 
 
@@ -27,16 +28,20 @@ class Failure:
         """Whether it is known to be no fault of the configuration."""
         return self.blame in ("method", "machine")
 
+    @property
+    def lacks_gpu_memory(self) -> bool:
+        return self.message.startswith(_NO_GPU_MEMORY)
+
     @classmethod
-    def of(cls, error: BaseException, gpu_share: float | None = None) -> "Failure":
-        message, blame = _explained(error, gpu_share)
+    def of(cls, error: BaseException) -> "Failure":
+        message, blame = _explained(error)
         return cls(message, blame, origin(error), error)
 
     @classmethod
     def from_text(cls, message: str) -> "Failure":
         """Format 1 kept only the message."""
         kind = message.partition(":")[0]
-        if message.startswith(("Its worker died", "Out of GPU memory")):
+        if message.startswith(("Its worker died", _NO_GPU_MEMORY)):
             return cls(message, "machine", kind)
         return cls(message, "method" if kind in [slip.__name__ for slip in _SLIPS] else "configuration", kind)
 
@@ -44,12 +49,11 @@ class Failure:
         return {**vars(self), "cause": None}
 
 
-def _explained(error: BaseException, gpu_share: float | None) -> tuple[str, Blame]:
+def _explained(error: BaseException) -> tuple[str, Blame]:
     import torch
 
     if isinstance(error, torch.OutOfMemoryError):
-        cure = f" within a share of {gpu_share:g}. Raise --gpus-per-trial, or lower" if gpu_share else ". Lower"
-        return f"Out of GPU memory{cure} the widths or the batch size.", "machine"
+        return f"{_NO_GPU_MEMORY}, with the whole card. Lower the widths or the batch size.", "machine"
     if lacks_memory(error):
         return "Out of memory. Lower the widths, the buffer or the batch size, or run fewer trials at once.", "machine"
     if isinstance(error, SystemExit):

@@ -4,15 +4,16 @@ import io
 import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from czsl.data.importing import unit_rows
-from czsl.data.tables import key
+from czsl.data.about import About
+from czsl.data.names import key
+from czsl.data.xlsa import unit_rows
 from czsl.errors import CzslError, InputError
 from czsl.files import FORMAT, check_format, replacing
 from czsl.methods import Learner, Problem
@@ -41,12 +42,15 @@ class Model:
     attributes: np.ndarray
     seen: int
     probe: np.ndarray | None = None  # features on which to check that its file predicts as it does
+    about: About = field(default_factory=About)
 
     @classmethod
     def of(cls, run: Run) -> "Model":
         stream, seen = run.stream, int(run.stream.schedule.seen[run.evaluation.tasks_done - 1])
         probe = stream.train.features[:: -(-len(stream.train.features) // PROBE_IMAGES)].copy()
-        return cls(run.result().recipe, run.learner, list(stream.class_names), stream.attributes, seen, probe)
+        return cls(
+            run.result().recipe, run.learner, list(stream.class_names), stream.attributes, seen, probe, stream.about
+        )
 
     @classmethod
     def load(cls, path: Path, method: Method | None = None) -> "Model":
@@ -72,13 +76,14 @@ class Model:
         problem, learner = self.learner.problem, snapshot(self.learner)
         stored = {
             "format": FORMAT,
-            "recipe": {**self.recipe.to_dict(), "versions": versions()},
+            "recipe": {**self.recipe.to_dict(), "versions": versions(problem.device)},
             "sizes": [problem.width, problem.attributes, problem.classes, problem.tasks],
             "device": problem.device.type,
             "learner": learner.state,
             "class_names": self.class_names,
             "attributes": torch.tensor(self.attributes),
             "seen": self.seen,
+            "about": asdict(self.about),
         }
         torch.save(stored, content := io.BytesIO())
         if not self.recipe.method.bundled and not self._predicts_alike(content):
@@ -114,11 +119,8 @@ class Model:
     @classmethod
     def _from_stored(cls, stored: Mapping[str, Any], method: Method) -> "Model":
         recipe = replace(Recipe.from_dict(stored["recipe"]), method=method)
-        on_gpu = torch.cuda.is_available() and stored.get("device") == "cuda"
         width, attributes, classes, tasks = stored["sizes"]
-        problem = Problem(
-            width, attributes, classes, tasks, torch.device("cuda" if on_gpu else "cpu"), {}, recipe.score_rows
-        )
+        problem = Problem(width, attributes, classes, tasks, _device_for(stored), {}, recipe.score_rows)
         with reproducibly(recipe, "start"):
             learner = method.load()(recipe.config, problem)
         if stored["format"] == 1:
@@ -126,7 +128,14 @@ class Model:
             learner.load_state_dict(stored["learner"])
         else:
             restore(learner, stored["learner"])
-        return cls(recipe, learner, stored["class_names"], stored["attributes"].cpu().numpy(), stored["seen"])
+        return cls(
+            recipe,
+            learner,
+            stored["class_names"],
+            stored["attributes"].cpu().numpy(),
+            stored["seen"],
+            about=About(**stored.get("about", {})),
+        )
 
     def _predicts_alike(self, content: io.BytesIO) -> bool:
         if self.probe is None:
@@ -146,10 +155,16 @@ class Model:
         return np.vstack([*self.scores(self.probe, self.class_names, self.attributes)])
 
 
+def _device_for(stored: Mapping[str, Any]) -> torch.device:
+    """The kind that it was trained on, if there is one here."""
+    trained_on = torch.device(stored.get("device") or "cpu")
+    return trained_on if torch.get_device_module(trained_on).is_available() else torch.device("cpu")
+
+
 def _read(file: Any) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
         stored = dict(torch.load(file, "cpu", weights_only=True))
-        if stored.get("device") != "cuda" or not torch.cuda.is_available():
+        if _device_for(stored).type == "cpu":
             return stored
         file.seek(0)
         return dict(torch.load(file, weights_only=True))  # each tensor where it was

@@ -98,7 +98,7 @@ class Run:
             max(self.memory, int(self.config.capacity(classes))),
             self.device.type,
             bool(self.config.transductive),
-            versions(),
+            versions(self.device),
             seeded=self.seeded,
             evaluation=self.evaluation,
             logs={name: list(points) for name, points in self.log.points.items()},
@@ -133,9 +133,10 @@ class Run:
         return torch.tensor(array, device=self.device)  # a copy: runs share the stream's arrays
 
 
-def versions() -> dict[str, str]:
+def versions(device: torch.device) -> dict[str, str]:
     libraries = {"torch": str(torch.__version__), "numpy": np.__version__}
-    return {"czsl": __version__, "python": platform.python_version(), **libraries}
+    card = {"card": torch.cuda.get_device_name(device)} if device.type == "cuda" else {}
+    return {"czsl": __version__, "python": platform.python_version(), **libraries, "device": device.type, **card}
 
 
 def _fit_buffer(config: Config, stream: Stream) -> Config:

@@ -57,6 +57,12 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
         f"text={AWKWARD}",
     ]
     joined = ["search", *search, "--address", work.address]
+    assert re.search("Node 127.0.0.. has no NVIDIA card", work.run(*joined, code=2).err)
+    found = work.run("doctor", "--address", work.address, "--json", code=1).json
+    assert sorted(machine["name"] for machine in found["machines"]) == ["Node 127.0.0.2", "Node 127.0.0.3"]
+    assert len(found["problems"]) == 2
+    for words in (search, joined):
+        words += ["--gpus-per-trial", 0.25]  # which declares them logical
     assert "--wait-for-nodes" in work.run(*joined, "--cpus-per-trial", 2, code=2).err
     assert "token" in work.run(*joined, code=2, env={"RAY_AUTH_TOKEN": "wrong"}).err
 
@@ -81,6 +87,15 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
     assert "not a folder" in work.run(*launch, "--dataset", "sun", "--data-root", "/nowhere", code=2).err
     token = work.environment["RAY_AUTH_TOKEN"].encode()
     assert not [path for path in work.folder.rglob("*") if path.is_file() and token in path.read_bytes()]
+
+
+def test_a_worker_that_cannot_use_its_card_refuses(work, node):
+    """As one does that joins after the search has examined the others. Here the first look is deceived."""
+    node("127.0.0.2", "--num-cpus=1", "--num-gpus=1", "--include-dashboard=false")
+    deceived = "import czsl.execution.on_ray as m, czsl.cli; m.cards_serve = lambda *a: True; czsl.cli.main()"
+    said = work.finish(work.spawn("python", "-c", deceived, "search", *SCRIPTED, "--address", work.address), 2).err
+    assert "Node 127.0.0.2 has no NVIDIA card" in said
+    assert not (work.control / "events").exists()
 
 
 @pytest.mark.skipif(not (shutil.which("slurmctld") and os.geteuid() == 0), reason="it needs Slurm's daemons, and root")

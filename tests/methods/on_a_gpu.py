@@ -1,4 +1,4 @@
-"""On a machine with only torch, NumPy and SciPy: python -m unittest tests.methods.test_gpu"""
+"""On a machine with only torch, NumPy and SciPy: python -m unittest tests.methods.on_a_gpu"""
 
 import unittest
 

@@ -1,0 +1,96 @@
+"""`czsl doctor`: what a search would use, and what is wrong with it."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from czsl import fields
+from czsl.api.calls import public_call
+from czsl.api.display import Shown
+from czsl.execution.machines import Machine
+from czsl.execution.on_ray import OnRay
+from czsl.execution.resources import Resources
+from czsl.labels import MISSING
+from czsl.report.table import Table
+from czsl.studies.store import Store
+from czsl.tracking import database
+
+GIB = 2**30
+LEAST_MEMORY, LEAST_SHARED_MEMORY, LEAST_DISK = 4 * GIB, GIB // 2, GIB
+
+
+@dataclass(frozen=True, repr=False)
+class Diagnosis(Shown):
+    machines: list[Machine]
+    device: str  # as it was asked for
+    store: str
+    problems: list[str]
+    advice: list[str]
+
+    def parts(self) -> list[Table | str]:
+        facts = [self._facts(machine) for machine in self.machines]
+        rows = [[name, *(each[name] for each in facts)] for name in facts[0]] if facts else []
+        table = Table("doctor", "A search would use:", ["", *(machine.name for machine in self.machines)], rows)
+        found = [*(f"Problem: {text}" for text in self.problems), *(f"Note: {text}" for text in self.advice)]
+        return [table, f"MLflow store: {self.store}", "\n".join(found) or "Nothing is wrong."]
+
+    def to_dict(self) -> dict[str, Any]:
+        machines = [{**asdict(machine), "device": self._device(machine)} for machine in self.machines]
+        found = {"passed": not self.problems, "problems": self.problems, "advice": self.advice}
+        return {**found, "machines": machines, "mlflow": self.store}
+
+    def _device(self, machine: Machine) -> str:
+        return "cuda" if machine.cards.usable and self.device != "cpu" else "cpu"
+
+    def _facts(self, machine: Machine) -> dict[str, str]:
+        return {
+            "device": self._device(machine),
+            "cards": machine.cards.names,
+            "build": machine.cards.build,
+            "cores": str(machine.cores),
+            "memory": _size(machine.memory),
+            "free shared memory": _size(machine.shared_memory),
+            "free disk": _size(machine.disk),
+            "a tiny step": "FAILED" if machine.step else "passed",
+        }
+
+
+@public_call()
+def diagnose(out: Path, flags: Mapping[str, Any]) -> Diagnosis:
+    resources, problems = fields.build(Resources, flags), list[str]()
+    if resources.address:
+        with OnRay(resources, Store(out), []) as cluster:
+            surveyed = cluster.survey()
+        machines, problems = surveyed.machines, [*surveyed.failures]
+        offering = surveyed.with_gpus
+    else:
+        folder = next(place for place in (out.absolute(), *out.absolute().parents) if place.exists())
+        machines = [Machine.here(folder, resources.device)]
+        offering = [machines[0].name] if resources.device == "cuda" else []
+    if resources.device == "cuda" and not offering:
+        problems.append("No node offers a GPU.")
+    for machine in machines:
+        offered = resources.may_use_gpus and (machine.cards.listed or machine.name in offering)
+        if offered and not machine.cards.usable:
+            problems.append(machine.cards.refusal(machine.name))
+        if machine.step:
+            problems.append(f"{machine.name}: {machine.step}")
+        if machine.disk < LEAST_DISK:
+            problems.append(f"{machine.name} has {_size(machine.disk)} of free disk. Make room, or give another --out.")
+    store, fault = database.examine(out)
+    advice = [text for machine in machines for text in _advice(machine)]
+    return Diagnosis(machines, resources.device, store, [*problems, *filter(None, [fault])], advice)
+
+
+def _advice(machine: Machine) -> list[str]:
+    found = []
+    if machine.memory < LEAST_MEMORY:
+        found.append(f"{machine.name} has little memory for Ray. Give --in-process.")
+    if machine.shared_memory is not None and machine.shared_memory < LEAST_SHARED_MEMORY:
+        found.append(f"{machine.name} has little shared memory, so Ray will use the disk. In Docker: --shm-size=4g.")
+    return found
+
+
+def _size(size: int | None) -> str:
+    return MISSING if size is None else f"{size / GIB:,.1f} GiB"

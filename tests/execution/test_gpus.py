@@ -1,0 +1,105 @@
+"""With logical GPUs, and with a stand-in for nvidia-smi."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from czsl.execution.cards import CONTEXT_BYTES, Card, Cards, allocator_fraction
+from czsl.execution.resources import Resources
+from tests.commands import SCRIPTED, free_port
+
+CUDA_13 = Cards((), "2.13.0+cu130", "13.0", False, 7.5)
+
+
+@pytest.fixture
+def old_card(work, monkeypatch):
+    (work.control / "nvidia-smi").write_text("#!/bin/sh\necho '96, GPU-1a, Tesla V100-SXM2-16GB, 535.183.01, 7.0'\n")
+    (work.control / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(work.control), prepend=":")
+
+
+def test_a_card_that_torch_cannot_use_is_refused_with_the_cure(work, old_card):
+    for flags in ([], ["--gpus", 1], ["--in-process", "--device", "cuda"]):
+        said = work.call("search", *SCRIPTED, *flags, code=2).err
+        assert all(words in said for words in ("Tesla V100", "pip install torch==", "+cu126", "--device cpu"))
+    assert not (work.folder / "runs").exists()
+    assert "V100" in work.call("doctor", "--json", code=1).json["problems"][0]
+    assert work.call("doctor", "--device", "cpu", "--json").json["passed"]
+    assert "V100" in work.call("train", "--dataset", "demo", "--method", "gp-lda").err
+    assert "V100" not in work.call("search", *SCRIPTED, "--in-process", "--device", "cpu", "--trials", 1).err
+
+
+def test_a_logical_gpu_is_refused_where_a_real_one_is_asked_for(work):
+    assert "no NVIDIA card" in work.call("search", *SCRIPTED, "--gpus", 1, "--device", "cuda", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("card", "cure"),
+    [
+        (Card("A100", 535, 8.0), "torch==2.13.0+cu126"),
+        (Card("V100", 580, 7.0), "torch==2.13.0+cu126"),
+        (Card("T4", 470, 7.5), "Update the NVIDIA driver"),
+        (Card("B200", 570, 10.0), "Update the NVIDIA driver"),
+        (Card("H100", 580, 9.0), "LD_LIBRARY_PATH"),
+    ],
+)
+def test_the_cure_fits_the_driver_and_the_card(card, cure):
+    assert cure in replace(CUDA_13, listed=(card,)).refusal("Here")
+    assert replace(CUDA_13, listed=(card,), available=True).usable == (card.name != "V100")
+
+
+@given(st.integers(2, 8), st.sampled_from([16, 24, 40, 80]))
+def test_shares_and_their_contexts_fit_on_a_card(sharers, gib):
+    assert sharers * (allocator_fraction(1 / sharers, gib * 2**30) * gib * 2**30 + CONTEXT_BYTES) <= gib * 2**30 + 1
+
+
+def test_runs_are_spread_so_that_the_fullest_card_holds_the_fewest():
+    resources, node = Resources(gpus_per_trial=0.25), {"CPU": 32, "GPU": 4}
+    assert [resources.spread([node], runs) for runs in (1, 4, 5, 8, 9, 100)] == [1, 1, 0.5, 0.5, 1 / 3, 0.25]
+    assert resources.spread([{"CPU": 4, "GPU": 4}], 100) == 1
+    assert resources.spread([{"CPU": 1, "GPU": 4}, {"CPU": 8, "GPU": 1}], 5) == 0.25
+
+
+@pytest.mark.slow
+def test_four_trials_take_four_cards(work):
+    work.hold_after(0)
+    driver = work.start("search", *SCRIPTED, "--trials", 4, "--cpus", 16, "--gpus", 4)
+    work.held(4)
+    work.release()
+    said = work.finish(driver).err
+    assert len(set((work.control / "cards").read_text().split())) == 4
+    assert "logical" in said
+    assert "Device: cpu" in said
+    assert {trial.result["device"] for trial in work.trials()} == {"cpu"}
+
+
+@pytest.mark.slow
+def test_a_trial_that_outgrows_its_share_runs_again_with_a_larger_one(work):
+    outcome = work.run("search", *SCRIPTED, "--trials", 2, "--gpus", 1, "--set", "text=needs half a card", "--json")
+    assert outcome.json["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
+    assert outcome.err.count("outgrew 0.25 of a GPU, so it runs again with 0.5") == 2
+
+
+def test_a_config_from_another_device_is_replayed_with_a_warning(work):
+    import czsl
+
+    run = czsl.train("demo", "gp-lda", out=work.folder / "runs")
+    run.export(path := work.folder / "config.yaml")
+    assert "was scored on" not in work.call("train", "--config", path).err
+    path.write_text(path.read_text().replace("device: cpu", "device: cuda"))
+    assert "was scored on cuda" in work.call("train", "--config", path).err
+
+
+def test_the_doctor_names_what_is_wrong_and_creates_nothing(work, monkeypatch):
+    (machine,) = work.call("doctor", "--json").json["machines"]
+    assert (machine["device"], machine["cards"]["torch"], machine["step"]) == ("cpu", torch.__version__, None)
+    assert not (work.folder / "runs").exists()
+    assert "no NVIDIA card" in work.call("doctor", "--device", "cuda", code=1).out
+    for uri, problem in ((f"http://me:hunter2@127.0.0.1:{free_port()}", "does not answer"), ("/mlruns", "folder")):
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+        said = work.call("doctor", code=1).out
+        assert problem in said
+        assert "hunter2" not in said

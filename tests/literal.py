@@ -64,7 +64,11 @@ def inductive_loss(config, generate, discriminate, prototypes, attributes, imagi
     creativity = -logits(novel, prototypes, config.temperature).log_softmax(dim=1).mean() / len(attributes)
     loss = config.lambda_c * creativity - config.temperature * cos(discriminate(imagined), novel).mean()
     loss = loss + config.lambda_i * walk(config, centres, novel, "uniform")
-    if config.walk_regulariser:
+    if config.walk_regulariser and config.regulariser_rows == "classes":
+        for _ in range(2):
+            samples = [generate(attributes) for _ in range(config.samples_per_centre)]
+            loss = loss + walk(config, torch.stack(samples).mean(dim=0), torch.cat(samples), "identity")
+    elif config.walk_regulariser:
         fresh = generate(attributes[labels])
         class_means = torch.stack([fresh[labels == c].mean(dim=0) for c in labels.unique()])
         loss = loss + config.lambda_i * walk(config, class_means, fresh, "identity")

@@ -67,7 +67,7 @@ def _classes_are_columns(table: Table, names: Sequence[str] | None, hints: Hints
         return across > max(1, down)
     # Numbers above the columns may be the classes, or may only count the attributes.
     count, width = len(table.sample), sum(map(is_number, table.header))
-    if down == len(names) and (key(table.header[column]) in _NAME_TITLES or count == len(names) != width):
+    if down == len(names) != width and (key(table.header[column]) in _NAME_TITLES or count == len(names)):
         return False
     if width == len(names) != count and not any(is_number(row.cells[0]) for row in table.sample):
         return True

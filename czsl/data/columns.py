@@ -57,9 +57,9 @@ class Columns:
                 _pattern(numbers, labels, among_fractions=whole.mean() < 0.5),
             )
             named = _NUMBERING.fullmatch(title)
-            if column in kept or not (
-                pattern or (named and not named[1]) or (column == 0 and not title and any(self.table.header))
-            ):
+            index = not title and column == 0 and any(self.table.header)  # as pandas writes it
+            before_names = not title and column < leading and len(np.unique(numbers)) == len(numbers)
+            if column in kept or not (pattern or index or before_names or (named and not named[1])):
                 continue
             if named or (not title and column < leading):
                 self.left_out[column] = f"it numbers the {pattern or 'rows'}"

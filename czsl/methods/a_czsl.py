@@ -13,6 +13,7 @@ from czsl.methods.learner import Problem, Task
 from czsl.methods.parts.networks import adam, descend, mlp
 from czsl.methods.parts.self_replay import SMALL_CLASSIFIER, SelfReplayConfig, SelfReplayingVae
 from czsl.methods.parts.tensors import batches
+from czsl.methods.parts.vae import ConditionalVae
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,24 @@ class Aczsl(SelfReplayingVae[AczslConfig]):
         discriminator = mlp(config.latent, hidden, task.number + 1).to(device)
         optimiser = adam(nn.ModuleList([self.shared, private, head, discriminator]).parameters(), config.lr)
         for rows in batches(len(labels), config.batch_size, config.epochs, device):
-            batch = features[rows], task.attributes[labels[rows]], config.kl_weight
-            (shared_loss, posterior, common), (private_loss, _, own) = self.shared.loss(*batch), private.loss(*batch)
-            reversed_latents = (1 + config.adversary) * posterior.mean.detach() - config.adversary * posterior.mean
-            classification = cross_entropy(self.run(head, torch.cat([common, own], dim=1)), labels[rows])
-            task_guess = cross_entropy(discriminator(reversed_latents), self.tasks_of[labels[rows]])
-            rebuilding = self.problem.width * (shared_loss + private_loss)  # summed, or the head would outweigh it
-            descend(optimiser, rebuilding + classification + task_guess)
-            self.log(loss_vae=rebuilding, loss_head=classification, loss_adversary=task_guess)
+            batch = features[rows], task.attributes[labels[rows]], labels[rows]
+            losses = self.losses(private, head, discriminator, *batch)
+            descend(optimiser, losses["loss_vae"] + losses["loss_head"] + losses["loss_adversary"])
+            self.log(**losses)
+
+    def losses(
+        self,
+        private: ConditionalVae,
+        head: nn.Module,
+        discriminator: nn.Module,
+        features: Tensor,
+        attributes: Tensor,
+        labels: Tensor,
+    ) -> dict[str, Tensor]:
+        batch, adversary = (features, attributes, self.config.kl_weight), self.config.adversary
+        (shared_loss, posterior, common), (private_loss, _, own) = self.shared.loss(*batch), private.loss(*batch)
+        reversed_latents = (1 + adversary) * posterior.mean.detach() - adversary * posterior.mean
+        classification = cross_entropy(self.run(head, torch.cat([common, own], dim=1)), labels)
+        task_guess = cross_entropy(discriminator(reversed_latents), self.tasks_of[labels])
+        rebuilding = self.problem.width * (shared_loss + private_loss)  # summed, or the head would outweigh it
+        return {"loss_vae": rebuilding, "loss_head": classification, "loss_adversary": task_guess}

@@ -56,14 +56,17 @@ class CzslCa(ReplayingVae[CzslCaConfig]):
             "decode_a": layers(latent, config.hidden(665), problem.attributes),
         }
         self.networks: nn.ModuleDict = nn.ModuleDict(networks).to(problem.device)
+        self.has_latents = False
 
     def learn(self, task: Task) -> None:
         features, labels = self.buffer.joined(task)
+        self.has_latents = False  # generative replay asks for scores before this task's latents exist
         super().learn(task)
         if self.config.fit_on_task:  # section 4.1. Only their latents are kept, for this task's classifier alone.
             with torch.no_grad():
                 order = torch.randperm(len(labels), device=labels.device)
                 self.latents, self.latent_labels = self.run(self.networks["encode_x"], features[order]), labels[order]
+            self.has_latents = True
 
     def encode(self, side: str, inputs: Tensor, networks: Any = None) -> Gaussian:
         return Gaussian.of(self.run((networks or self.networks)[f"encode_{side}"], inputs))
@@ -105,7 +108,7 @@ class CzslCa(ReplayingVae[CzslCaConfig]):
         """Latents of real features where there are any, and else of attributes. Each is encoded once."""
         config = self.config
         x, labels = self.encode("x", self.buffer.features), self.buffer.labels
-        if config.fit_on_task:
+        if self.has_latents:
             x, labels = Gaussian.of(self.latents), self.latent_labels
         rows, real = real_examples(labels, seen_labels, config.samples_per_class)
         counts = torch.where(seen_labels < 0, config.samples_per_unseen, config.samples_per_class).index_fill(

@@ -46,9 +46,9 @@ class Checkpoints:
                 file.write(_checksum(name, content.getbuffer()))
                 file.write(content.getbuffer())
             self._flush(partial)
-            with contextlib.suppress(FileNotFoundError):
-                system.move(f"{folder}/{name}.{_LATEST}", f"{folder}/{name}.{_PREVIOUS}")
-            system.move(partial, f"{folder}/{name}.{_LATEST}")
+            if system.get_file_info(latest := f"{folder}/{name}.{_LATEST}").is_file:
+                system.move(latest, f"{folder}/{name}.{_PREVIOUS}")
+            system.move(partial, latest)
             self._flush(folder)
         finally:
             with contextlib.suppress(OSError):

@@ -59,6 +59,8 @@ def test_cadas_loss(dataset, monkeypatch):
     monkeypatch.setattr(torch, "randn_like", lambda rows: torch.full_like(rows, 0.3))
     learner, teacher = (new_run(dataset, "czsl-ca", seed=seed, sampling="textbook").learner for seed in (0, 1))
     nets, config, inputs = learner.networks, learner.config, {"x": torch.rand(4, 64), "a": torch.rand(4, 16)}
+    fast = learner.loss(inputs["x"], inputs["a"], teacher.networks, 0.48)
+    inputs["a"] = config.attribute_gain * inputs["a"]
     encoded = {side: nets[f"encode_{side}"](rows) for side, rows in inputs.items()}
     q = {side: Normal(rows[:, :16], (rows[:, 16:] / 2).exp()) for side, rows in encoded.items()}
 
@@ -74,7 +76,7 @@ def test_cadas_loss(dataset, monkeypatch):
         + config.delta * apart
         + sum((encoded[side] - teacher.networks[f"encode_{side}"](inputs[side])).abs().sum() for side in "xa")
     )
-    torch.testing.assert_close(learner.loss(inputs["x"], inputs["a"], teacher.networks, 0.48), expected)
+    torch.testing.assert_close(fast, expected)
 
 
 def test_the_released_sampling_draws_one_number_for_each_row():

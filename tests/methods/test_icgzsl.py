@@ -69,6 +69,7 @@ def test_the_losses_of_d_and_g(real_term, signed):
         {"lambda_i": 0.0},
         {"lambda_c": 7.0, "walk_regulariser": False},
         {"samples_per_centre": 3},
+        {"released": True, "lambda_i": 2.0},
     ],
     ids=str,
 )
@@ -82,6 +83,19 @@ def test_the_inductive_loss(fields):
         ),
         [*learner.generator.parameters(), imagined],
     )
+
+
+def test_the_released_walk_over_real_features_and_its_wider_margin():
+    learner, attributes, features, labels = case(released=True, released_slack=0.03)
+    config, centres = learner.config, learner.generate(attributes[labels.unique()])
+    assert (config.samples_per_centre, config.lambda_real) == (10, 2.5)
+    slow = literal.walk(config, centres, features, "identity")
+    assert_same(learner.real_walk(attributes, features, labels), slow, list(learner.generator.parameters()))
+
+    alignment, generated = Alignment.of(attributes, attributes, learner.means, 3), torch.rand(CLASSES, WIDTH)
+    gaps = literal.cos(learner.means[alignment.neighbours], generated[:, None]) - alignment.similarities
+    expected = ((gaps - 0.01 - 0.03).relu() ** 2 + (-gaps - 0.01).relu() ** 2).sum(dim=1)
+    torch.testing.assert_close(alignment.excess(generated, torch.arange(CLASSES), 0.01, 0.03), expected)
 
 
 def test_whole_steps_move_the_weights_alike():

@@ -11,7 +11,6 @@ import pytest
 
 import czsl
 from czsl.methods import METHODS, learner_class
-from czsl.methods.core.catalogue import REVISIONS
 from czsl.protocol.metrics import class_accuracies
 from czsl.studies.store import read_run
 from czsl.yaml_files import read_yaml
@@ -121,11 +120,11 @@ def test_a_users_method_resumes_and_what_format_1_lost_of_it_is_said(gradient, d
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_a_method_gives_its_old_scores_unless_its_revision_says_otherwise(method, dataset):
+def test_a_method_gives_its_old_scores_with_its_added_fields_at_their_old_values(method, dataset):
     config_class = learner_class(method).config_class
     budget = {"epochs": 1, "steps": 3, "classifier_steps": 3, "generated_per_class": 20}
     budget = {name: value for name, value in budget.items() if hasattr(config_class, name)}
     evaluation = new_run(dataset, method, **budget, **config_class.added_fields).finish().evaluation
     gaps = np.abs(evaluation.gaps[: evaluation.schedule.scored]).mean(axis=1)
     stored = json.loads((HERE / "format-1-gaps.json").read_text())[method]
-    assert np.allclose(gaps, stored, rtol=0.005) == (REVISIONS[method] == 1)
+    assert np.allclose(gaps, stored, rtol=0.005)

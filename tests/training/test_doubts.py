@@ -1,0 +1,31 @@
+"""A score near nothing comes with its cause."""
+
+from dataclasses import replace
+
+import czsl
+from czsl.training.doubts import doubts
+from tests.builders import new_run
+
+
+def test_an_untrained_method_and_an_uncalibrated_one_are_told_apart(dataset):
+    untrained = new_run(dataset, "class-norm", lr=1e-12, epochs=1, hidden=1).finish()
+    assert "near chance" in next(doubts(untrained))
+    sound = new_run(dataset, "eszsl").finish()
+    assert not [*doubts(sound)]
+    smothered = replace(sound, evaluation=replace(sound.evaluation, gaps=sound.evaluation.gaps + 100))
+    assert "seen_offset=auto" in next(doubts(smothered.at_offset(0)))
+
+
+def test_replay_that_comes_out_empty_is_named(work):
+    flags = ["--dataset", "demo", "--method", "bd-cgzsl-in", "--tasks", 2, "--set", "lr_g=1e-9", "--set", "epochs=1"]
+    assert "replay" in work.call("train", *flags).err.partition("Warning:")[2]
+
+
+def test_a_config_from_before_a_correction_runs_as_it_did_and_is_marked(tmp_path, caplog):
+    then = czsl.train("demo", "dvgr", tasks=2, set={"epochs": 1, "attribute_gain": 1}, out=tmp_path)
+    params = {
+        name: x for name, x in then.config["params"].items() if name not in ("attribute_gain", "classifier_inputs")
+    }
+    now = czsl.train(config={**then.config, "revision": 1, "params": params}, out=tmp_path)
+    assert (now.metrics, "since corrected" in now.marks) == (then.metrics, True)
+    assert "has been corrected" in caplog.text

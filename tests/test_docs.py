@@ -1,9 +1,12 @@
 import re
 import sys
 
+import pandas
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
+from czsl.data.texts import DEFAULT_MODEL
+from scripts import fields_table
 from tests.commands import ROOT
 from tests.manual import follow, python_blocks, python_example
 
@@ -44,13 +47,25 @@ def test_the_python_example_runs_in_a_notebook_and_shows_tables(work):
 
 @pytest.mark.slow
 def test_from_photographs_to_a_report(work, real_data):
-    if not try_to_load_from_cache("microsoft/resnet-50", "model.safetensors"):
-        pytest.skip("microsoft/resnet-50 has not been downloaded")
+    if not all(try_to_load_from_cache(name, "model.safetensors") for name in (DEFAULT_MODEL, "microsoft/resnet-50")):
+        pytest.skip("a model has not been downloaded")
     (work.folder / "photos").symlink_to(real_data / "photos")
     follow(work, "own-data.md")
     record = work.studies()[0].confirmation()
     assert record.test["mHA"].mean > 15
     assert record.verdict[:30] in (work.folder / "birds-report" / "index.html").read_text()
+    assert "described by a text model" in (work.folder / "birds-report" / "index.html").read_text()
+    found = pandas.read_csv(work.folder / "tanagers.csv")["class"]
+    assert (found == "scarlet tanager").mean() > 0.5
+
+
+@pytest.mark.slow
+def test_from_a_comparison_to_an_experiment_in_a_file(work):
+    assert follow(work, "experiments.md").out.count("Paired differences") == 3
+
+
+def test_the_table_of_fields_is_todays():
+    assert fields_table.PAGE.read_text() == fields_table.page()
 
 
 def test_every_link_leads_to_a_file():

@@ -53,6 +53,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over {MAX_TEXT_BYTES // 10**9} GB, the limit for a text file. Save it as .npy.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty.")
     try:
         asked = [codecs.lookup(encoding).name] if encoding else []
     except LookupError:

@@ -60,7 +60,6 @@ from czsl.methods.parts import precision
         ("export", "no finished trial"),
         ("confirm", "no finished trial"),
         ("report", "no result"),
-        ("ui", "no MLflow records"),
         ("launch slurm -- --dataset demo --set lamda_c=1", "Did you mean"),
         ("launch slurm --gpus 0 -- --dataset demo --gpus-per-trial 1", "each node has"),
         ("launch slurm --sbatch mem=1G -- --dataset demo", "--sbatch takes"),

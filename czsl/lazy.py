@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -30,3 +31,10 @@ def exporter(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
             return getattr(importlib.import_module(homes[name]), name)
 
     return find
+
+
+def import_rich() -> None:
+    """As it is first imported, rich draws from Python's generator, which is the caller's."""
+    state = random.getstate()
+    importlib.import_module("rich.style")
+    random.setstate(state)

@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from czsl.data import xlsa
 from czsl.errors import CzslError, InputError
+from czsl.lazy import import_rich
 
 OFFICIAL_URL = "https://datasets.d2.mpi-inf.mpg.de/xian/xlsa17.zip"
 MAX_ARCHIVE_BYTES = 50 * 10**9  # packed or unpacked; the official archive is about 1 GB
@@ -57,6 +58,8 @@ def fetch(source: str | None, root: Path) -> dict[str, bool]:
 
 def _download(url: str, path: Path) -> Path:
     import requests
+
+    import_rich()
     from rich.console import Console
     from rich.progress import DownloadColumn, Progress
 

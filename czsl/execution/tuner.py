@@ -73,11 +73,12 @@ def main(descriptor: int) -> None:
 
 
 def _tune(line: _Line, setup: Setup, resources: Resources) -> None:
+    scheduler = _Scheduler(line)
     tune.Tuner(
         TaskSequence,
         tune_config=tune.TuneConfig(
             search_alg=_Searcher(line, setup, resources),
-            scheduler=_Scheduler(line),
+            scheduler=scheduler,
             num_samples=-1,
             reuse_actors=True,
             trial_dirname_creator=lambda trial: "trial",
@@ -85,7 +86,7 @@ def _tune(line: _Line, setup: Setup, resources: Resources) -> None:
         run_config=tune.RunConfig(
             name="czsl",
             storage_path=str(setup.scratch / "tune"),
-            callbacks=[_Forgetting()],
+            callbacks=[_Watcher(scheduler)],
             failure_config=tune.FailureConfig(max_failures=WORKER_RESTARTS),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
@@ -138,17 +139,20 @@ class _Scheduler(FIFOScheduler):
             self.ended.add(trial.trial_id)
         return self.STOP
 
-    def on_trial_error(self, tune_controller: Any, trial: Any) -> None:
+
+class _Watcher(tune.Callback):
+    def __init__(self, scheduler: _Scheduler) -> None:
+        self.line, self.ended = scheduler.line, scheduler.ended
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        """When Tune gives up. The scheduler also hears of the errors after which Tune tries again."""
         if trial.trial_id not in self.ended:
             self.ended.add(trial.trial_id)
-            cause = f"Its worker died {WORKER_RESTARTS + 1} times. Is memory short?\n{trial.get_error()}"
+            cause = f"Its worker died, and Ray gave up restarting it. Is memory short?\n{trial.get_error() or ''}"
             self.line.tell(messages.Died(trial.trial_id, cause))
-
-
-class _Forgetting(tune.Callback):
-    """Tune would keep each trial's last report for good."""
 
     def on_trial_result(
         self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
+        """Tune would keep each trial's last report for good."""
         result.pop("report", None)

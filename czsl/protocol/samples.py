@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -49,10 +50,14 @@ def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], 
 
 
 def leading(samples: Sequence[Sample], lowest: bool = False) -> list[bool]:
-    """Which are the best, or cannot be told from it. Any pair could have been that comparison, so all pairs count."""
-    best = (min if lowest else max)(samples, key=lambda sample: sample.repeats.mean())
+    """The best, and the runners-up down to the first that can be told from it. A poor row must not lead by being noisy.
+
+    Any pair could have been that comparison, so all pairs count.
+    """
+    ranked = sorted(range(len(samples)), key=lambda number: samples[number].repeats.mean(), reverse=not lowest)
     level = 1 - (1 - LEVEL) / max(1, len(samples) * (len(samples) - 1) // 2)
-    return [not (sample - best).interval(level).distinguishable for sample in samples]
+    equals = set(takewhile(lambda n: not (samples[n] - samples[ranked[0]]).interval(level).distinguishable, ranked))
+    return [number in equals for number in range(len(samples))]
 
 
 def reweighted(name: str, run: Scored, weights: np.ndarray) -> np.ndarray:

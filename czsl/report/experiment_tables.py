@@ -61,7 +61,7 @@ def _scores(experiment: Experiment, metrics: Sequence[str]) -> Table:
         repeats += f" in each of {experiment.orders} class orders"
     caption = (
         f"{experiment.title}. Scored on {experiment.stage} images, in percent: mean ± sample standard deviation over "
-        f"{repeats}. Bold marks the best, and whatever cannot be told from it."
+        f"{repeats}. Bold marks the best, and the runners-up that cannot be told from it."
     )
     if "memory" in metrics:
         caption += " Memory is in feature vectors' worth."

@@ -7,10 +7,12 @@ from html import escape
 from typing import Any
 
 from czsl.files import to_csv
+from czsl.lazy import import_rich
 from czsl.report.table import Table
 
 
 def text(table: Table) -> str:
+    import_rich()
     from rich import box
     from rich.console import Console
     from rich.table import Table as Grid

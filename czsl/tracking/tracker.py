@@ -1,11 +1,13 @@
 """A study's copy in MLflow: a parent run for the search, and a child run for each trial."""
 
+import json
 import logging
 import math
 import os
 from contextlib import suppress
 from dataclasses import asdict
 from typing import Any
+from urllib.parse import urlencode
 
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
@@ -27,6 +29,7 @@ log = logging.getLogger(__name__)
 
 # MLflow has no status for a pruned run, so the `state` tag tells it from an interrupted one.
 STATUSES = {"complete": "FINISHED", "failed": "FAILED", "pruned": "KILLED", "interrupted": "KILLED"}
+PLOTTED = 50  # a description holds 5,000 characters
 
 
 class Tracker:
@@ -215,8 +218,18 @@ class Tracker:
         if tags.get(NOTE, plain) not in (plain, as_text(plain)) and tags.get("described") != digest(tags[NOTE]):
             return {}
         lines = [plain, f"Best: {assignments(best.params)}. {self.study.expected(best.trial)[1]}", best.verdict]
-        text = as_text("\n\n".join(lines))[:4900]
+        text = as_text("\n\n".join(lines))[:2500] + self._plot_link()
         return {NOTE: text, "described": digest(text)}
+
+    def _plot_link(self) -> str:
+        """MLflow's comparison draws a run that lacks a metric above all others, so the parent must stay out of it."""
+        runs = [
+            self.children[trial.number][0] for trial in self.study.leaders()[:PLOTTED] if trial.number in self.children
+        ]
+        query = urlencode(
+            {"runs": json.dumps(runs, separators=(",", ":")), "experiments": json.dumps([self.experiment])}
+        )
+        return f"\n\n[Parallel coordinates of its best trials](#/compare-runs?{query})"
 
 
 def stamp(study: Study) -> str:

@@ -116,3 +116,6 @@ def test_the_best_and_its_equals_lead():
     random = np.random.RandomState(0)
     samples = [Sample.of("mHA", [runs(random, level, 0.01)]) for level in (0.2, 0.8, 0.78)]
     assert (leading(samples), leading(samples, lowest=True)) == ([False, True, True], [True, False, False])
+    noisy = Sample.of("mHA", [[*runs(random, 0.02, 0.01)[:1], *runs(random, 0.3, 0.01)[:1]]])
+    pairs = [Sample.of("mHA", [runs(random, level, 0.0)[:1] * 2]) for level in (0.9, 0.4)]
+    assert leading([*pairs, noisy]) == [True, False, False]

@@ -15,7 +15,8 @@ def reported(copied, dataset):
     folder = write_xlsa(copied.folder / NAME, dataset)
     for setting in ("static", "dynamic", "offline"):
         for seed in (1, 2):
-            copied.call("train", "--dataset", folder, "--method", "eszsl", "--setting", setting, "--seed", seed)
+            flags = ["--setting", setting, "--seed", seed, "--set", "seen_offset=0"]
+            copied.call("train", "--dataset", folder, "--method", "eszsl", *flags)
     copied.call("train", "--dataset", folder, "--method", "eszsl", "--set", "alpha=1")
     copied.call("train", "--dataset", folder, "--method", "eszsl", "--tasks", 4)
     shutil.rmtree(folder)

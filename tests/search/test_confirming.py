@@ -3,12 +3,15 @@ import csv
 import pytest
 
 import czsl
+from czsl.methods.eszsl import EszslConfig
 
 SPACE = {"alpha": {"low": 1, "high": 200, "log": True}, "seen_offset": {"choices": [0, "auto"]}}
 
 
-@pytest.fixture(scope="module")
-def search(tmp_path_factory):
+@pytest.fixture
+def search(tmp_path_factory, monkeypatch):
+    """Of ESZSL as it was published, without calibration."""
+    monkeypatch.setattr(EszslConfig, "published", classmethod(lambda *_: {"seen_offset": 0.0}))
     out = tmp_path_factory.mktemp("confirming")
 
     def search(trials, **flags):

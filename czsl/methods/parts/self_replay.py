@@ -33,7 +33,7 @@ class SelfReplayConfig(VaeConfig):
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
-        demo = {"latent": 4, "classifier_hidden": 64, "classifier_lr": 0.01}
+        demo = {"latent": 4, "classifier_hidden": 64, "classifier_lr": 0.01, "attribute_gain": 1.0}
         return {**super().published(dataset, chosen), **(demo if dataset == "demo" else {})}
 
     def replayed(self, images: int, classes: int) -> int:

@@ -34,6 +34,7 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
     assert (after.info.status, after.info.end_time) == ("FINISHED", before.info.end_time)
     assert after.data.tags["outcome"] == ("gain" if found["gain"]["low"] > 0 else "no gain")
     page.goto(f"{runs}/{parent.info.run_id}")
+    page.reload()  # it would show the parent as it was
     page.get_by_text(found["verdict"]).first.wait_for()
     page.goto(page.get_by_text("Parallel coordinates of its best trials").evaluate("link => link.href"))
     page.get_by_text("Comparing 3 Runs").wait_for()

@@ -10,6 +10,7 @@ import pytest
 from czsl.data.source import Source
 from czsl.methods.core.catalogue import REVISIONS
 from czsl.methods.core.method import Method
+from czsl.methods.eszsl import EszslConfig
 from czsl.studies import opening
 from czsl.studies.plan import Goal
 from czsl.studies.planning import draft_plan, with_data
@@ -28,7 +29,7 @@ def open_study(out, plan):
 
 @contextmanager
 def mirrored(study):
-    with Mirror(study.out) as mirror, mirror.following(study.folder):
+    with Mirror(study.out) as mirror, mirror.following(study.folder, searching=True):
         yield
 
 
@@ -44,16 +45,19 @@ def fill(result):
         for score in scores:
             number, params = study.journal.ask()
             metrics = {**result.metrics, "mHA": score(params) if callable(score) else score}
-            study.journal.complete(
-                number, replace(result, metrics=metrics, recipe=study.plan.default.with_params(params))
-            )
+            recipe = study.plan.default.with_params({**params, "seen_offset": result.offset})
+            study.journal.complete(number, replace(result, metrics=metrics, recipe=recipe))
 
     return fill
 
 
-def test_a_studys_name_never_changes():
-    """A release that changed it would not resume the studies that users have stored."""
-    assert plan_of().folder_name == "demo-eszsl-eb46eada"
+def test_a_studys_name_never_changes(tmp_path):
+    """Or stored studies would not resume. It holds where a default has changed: format 1 did not calibrate ESZSL."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(EszslConfig, "published", classmethod(lambda *_: {"seen_offset": 0.0}))
+        with open_study(tmp_path, plan_of()) as study:
+            assert study.folder.name == "demo-eszsl-eb46eada"
+    assert opening.find_destination(tmp_path, plan_of()).folder == study.folder
 
 
 def test_what_makes_scores_incomparable_makes_a_new_study():

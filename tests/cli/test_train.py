@@ -23,7 +23,7 @@ def test_a_closed_pipe_loses_no_model_and_the_model_predicts_as_the_live_one(wor
 
 def test_names_as_long_as_a_file_system_allows_lose_nothing(work, dataset):
     folder, model = write_xlsa(work.folder / ("鸟" * 84), dataset), "鸟" * 84 + ".pt"
-    work.call("train", "--dataset", folder, "--method", "gp-lda", "--save", model)
+    work.call("train", "--dataset", folder, "--method", "eszsl", "--set", "seen_offset=0", "--save", model)
     assert len(czsl.load(work.folder / model).classes) == 40
     assert len(czsl.load(work.folder / "runs").runs) == 1
 

@@ -55,8 +55,8 @@ def test_from_photographs_to_a_report(work, real_data):
     assert record.test["mHA"].mean > 15
     assert record.verdict[:30] in (work.folder / "birds-report" / "index.html").read_text()
     assert "described by a text model" in (work.folder / "birds-report" / "index.html").read_text()
-    found = pandas.read_csv(work.folder / "tanagers.csv")["class"]
-    assert (found == "scarlet tanager").mean() > 0.5
+    found = pandas.read_csv(work.folder / "tanagers.csv")[["class", "class_2", "class_3"]]
+    assert (found == "scarlet tanager").any(axis=1).mean() > 0.75  # chance is 0.15
 
 
 @pytest.mark.slow

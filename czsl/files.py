@@ -45,6 +45,11 @@ def flush_to_disk(path: Path) -> None:
         os.close(descriptor)
 
 
+def nearest_existing(path: Path) -> Path:
+    """It, or else the folder in which it would be made."""
+    return next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
+
+
 def check_writable(folder: Path) -> None:
     """Before hours of work whose result could not be kept."""
     folder.mkdir(parents=True, exist_ok=True)

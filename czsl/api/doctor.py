@@ -11,6 +11,7 @@ from czsl.api.display import Shown
 from czsl.execution.machines import Machine
 from czsl.execution.on_ray import OnRay
 from czsl.execution.resources import Resources
+from czsl.files import nearest_existing
 from czsl.labels import MISSING
 from czsl.report.table import Table
 from czsl.studies.store import Store
@@ -23,7 +24,6 @@ LEAST_MEMORY, LEAST_SHARED_MEMORY, LEAST_DISK = 4 * GIB, GIB // 2, GIB
 @dataclass(frozen=True, repr=False)
 class Diagnosis(Shown):
     machines: list[Machine]
-    device: str  # as it was asked for
     store: str
     problems: list[str]
     advice: list[str]
@@ -36,16 +36,12 @@ class Diagnosis(Shown):
         return [table, f"MLflow store: {self.store}", "\n".join(found) or "Nothing is wrong."]
 
     def to_dict(self) -> dict[str, Any]:
-        machines = [{**asdict(machine), "device": self._device(machine)} for machine in self.machines]
         found = {"passed": not self.problems, "problems": self.problems, "advice": self.advice}
-        return {**found, "machines": machines, "mlflow": self.store}
-
-    def _device(self, machine: Machine) -> str:
-        return "cuda" if machine.cards.usable and self.device != "cpu" else "cpu"
+        return {**found, "machines": [*map(asdict, self.machines)], "mlflow": self.store}
 
     def _facts(self, machine: Machine) -> dict[str, str]:
         return {
-            "device": self._device(machine),
+            "device": machine.device,
             "cards": machine.cards.names,
             "build": machine.cards.build,
             "cores": str(machine.cores),
@@ -65,8 +61,7 @@ def diagnose(out: Path, flags: Mapping[str, Any]) -> Diagnosis:
         machines, problems = surveyed.machines, [*surveyed.failures]
         offering = surveyed.with_gpus
     else:
-        folder = next(place for place in (out.absolute(), *out.absolute().parents) if place.exists())
-        machines = [Machine.here(folder, resources.device)]
+        machines = [Machine.here(nearest_existing(out), resources.device)]
         offering = [machines[0].name] if resources.device == "cuda" else []
     if resources.device == "cuda" and not offering:
         problems.append("No node offers a GPU.")
@@ -80,7 +75,7 @@ def diagnose(out: Path, flags: Mapping[str, Any]) -> Diagnosis:
             problems.append(f"{machine.name} has {_size(machine.disk)} of free disk. Make room, or give another --out.")
     store, fault = database.examine(out)
     advice = [text for machine in machines for text in _advice(machine)]
-    return Diagnosis(machines, resources.device, store, [*problems, *filter(None, [fault])], advice)
+    return Diagnosis(machines, store, [*problems, *filter(None, [fault])], advice)
 
 
 def _advice(machine: Machine) -> list[str]:

@@ -4,6 +4,7 @@ import logging
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 
 from czsl.api.calls import public_call
@@ -59,9 +60,7 @@ def extract_features(images: Path, model: str, class_folders: str | None, files:
     log.info("Extracting their features with %s.", model)
     with progress_bar("Extracting", log_tenths=True) as progress:
         extracted = extract(paths, model, cache := to / ".extracting", progress)
-    for path in (path for path, read in zip(paths, extracted.readable, strict=True) if not read):
-        log.warning("left out, since it cannot be read as an image: %s", path)
-    labels = [label for label, read in zip(labels, extracted.readable, strict=True) if read]
+    labels = [*compress(labels, extracted.readable)]
     about = About(features=safe_name(Path(model).name), extractor=lasting_name(model))
     importing.write_dataset(to, extracted.features, labels, classes, about)
     shutil.rmtree(cache)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -106,8 +107,6 @@ def _extracted(place: Path, about: About) -> tuple[list[Path], np.ndarray]:
     paths = [place] if place.is_file() else find_images(place)
     with progress_bar("Extracting", log_tenths=len(paths) > 1000) as progress:
         extracted = extract(paths, about.extractor, None, progress)
-    for path in (path for path, read in zip(paths, extracted.readable, strict=True) if not read):
-        log.warning("left out, since it cannot be read as an image: %s", path)
     if not any(extracted.readable):
         raise InputError(f"{place} holds no image that can be read.")
-    return [path for path, read in zip(paths, extracted.readable, strict=True) if read], extracted.features
+    return [*compress(paths, extracted.readable)], extracted.features

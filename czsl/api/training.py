@@ -33,7 +33,7 @@ from czsl.report.table import Table
 from czsl.studies.store import Store
 from czsl.training import model as models
 from czsl.training import run as loop
-from czsl.training.config_file import config_text, read_config, warn_of_other_device
+from czsl.training.config_file import config_text, read_config
 from czsl.training.recipe import CHOSEN_RUN_FIELDS, Recipe, resolve_protocol
 
 if TYPE_CHECKING:
@@ -87,8 +87,7 @@ def train(
         recipe = Recipe.new(Method.of(method or "icgzsl"), source, protocol, fixed, **run)
     else:
         given = config if isinstance(config, Mapping) else as_path(config, "config")
-        recipe = read_config(given, None if method is None else Method.of(method))
-        warn_of_other_device(given, executor.device)
+        recipe = read_config(given, None if method is None else Method.of(method), executor.device)
         recipe = _overridden(replace(recipe, data=followed(recipe.data, out)), source, data, protocol, fixed, run)
     recipe = recipe.on(*sources.load(recipe.data, data.data_root))
     recipe = replace(recipe, threads=recipe.threads or torch.get_num_threads())

@@ -1,9 +1,7 @@
 """A dataset from arrays in memory. It equals the one that `czsl data import` makes of the same numbers."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +12,7 @@ from czsl.data.about import About
 from czsl.data.dataset import Dataset
 from czsl.data.names import key
 from czsl.data.source import DEMO, Source
-from czsl.data.xlsa import ABOUT, unit_rows
+from czsl.data.xlsa import about_variable, unit_rows
 from czsl.errors import InputError
 
 
@@ -51,7 +49,7 @@ def kept_in(out: Path, dataset: Dataset) -> Source:
     folder = home_in(out, dataset.name, dataset.fingerprint)
     stored = folder / "features.mat"
     if not stored.exists() or _names_in(folder) != dataset.class_names:
-        matrices = {"att": {"att": dataset.attributes.T, ABOUT: np.array([json.dumps(asdict(dataset.about))])}}
+        matrices = {"att": {"att": dataset.attributes.T, **about_variable(dataset.about)}}
         importing.write_folder(
             folder, stored.stem, dataset.features, dataset.labels, dataset.class_names, dataset.standard, matrices
         )

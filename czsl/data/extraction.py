@@ -1,5 +1,6 @@
 """Features of images, from a pretrained model."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,8 @@ from czsl.data.hub import load_pretrained
 from czsl.errors import InputError
 from czsl.files import replacing
 from czsl.hashing import digest
+
+log = logging.getLogger(__name__)
 
 BATCH = 32
 
@@ -42,6 +45,9 @@ def extract(
                     np.savez(temporary, **arrays)
         parts += list(arrays["features"])
         readable += arrays["readable"].tolist()
+    for path, read in zip(images, readable, strict=True):
+        if not read:
+            log.warning("left out, since it cannot be read as an image: %s", path)
     return Extracted(np.array(parts), readable)
 
 

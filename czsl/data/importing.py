@@ -1,9 +1,8 @@
 """From a user's features and descriptions to a folder in the xlsa17 layout."""
 
-import json
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -96,8 +95,7 @@ def write_dataset(folder: Path, features: np.ndarray, labels: Sequence[str], cla
 
 def variables_of(found: Descriptions, about: About) -> dict[str, np.ndarray]:
     about = replace(about, attribute_names=found.columns, text_model=found.text_model, only_text=bool(found.text_model))
-    noted = np.array([json.dumps(asdict(about))])
-    return {"att": xlsa.unit_rows(found.vectors).T, "original_att": found.vectors.T, xlsa.ABOUT: noted}
+    return {"att": xlsa.unit_rows(found.vectors).T, "original_att": found.vectors.T, **xlsa.about_variable(about)}
 
 
 def number_and_split(labels: Sequence[str], classes: Classes) -> tuple[np.ndarray, StandardSplit]:

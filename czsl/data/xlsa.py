@@ -1,7 +1,7 @@
 """The xlsa17 layout of Xian et al.: a folder with `res101.mat` and `att_splits.mat`."""
 
 import json
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import numpy as np
@@ -57,6 +57,10 @@ def read_folder(folder: Path, features: str, attributes: str) -> Dataset:
         attributes=rows,
         about=replace(first.about, attribute_names=(), text_model=models or None, only_text=False),
     )
+
+
+def about_variable(about: About) -> dict[str, np.ndarray]:
+    return {ABOUT: np.array([json.dumps(asdict(about))])}
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 class Machine:
     name: str
     cards: Cards
+    device: str  # that a search would get
     cores: int
     memory: int  # bytes, as are the next two
     shared_memory: int | None  # free, where Ray keeps the data that trials share
@@ -36,6 +37,7 @@ class Machine:
         return cls(
             socket.gethostname(),
             cards,
+            device,
             joblib.cpu_count(),
             os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
             shutil.disk_usage(shared).free if shared.is_dir() else None,

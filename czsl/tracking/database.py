@@ -10,7 +10,7 @@ from urllib.parse import quote, urlsplit
 from filelock import FileLock
 
 from czsl.errors import InputError
-from czsl.files import replacing, set_aside, write_text
+from czsl.files import nearest_existing, replacing, set_aside, write_text
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def examine(out: Path) -> tuple[str, str | None]:
             if health.status_code >= 500:
                 health.raise_for_status()
         elif not server_uri():
-            folder = next(place for place in (out.absolute(), *out.absolute().parents) if place.exists())
+            folder = nearest_existing(out)
             if not os.access(folder, os.W_OK):
                 fault = f"The folder {folder} cannot be written to. Give another --out."
             elif (out / "mlflow.db").exists() and not _is_sound(out / "mlflow.db"):

@@ -35,17 +35,19 @@ def config_text(config: Mapping[str, Any]) -> str:
     return "# czsl train --config THIS_FILE (add --on val to replay the validation score)\n" + to_yaml(config)
 
 
-def read_config(config: Path | Mapping[str, Any], method: Method | None = None) -> Recipe:
-    """`method` says where the config's own method is now."""
+def read_config(config: Path | Mapping[str, Any], method: Method | None = None, device: str | None = None) -> Recipe:
+    """`method` says where the config's own method is now, and `device` where it is to be replayed."""
     stored, where = (config, "The config") if isinstance(config, Mapping) else (read_yaml(config), str(config))
     try:
-        return _recipe({choose("key", key, _KEYS): value for key, value in stored.items()}, method)
+        recipe = _recipe({choose("key", key, _KEYS): value for key, value in stored.items()}, method)
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
+    if device:
+        _warn_of_other_device(stored.get("versions"), device)
+    return recipe
 
 
-def warn_of_other_device(config: Path | Mapping[str, Any], device: str) -> None:
-    versions = (config if isinstance(config, Mapping) else read_yaml(config)).get("versions")
+def _warn_of_other_device(versions: object, device: str) -> None:
     if isinstance(versions, Mapping) and (then := versions.get("device", device)) != device:
         log.warning(
             "This config was scored on %s, and now runs on %s, which rounds and draws otherwise. Its score will differ "

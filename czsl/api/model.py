@@ -35,14 +35,14 @@ class Model:
             class_names: the name of each row of `attributes`.
         """
         names, rows = self._candidates(attributes, class_names)
-        best = np.concatenate([block.argmax(axis=1) for block in self.blocks(features, names, rows)])
+        best = np.concatenate([block.argmax(axis=1) for block in blocks_of_scores(self.record, features, names, rows)])
         numbered = all(name.isdecimal() and str(int(name)) == name for name in names)
         return np.array([*map(int, names)] if numbered else names)[best]
 
     @public_call()
     def scores(self, features: Any, attributes: Any = None, class_names: Sequence[str] | None = None) -> np.ndarray:
         """(images, classes), less the seen offset. The arguments are those of `predict`."""
-        return np.vstack([*self.blocks(features, *self._candidates(attributes, class_names))])
+        return np.vstack([*blocks_of_scores(self.record, features, *self._candidates(attributes, class_names))])
 
     @public_call()
     def save(self, to: PathLike) -> None:
@@ -70,14 +70,17 @@ class Model:
             :, in_order_of(self.record.about.attribute_names, arrays.column_names(attributes), "attributes")
         ]
 
-    def blocks(self, features: Any, names: Sequence[str], rows: np.ndarray) -> Iterator[np.ndarray]:
-        matrix = arrays.as_matrix(features, "features", np.float32)
-        matrix = matrix[:, in_order_of(self.record.about.feature_names, arrays.column_names(features), "features")]
-        if not np.isfinite(matrix).all():
-            raise InputError("features holds NaN or infinity.")
-        try:
-            yield from self.record.scores(matrix, names, rows)
-        except InputError:
-            raise
-        except (Exception, SystemExit) as error:  # it runs the user's own code
-            raise CzslError(f"The model could not score these images: {Failure.of(error).message}") from error
+
+def blocks_of_scores(
+    record: stored.Model, features: Any, names: Sequence[str], rows: np.ndarray
+) -> Iterator[np.ndarray]:
+    matrix = arrays.as_matrix(features, "features", np.float32)
+    matrix = matrix[:, in_order_of(record.about.feature_names, arrays.column_names(features), "features")]
+    if not np.isfinite(matrix).all():
+        raise InputError("features holds NaN or infinity.")
+    try:
+        yield from record.scores(matrix, names, rows)
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:  # it runs the user's own code
+        raise CzslError(f"The model could not score these images: {Failure.of(error).message}") from error

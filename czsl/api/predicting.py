@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from czsl.api.calls import public_call
-from czsl.api.model import Model
+from czsl.api.model import Model, blocks_of_scores
 from czsl.api.progress import progress_bar
 from czsl.data import texts
 from czsl.data.about import About
@@ -66,7 +66,7 @@ def predict_files(
     hints.check_all_used()
 
     likeliest, scores = list[list[int]](), list[list[float]]()
-    for block in model.blocks(matrix, names, rows):
+    for block in blocks_of_scores(model.record, matrix, names, rows):
         order = np.argsort(-block, axis=1, kind="stable")[:, :top]
         likeliest += order.tolist()
         scores += np.take_along_axis(block, order, axis=1).tolist()

@@ -9,11 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from czsl.data.array_files import read_matrix
-from czsl.data.columns import LABEL_TITLES
 from czsl.data.kinds import kind_of, read_text, refusal
 from czsl.data.names import few, joined, key, matched
 from czsl.data.numbers import is_number
-from czsl.data.tables import Hints, Row, Table, as_table, padded, read_rows
+from czsl.data.tables import LABEL_TITLES, Hints, Row, Table, as_table, padded, read_rows
 from czsl.errors import InputError
 
 log = logging.getLogger(__name__)

@@ -14,7 +14,6 @@ from czsl.errors import InputError
 
 log = logging.getLogger(__name__)
 
-LABEL_TITLES = {"label", "labels", "class", "class name", "target", "category"}
 MIN_ROWS_TO_DOUBT = 5  # of fewer, any column may count up by chance
 _NUMBERING = re.compile(r"(.* )?(id|idx|index|no\.?|nr|#|unnamed: 0|fold|split|label|class|target|category)")
 

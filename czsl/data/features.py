@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 
 from czsl.data.array_files import READERS, open_arrays
-from czsl.data.columns import LABEL_TITLES, Columns
+from czsl.data.columns import Columns
 from czsl.data.dataset import MAX_FEATURE_VALUES
 from czsl.data.kinds import kind_of, refusal
 from czsl.data.names import few, key
 from czsl.data.numbers import NumberReader, counts_up, is_number
-from czsl.data.tables import SAMPLE_ROWS, Hints, Row, Table, as_table, padded, read_rows
+from czsl.data.tables import LABEL_TITLES, SAMPLE_ROWS, Hints, Row, Table, as_table, no_label_column, padded, read_rows
 from czsl.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -59,13 +59,12 @@ def read_labels(path: Path, count: int | None, hints: Hints) -> list[str]:
     parted = [cells[0].split(maxsplit=1) if len(cells) == 1 else cells for cells in rows]
     if len(parted) == count and all(len(cells) == 2 for cells in parted) and counts_up([cells[0] for cells in parted]):
         return [_whole(label) for _, label in parted]  # each image's number and then its class, as CUB lists them
-    titles = {key(hints.label_column)} if hints.label_column else LABEL_TITLES
     for number, cells in enumerate(rows[:SAMPLE_ROWS]):
-        column = next((place for place, title in enumerate(cells) if key(title) in titles), None)
+        column = hints.label_place(cells)
         if column is not None and len(cells) == len(rows[-1]):
             return [_whole(cells[column]) if len(cells) > column else "" for cells in rows[number + 1 :]]
     if rows and len(rows[-1]) > 1:
-        raise InputError(f"{path} has several columns. Head the one with the classes 'label', or give --label-column.")
+        raise no_label_column(path, hints)
     names = [_whole(cells[0]) for cells in rows]
     if len(names) - 1 == count and (names[0] == "0" or names[0] not in names[1:]):
         log.info("%s: its first line, '%s', is a header.", path.name, names.pop(0))

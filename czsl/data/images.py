@@ -4,10 +4,9 @@ import logging
 import os
 from pathlib import Path
 
-from czsl.data.columns import LABEL_TITLES
 from czsl.data.kinds import kind_of, refusal
 from czsl.data.names import key
-from czsl.data.tables import Hints, read_rows
+from czsl.data.tables import Hints, no_label_column, read_rows
 from czsl.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -70,13 +69,9 @@ def _listed(path: Path, hints: Hints) -> tuple[list[Path], list[str]]:
         raise InputError(
             f"{path} must list up to {MAX_IMAGES:,} images, each with its path from {path.parent} and its label."
         )
-    header, titles = (
-        rows[start - 1].cells if start else [],
-        {key(hints.label_column)} if hints.label_column else LABEL_TITLES,
-    )
-    label = next((place for place, title in enumerate(header) if key(title) in titles), None)
-    if label is None and len(rows[start].cells) > 2:
-        raise InputError(f"{path} has several columns. Head the one with the classes 'label', or give --label-column.")
+    label = hints.label_place(rows[start - 1].cells if start else [])
+    if label is None and (len(rows[start].cells) > 2 or hints.label_column):
+        raise no_label_column(path, hints)
     label, rows = 1 - column if label is None else label, rows[start:]
     for line, cells in rows:
         if len(cells) <= max(column, label) or not (path.parent / cells[column]).is_file():

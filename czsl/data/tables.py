@@ -17,6 +17,7 @@ from czsl.errors import InputError
 MAX_CELL_CHARACTERS = 1_000_000
 SEPARATORS = "\t;,|"
 SAMPLE_ROWS = 50
+LABEL_TITLES = {"label", "labels", "class", "class name", "target", "category"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,10 @@ class Hints:
     def columns(self, typed: Sequence[str], table: "Table") -> list[int]:
         self.found.update(name for name in typed if table.find([name]))
         return table.find(typed)
+
+    def label_place(self, header: Sequence[str]) -> int | None:
+        titles = {key(self.label_column)} if self.label_column else LABEL_TITLES
+        return next((place for place, title in enumerate(header) if key(title) in titles), None)
 
     def check_all_used(self) -> None:
         if unused := [name for name in (*self.drop, *self.keep) if name not in self.found]:
@@ -144,3 +149,9 @@ def _holds_numbers(cells: Sequence[str]) -> bool:
     numbers = [cell for cell in cells if is_number(cell)]
     measured = any(re.search(r"\d[.,]\d", cell) for cell in numbers)
     return len(cells) > 1 and (measured or 2 * len(numbers) >= sum(map(bool, cells))) and not counts_up(numbers)
+
+
+def no_label_column(path: Path, hints: Hints) -> InputError:
+    if hints.label_column:
+        return InputError(f"{path} has no column headed '{hints.label_column}'.")
+    return InputError(f"{path} has several columns. Head the one with the classes 'label', or give --label-column.")

@@ -87,3 +87,5 @@ def test_images_in_splits_in_nested_folders_or_in_a_list(tmp_path):
     assert labelled_images(tmp_path / "split", Hints())[1] == {"top": ["owl", "owl"]}
     assert labelled_images(tmp_path / "nested", Hints())[1]["path"] == ["a/attic", "b/barn/in"]
     assert labelled_images(tmp_path / "list.csv", Hints())[1] == {"top": ["barn owl", "attic"]}
+    with pytest.raises(InputError, match="no column headed 'species'"):
+        labelled_images(tmp_path / "list.csv", Hints(label_column="species"))

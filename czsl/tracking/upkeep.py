@@ -1,5 +1,6 @@
 """Bringing MLflow into line with a whole results folder."""
 
+import time
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -15,6 +16,8 @@ from czsl.tracking.experiments import copy_experiment
 from czsl.tracking.records import Records, curves_of, scores_of
 from czsl.tracking.tracker import Tracker, stamp
 
+PATIENCE_SECONDS = 15
+
 
 def catch_up(records: Records, out: Path) -> None:
     """What a user deleted in the UI stays deleted."""
@@ -25,7 +28,7 @@ def catch_up(records: Records, out: Path) -> None:
             continue
         if is_running(study.folder):  # its own scribe sees to it
             if not parent:
-                records.experiment(study.plan.source.label)  # so that there is a link to give
+                _await_parent(records, study.token)
             continue
         cut_off = any(trial.state == "running" for trial in study.journal.trials())
         Tracker(records, study).finish("KILLED" if cut_off else "FINISHED")
@@ -48,6 +51,13 @@ def forget_experiment(records: Records, name: str) -> None:
         if parent.info.lifecycle_stage == "active":
             records.log(parent.info.run_id, tags={"copied": "removed"})  # so that it is copied if it is run again
             records.delete_with_children(parent)
+
+
+def _await_parent(records: Records, token: str) -> None:
+    """So that there is a link to give. Only the search knows what its experiment is to be called."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not any(records.tagged("search", token)) and time.monotonic() < deadline:
+        time.sleep(0.5)
 
 
 def _log_trained(records: Records, trained: Trained) -> None:

@@ -16,6 +16,7 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
     running = wait_for(lambda: [run for run in work.mlflow()[2][2:] if "harmonic" in run.data.metrics], "a curve")[0]
     client, (parent,), done = work.mlflow()
     assert client.get_experiment(parent.info.experiment_id).name == "my runs"
+    assert {experiment.name for experiment in client.search_experiments()} <= {"my runs", "Default"}
     assert (parent.info.status, parent.data.metrics["trials_done"]) == ("RUNNING", 2)
     assert parent.data.metrics["best_so_far_val_mHA"] == max(run.data.metrics["val_mHA"] for run in done[:2])
     page.set_default_timeout(120_000)

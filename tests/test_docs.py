@@ -47,16 +47,16 @@ def test_the_python_example_runs_in_a_notebook_and_shows_tables(work):
 
 @pytest.mark.slow
 def test_from_photographs_to_a_report(work, real_data):
-    if not all(try_to_load_from_cache(name, "model.safetensors") for name in (DEFAULT_MODEL, "microsoft/resnet-50")):
-        pytest.skip("a model has not been downloaded")
+    if not try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors"):
+        pytest.skip("the model has not been downloaded")
     (work.folder / "photos").symlink_to(real_data / "photos")
     follow(work, "own-data.md")
     record = work.studies()[0].confirmation()
     assert record.test["mHA"].mean > 15
     assert record.verdict[:30] in (work.folder / "birds-report" / "index.html").read_text()
     assert "described by a text model" in (work.folder / "birds-report" / "index.html").read_text()
-    found = pandas.read_csv(work.folder / "tanagers.csv")[["class", "class_2", "class_3"]]
-    assert (found == "scarlet tanager").any(axis=1).mean() > 0.75  # chance is 0.15
+    found = pandas.read_csv(work.folder / "tanagers.csv")["class"]
+    assert (found == "scarlet tanager").mean() > 0.75  # chance is 0.05
 
 
 @pytest.mark.slow

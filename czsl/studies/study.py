@@ -176,8 +176,8 @@ class Study:
         found = surface.expected(trial.params)
         return found, (
             f"It scored validation {objective} {self.score(trial):.1f}. On a fresh seed, expect {found.mean:.1f} "
-            f"({LEVEL:.0%} interval {found.low:.1f} to {found.high:.1f}). The trials share one seed, whose own luck "
-            "only a confirmation shows."
+            f"({LEVEL:.0%} interval {found.low:.1f} to {found.high:.1f}). That is a model's forecast, "
+            "which only a confirmation tests."
         )
 
     def _seeded(self) -> bool:

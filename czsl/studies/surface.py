@@ -13,8 +13,12 @@ from czsl.training.recipe import Params
 
 MIN_TRIALS, MAX_TRIALS = 8, 400
 # Log-normal priors, as median and spread, for scores of unit variance. With a few dozen trials, the likelihood alone
-# often explains all noise as signal, and the best trial would keep its luck.
-SIGNAL, LENGTH, NOISE = (1.0, 1.0), (0.5, 0.7), (0.2, 0.7)
+# often explains all noise as signal, and the best trial would keep its luck. In real runs of ICGZSL, noise is about a
+# third of the variance or more.
+SIGNAL, LENGTH, NOISE = (0.7, 1.0), (0.5, 0.7), (0.3, 0.7)
+# A seed also lifts or sinks all of its runs alike. A search has one seed and cannot see that, so the variance of this
+# luck is taken from those real runs, as a share of the variance that a search does see.
+SHARED_LUCK = 0.5
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,8 @@ class Surface:
 
         (mean,), (deviation,) = self.process.predict(self._encoded([params]), return_std=True)
         middle = self.centre + self.scale * mean
-        half = self.scale * deviation * special.stdtrit(len(self.points) - 2, (1 + LEVEL) / 2)
+        unseen_luck = (2 * SHARED_LUCK) ** 0.5 * self.noise  # of the search's seed, and of the fresh one
+        half = np.hypot(self.scale * deviation, unseen_luck) * special.stdtrit(len(self.points) - 2, (1 + LEVEL) / 2)
         return Expected(float(middle), float(max(0, middle - half)), float(min(100, middle + half)))
 
     def effects(self) -> dict[str, float]:

@@ -19,6 +19,7 @@ from scripts.benchmarks.datasets import real_data
 
 RUNS = Path(__file__).with_name("real_runs.csv")
 POINTS, REPEATED, SEEDS = 80, 4, 4
+CROSSED, CROSSED_SEEDS = 16, 6  # the first points again, which tells a seed's shared luck from each run's own
 FIXED = {"epochs": 5, "hidden": 256, "seen_offset": "auto", "hallucination": "interpolation"}
 
 
@@ -29,7 +30,7 @@ def ranges(name: str) -> Space:
 
 
 def main() -> None:
-    """Validation mHA at random points of the wide and focused spaces, and at the best few on further seeds."""
+    """Validation mHA at random points of the wide and focused spaces, and at some of them on further seeds."""
     space, random, rows = ranges("wide") | ranges("focused"), np.random.RandomState(0), []
     for name in ("cub", "sun"):
         folder = real_data("mini", name.upper())
@@ -44,7 +45,9 @@ def main() -> None:
 
         own = [scored({field: _drawn(each, random) for field, each in space.items()}, 0) for _ in range(POINTS)]
         leaders = sorted(own, key=lambda row: -row["mHA"])[:REPEATED]
-        rows += own + [scored({f: row[f] for f in space}, 1 + seed) for row in leaders for seed in range(SEEDS)]
+        again = [(row, 1 + seed) for row in own[:CROSSED] for seed in range(CROSSED_SEEDS)]
+        again += [(row, 1 + seed) for row in leaders if row not in own[:CROSSED] for seed in range(SEEDS)]
+        rows += own + [scored({field: row[field] for field in space}, seed) for row, seed in again]
     with RUNS.open("w", newline="") as file:
         writer = csv.DictWriter(file, [*rows[0]], lineterminator="\n")
         writer.writeheader()

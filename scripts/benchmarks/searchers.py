@@ -1,93 +1,87 @@
 """Samplers and the expected score, on surfaces fitted to real runs of ICGZSL, with the noise that those runs had."""
 
-import csv
 import functools
 import warnings
-from collections.abc import Callable
-from statistics import mean, stdev, variance
+from statistics import mean, stdev
 from typing import Any
 
 import numpy as np
 
 from scripts.benchmarks.machine import Figures
 
-REPEATS, BUDGETS = 40, (10, 20, 40)
-Truth = Callable[[dict[str, Any]], float]
+REPEATS = {10: 200, 20: 80, 40: 40}  # searches at each budget
+ROWS = (("wide", "random"), ("wide", "stock"), ("wide", "tpe"), ("focused", "stock"), ("focused", "tpe"))
 
 
 def searchers() -> Figures:
     """A pick's true score is given as its gain over the default."""
     figures: Figures = {}
-    errors, covered, flattery = [], [], []
+    judged: dict[int, list[dict[str, float]]] = {budget: [] for budget in REPEATS}
     for dataset in ("cub", "sun"):
-        truth, noise, default = _surface(dataset)
-        figures[f"{dataset}: seed noise"] = noise
-        for space, sampler in (
-            ("wide", "random"),
-            ("wide", "stock"),
-            ("wide", "tpe"),
-            ("focused", "stock"),
-            ("focused", "tpe"),
-        ):
+        world = _World(dataset)
+        figures[f"{dataset}: a run's own luck; its seed's"] = f"{world.own_luck:.1f}; {world.shared_luck:.1f}"
+        figures[f"{dataset}: real random searches, the expected score's bias; its coverage"] = _on_real_runs(world)
+        for space, sampler in ROWS:
             gains = []
-            for budget in BUDGETS:
-                found = [_search(truth, noise, default, space, sampler, budget, seed) for seed in range(REPEATS)]
-                picks = [each["pick"] - truth(default) for each in found]
-                gains.append(f"{mean(picks):.1f} ± {stdev(picks) / REPEATS**0.5:.1f}")
-                errors += [each["error"] for each in found if "error" in each]
-                covered += [each["covered"] for each in found if "covered" in each]
-                flattery += [each["flattery"] for each in found if "flattery" in each]
+            for budget, repeats in REPEATS.items():
+                searches = [_search(world, space, sampler, budget, seed) for seed in range(repeats)]
+                picks = [world.true(tried[np.argmax(scores)]) - world.true({}) for tried, scores in searches]
+                gains.append(f"{mean(picks):.1f} ± {stdev(picks) / repeats**0.5:.1f}")
+                if sampler == "tpe":
+                    judged[budget] += [_judged(world, space, *search) for search in searches]
             name = {"tpe": "czsl", "stock": "stock TPE"}.get(sampler, sampler)
-            figures[f"{dataset}, {space}, {name}: true gain at {BUDGETS} trials"] = "; ".join(gains)
-    figures["bias of the best trial's score"] = mean(flattery)
-    figures["bias of the expected score"] = mean(errors)
-    figures["share of intervals that cover the true score"] = float(np.mean(covered, axis=0)[0])
-    figures["share that cover a fresh seed's"] = float(np.mean(covered, axis=0)[1])
+            figures[f"{dataset}, {space}, {name}: true gain at {(*REPEATS,)} trials"] = "; ".join(gains)
+    for name in judged[10][0]:
+        figures[f"{name}, at {(*REPEATS,)} trials"] = "; ".join(
+            f"{mean(search[name] for search in searches):.2f}" for searches in judged.values()
+        )
     return figures
 
 
-def _surface(dataset: str) -> tuple[Truth, float, dict[str, Any]]:
-    """By plain likelihood and another kernel than czsl's own model has. It is still a Gaussian process."""
-    from sklearn.gaussian_process import GaussianProcessRegressor
-    from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
+class _World:
+    """Fitted by plain likelihood and another kernel than czsl's own model has. It is still a Gaussian process."""
 
-    from czsl.methods import IcgzslConfig
-    from scripts.benchmarks.real_runs import RUNS, ranges
+    def __init__(self, dataset: str) -> None:
+        import pandas
+        from sklearn.gaussian_process import GaussianProcessRegressor
+        from sklearn.gaussian_process.kernels import RBF, ConstantKernel, WhiteKernel
 
-    space: dict[str, Any] = ranges("wide") | ranges("focused")
-    with RUNS.open() as file:
-        rows = [row for row in csv.DictReader(file) if row["dataset"] == dataset]
+        from czsl.methods import IcgzslConfig
+        from scripts.benchmarks.real_runs import RUNS
 
-    def place(params: dict[str, Any]) -> list[float]:
-        return [dimension.position(float(params[name])) for name, dimension in space.items()]
+        self.space = _ranges("wide") | _ranges("focused")
+        config = IcgzslConfig(**IcgzslConfig.published(dataset, {}))
+        self.default = {name: getattr(config, name) for name in self.space}
+        runs = pandas.read_csv(RUNS).query("dataset == @dataset")
 
-    repeated: dict[str, list[float]] = {}
-    for row in rows:
-        if row["seed"] != "0":
-            repeated.setdefault(str(place(row)), []).append(float(row["mHA"]))
-    kernel = ConstantKernel() * RBF(np.ones(len(space)), (0.2, 100)) + WhiteKernel(0.1)
-    with warnings.catch_warnings(action="ignore"):
-        process = GaussianProcessRegressor(kernel, normalize_y=True).fit(
-            [*map(place, rows)], [float(row["mHA"]) for row in rows]
-        )
-    config = IcgzslConfig(**IcgzslConfig.published(dataset, {}))
-    default = {name: getattr(config, name) for name in space}
-    return (
-        lambda params: float(process.predict([place({**default, **params})])[0]),
-        mean(map(variance, repeated.values())) ** 0.5,
-        default,
-    )
+        # A two-way analysis of variance, over the configurations that ran on every seed.
+        self.crossed = runs.pivot_table("mHA", [*self.space], "seed").dropna()
+        crossed = self.crossed.to_numpy()
+        deviations = crossed - crossed.mean(axis=1, keepdims=True)
+        of_seed, (points, seeds) = deviations.mean(axis=0), crossed.shape
+        self.own_luck = (np.square(deviations - of_seed).sum() / (points - 1) / (seeds - 1)) ** 0.5
+        self.shared_luck = (of_seed.var(ddof=1) - self.own_luck**2 / points) ** 0.5
+
+        kernel = ConstantKernel() * RBF(np.ones(len(self.space)), (0.2, 100)) + WhiteKernel(0.1)
+        with warnings.catch_warnings(action="ignore"):
+            self.process = GaussianProcessRegressor(kernel, normalize_y=True).fit(
+                [self._place(run._asdict()) for run in runs.itertuples()], runs["mHA"] - of_seed[runs["seed"]]
+            )
+
+    def true(self, params: dict[str, Any]) -> float:
+        return float(self.process.predict([self._place({**self.default, **params})])[0])
+
+    def _place(self, params: dict[str, Any]) -> list[float]:
+        return [dimension.position(params[name]) for name, dimension in self.space.items()]
 
 
-def _search(
-    truth: Truth, noise: float, default: dict[str, Any], name: str, sampler: str, budget: int, seed: int
-) -> dict[str, Any]:
+def _search(world: _World, name: str, sampler: str, budget: int, seed: int) -> tuple[list[Any], list[float]]:
     import optuna
 
     from czsl.studies import samplers
-    from czsl.studies.surface import Surface
 
-    space, random, tried, scores = _ranges(name), np.random.RandomState(seed), [], []
+    space, random, tried, scores = _ranges(name), np.random.default_rng([seed, budget]), [], []
+    shared = world.shared_luck * np.random.default_rng([seed // 2]).normal() * (-1) ** seed  # in pairs, so it cancels
     with samplers.quietly():
         chosen = (
             optuna.samplers.TPESampler(seed=seed)
@@ -95,18 +89,42 @@ def _search(
             else samplers.make_sampler(sampler, seed, budget)
         )
         study = optuna.create_study(sampler=chosen, direction="maximize")
-        study.enqueue_trial({field: default[field] for field in space})
+        study.enqueue_trial({field: world.default[field] for field in space})
         for _ in range(budget):
             trial = study.ask({field: samplers.distribution(each) for field, each in space.items()})
             tried.append(trial.params)
-            scores.append(truth(trial.params) + noise * random.randn())
+            scores.append(world.true(trial.params) + shared + world.own_luck * random.normal())
             study.tell(trial, scores[-1])
-    best = tried[int(np.argmax(scores))]
-    if sampler != "tpe":
-        return {"pick": truth(best)}
-    expected, true = Surface(space, tried, scores).expected(best), truth(best)
-    covered = [expected.low <= score <= expected.high for score in (true, true + noise * random.randn())]
-    return {"pick": true, "error": expected.mean - true, "covered": covered, "flattery": max(scores) - true}
+    return tried, scores
+
+
+def _judged(world: _World, name: str, tried: list[Any], scores: list[float]) -> dict[str, float]:
+    from scipy.stats import norm
+
+    from czsl.studies.surface import Surface
+
+    best = tried[np.argmax(scores)]
+    expected, true = Surface(_ranges(name), tried, scores).expected(best), world.true(best)
+    below, within = norm.cdf([expected.low, expected.high], true, np.hypot(world.own_luck, world.shared_luck))
+    return {
+        "bias of the best trial's score": max(scores) - true,
+        "bias of the expected score": expected.mean - true,
+        "share of intervals that cover the true score": float(expected.low <= true <= expected.high),
+        "share that cover a fresh seed's": float(within - below),
+    }
+
+
+def _on_real_runs(world: _World) -> str:
+    """Nothing simulated: one seed's runs are a random search, and the other seeds score its pick afresh."""
+    from czsl.studies.surface import Surface
+
+    tried, errors, covered = world.crossed.index.to_frame().to_dict("records"), [], []
+    for seed, scores in world.crossed.items():
+        expected = Surface(world.space, tried, scores.tolist()).expected(tried[scores.argmax()])
+        fresh = world.crossed.drop(columns=seed).iloc[scores.argmax()]
+        errors.append(expected.mean - fresh.mean())
+        covered += fresh.between(expected.low, expected.high).tolist()
+    return f"{mean(errors):.1f} ± {stdev(errors) / len(errors) ** 0.5:.1f}; {sum(covered)} of {len(covered)}"
 
 
 @functools.cache

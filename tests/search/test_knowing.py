@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from scipy.stats import norm
 
 import czsl
 from czsl.studies.space import Choices, Range
@@ -34,6 +35,18 @@ def test_the_expected_score_takes_the_winners_luck_away_and_finds_what_matters()
     assert abs(np.mean(errors)) < 0.4 * np.mean(flattery)
     assert np.mean(covered) >= 0.9
     assert np.mean(found) > 0.6
+
+
+def test_the_interval_allows_for_the_luck_of_the_seed_that_all_trials_share():
+    space, random, covered = {"x": Range(0.0, 1.0)}, np.random.RandomState(0), []
+    for shared in 1.4 * norm.ppf(np.arange(0.5, 30) / 30):
+        tried = [{"x": random.rand()} for _ in range(40)]
+        true = np.array([40 - 40 * (each["x"] - 0.6) ** 2 for each in tried])
+        scores = true + shared + 2 * random.randn(40)
+        expected = Surface(space, tried, scores).expected(tried[scores.argmax()])
+        fresh = norm(true[scores.argmax()], np.hypot(2, 1.4))
+        covered.append(fresh.cdf(expected.high) - fresh.cdf(expected.low))
+    assert 0.92 < np.mean(covered) < 0.98
 
 
 def test_a_search_says_what_to_expect_or_why_it_cannot_and_starts_from_another(work):

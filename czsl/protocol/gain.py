@@ -64,10 +64,17 @@ class Difference:
 
     def detectable(self, level: float = LEVEL) -> float:
         """The true difference that such an experiment finds with the probability POWER."""
-        from scipy import special
+        from scipy import optimize, special
 
-        student, normal = special.stdtrit(self.repeats - 1, POWER), special.ndtri(POWER)
-        return self.half_width(level) + float(np.hypot(student * self.by_repeats, normal * self.by_images))
+        if not (error := np.hypot(self.by_repeats, self.by_images)):
+            return 0.0
+        # With few repeats the interval's own width is a matter of luck, so this averages over the widths it could have.
+        freedom = self.repeats - 1
+        ratios = np.sqrt(special.chdtri(freedom, np.arange(0.5, 200) / 200) / freedom)
+        widths = np.array([replace(self, by_repeats=self.by_repeats * ratio).half_width(level) for ratio in ratios])
+        return float(
+            optimize.brentq(lambda true: special.ndtr((true - widths) / error).mean() - POWER, 0, widths.max() + error)
+        )
 
     def repeats_needed(self, level: float = LEVEL, most: int = 100) -> int | None:
         """To show a difference of this size, if it is real. None if the images alone would hide it."""

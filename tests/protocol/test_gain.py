@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from czsl.protocol.evaluation import Evaluation
-from czsl.protocol.gain import Gain, Statistic, holm_levels, statistic
+from czsl.protocol.gain import Difference, Gain, Statistic, holm_levels, statistic
 from czsl.protocol.metrics import metric
 from czsl.protocol.samples import Sample, leading, paired_gain, resampled_weights, reweighted
 from czsl.protocol.stream import Schedule
@@ -119,3 +119,14 @@ def test_the_best_and_its_equals_lead():
     noisy = Sample.of("mHA", [[*runs(random, 0.02, 0.01)[:1], *runs(random, 0.3, 0.01)[:1]]])
     pairs = [Sample.of("mHA", [runs(random, level, 0.0)[:1] * 2]) for level in (0.9, 0.4)]
     assert leading([*pairs, noisy]) == [True, False, False]
+
+
+@pytest.mark.parametrize(("repeats", "level", "by_images"), [(2, 0.95, 0), (3, 0.998, 0), (3, 0.99, 2), (8, 0.95, 1)])
+def test_the_difference_that_could_be_seen_is_found_four_times_in_five(repeats, level, by_images):
+    random, true = np.random.RandomState(0), Difference(0, 1, by_images, repeats).detectable(level)
+    found = []
+    for _ in range(4000):
+        runs = true + by_images * random.randn() + repeats**0.5 * random.randn(repeats)
+        measured = Difference(runs.mean(), runs.std(ddof=1) / repeats**0.5, by_images, repeats)
+        found.append(measured.interval(level).distinguishable)
+    assert np.mean(found) == pytest.approx(0.8, abs=0.02)

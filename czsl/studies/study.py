@@ -174,11 +174,13 @@ class Study:
         if not (surface := self.surface()):
             return None, f"With fewer than {MIN_TRIALS} trials, what it would score on a fresh seed cannot be told."
         found = surface.expected(trial.params)
-        return found, (
-            f"It scored validation {objective} {self.score(trial):.1f}. On a fresh seed, expect {found.mean:.1f} "
-            f"({LEVEL:.0%} interval {found.low:.1f} to {found.high:.1f}). That is a model's forecast, "
-            "which only a confirmation tests."
-        )
+        sentences = [
+            f"It scored validation {objective} {self.score(trial):.1f}.",
+            f"On a fresh seed, expect {found.mean:.1f} ({LEVEL:.0%} interval {found.low:.1f} to {found.high:.1f}).",
+        ]
+        if {**self.plan.default.params, **trial.params}["seen_offset"] == "auto":
+            sentences.append("That is if the seed is calibrated anew: with this trial's offset, expect somewhat less.")
+        return found, " ".join(sentences)
 
     def _seeded(self) -> bool:
         return any(trial.outcome.seeded for trial in self.leaders())

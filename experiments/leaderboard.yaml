@@ -6,18 +6,18 @@ skip_last_task: true
 datasets: [cub, sun]
 set: {seen_offset: auto}
 trials: 6
-seeds: 3
+seeds: 6
 metrics: [mHA, memory, seconds]
-rows:
-  - {label: icgzsl, method: icgzsl, set: {epochs: 8}, space: focused}
-  - bd-cgzsl
-  - bd-cgzsl-in
+rows:  # with more than their quick epochs where `czsl experiment levelling` shows them still rising
+  - {label: icgzsl, method: icgzsl, set: {epochs: 24}, space: focused}
+  - {label: bd-cgzsl, method: bd-cgzsl, set: {epochs: 60}}
+  - {label: bd-cgzsl-in, method: bd-cgzsl-in, set: {epochs: 60}}
   - class-norm
   - czsl-ca
   - seq-cada
-  - czsl-cv
-  - seq-cvae
+  - {label: czsl-cv, method: czsl-cv, set: {epochs: 30}}
+  - {label: seq-cvae, method: seq-cvae, set: {epochs: 30}}
   - dvgr
-  - a-czsl
+  - {label: a-czsl, method: a-czsl, set: {epochs: 45}}
   - gp-lda
   - eszsl

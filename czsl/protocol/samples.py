@@ -1,6 +1,6 @@
 """A configuration's runs as a sample of what it might have scored: over seeds, class orders and images."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
@@ -49,14 +49,22 @@ def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], 
     return (Sample.of(name, [runs], resamples) - Sample.of(name, [baselines], resamples)).interval()
 
 
-def leading(samples: Sequence[Sample], lowest: bool = False) -> list[bool]:
+def leading(samples: Sequence[Sample], lowest: bool = False, verdicts: Mapping[int, bool] | None = None) -> list[bool]:
     """The best, and the runners-up down to the first that can be told from it. A poor row must not lead by being noisy.
 
-    Any pair could have been that comparison, so all pairs count.
+    Any pair could have been that comparison, so all pairs count. But where `verdicts` has said whether a sample can be
+    told from the first one, that stands.
     """
     ranked = sorted(range(len(samples)), key=lambda number: samples[number].repeats.mean(), reverse=not lowest)
-    level = 1 - (1 - LEVEL) / max(1, len(samples) * (len(samples) - 1) // 2)
-    equals = set(takewhile(lambda n: not (samples[n] - samples[ranked[0]]).interval(level).distinguishable, ranked))
+    level, best = 1 - (1 - LEVEL) / max(1, len(samples) * (len(samples) - 1) // 2), ranked[0]
+
+    def like_the_best(number: int) -> bool:
+        earlier, later = sorted((number, best))
+        if earlier == 0 and verdicts and later in verdicts:
+            return not verdicts[later]
+        return not (samples[number] - samples[best]).interval(level).distinguishable
+
+    equals = set(takewhile(like_the_best, ranked))
     return [number in equals for number in range(len(samples))]
 
 

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -152,9 +153,10 @@ class Experiment:
         except DamagedError as error:
             log.warning("%s Nothing in its column is bold until the experiment has been repeated.", error)
             return []
-        return [
-            cell.label for cell, leads in zip(cells, leading(samples, metric == "forgetting"), strict=True) if leads
-        ]
+        # So that bold never contradicts the table of differences.
+        verdicts = {number: cell.contrast.distinguishable for number, cell in enumerate(cells) if cell.contrast}
+        leads = leading(samples, metric == "forgetting", verdicts if metric == self.objective else None)
+        return [cell.label for cell in compress(cells, leads)]
 
     def save(self) -> None:
         stored = {**vars(self), "cells": [cell.to_dict() for cell in self.cells]}

@@ -8,7 +8,7 @@ set: {seen_offset: auto}
 trials: 6
 seeds: 6
 metrics: [mHA, memory, seconds]
-rows:  # with more than their quick epochs where `czsl experiment levelling` shows them still rising
+rows:  # `czsl experiment levelling` shows which methods gain from more than their quick epochs
   - {label: icgzsl, method: icgzsl, set: {epochs: 24}, space: focused}
   - {label: bd-cgzsl, method: bd-cgzsl, set: {epochs: 60}}
   - {label: bd-cgzsl-in, method: bd-cgzsl-in, set: {epochs: 60}}

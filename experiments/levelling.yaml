@@ -1,4 +1,4 @@
-title: "Each gradient method at its quick epochs and at three times as many, on validation images"
+title: "Each gradient method for a short time and for three times as long, on validation images"
 classes: 40
 tasks: 4
 quick: true

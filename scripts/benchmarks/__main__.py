@@ -13,6 +13,7 @@ PARTS = {
     "steps": steps.icgzsl_steps,
     "sparse": sparse.whole_run,
     "sparse-worst": sparse.worst_cases,
+    "sun-cost": sparse.sun_cost,
     "birds": trials.birds,
     "classifier": trials.classifier_share,
     "scaling": trials.scaling,
@@ -21,6 +22,7 @@ PARTS = {
     "search": searches.overhead,
     "searchers": searchers.searchers,
     "executors": searches.executors,
+    "listing": searches.listing,
     "copies": searches.copies,
     "gpu": gpu.trials,
 }

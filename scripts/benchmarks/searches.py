@@ -62,6 +62,24 @@ def executors() -> Figures:
     return {"seconds in process": in_process, "seconds on Ray": on_ray, "in process over Ray": in_process / on_ray}
 
 
+def listing() -> Figures:
+    """Listing and reporting a sweep of 20 runs and one of 200, without the time that importing takes."""
+    import czsl
+
+    def seconds(values: int) -> list[float]:
+        with tempfile.TemporaryDirectory() as out:
+            vary = {"ridge": [0.01 * (1 + number) for number in range(values)]}
+            czsl.sweep("demo", "gp-lda", vary=vary, seeds=2, classes=12, tasks=3, in_process=True, out=out)
+            calls = lambda: czsl.load(out).runs, lambda: czsl.load(out).report(Path(out, "report"))
+            return [fastest(call, 2) for call in calls]
+
+    few, many = seconds(10), seconds(100)
+    return {
+        f"ten times the runs: time to {what}": after / before
+        for what, before, after in zip(("list", "report"), few, many, strict=True)
+    }
+
+
 def copies() -> Figures:
     """What a search with four workers holds on AWA2's features beyond what it holds on the demo's."""
     dataset = generated("awa2")

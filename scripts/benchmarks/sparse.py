@@ -10,6 +10,8 @@ import torch
 
 from czsl.data import xlsa
 from czsl.data.dataset import Dataset
+from czsl.protocol.stream import build_stream
+from czsl.training.estimate import estimate_seconds
 from czsl.training.run import Run
 from scripts.benchmarks.datasets import generated, new_run, real_data
 from scripts.benchmarks.machine import Figures, in_new_process, peak_megabytes
@@ -60,6 +62,16 @@ def worst_cases() -> Figures:
     figures = {f"{name}: speed-up": _speed_up(dense, sparse, 4) for name, (dense, sparse) in cases.items()}
     peaks = [in_new_process(_peak, each) for each in (False, True)]
     return figures | {"peak memory at SUN's size, sparse over dense": peaks[1] / peaks[0]}
+
+
+def sun_cost() -> Figures:
+    """What a search would estimate for one default trial on SUN. The features are generated, and no run is finished."""
+    sun, figures = generated("sun"), {}
+    for path, each in (("dense", False), ("sparse", True)):
+        recipe = new_run(sun, "sun", "icgzsl", {}, sparse=each).recipe
+        seconds = estimate_seconds(recipe, build_stream(sun, recipe.protocol, "val"), torch.device("cpu"))
+        figures[f"estimated core-hours, {path}"] = (seconds or 0) / 3600
+    return figures
 
 
 def _both(dataset: Dataset, name: str, protocol: dict[str, Any], **fields: Any) -> list[Run]:

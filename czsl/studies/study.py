@@ -178,7 +178,7 @@ class Study:
             f"It scored validation {objective} {self.score(trial):.1f}.",
             f"On a fresh seed, expect {found.mean:.1f} ({LEVEL:.0%} interval {found.low:.1f} to {found.high:.1f}).",
         ]
-        if {**self.plan.default.params, **trial.params}["seen_offset"] == "auto":
+        if self.plan.default.with_params(trial.params).params["seen_offset"] == "auto":
             sentences.append("That is if the seed is calibrated anew: with this trial's offset, expect somewhat less.")
         return found, " ".join(sentences)
 

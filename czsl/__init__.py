@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from czsl.api.training import train
     from czsl.data.dataset import Dataset
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["CzslError", "Dataset", "InputError", "check", "compare", "experiment", "load", "search", "sweep", "train"]
 
 __getattr__ = exporter(

@@ -23,11 +23,11 @@ rows:
      published: {CUB easy: 34.1, CUB hard: 7.4, NAB easy: 21.3, NAB hard: 5.6}}
   - {label: LsrGAN, method: lsrgan,
      published: {CUB easy: 39.5, CUB hard: 12.1, NAB easy: 23.2, NAB hard: 6.4}}
-  - {label: LsrGAN + GRW, method: lsrgan, set: {inductive_loss: grw},
+  - {label: LsrGAN + GRW, against: LsrGAN, method: lsrgan, set: {inductive_loss: grw},
      published: {CUB easy: 39.9, CUB hard: 13.3, NAB easy: 24.5, NAB hard: 6.7}}
   - {label: GAZSL, method: gazsl,
      published: {CUB easy: 35.4, CUB hard: 8.7, NAB easy: 20.4, NAB hard: 5.8}}
-  - {label: GAZSL + CIZSL, method: gazsl, set: {inductive_loss: creativity},
+  - {label: GAZSL + CIZSL, against: GAZSL, method: gazsl, set: {inductive_loss: creativity},
      published: {CUB easy: 39.2, CUB hard: 11.9, NAB easy: 24.5, NAB hard: 6.4}}
-  - {label: GAZSL + GRW, method: gazsl, set: {inductive_loss: grw},
+  - {label: GAZSL + GRW, against: GAZSL, method: gazsl, set: {inductive_loss: grw},
      published: {CUB easy: 40.7, CUB hard: 13.7, NAB easy: 25.8, NAB hard: 7.4}}

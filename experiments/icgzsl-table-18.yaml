@@ -9,10 +9,10 @@ rows:
   - {label: CN-ZSL, method: class-norm,
      published: {awa2: [33.55, 6.44, 10.77],
                  cub: [44.31, 14.8, 22.7], sun: [22.18, 8.24, 12.46]}}
-  - {label: ICGZSL interpolation, method: icgzsl,
+  - {label: ICGZSL interpolation, against: CN-ZSL, method: icgzsl,
      published: {awa1: [62.9, 32.77, 42.03], awa2: [67.41, 35.4, 45.06],
                  cub: [40.17, 21.78, 27.26], sun: [36.29, 21.05, 26.51]}}
-  - {label: ICGZSL dictionary, method: icgzsl, set: {hallucination: dictionary},
+  - {label: ICGZSL dictionary, against: CN-ZSL, method: icgzsl, set: {hallucination: dictionary},
      published: {awa1: [63.43, 32, 41.15], awa2: [68.02, 33.22, 42.89],
                  cub: [41.45, 22.03, 27.47], sun: [36.54, 21.31, 26.76]}}
   - {label: DVGR, method: dvgr,
@@ -24,7 +24,7 @@ rows:
   - {label: BD-CGZSL, method: bd-cgzsl,
      published: {awa1: [67.55, 36.04, 47.88], awa2: [71.37, 38.76, 51.6],
                  cub: [31, 23.97, 26.01], sun: [30.08, 20.07, 23.72]}}
-  - {label: ICGZSL generative transductive, method: icgzsl, set: {memory: generative, hallucination: unseen},
+  - {label: ICGZSL generative transductive, against: BD-CGZSL, method: icgzsl, set: {memory: generative, hallucination: unseen},
      published: {awa1: [62.43, 33.03, 42.01], awa2: [66.84, 34.01, 43.77],
                  cub: [32.53, 16.66, 21.65]}}
   - {label: ICGZSL dictionary generative transductive, lacks: czsl has one transductive form of ICGZSL,
@@ -33,9 +33,9 @@ rows:
   - {label: BD-CGZSL-in, method: bd-cgzsl-in,
      published: {awa1: [62.12, 31.51, 40.46], awa2: [67.68, 32.88, 42.33],
                  cub: [37.76, 9.089, 14.43], sun: [34.93, 14.86, 20.8]}}
-  - {label: ICGZSL interpolation generative, method: icgzsl, set: {memory: generative},
+  - {label: ICGZSL interpolation generative, against: BD-CGZSL-in, method: icgzsl, set: {memory: generative},
      published: {awa1: [61.43, 34.04, 42.18], awa2: [67.34, 35.29, 44.95],
                  cub: [29.78, 16.86, 21.06], sun: [30.9, 18.4, 22.99]}}
-  - {label: ICGZSL dictionary generative, method: icgzsl, set: {memory: generative, hallucination: dictionary},
+  - {label: ICGZSL dictionary generative, against: BD-CGZSL-in, method: icgzsl, set: {memory: generative, hallucination: dictionary},
      published: {awa1: [62.26, 30.88, 39.68], awa2: [67.44, 33.68, 43.24],
                  cub: [28.34, 16.94, 20.57], sun: [30.13, 18.56, 22.85]}}

@@ -17,11 +17,11 @@ rows:
      published: {awa2: 19.2, apy: 23.6, sun: 24.4}}
   - {label: LsrGAN, method: lsrgan,
      published: {awa2: 48.7, apy: 31.5, sun: 44.8}}
-  - {label: LsrGAN + GRW, method: lsrgan, set: {inductive_loss: grw},
+  - {label: LsrGAN + GRW, against: LsrGAN, method: lsrgan, set: {inductive_loss: grw},
      published: {awa2: 49.2, apy: 32.7, sun: 46.1}}
   - {label: GAZSL, method: gazsl,
      published: {awa2: 15.4, apy: 24.0, sun: 26.7}}
-  - {label: GAZSL + CIZSL, method: gazsl, set: {inductive_loss: creativity},
+  - {label: GAZSL + CIZSL, against: GAZSL, method: gazsl, set: {inductive_loss: creativity},
      published: {awa2: 24.6, apy: 25.7, sun: 27.8}}
-  - {label: GAZSL + GRW, method: gazsl, set: {inductive_loss: grw},
+  - {label: GAZSL + GRW, against: GAZSL, method: gazsl, set: {inductive_loss: grw},
      published: {awa2: 39.0, apy: 27.2, sun: 27.9}}

@@ -16,7 +16,7 @@ rows:
      published: {awa2: [33.6, 6.4, 10.8], cub: [44.3, 14.8, 22.7], sun: [22.2, 8.2, 12.5]}}
   - {label: BD-CGZSL-in, method: bd-cgzsl-in,
      published: {awa1: [62.1, 31.5, 40.5], awa2: [67.7, 32.9, 42.3], cub: [37.8, 9.1, 14.4], sun: [34.9, 14.9, 20.8]}}
-  - {label: ICGZSL interpolation, method: icgzsl,
+  - {label: ICGZSL interpolation, against: BD-CGZSL-in, method: icgzsl,
      published: {awa1: [67.0, 34.2, 43.4], awa2: [71.1, 34.9, 44.5], cub: [42.2, 22.7, 28.4], sun: [36.0, 21.6, 26.8]}}
-  - {label: ICGZSL dictionary, method: icgzsl, set: {hallucination: dictionary},
+  - {label: ICGZSL dictionary, against: BD-CGZSL-in, method: icgzsl, set: {hallucination: dictionary},
      published: {awa1: [67.1, 33.5, 41.6], awa2: [70.2, 35.1, 44.6], cub: [42.4, 23.6, 28.8], sun: [36.5, 21.8, 27.1]}}

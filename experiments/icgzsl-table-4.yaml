@@ -18,7 +18,7 @@ rows:
      published: {cub: -4, sun: -2}}
   - {label: BD-CGZSL-in, method: bd-cgzsl-in,
      published: {awa1: 18, awa2: 15, cub: 14, sun: -3}}
-  - {label: ICGZSL interpolation, method: icgzsl,
+  - {label: ICGZSL interpolation, against: BD-CGZSL-in, method: icgzsl,
      published: {awa1: 12, awa2: 10, cub: 19, sun: 1}}
-  - {label: ICGZSL dictionary, method: icgzsl, set: {hallucination: dictionary},
+  - {label: ICGZSL dictionary, against: BD-CGZSL-in, method: icgzsl, set: {hallucination: dictionary},
      published: {awa1: 11, awa2: 11, cub: 19, sun: 1}}

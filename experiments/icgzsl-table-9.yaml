@@ -23,11 +23,11 @@ rows:
      published: {awa2: [56.2, 19.2], apy: [44.6, 23.6], sun: [60.3, 24.4]}}
   - {label: LsrGAN, method: lsrgan,
      published: {awa2: [60.1, 48.7], apy: [34.6, 31.5], sun: [62.5, 44.8]}}
-  - {label: LsrGAN + GRW, method: lsrgan, set: {inductive_loss: grw},
+  - {label: LsrGAN + GRW, against: LsrGAN, method: lsrgan, set: {inductive_loss: grw},
      published: {awa2: [63.7, 49.2], apy: [35.5, 32.7], sun: [64.2, 46.1]}}
   - {label: GAZSL, method: gazsl,
      published: {awa2: [58.9, 15.4], apy: [41.1, 24.0], sun: [61.3, 26.7]}}
-  - {label: GAZSL + CIZSL, method: gazsl, set: {inductive_loss: creativity},
+  - {label: GAZSL + CIZSL, against: GAZSL, method: gazsl, set: {inductive_loss: creativity},
      published: {awa2: [67.8, 24.6], apy: [42.1, 25.7], sun: [63.7, 27.8]}}
-  - {label: GAZSL + GRW, method: gazsl, set: {inductive_loss: grw},
+  - {label: GAZSL + GRW, against: GAZSL, method: gazsl, set: {inductive_loss: grw},
      published: {awa2: [68.4, 39.0], apy: [43.3, 27.2], sun: [62.1, 27.9]}}

@@ -4,7 +4,7 @@ tasks: 4
 quick: true
 skip_last_task: true
 datasets: [cub, sun]
-set: {seen_offset: auto}
+set: {seen_offset: past}
 on: val
 seeds: 2
 metrics: [mHA, seconds]

@@ -11,4 +11,4 @@ temperature: {low: 5, high: 50, log: true}
 epochs: {low: 3, high: 50, log: true}
 walk_scale: {low: 1, high: 30, log: true}
 hallucination: {choices: [interpolation, dictionary]}
-seen_offset: {choices: [0, auto]}  # auto calibrates on validation images; the papers do not calibrate
+seen_offset: {choices: [0, past]}  # past calibrates on validation images; the papers do not calibrate

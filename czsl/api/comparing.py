@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -18,7 +19,7 @@ from czsl.experiments import layout
 from czsl.experiments.design import Design
 from czsl.experiments.forecast import forecast
 from czsl.experiments.running import folder_of, run_experiment
-from czsl.experiments.search import Budget, search
+from czsl.experiments.search import Budget, search_side_by_side
 from czsl.methods.core.method import Method
 from czsl.studies.opening import find_destination, locked
 from czsl.studies.plan import Plan
@@ -40,16 +41,16 @@ def compare(
     out: PathLike = "runs",
     **flags: Any,
 ) -> Any:
-    """Tunes each method on an equal budget, tests all on the same seeds, and judges each against the first.
+    """Repeats a whole search, calibration and test run of each method, and judges each method against the first.
 
     Args:
         dataset: as for `search`, or a list of those.
         method: a list. Each is as for `search`, or a dict of `method` and any of `set`, `space` and `label`.
-        trials: of each search: 40, or 10 with `quick`. With 0, the defaults are compared.
-        seeds: test runs of each: 5.
+        trials: of each repeat's search: 8, or 2 with `quick`. With 0, the defaults are compared.
+        seeds: whole repeats of each: 5.
         set: fields to fix, in each method that has them. All are calibrated, unless `seen_offset` is set here.
         out: the results folder.
-        **flags: any other flag of `czsl compare`, with underscores: `orders=3`, `tune_on="cub"`, `in_process=True`.
+        **flags: any other flag of `czsl compare`, with underscores: `against="gp-lda"`, `margin=1`, `orders=3`.
 
     Returns:
         The comparison, whose `rows` are a DataFrame. A cell that fails raises nothing: see its `errors`.
@@ -72,7 +73,7 @@ def sweep(
     out: PathLike = "runs",
     **flags: Any,
 ) -> Any:
-    """Runs one method over every combination of some values, and judges each against the first.
+    """Runs one method over every combination of some values, on validation images, and judges each against the first.
 
     Args:
         dataset: as for `search`, or a list of those.
@@ -81,7 +82,7 @@ def sweep(
         seeds: runs of each row: 5.
         set: fields to fix.
         out: the results folder.
-        **flags: any other flag of `czsl sweep`, with underscores: `on="val"`, `config=study.best.config`.
+        **flags: any other flag of `czsl sweep`, with underscores: `on="test"`, `config=study.best.config`.
 
     Returns and raises as `compare` does.
     """
@@ -148,10 +149,8 @@ class ExperimentRequest:
             self.check_data(),
         )
 
-        def tune(plan: Plan) -> tuple[Study, str | None]:
-            with lab.working_on(find_destination(self.out, plan, harmless_edit=self.harmless_edit)) as study:
-                changed = partial(lab.mirror.changed, study.folder)
-                return study, search(study, lab.executor, Budget(design.scheme.trials), changed)
+        def tune(plans: Mapping[str, Plan]) -> list[tuple[Study, str | None]]:
+            return _search_repeats(lab, plans, Budget(design.scheme.trials), self.harmless_edit)
 
         if in_bf16 := [slot.cell.set for slot in slots if not slot.plans and slot.cell.set.get("precision") == "bf16"]:
             warn_of_slow_precision(in_bf16[0], lab.executor.resources)
@@ -173,3 +172,20 @@ class ExperimentRequest:
         slots = 1 if here.in_process else here.settled([here.local_node()]).slots([here.local_node()])
         device = InProcess(Resources(device=here.device), Store(self.out)).device
         return Forecast(forecast(self.design, self.check_data(), device, here.threads), slots)
+
+
+def _search_repeats(
+    lab: Lab, plans: Mapping[str, Plan], budget: Budget, harmless_edit: bool
+) -> list[tuple[Study, str | None]]:
+    """Rows that differ only in their labels, or that are all tuned on one other dataset, share their studies."""
+    places = {label: find_destination(lab.out, plan, harmless_edit=harmless_edit) for label, plan in plans.items()}
+    distinct = {place.folder: (label, place) for label, place in reversed(places.items())}
+    with ExitStack() as opened:
+        studies, methods = {}, set[Method]()
+        for label, place in reversed(distinct.values()):
+            notice = None if place.plan.method.bundled or place.plan.method in methods else place.notice
+            methods.add(place.plan.method)
+            studies[label] = opened.enter_context(lab.working_on(replace(place, notice=notice, repeat=True)))
+        errors = search_side_by_side(studies, lab.executor, budget, lab.mirror.changed)
+    found = {study.folder: (study, error) for study, error in zip(studies.values(), errors, strict=True)}
+    return [found[place.folder] for place in places.values()]

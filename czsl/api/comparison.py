@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 from czsl.api.display import Shown
 from czsl.api.keywords import PathLike
 from czsl.labels import MISSING, counted, duration
-from czsl.report.experiment_tables import experiment_tables
+from czsl.report.experiment_tables import coverage, experiment_tables
 from czsl.report.table import Table
-from czsl.studies.experiment import Cell, Experiment
+from czsl.studies.experiment import Cell, Contrast, Experiment
 
 if TYPE_CHECKING:
     import pandas
@@ -29,7 +29,7 @@ class Comparison(Shown):
         import pandas
 
         rows = []
-        for row in map(_row, self.record.cells):
+        for row in self._rows():
             metrics, difference = row.pop("metrics"), row.pop("difference") or {}
             scores = {name: found["mean"] for name, found in metrics.items() if found}
             scores |= {f"{name}_std": found["std"] for name, found in metrics.items() if found}
@@ -67,7 +67,25 @@ class Comparison(Shown):
             "seeds": record.seeds,
             "orders": record.orders,
             "notes": self.notes,
-            "rows": [*map(_row, record.cells)],
+            "rows": self._rows(),
+            "margin": record.margin,
+            "overall": [
+                {"label": each.label, "columns": each.columns, **self._judgement(each.contrast)}
+                for each in record.overall
+            ],
+            "covers": coverage(record),
+        }
+
+    def _rows(self) -> list[dict[str, Any]]:
+        return [{**_row(cell), **self._judgement(cell.contrast)} for cell in self.record.cells]
+
+    def _judgement(self, contrast: Contrast | None) -> dict[str, Any]:
+        objective, margin = self.record.objective, self.record.margin
+        return {
+            "difference": contrast and asdict(contrast),
+            "distinguishable": contrast and contrast.distinguishable,
+            "verdict": contrast and contrast.verdict(objective),
+            "no_worse": contrast.no_worse_than(margin, objective) if contrast and margin else None,
         }
 
 
@@ -111,20 +129,18 @@ class Forecast(Shown):
 
 
 def _row(cell: Cell) -> dict[str, Any]:
-    contrast, picks = cell.contrast, [dict(order.picked) for order in cell.orders]
     return {
         "label": cell.label,
         "dataset": cell.dataset,
         "method": cell.method,
-        "set": {**cell.set, **(picks[0] if len(picks) == 1 else {})},
+        "set": {**cell.set, **cell.best_pick},
         "metrics": {name: found and asdict(found) for name, found in cell.metrics.items()},
-        "difference": contrast and asdict(contrast),
-        "distinguishable": contrast and contrast.distinguishable,
         "column": cell.column,
         "state": "failed" if cell.error else "not run" if cell.lacks or not cell.metrics else "complete",
         "error": cell.error or cell.lacks,
         "selection": cell.selection,
         "marks": [*cell.marks],
-        "picks": picks,
+        "searched": [*cell.searched],
+        "picks": [dict(repeat.picked) for repeat in cell.repeats],
         "published": dict(cell.published),
     }

@@ -1,6 +1,5 @@
 """From the keywords of `compare`, `sweep` and `experiment` to one design."""
 
-import logging
 import re
 import shlex
 from collections.abc import Callable, Mapping
@@ -11,16 +10,24 @@ from czsl import fields
 from czsl.api.keywords import Keywords, as_list, as_path
 from czsl.data.source import Source
 from czsl.errors import InputError, canonical, choose
-from czsl.experiments.design import OPTIONS, PROTOCOL_OPTIONS, Column, Design, Row, Scheme, Settings, spelt
+from czsl.experiments.design import (
+    OPTIONS,
+    PROTOCOL_OPTIONS,
+    QUICK_REPEAT_TRIALS,
+    REPEAT_TRIALS,
+    Column,
+    Design,
+    Row,
+    Scheme,
+    Settings,
+    spelt,
+)
 from czsl.experiments.design_file import experiment_path, read_design
-from czsl.experiments.search import QUICK_TRIALS, TRIALS
 from czsl.methods.core.method import Method
 from czsl.studies.experiment import measures
 from czsl.studies.opening import check_name
 from czsl.training.config_file import read_config
 from czsl.training.recipe import CHOSEN_RUN_FIELDS, Recipe
-
-log = logging.getLogger(__name__)
 
 Resolve = Callable[[object], Source]
 
@@ -44,10 +51,11 @@ def comparison(keywords: Keywords, resolve: Resolve) -> Design:
         if isinstance(entry.get("space"), str) and not entry.get("label") and methods.count(method) > 1:
             row = replace(row, label=f"{row.label} space={entry['space']}")
         rows.append(row)
-    trials = QUICK_TRIALS if keywords.peek("quick") else TRIALS
-    title = f"{', '.join(row.label for row in rows[1:])} against {rows[0].label}"
-    design = Design("compare", title, rows, [], Scheme(trials), Settings({"seen_offset": "auto"}))
-    return _as_typed(design, keywords, resolve)
+    trials = QUICK_REPEAT_TRIALS if fields.parse(Recipe, "quick", keywords.peek("quick") or False) else REPEAT_TRIALS
+    design = Design("compare", "", rows, [], Scheme(trials), Settings({"seen_offset": "past"}))
+    design = _as_typed(design, keywords, resolve)
+    baseline = design.label_of(design.against) if design.against else rows[0].label
+    return replace(design, title=f"{', '.join(row.label for row in rows if row.label != baseline)} against {baseline}")
 
 
 def sweep(keywords: Keywords, resolve: Resolve) -> Design:
@@ -73,8 +81,9 @@ def sweep(keywords: Keywords, resolve: Resolve) -> Design:
     ]
     numeric = [name for name in numeric if not name.endswith("_seed")]
     title = f"{method.label} by {' and '.join(rows[0].varied)}"
-    design = Design("sweep", title, rows, [], Scheme(), curve=numeric[0] if numeric else None)
-    return _as_typed(_around(recipe, design) if recipe else design, keywords, resolve)
+    design = Design("sweep", title, rows, [], Scheme(on="val"), curve=numeric[0] if numeric else None)
+    design = _as_typed(_around(recipe, design) if recipe else design, keywords, resolve)
+    return replace(design, ranked=design.scheme.on == "val")  # to choose a value by its test score is to tune on test
 
 
 def experiment(keywords: Keywords, resolve: Resolve) -> Design:
@@ -114,9 +123,6 @@ def _as_values(values: Any) -> Any:
 def _around(recipe: Recipe, design: Design) -> Design:
     """An exported configuration as what every row starts from."""
     params = {**recipe.method.load().config_class.added_fields, **recipe.params}
-    if recipe.calibrated and all("seen_offset" not in row.varied for row in design.rows):
-        log.info("The config's seen offset suits only itself, so each row solves for its own on validation images.")
-        params["seen_offset"] = "auto"
     run = {name: getattr(recipe, name) for name in (*CHOSEN_RUN_FIELDS, "score_rows")}
     return replace(design, columns=[Column(None, recipe.data)], shared=Settings(params, vars(recipe.protocol)), run=run)
 
@@ -141,6 +147,7 @@ def _as_typed(design: Design, keywords: Keywords, resolve: Resolve) -> Design:
         scheme=scheme,
         typed=typed,
         run=run,
+        against=design.against if (against := keywords.one("against")) is None else str(against),
         tune_on=design.tune_on if tune_on is None else resolve(tune_on),
         metrics=[*dict.fromkeys([*metrics, scheme.objective])] if not asked else metrics,
     )

@@ -41,11 +41,12 @@ class Lab(ExitStack):
 
     @contextmanager
     def working_on(self, destination: Destination, searching: bool = True) -> Iterator[Study]:
-        log.info("Study %s: %s", destination.folder.name, destination.plan.describe())
+        if not destination.repeat:
+            log.info("Study %s: %s", destination.folder.name, destination.plan.describe())
         warn_of_slow_precision(destination.plan.fixed, self.executor.resources)
         with open_study(destination) as study, self.mirror.following(study.folder, searching):
             yield study
-            if study.leaders():
+            if study.leaders() and not study.repeat:
                 from czsl.report.page import draw_study
 
                 draw_study(study)

@@ -20,7 +20,7 @@ from czsl.report import summaries
 from czsl.report.table import Table
 from czsl.studies.experiment import Experiment, measures, stored_experiments
 from czsl.studies.opening import locked
-from czsl.studies.selection import Filter, matching_studies, only_study, without_outranked_quick
+from czsl.studies.selection import Filter, matching_studies, only_study, without_outranked
 from czsl.studies.store import Store
 from czsl.studies.study import Study as StoredStudy
 from czsl.studies.study import stored_studies
@@ -90,7 +90,7 @@ class Results(Shown):
         """The one study that matches. A quick search is passed over where a full one matches."""
         chosen = _filter({"study": study, **filters})
         found = matching_studies(self.out, chosen, finished=False)
-        return Study(only_study(without_outranked_quick([each for each in found if each.leaders()] or found)))
+        return Study(only_study(without_outranked([each for each in found if each.leaders()] or found)))
 
     @public_call()
     def experiment(self, name: str) -> Comparison:
@@ -111,6 +111,8 @@ class Results(Shown):
         chosen, shown = _filter(filters), measures(metrics) if metrics else None
         experiments = [each for each in stored_experiments(self.out) if chosen.matches_experiment(each)]
         studies = [study for study in stored_studies(self.out) if chosen.matches(study) and study.leaders()]
+        if "study" not in chosen.wanted:  # their comparison stands for them
+            studies = [study for study in studies if not study.repeat or study.confirmation()]
         trained = [each for each in trained_runs(self.out) if chosen.matches_run(each.result.recipe)]
         if not (entries := collect(studies, trained)) and not experiments:
             if chosen:
@@ -145,7 +147,7 @@ class Results(Shown):
     @public_call()
     def finished(self, **filters: Any) -> list[Study]:
         """Those that match and have a best configuration."""
-        return [*map(Study, without_outranked_quick(matching_studies(self.out, _filter(filters))))]
+        return [*map(Study, without_outranked(matching_studies(self.out, _filter(filters))))]
 
     def only_finished(self, **filters: Any) -> Study:
         return Study(only_study([study.record for study in self.finished(**filters)]))

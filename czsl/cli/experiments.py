@@ -6,10 +6,23 @@ from czsl.cli import options, output
 from czsl.errors import CzslError, InputError, canonical
 
 experiment_flags = options.together(
-    click.option("--seeds", type=click.IntRange(1, 1000), help="Runs of each row. Default: 5."),
+    click.option(
+        "--seeds",
+        type=click.IntRange(1, 1000),
+        help="Whole repeats of each row: its search, calibration and run. Default: 5.",
+    ),
     click.option("--orders", type=click.IntRange(1, 1000), metavar="N", help="Repeat it all in N class orders."),
+    click.option("--against", metavar="ROW", help="The row that the others are judged against. Default: the first."),
+    click.option(
+        "--margin",
+        type=options.Amount(0, 100, min_open=True),
+        metavar="X",
+        help="Also judge whether a row is no worse by more than X points.",
+    ),
     click.option("--tune-on", metavar="DATASET", help="Pick the hyperparameters on this other dataset."),
-    click.option("--on", type=options.one_of("val", "test"), help="The images to score. Default: test."),
+    click.option(
+        "--on", type=options.one_of("val", "test"), help="The images to score. Default: test; in a sweep, val."
+    ),
     click.option(
         "--objective",
         type=options.one_of(*options.OBJECTIVES, "BWT", "forgetting", "lastH"),
@@ -28,7 +41,7 @@ experiment_flags = options.together(
 
 def trials_flag(default: str) -> options.Decorator:
     return click.option(
-        "--trials", type=click.IntRange(0, 100_000), help=f"Of each row's search; 0 is none. Default: {default}."
+        "--trials", type=click.IntRange(0, 100_000), help=f"Of each repeat's search; 0 is none. Default: {default}."
     )
 
 
@@ -46,10 +59,10 @@ def _values(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) 
 @click.command("compare", cls=options.Command)
 @options.run_flags(several=True)
 @click.option("--space", metavar="FILE", help="The search space of your own method.")
-@trials_flag("40, or 10 with --quick")
+@trials_flag("8, or 2 with --quick")
 @experiment_flags
 def compare(**flags: Any) -> None:
-    """Tune methods on equal budgets, test them on the same seeds, and judge each against the first.
+    """Repeat a whole search and test run of each method, on equal terms, and judge each against the first.
 
     A method may bring its own fields, space and label: --method 'icgzsl epochs=5 space=wide label=ICGZSL'.
     All are calibrated, unless --set seen_offset=0.
@@ -64,7 +77,7 @@ def compare(**flags: Any) -> None:
 @trials_flag("0")
 @experiment_flags
 def sweep(**flags: Any) -> None:
-    """Run one method over every combination of some values, and judge each against the first."""
+    """Run one method over every combination of some values, on validation images, and judge each against the first."""
     _carry_out("sweep", **flags)
 
 

@@ -4,6 +4,7 @@ import logging
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from pathlib import Path
 
 from czsl.data import source as sources
 from czsl.errors import InputError
@@ -60,7 +61,7 @@ class Executor(AbstractContextManager, ABC):
                 self._announced = True
                 log.info("Device: %s.", f"cuda ({self.card_names})" if self.device == "cuda" else "cpu")
             self._show(queue)
-            checkpoints = self._checkpoints(queue) if job.resumes else None
+            checkpoints = self._checkpoints(queue.folder_of(job)) if job.resumes else None
             return Order(job, run, self.device, self._gpu_share(), checkpoints, self.resources.checkpoint_every)
         return None
 
@@ -110,10 +111,10 @@ class Executor(AbstractContextManager, ABC):
     def _show(self, queue: Queue) -> None:
         self.progress(queue.done + sum(self._shares_done.values()), queue.total)
 
-    def _checkpoints(self, queue: Queue) -> Checkpoints | None:
+    def _checkpoints(self, folder: Path) -> Checkpoints | None:
         if self.resources.checkpoints:
             return Checkpoints(self.resources.checkpoints)
-        return None if self.resources.address else Checkpoints(str(queue.folder.resolve() / "checkpoints"))
+        return None if self.resources.address else Checkpoints(str(folder.resolve() / "checkpoints"))
 
 
 def stream_key(job: Job) -> tuple[object, ...]:

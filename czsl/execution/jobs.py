@@ -67,6 +67,9 @@ class Queue(ABC):
     @abstractmethod
     def failed(self, job: Job, failure: Failure) -> None: ...
 
+    def folder_of(self, job: Job) -> Path:
+        return self.folder
+
     def named(self, job: Job, run: str) -> None:  # noqa: B027
         """Hears of a job's digest, before anything else."""
 

@@ -2,31 +2,40 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 from czsl.execution.executor import Executor
 from czsl.execution.jobs import Job, Queue
+from czsl.experiments.calibration import Labelled, Outcome, calibrate
 from czsl.labels import duration
 from czsl.protocol.stream import Stage
 from czsl.training.failure import Failure
-from czsl.training.recipe import Recipe
 from czsl.training.result import Result
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    run: str  # its digest
-    result: Result | None = None
-    failure: Failure | None = None
+def run_all(executor: Executor, folder: Path, labelled: Sequence[Labelled], stage: Stage, metric: str) -> list[Outcome]:
+    """An outcome for each recipe, in order. Test runs are calibrated first. A failure does not stop the others."""
+    if stage == "val":
+        return _run(executor, folder, labelled, "val", metric)
+    calibrated = calibrate(labelled, lambda unsolved: _run(executor, folder, unsolved, "val", metric))
+    ready = [
+        (label, recipe)
+        for (label, _), (recipe, solving) in zip(labelled, calibrated, strict=True)
+        if not (solving and solving.failure)
+    ]
+    tested = iter(_run(executor, folder, ready, "test", metric))
+    return [
+        solving
+        if solving and solving.failure
+        else replace(next(tested), calibration_run=solving.run if solving else None)
+        for _, solving in calibrated
+    ]
 
 
-def run_all(
-    executor: Executor, folder: Path, labelled: Sequence[tuple[str, Recipe]], stage: Stage, metric: str = "mHA"
-) -> list[Outcome]:
-    """An outcome for each recipe, in order. A failure does not stop the others."""
+def _run(executor: Executor, folder: Path, labelled: Sequence[Labelled], stage: Stage, metric: str) -> list[Outcome]:
     queue = _Batch(folder, labelled, stage, metric)
     executor.run(queue)
     if queue.reused:
@@ -35,7 +44,7 @@ def run_all(
 
 
 class _Batch(Queue):
-    def __init__(self, folder: Path, labelled: Sequence[tuple[str, Recipe]], stage: Stage, metric: str) -> None:
+    def __init__(self, folder: Path, labelled: Sequence[Labelled], stage: Stage, metric: str) -> None:
         self.folder, self.metric, self.done, self.total, self.reused = folder, metric, 0, len(labelled), 0
         self.labels = [label for label, _ in labelled]
         self.outcomes: dict[int, Outcome] = {}
@@ -43,6 +52,8 @@ class _Batch(Queue):
         twins: dict[str, list[Job]] = {}  # jobs that are one run, of which only the first is handed out
         for number, (_, recipe) in enumerate(labelled):
             twins.setdefault(recipe.digest(stage, ""), []).append(Job(number, recipe, stage))
+        for jobs in twins.values():
+            jobs.sort(key=lambda job: not job.recipe.needs_rehearsal(stage))
         self.twins = {jobs[0].key: jobs for jobs in twins.values()}
         self.firsts = (jobs[0] for jobs in twins.values())
 
@@ -54,7 +65,7 @@ class _Batch(Queue):
 
     def finished(self, job: Job, result: Result, reused: bool) -> None:
         for each in self.twins[job.key]:
-            own = result if each.key == job.key else result.at_offset(each.recipe.params["seen_offset"])
+            own = result if each.key == job.key else result.as_run_of(each.recipe)
             self.outcomes[each.key] = Outcome(self.runs[job.key], own)
             self.done, self.reused = self.done + 1, self.reused + reused
         if not reused:

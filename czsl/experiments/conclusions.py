@@ -4,68 +4,55 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from czsl.experiments.contrasts import contrasts
 from czsl.experiments.design import Design, spelt
 from czsl.experiments.layout import Slot
-from czsl.protocol.gain import Difference, holm_levels, statistic
-from czsl.studies.experiment import MEASURES, Cell, Contrast, Experiment, measured, sample_of
+from czsl.protocol.gain import statistic
+from czsl.studies.experiment import MEASURES, Cell, Experiment, calibrated_alike, measured
 from czsl.training.result import Result
-
-Runs = Sequence[Sequence[Result]]  # of one cell, by order and seed
 
 
 def conclude(
     design: Design,
     slots: Sequence[Slot],
     cells: Sequence[Cell],
-    runs: Sequence[Runs],
+    runs: Sequence[Sequence[Result]],
     folder: Path,
     notes: Sequence[str],
 ) -> Experiment:
     scheme, cells = design.scheme, [_scored(cell, own) for cell, own in zip(cells, runs, strict=True)]
-    columns: dict[str, list[int]] = {}
-    for number, cell in enumerate(cells):
-        if not cell.lacks:
-            columns.setdefault(cell.column, []).append(number)
-
-    family: dict[int, tuple[str, Difference]] = {}
-    for first, *others in columns.values():
-        if cells[first].metrics.get(scheme.objective):
-            baseline = sample_of(runs[first], scheme.objective)
-            for number in (each for each in others if cells[each].metrics.get(scheme.objective)):
-                family[number] = cells[first].label, sample_of(runs[number], scheme.objective) - baseline
-    levels = holm_levels([difference for _, difference in family.values()])
-    for (number, (label, difference)), level in zip(family.items(), levels, strict=True):
-        cells[number] = replace(cells[number], contrast=_contrast(label, difference, level))
+    found, overall = contrasts(scheme, cells, [slot.against for slot in slots], runs)
+    cells = [replace(cell, contrast=found.get(number)) for number, cell in enumerate(cells)]
 
     remarks = [*design.notes, *_against_the_paper(design, slots), *notes]
-    for numbers in columns.values():
-        remarks += _unlike([(cells[number], runs[number][0][0]) for number in numbers if runs[number]])
-        if cells[numbers[0]].error:
-            remarks.append(f"The baseline failed on {cells[numbers[0]].column}, so nothing there has a difference.")
-    if scheme.seeds == scheme.orders == 1:
-        remarks.append("One seed cannot tell a difference from luck. Give --seeds 3 or more.")
-    if design.tune_on and any("calibrated" in cell.marks for cell in cells):
-        remarks.append(f"The seen offsets were solved for on {design.tune_on.label} too.")
+    if design.run.get("quick"):
+        remarks.insert(0, "This is a --quick run, at a reduced budget. It is not fit for a paper.")
+    columns: dict[str, list[tuple[Cell, Result]]] = {}
+    for slot, cell, own in zip(slots, cells, runs, strict=True):
+        if own:
+            columns.setdefault(cell.column, []).append((cell, own[0]))
+        if slot.against and not cell.contrast and cell.metrics.get(scheme.objective):
+            remarks.append(f"{slot.against} has no score on {cell.column}, so nothing there is judged against it.")
+    remarks += [remark for column in columns.values() for remark in _unlike(column)]
+    if any(contrast.untested == "too few repeats" for contrast in found.values()):
+        flag, count = ("--seeds", scheme.seeds) if scheme.orders == 1 else ("--orders", scheme.orders)
+        remarks.append(
+            f"With {flag} {count} there are too few repeats for a useful interval. Give {max(5, 2 * count)}."
+        )
+    if not design.ranked:
+        remarks.append("No row is marked as the best: to choose among these by their test scores is to tune on test.")
     return Experiment(
         *(folder, design.name, design.title, scheme.on, scheme.objective, scheme.seeds, scheme.orders),
-        *(design.metrics, design.curve, cells, [*dict.fromkeys(remarks)]),
+        *(design.metrics, design.curve, cells, [*dict.fromkeys(remarks)], overall, scheme.margin, design.ranked),
     )
 
 
-def _scored(cell: Cell, runs: Runs) -> Cell:
-    if not (results := [result for order in runs for result in order]):
+def _scored(cell: Cell, results: Sequence[Result]) -> Cell:
+    if not results:
         return cell
     marks = dict.fromkeys(mark for result in results for mark in result.marks)
     metrics = {name: statistic([measured(result, name) for result in results]) for name in MEASURES}
     return replace(cell, marks=[*marks], metrics=metrics, harmonic=[result.curves["harmonic"] for result in results])
-
-
-def _contrast(baseline: str, difference: Difference, level: float) -> Contrast:
-    if difference.repeats < 2:
-        return Contrast(baseline, difference.mean)
-    gain = difference.interval(level)
-    needed = None if gain.distinguishable else difference.repeats_needed(level)
-    return Contrast(baseline, gain.mean, gain.low, gain.high, level, difference.detectable(level), needed)
 
 
 def _unlike(column: Sequence[tuple[Cell, Result]]) -> Iterator[str]:
@@ -77,8 +64,9 @@ def _unlike(column: Sequence[tuple[Cell, Result]]) -> Iterator[str]:
 
     if labels := some("transductive"):
         yield f"Inductive and transductive methods are compared. These train on unseen classes' attributes: {labels}."
-    if labels := some("calibrated"):
-        yield f"Only some rows are calibrated, which alone can be worth many points: {labels}."
+    if not calibrated_alike([cell for cell, _ in column]):
+        rules = _few([f"{cell.label} ({cell.offset_rule})" for cell, _ in column])
+        yield f"Calibration alone can be worth many points, and these rows are not calibrated alike: {rules}."
     kept = {cell.label: round(memory.mean) for cell, _ in column if (memory := cell.metrics["memory"])}
     if kept and max(kept.values()) > 1.1 * min(kept.values()):
         least, most = min(kept, key=lambda label: kept[label]), max(kept, key=lambda label: kept[label])
@@ -102,6 +90,8 @@ def _against_the_paper(design: Design, slots: Sequence[Slot]) -> Iterator[str]:
         reasons.append("the budget is --quick")
     if changed:
         reasons.append(f"it ran with {spelt(changed)}")
+    if any(slot.recipes[0].calibrated for slot in run):
+        reasons.append("it is calibrated")
     if design.scheme.trials or design.scheme.on == "val" or design.scheme.orders > 1:
         reasons.append("it was tuned, scored or ordered otherwise")
     if reasons:

@@ -8,10 +8,12 @@ import numpy as np
 
 from czsl.errors import CzslError
 from czsl.execution.executor import Executor
-from czsl.experiments.batch import Outcome, run_all
+from czsl.experiments.batch import run_all
+from czsl.experiments.calibration import Outcome
 from czsl.fields import option
 from czsl.hashing import derive_seed
 from czsl.labels import counted
+from czsl.protocol.calibration import RULES
 from czsl.protocol.gain import Gain
 from czsl.protocol.samples import paired_gain
 from czsl.protocol.stream import Stage
@@ -50,8 +52,11 @@ def confirm(study: Study, executor: Executor, effort: Effort) -> Confirmation:
     replayed = {label: trial.outcome if trial else sound[label][0] for label, trial in trials.items() if label in sound}
 
     sides = {picked: replayed[picked].recipe.params, DEFAULT: replayed[DEFAULT].recipe.params}
-    if replayed[picked].offset and not replayed[DEFAULT].offset:
-        sides[CALIBRATED_DEFAULT] = _calibrated(study, executor, sides[DEFAULT])
+    pick, default = replayed[picked].recipe, replayed[DEFAULT].recipe
+    if pick.calibrated and pick.offset_rule != default.offset_rule:
+        log.info("The default is not calibrated as the pick is, so it is also tested calibrated.")
+        rule = pick.seen_offset if pick.seen_offset in RULES else "past"  # the pick's number would not fit it
+        sides[CALIBRATED_DEFAULT] = {**default.params, "seen_offset": rule}
     # Neither these seeds nor these images had a say in the choice, so they cannot flatter it.
     test_seeds = [derive_seed(study.plan.seed, "test", number) for number in range(effort.test_seeds)]
     log.info("Picked %s. Training on train + validation, and scoring on test, over %d seeds.", picked, len(test_seeds))
@@ -59,16 +64,15 @@ def confirm(study: Study, executor: Executor, effort: Effort) -> Confirmation:
     refusal = "A test run failed, so nothing is confirmed. Leaving out its seed would bias the result."
     results = {label: _results(outcomes, refusal) for label, outcomes in tested.items()}
 
-    runs = {
-        "winner": tested[picked],
-        "default": tested[DEFAULT],
-        "validation": [o for each in sound for o in fresh[each]],
-    }
+    labels = {"winner": picked, "default": DEFAULT}
     calibration = None
     if calibrated := results.get(CALIBRATED_DEFAULT):
-        runs["calibrated default"] = tested[CALIBRATED_DEFAULT]
+        labels["calibrated default"] = CALIBRATED_DEFAULT
         parts = gain(objective, calibrated, results[DEFAULT]), gain(objective, results[picked], calibrated)
-        calibration = Calibration(calibrated[0].offset, scores_of(calibrated), *parts)
+        calibration = Calibration(scores_of(calibrated), *parts)
+    runs = {side: [outcome.run for outcome in tested[label]] for side, label in labels.items()}
+    runs["validation"] = [outcome.run for label in sound for outcome in fresh[label]]
+    runs["calibration"] = [each.calibration_run for side in tested.values() for each in side if each.calibration_run]
     winner = trials[picked]
     confirmation = Confirmation(
         objective=objective,
@@ -86,9 +90,10 @@ def confirm(study: Study, executor: Executor, effort: Effort) -> Confirmation:
         test_seeds=test_seeds,
         test=scores_of(results[picked]),
         default=scores_of(results[DEFAULT]),
-        default_offset=replayed[DEFAULT].offset,
         gain=gain(objective, results[picked], results[DEFAULT]),
-        runs={side: [outcome.run for outcome in outcomes] for side, outcomes in runs.items()},
+        runs=runs,
+        rules={side: sides[label]["seen_offset"] for side, label in labels.items()},
+        offsets={side: [result.offset for result in results[label]] for side, label in labels.items()},
         calibration=calibration,
     )
     study.save_confirmation(confirmation)
@@ -109,14 +114,6 @@ def _candidates(study: Study, top: int) -> dict[str, Trial | None]:
             candidates[f"trial {leader.number}"] = leader
             taken.append(leader.outcome.recipe.params)
     return candidates
-
-
-def _calibrated(study: Study, executor: Executor, default: Params) -> Params:
-    """With the offset that a trial would have solved for."""
-    log.info("The pick is calibrated and the default is not, so the default is also tested calibrated.")
-    asked = {CALIBRATED_DEFAULT: {**default, "seen_offset": "auto"}}
-    outcomes = _run(study, executor, asked, [study.plan.seed], "val")[CALIBRATED_DEFAULT]
-    return _results(outcomes, "The default could not be calibrated, so nothing is confirmed.")[0].recipe.params
 
 
 def _run(

@@ -1,10 +1,12 @@
 """What an experiment asks for: rows × datasets. A comparison, a sweep and an experiment's file each make one."""
 
+import dataclasses
 import itertools
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from czsl import fields
@@ -16,6 +18,8 @@ from czsl.methods.core.method import Method
 from czsl.protocol.settings import Protocol
 
 MAX_ROWS, MAX_RUNS = 1000, 200_000
+# Of each repeat's search. Five repeats then cost about what one `czsl search` and its test runs do.
+REPEAT_TRIALS, QUICK_REPEAT_TRIALS = 8, 2
 PROTOCOL_OPTIONS = tuple(Protocol.__dataclass_fields__)
 OPTIONS = (*PROTOCOL_OPTIONS, "features", "attributes")
 SEARCHABLE = ("mHA", "mUA", "mSA", "top1", "mAUC")
@@ -25,13 +29,14 @@ SEARCHABLE = ("mHA", "mUA", "mSA", "top1", "mAUC")
 class Scheme:
     """How every cell is tuned and repeated."""
 
-    trials: int = option(0, "of each cell's search; 0 is none", low=0, high=MAX_TRIALS)
-    seeds: int = option(5, "runs of each cell, in each class order", low=1, high=1000)
+    trials: int = option(0, "of each repeat's search; 0 is none", low=0, high=MAX_TRIALS)
+    seeds: int = option(5, "whole repeats of each cell, in each class order", low=1, high=1000)
     orders: int = option(1, "class orders", low=1, high=1000)
     on: Literal["val", "test"] = option("test", "the images that are scored")
     objective: Literal["mHA", "mUA", "mSA", "top1", "mAUC", "BWT", "forgetting", "lastH"] = option(
         "mHA", "the metric whose differences are judged"
     )
+    margin: float | None = option(None, "also asks whether a row is no worse by more than this", above=0, high=100)
 
     def __post_init__(self) -> None:
         if self.trials and self.objective not in SEARCHABLE:
@@ -57,6 +62,7 @@ class Row:
     published: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by column and metric
     varied: Mapping[str, Any] = field(default_factory=dict)
     stem: str = ""  # its label without what is varied
+    against: str | None = None  # the row that it is judged against, as typed
 
     @classmethod
     def of(cls, method: Method, chosen: Mapping[str, Any], space: object = None, label: object = None) -> "Row":
@@ -86,7 +92,7 @@ class Row:
         if canonical(typed) in instead:
             raise InputError(f"To vary the {canonical(typed)}, use {instead[canonical(typed)]}.")
         config_class = self.method.load().config_class
-        name = choose("field", typed, [*config_class.__dataclass_fields__, *OPTIONS])
+        name = choose("field", typed, [*(each.name for each in dataclasses.fields(config_class)), *OPTIONS])
         if not isinstance(values, list | tuple) or not values:
             raise InputError(f"The values of {name} must be a list, not {values!r}.")
         owner = Protocol if name in PROTOCOL_OPTIONS else Source if name in OPTIONS else config_class
@@ -119,6 +125,8 @@ class Design:
     curve: str | None = None
     paper: str | None = None  # whose figures it holds
     notes: Sequence[str] = ()
+    against: str | None = None  # the baseline of the rows that name none, as typed
+    ranked: bool = True  # whether its table marks the best row
 
     def __post_init__(self) -> None:
         scheme = self.scheme
@@ -128,19 +136,45 @@ class Design:
                 raise InputError(f"Two rows are called '{twice[0]}'. Drop one, or give each a label of its own.")
         if len(self.rows) > MAX_ROWS:
             raise InputError(f"It has {len(self.rows):,} rows, and the limit is {MAX_ROWS:,}.")
-        runs = len(self.rows) * len(self.columns) * scheme.orders * (scheme.seeds + scheme.trials)
+        runs = len(self.rows) * len(self.columns) * scheme.orders * scheme.seeds * (1 + scheme.trials)
         if runs > MAX_RUNS:
             raise InputError(f"That would be {runs:,} runs, and the limit is {MAX_RUNS:,}.")
         if self.tune_on and not scheme.trials:
             raise InputError("--tune-on says where the searches run, and there are none. Give --trials N.")
         if scheme.trials and scheme.on == "val" and not self.tune_on:
             raise InputError(
-                "The validation images pick the configurations, so they cannot judge them. Leave out --on."
+                "The validation images pick the configurations, so they cannot judge them. Give --on test."
             )
+        for typed in filter(None, {self.against, *(row.against for row in self.rows)}):
+            self.label_of(typed)
+        if own := [row.label for row in self.rows if row.against and self.label_of(row.against) == row.label]:
+            raise InputError(f"The row '{own[0]}' is to be judged against itself. Name another row.")
 
     @property
     def methods(self) -> list[Method]:
         return [*dict.fromkeys(row.method for row in self.rows if row.method)]
+
+    def label_of(self, typed: str) -> str:
+        """Of the row that `typed` names: by its label, or by its method if no other row has that."""
+        labels = [*dict.fromkeys(row.label for row in self.rows if row.method)]
+        if typed in labels:
+            return typed
+        method = canonical(Path(typed).name.replace(".py:", ":"))
+        by_method = {
+            row.label
+            for row in self.rows
+            if row.method and method in map(canonical, (row.method.label, row.method.name.rpartition(":")[2]))
+        }
+        if len(by_method) == 1 and canonical(typed) not in map(canonical, labels):
+            return by_method.pop()
+        return choose("row", typed, labels)
+
+    def baselines(self, column: Column) -> dict[str, str]:
+        """From each row that is judged to its baseline. Once a row names one, only what was asked for is judged."""
+        rows = [row for row in self.rows_of(column) if row.method]
+        usual = self.against or (rows[0].label if rows and not any(row.against for row in self.rows) else None)
+        named = {row.label: self.label_of(typed) for row in rows if (typed := row.against or usual)}
+        return {label: baseline for label, baseline in named.items() if label != baseline}
 
     def rows_of(self, column: Column) -> list[Row]:
         """All, in a column that the user has put in place of the file's."""

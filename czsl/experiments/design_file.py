@@ -24,6 +24,7 @@ _TOP = (
     "metrics",
     "curve",
     "tune_on",
+    "against",
     "method",
     "datasets",
     "rows",
@@ -31,7 +32,7 @@ _TOP = (
     *OPTIONS,
     *CHOSEN_RUN_FIELDS,
 )
-_ROW = ("label", "method", "set", "space", "vary", "datasets", "published", "lacks", *OPTIONS)
+_ROW = ("label", "method", "set", "space", "vary", "datasets", "published", "lacks", "against", *OPTIONS)
 _COLUMN = ("label", "dataset", "set", "lacks", *OPTIONS)
 _SINGULAR = {"dataset": "datasets", "name": "label"}
 
@@ -100,6 +101,7 @@ def _design(top: Mapping[str, Any], path: Path, resolve: Resolve) -> Design:
         curve=choose("curve", top["curve"], ["task", "running", *varied]) if top.get("curve") else None,
         paper=top.get("paper") and str(top["paper"]),
         notes=[*map(str, _listed(top.get("notes")))],
+        against=_text(top.get("against")),
     )
 
 
@@ -129,6 +131,7 @@ def _rows(entry: object, usual: object, path: Path, columns: Sequence[str], metr
     space = beside(path, space) if isinstance(space, str) else space
     row = Row.of(Method.of(beside(path, str(named))), settings.set, space, keys.get("label"))
     row = replace(row, settings=replace(row.settings, options=settings.options), only=only, published=published)
+    row = replace(row, against=_text(keys.get("against")))
     if not keys.get("label"):
         row = replace(row, label=row.at(settings.options).label)
     if published and keys.get("vary"):
@@ -152,6 +155,12 @@ def _keys(entry: object, valid: Sequence[str], what: str) -> dict[str, Any]:
         return other if other and other in valid and canonical(key) not in valid else choose("key", key, valid)
 
     return {name(key): value for key, value in as_mapping(entry, what).items()}
+
+
+def _text(label: object) -> str | None:
+    if isinstance(label, list | dict):
+        raise InputError("'against' takes the label of one row.")
+    return None if label is None else str(label)
 
 
 def _listed(value: object) -> list[Any]:

@@ -39,14 +39,16 @@ def forecast(design: Design, slots: Sequence[Slot], device: str, threads: int) -
         if not slot.recipes:
             costs.append(Cost(slot.cell, 0, 0))
             continue
-        recipe = slot.recipes[0]
-        calibrating = not slot.plans and scheme.on == "test" and recipe.params["seen_offset"] == "auto"
-        runs = [(recipe, scheme.seeds + calibrating), *((plan.default, scheme.trials) for plan in slot.plans[:1])]
-        each = [seconds(own) for own, _ in runs]
-        trainings = [
-            scheme.seeds * (recipe.folds if scheme.on == "val" else 1) + calibrating * recipe.folds,
-            scheme.trials * recipe.folds,
-        ]
-        total = sum((taken or 0) * count for taken, count in zip(each, trainings, strict=False)) * scheme.orders
-        costs.append(Cost(slot.cell, scheme.orders * sum(count for _, count in runs), None if None in each else total))
+        recipe, default = slot.recipes[0], slot.plans[0].default if slot.plans else None
+        runs = [(recipe, 1, recipe.folds if scheme.on == "val" else 1)]  # in one repeat: their count, and their folds
+        if default:
+            runs.append((default, scheme.trials, recipe.folds))
+        if scheme.on == "test" and recipe.known_offset("test") is None and default != recipe.for_calibration():
+            runs.append((recipe, 1, recipe.folds))
+        each = [seconds(own) for own, _, _ in runs]
+        total = sum((taken or 0) * count * folds for taken, (_, count, folds) in zip(each, runs, strict=True))
+        repeats = len(slot.recipes)
+        costs.append(
+            Cost(slot.cell, repeats * sum(count for _, count, _ in runs), None if None in each else repeats * total)
+        )
     return costs

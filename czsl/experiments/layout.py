@@ -1,7 +1,8 @@
 """From a design to the recipes and searches of each of its cells, all checked before anything runs."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,15 @@ from czsl.data.dataset import Dataset
 from czsl.data.source import Source
 from czsl.errors import InputError, NoSuchDataError, canonical
 from czsl.experiments.design import PROTOCOL_OPTIONS, Column, Design, Row, Settings, spelt
+from czsl.experiments.equal_terms import common_offset, searching_alike, strongest_space
 from czsl.hashing import derive_seed
 from czsl.methods.core.method import Method
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import check_protocol
 from czsl.studies.experiment import Cell
 from czsl.studies.plan import Goal, Plan
-from czsl.studies.planning import draft_plan, fixed_by_method
-from czsl.training.recipe import Params, Recipe
+from czsl.studies.planning import Tuning, fixed_by_method
+from czsl.training.recipe import Params, Recipe, Value
 
 log = logging.getLogger(__name__)
 
@@ -29,9 +31,10 @@ class Slot:
     """A cell that is still to be run."""
 
     cell: Cell
-    recipes: Sequence[Recipe] = ()  # one for each class order, before any tuning
+    recipes: Sequence[Recipe] = ()  # one for each repeat, by class order and then by seed, before any tuning
     plans: Sequence[Plan] = ()  # likewise, if it is tuned
     official: bool = False  # whether its data has a benchmark's own features and size
+    against: str | None = None  # the label of its baseline
 
 
 def lay_out(design: Design) -> list[Slot]:
@@ -45,12 +48,16 @@ def lay_out(design: Design) -> list[Slot]:
     _refuse_what_no_row_takes(design, typed)
     for column in design.columns:
         of_column = _by_method(column.settings, methods)
-        for row in design.rows_of(column):
-            layers = [each[row.method] for each in (shared, of_column, typed)] if row.method else []
-            try:
-                slots.append(_slot(design, column, row, {name: x for layer in layers for name, x in layer.items()}))
-            except InputError as error:
-                raise InputError(f"{row.label}: {error}") from error
+        rows, chosen = design.rows_of(column), {}
+        for row in rows:
+            if row.method and column.source:
+                layers = [*(each[row.method] for each in (shared, of_column, typed)), row.settings.set]
+                chosen[row.label] = {name: value for layer in layers for name, value in layer.items()}
+        tunings, baselines = _on_equal_terms(design, column, chosen), design.baselines(column)
+        for row in rows:
+            with _naming(row):
+                slot = _slot(design, column, row, tunings.get(row.label))
+            slots.append(replace(slot, against=baselines.get(row.label)))
     return slots
 
 
@@ -83,9 +90,9 @@ def with_data(design: Design, slots: Sequence[Slot], root: Path | None) -> list[
             return Slot(replace(slot.cell, lacks="its data is not here"))
         own = [settled[id(recipe)] for recipe in slot.recipes]
         plans = [replace(plan, default=settled[id(plan.default)]) for plan in slot.plans]
-        if design.tune_on and plans[0].source.fingerprint == own[0].data.fingerprint:
+        if design.tune_on and plans and plans[0].source.fingerprint == own[0].data.fingerprint:
             raise InputError(f"--tune-on names the data that {slot.cell.column} is tested on. Name another dataset.")
-        return Slot(slot.cell, own, plans, slot.recipes[0].data in official)
+        return replace(slot, recipes=own, plans=plans, official=slot.recipes[0].data in official)
 
     return [*map(filled, slots)]
 
@@ -97,7 +104,38 @@ def seeds_of(design: Design, order: int) -> list[int]:
     return [derive_seed(seed, purpose, number, *of_order) for number in range(design.scheme.seeds)]
 
 
-def _slot(design: Design, column: Column, row: Row, below: Params) -> Slot:
+@contextmanager
+def _naming(row: Row) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{row.label}: {error}") from error
+
+
+def _on_equal_terms(design: Design, column: Column, chosen: Mapping[str, Params]) -> dict[str, Tuning]:
+    """By the label of each row that can be run. `chosen` has the fields that the user fixed in it."""
+    if not column.source:
+        return {}
+    dataset, tunings, offsets = (design.tune_on or column.source).dataset, {}, dict[str, Value]()
+    datasets = [dataset, *(each.source.dataset for each in design.columns if each.source)]
+    for row in design.rows_of(column):
+        if not row.method:
+            continue
+        fixed = chosen[row.label]
+        space = strongest_space(row.method, fixed) if row.space is None else row.space
+        with _naming(row):
+            tunings[row.label] = tuning = Tuning.of(
+                row.method, dataset, space if design.scheme.trials else {}, fixed, datasets
+            )
+        if "seen_offset" not in fixed:
+            default = tuning.fixed.get("seen_offset", row.method.load().config_class.seen_offset)
+            offsets[row.label] = None if "seen_offset" in tuning.space else default
+    for label in offsets:
+        tunings[label] = replace(tunings[label], fixed={**tunings[label].fixed, **common_offset([*offsets.values()])})
+    return dict(zip(tunings, searching_alike([*tunings.values()]), strict=True))
+
+
+def _slot(design: Design, column: Column, row: Row, tuning: Tuning | None) -> Slot:
     source, scheme = column.source, design.scheme
     title = column.label or (source.dataset if source else "")
     cell = Cell(
@@ -108,28 +146,30 @@ def _slot(design: Design, column: Column, row: Row, below: Params) -> Slot:
         published=row.published.get(column.label or "", {}),
         point=_point(row, design.curve),
         lacks=row.lacks or column.lacks,
+        varies_offset="seen_offset" in row.varied,
     )
-    if not (row.method and source):
+    if not (tuning and source):
         return Slot(cell)
-    chosen = {**below, **row.settings.set}
     options = {**design.shared.options, **column.settings.options, **design.typed.options, **row.settings.options}
     files = {name: str(options[name]) for name in ("features", "attributes") if options.get(name)}
     source = replace(source, **files, fingerprint=None) if files else source
     protocols = _protocols(options, row, scheme.orders)
-    cell = replace(
-        cell,
-        set={**chosen, **row.settings.options},
-        selection="as given" if chosen.keys() - {"seen_offset"} else "defaults",
-    )
-    if not scheme.trials:
-        return Slot(cell, [Recipe.new(row.method, source, each, chosen, **design.run) for each in protocols])
+    repeats = [(order, seed) for order in range(scheme.orders) for seed in seeds_of(design, order)]
+    by_order = [Recipe.new(tuning.method, source, each, tuning.fixed, **design.run) for each in protocols]
+    recipes = [replace(by_order[order], seed=seed) for order, seed in repeats]
+    cell = replace(cell, set={**tuning.fixed, **row.settings.options})
+    if not tuning.searched(recipes[0].quick):
+        selection = "as given" if tuning.fixed.keys() - {"seen_offset"} else "defaults"
+        return Slot(replace(cell, selection=f"{selection}, nothing to tune" if scheme.trials else selection), recipes)
 
-    goal, tuning = fields.build(Goal, {"objective": scheme.objective}), design.tune_on or source
-    others = [each.source.dataset for each in design.columns if each.source] + [tuning.dataset]
-    plans = [draft_plan(row.method, tuning, row.space, each, chosen, goal, others, **design.run) for each in protocols]
-    recipes = [Recipe.new(row.method, source, each, plans[0].overrides, **design.run) for each in protocols]
+    goal, tuned_on = fields.build(Goal, {"objective": scheme.objective}), design.tune_on or source
+    drafts = [tuning.plan(tuned_on, each, goal, **design.run) for each in protocols]
+    plans = [replace(drafts[order], default=replace(drafts[order].default, seed=seed)) for order, seed in repeats]
     rule = f"best val {scheme.objective} of {scheme.trials} trials, on {plans[0].protocol.select_on}"
-    return Slot(replace(cell, selection=f"{rule} of {tuning.label}" if design.tune_on else rule), recipes, plans)
+    cell = replace(
+        cell, selection=f"{rule} of {tuned_on.label}" if design.tune_on else rule, searched=[*plans[0].space]
+    )
+    return Slot(cell, recipes, plans)
 
 
 def _protocols(options: Mapping[str, Any], row: Row, orders: int) -> list[dict[str, Any]]:

@@ -3,16 +3,20 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from czsl.execution.executor import Executor
 from czsl.execution.jobs import Job, Queue, Report
+from czsl.execution.side_by_side import SideBySide
 from czsl.experiments.failures import FailureWatch
 from czsl.fields import Seconds, option
 from czsl.files import write_json
 from czsl.labels import assignments, counted, duration
+from czsl.protocol.calibration import RULES
 from czsl.studies.live import remove_live, write_live
 from czsl.studies.study import Study
 from czsl.training.failure import Failure
@@ -64,9 +68,26 @@ def search(
     return queue.failures.conclude()
 
 
+def search_side_by_side(
+    studies: Mapping[str, Study], executor: Executor, budget: Budget, changed: Callable[[Path], None]
+) -> list[str | None]:
+    """Like `search`, for several studies, each under the label that its lines of progress get."""
+    queues = []
+    for label, study in studies.items():
+        study.journal.begin(budget.sampler, budget.total(study.plan.quick))
+        queues.append(_Trials(study, budget, partial(changed, study.folder), label))
+    try:
+        executor.run(SideBySide(queues))
+    except KeyboardInterrupt:
+        for study in studies.values():
+            study.journal.interrupt()
+        raise
+    return [queue.failures.conclude() for queue in queues]
+
+
 class _Trials(Queue):
-    def __init__(self, study: Study, budget: Budget, changed: Callable[[], None]) -> None:
-        self.budget, self.changed = budget, changed
+    def __init__(self, study: Study, budget: Budget, changed: Callable[[], None], label: str = "") -> None:
+        self.budget, self.changed, self.label = budget, changed, label
         self.folder, self.journal, self.plan = study.folder, study.journal, study.plan
         self.done, self.total = study.budget_spent(), budget.total(self.plan.quick)
         self.best = max(map(study.score, study.leaders()), default=-math.inf)
@@ -85,7 +106,7 @@ class _Trials(Queue):
             self._close("Every point of the grid has been tried.")
             return None
         number, params = asked
-        first, self.running[number] = self.began_at is None, params
+        first, self.running[number] = self.began_at is None and not self.label, params
         self.began_at = self.began_at or time.monotonic()
         return Job(number, self.plan.default.with_params(params), "val", first, report_scores=True)
 
@@ -98,7 +119,12 @@ class _Trials(Queue):
             self._announce(report.estimate, slots)
         if not report.result:
             return False
-        write_live(self.folder, job.key, report.result, solving=job.recipe.params["seen_offset"] == "auto")
+        write_live(
+            self.folder,
+            job.key,
+            report.result,
+            solving=job.recipe.seen_offset in RULES and not job.recipe.has_offset_by_task,
+        )
         self.changed()
         if not self.budget.asha:
             return False
@@ -129,9 +155,8 @@ class _Trials(Queue):
         self.done += counts
         remove_live(self.folder, job.key)
         self.changed()
-        log.info(
-            "[%d/%d] trial %d: %s  %s", self.done, self.total, job.key, outcome, assignments(self.running.pop(job.key))
-        )
+        trial = f"{self.label}, trial {job.key}" if self.label else f"trial {job.key}"
+        log.info("[%d/%d] %s: %s  %s", self.done, self.total, trial, outcome, assignments(self.running.pop(job.key)))
 
     def _close(self, reason: str) -> None:
         self.closed = True

@@ -1,12 +1,13 @@
 """One configuration, trained in this process."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from czsl.errors import CzslError, InputError
 from czsl.execution.in_process import InProcess
 from czsl.execution.jobs import Job, Queue, Report
+from czsl.experiments.calibration import Labelled, Outcome, calibrate
 from czsl.labels import duration, shown
 from czsl.studies.trained import Trained
 from czsl.training.failure import Failure
@@ -30,19 +31,22 @@ def train_one(
     name: str | None = None,
 ) -> Single:
     """With `rerun`, nothing that is stored is used."""
-    asked, solving = job.recipe.params, []
+    asked, solving = job.recipe.params, None
     if rerun:
         job = replace(job, reuses=False, resumes=False)
-    if asked["seen_offset"] == "auto" and job.stage == "test":
-        log.info("Solving for the seen offset on validation images first.")
-        queue = _One(executor, Job(None, job.recipe, "val", reuses=not rerun, resumes=not rerun))
-        job, solving = (
-            replace(job, recipe=job.recipe.with_params({"seen_offset": queue.carry_out().offset})),
-            [queue.run],
-        )
+
+    def validate(unsolved: Sequence[Labelled]) -> list[Outcome]:
+        queue = _One(executor, Job(None, unsolved[0][1], "val", reuses=not rerun, resumes=not rerun))
+        result = queue.carry_out()
+        return [Outcome(queue.run, result)]
+
+    if job.stage == "test":
+        ((recipe, solving),) = calibrate([("", job.recipe)], validate)
+        job = replace(job, recipe=recipe)
     queue = _One(executor, job, after_task)
     result, classes = queue.carry_out(), executor.stream(queue.job).class_names
-    return Single(Trained.write(executor.store.out, result, asked, [queue.run, *solving], classes, name), queue.live)
+    runs = [queue.run, solving.run] if solving else [queue.run]
+    return Single(Trained.write(executor.store.out, result, asked, runs, classes, name), queue.live)
 
 
 class _One(Queue):

@@ -1,20 +1,20 @@
 """ESZSL, from "An embarrassingly simple approach to zero-shot learning", fitted from running sums."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
 
 from czsl.fields import option
-from czsl.methods.learner import Config, Learner, Problem, Task
+from czsl.methods.learner import SEEN_OFFSET_HELP, Config, Learner, Problem, Task
 from czsl.methods.parts.statistics import empty_scatter, shared, spectrum, triangle_rows
 from czsl.methods.parts.tensors import class_sums
+from czsl.protocol.calibration import Rule
 
 
 @dataclass(frozen=True)
 class EszslConfig(Config):
-    seen_offset: float | Literal["auto"] = option("auto", "subtracted from seen scores; at 0 seen classes take all")
+    seen_offset: float | Rule = option("past", SEEN_OFFSET_HELP)
     alpha: float = option(100.0, "α, the ridge on the features", above=0)
     lambda_a: float = option(1.0, "λ, the ridge on the attributes", above=0)
 

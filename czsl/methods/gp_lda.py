@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor
 
 from czsl.fields import option
-from czsl.methods.learner import Config, FittingLearner, Problem, Task
+from czsl.methods.learner import SEEN_OFFSET_HELP, Config, FittingLearner, Problem, Task
 from czsl.methods.parts.statistics import empty_scatter, shared, spectrum, triangle_rows
 from czsl.methods.parts.tensors import extended_means, unit
+from czsl.protocol.calibration import Rule
 
 
 @dataclass(frozen=True)
 class GpLdaConfig(Config):
-    seen_offset: float | Literal["auto"] = option("auto", "subtracted from seen scores; auto solves for it")
+    seen_offset: float | Rule = option("past", SEEN_OFFSET_HELP)
     power: float = option(0.5, "features become sign(x)·|x|^power", above=0, high=4)
     attribute_power: float = option(0.5, "and attributes likewise", above=0, high=4)
     shrink: float = option(0.5, "pulls the covariance towards a multiple of the identity", above=0, high=1)

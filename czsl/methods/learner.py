@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -11,19 +11,27 @@ from torch import Tensor
 from czsl.fields import option
 from czsl.methods.core.log import Log
 from czsl.methods.core.state import Stateful
+from czsl.protocol.calibration import Rule
+
+SEEN_OFFSET_HELP = "subtracted from seen scores; past solves for it from the classes so far, and auto from all"
 
 
 @dataclass(frozen=True)
 class Config:
     """A method's hyperparameters. Each field can be searched, or fixed with `--set`."""
 
-    seen_offset: float | Literal["auto"] = option(0.0, "subtracted from seen scores; auto solves for it on validation")
+    seen_offset: float | Rule = option(0.0, SEEN_OFFSET_HELP)
 
     only_setting: ClassVar[str | None] = None  # for a method that cannot learn task by task
     quick: ClassVar[Mapping[str, Any]] = {}  # the reduced budget of --quick
     quick_start: ClassVar[Mapping[str, Any]] = {}  # defaults that suit that budget, and are still searched
     # Fields that came later, each with the value that behaves as before. What was stored without one gets that value.
     added_fields: ClassVar[Mapping[str, Any]] = {}
+
+    def __init_subclass__(cls) -> None:
+        """czsl applies the offset, so a config that gives it another default takes every rule all the same."""
+        if "seen_offset" in cls.__annotations__:
+            cls.__annotations__["seen_offset"] = float | Rule
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -2,25 +2,26 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from czsl.fields import option
-from czsl.methods.learner import Problem, Task
+from czsl.methods.learner import SEEN_OFFSET_HELP, Problem, Task
 from czsl.methods.parts import wgan
 from czsl.methods.parts.alignment import Alignment
 from czsl.methods.parts.classifier import ClassifierConfig, GeneratingLearner, real_examples, repeated_labels
 from czsl.methods.parts.hallucination import interpolate
 from czsl.methods.parts.networks import MAX_BATCH, MAX_EPOCHS, adam, descend, mlp
 from czsl.methods.parts.tensors import BatchClasses, batches, in_chunks
+from czsl.protocol.calibration import Rule
 
 
 @dataclass(frozen=True)
 class LsrganConfig(wgan.WganConfig, ClassifierConfig):
-    seen_offset: float | Literal["auto"] = option("auto", "subtracted from seen scores; at 0 seen classes take all")
+    seen_offset: float | Rule = option("past", SEEN_OFFSET_HELP)
     epochs: int = option(30, "passes of G over the images", low=1, high=MAX_EPOCHS)
     batch_size: int = option(64, "rows in a batch", low=2, high=MAX_BATCH)
     mean_weight: float = option(1.0, "the weight of the pull to real class means", low=0)

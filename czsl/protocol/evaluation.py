@@ -7,6 +7,8 @@ import numpy as np
 
 from czsl.protocol.stream import Schedule
 
+Offset = float | tuple[float, ...]  # subtracted from the seen scores: one for all tasks, or one for each
+
 
 @dataclass(frozen=True)
 class Evaluation:
@@ -50,9 +52,10 @@ class Evaluation:
         members = self.members(classes)
         return self.weights * members / max(1, np.count_nonzero(np.bincount(self.labels[members])))
 
-    def hits(self, task: int, offset: float) -> np.ndarray:
+    def hits(self, task: int, offset: Offset) -> np.ndarray:
         """Whether each image is classified correctly once `offset` is subtracted from the seen scores."""
-        return self.leads[task] & ((self.gaps[task] >= offset) == (self.labels < self.schedule.seen[task]))
+        subtracted = offset[task] if isinstance(offset, tuple) else offset
+        return self.leads[task] & ((self.gaps[task] >= subtracted) == (self.labels < self.schedule.seen[task]))
 
     def arrays(self) -> dict[str, np.ndarray]:
         schedule = {name: np.asarray(value) for name, value in vars(self.schedule).items()}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 LEVEL, POWER = 0.95, 0.8
+WIDEST_USEFUL = 50  # points between the ends of an interval
 
 
 @dataclass(frozen=True)
@@ -17,6 +18,10 @@ class Gain:
     @property
     def distinguishable(self) -> bool:
         return self.low > 0 or self.high < 0
+
+    @property
+    def informative(self) -> bool:
+        return self.distinguishable or self.high - self.low <= WIDEST_USEFUL
 
     def __str__(self) -> str:
         return f"{self.mean:+.1f} ({self.low:+.1f} to {self.high:+.1f})"

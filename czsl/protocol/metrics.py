@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from czsl.protocol.calibration import harmonic_mean, seen_unseen_curve
-from czsl.protocol.evaluation import Evaluation
+from czsl.protocol.evaluation import Evaluation, Offset
 
 
-def class_accuracies(evaluation: Evaluation, offset: float) -> np.ndarray:
+def class_accuracies(evaluation: Evaluation, offset: Offset) -> np.ndarray:
     """Tasks × classes. NaN where a class has not been announced yet, or has no image."""
     schedule, labels = evaluation.schedule, evaluation.labels
     matrix = np.full((evaluation.tasks_done, schedule.unseen[-1, 1]), np.nan)
@@ -20,7 +20,7 @@ def class_accuracies(evaluation: Evaluation, offset: float) -> np.ndarray:
     return matrix
 
 
-def curves(evaluation: Evaluation, offset: float) -> dict[str, list[float]]:
+def curves(evaluation: Evaluation, offset: Offset) -> dict[str, list[float]]:
     """S_t for every task; U_t and H_t for those that are scored."""
     matrix, schedule = class_accuracies(evaluation, offset), evaluation.schedule
     seen = np.array([np.nanmean(row[schedule.seen_classes(task)]) for task, row in enumerate(matrix)])
@@ -53,7 +53,7 @@ def areas(evaluation: Evaluation) -> list[float]:
 
 
 # Each metric is the mean of a value for each task.
-METRICS: dict[str, Callable[[Evaluation, float], Sequence[float]]] = {
+METRICS: dict[str, Callable[[Evaluation, Offset], Sequence[float]]] = {
     "mSA": lambda evaluation, offset: curves(evaluation, offset)["seen"],
     "mUA": lambda evaluation, offset: curves(evaluation, offset)["unseen"],
     "mHA": lambda evaluation, offset: curves(evaluation, offset)["harmonic"],
@@ -69,10 +69,10 @@ LAST_H = "lastH"  # H after the last task that is scored. It follows from a run'
 SCORES = (*METRICS, LAST_H)
 
 
-def metric(name: str, evaluation: Evaluation, offset: float) -> float | None:
+def metric(name: str, evaluation: Evaluation, offset: Offset) -> float | None:
     values = curves(evaluation, offset)["harmonic"][-1:] if name == LAST_H else METRICS[name](evaluation, offset)
     return float(np.mean(values)) if len(values) else None
 
 
-def metrics(evaluation: Evaluation, offset: float) -> dict[str, float | None]:
+def metrics(evaluation: Evaluation, offset: Offset) -> dict[str, float | None]:
     return {name: metric(name, evaluation, offset) for name in METRICS}

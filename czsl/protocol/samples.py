@@ -7,13 +7,13 @@ from itertools import takewhile
 import numpy as np
 
 from czsl.protocol.calibration import harmonic_mean
-from czsl.protocol.evaluation import Evaluation
+from czsl.protocol.evaluation import Evaluation, Offset
 from czsl.protocol.gain import LEVEL, Difference, Gain
 from czsl.protocol.metrics import metric
 
 RESAMPLES = 200
 MOST_WEIGHTS = 2**24  # held at once
-Scored = tuple[Evaluation, float]  # a run, and its seen offset
+Scored = tuple[Evaluation, Offset]  # a run, and its seen offset
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,11 @@ class Sample:
         ]
         return cls(scores[0] if len(orders) == 1 else scores.mean(axis=1), np.array(resampled))
 
+    @classmethod
+    def mean(cls, samples: Sequence["Sample"]) -> "Sample":
+        """Over datasets. Those with the same images have the same resamples, so that error does not average out."""
+        return cls(*(np.mean([getattr(each, part) for each in samples], axis=0) for part in ("repeats", "resampled")))
+
     def __sub__(self, other: "Sample") -> Difference:
         """Repeats are paired, and so are resamples. Orders share their images, so more do not shrink that error."""
         apart = self.repeats - other.repeats
@@ -49,19 +54,20 @@ def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], 
     return (Sample.of(name, [runs], resamples) - Sample.of(name, [baselines], resamples)).interval()
 
 
-def leading(samples: Sequence[Sample], lowest: bool = False, verdicts: Mapping[int, bool] | None = None) -> list[bool]:
+def leading(
+    samples: Sequence[Sample], lowest: bool = False, verdicts: Mapping[frozenset[int], bool] | None = None
+) -> list[bool]:
     """The best, and the runners-up down to the first that can be told from it. A poor row must not lead by being noisy.
 
-    Any pair could have been that comparison, so all pairs count. But where `verdicts` has said whether a sample can be
-    told from the first one, that stands.
+    Any pair could have been that comparison, so all pairs count. But where `verdicts` has said whether the samples
+    at two positions differ, that stands.
     """
     ranked = sorted(range(len(samples)), key=lambda number: samples[number].repeats.mean(), reverse=not lowest)
     level, best = 1 - (1 - LEVEL) / max(1, len(samples) * (len(samples) - 1) // 2), ranked[0]
 
     def like_the_best(number: int) -> bool:
-        earlier, later = sorted((number, best))
-        if earlier == 0 and verdicts and later in verdicts:
-            return not verdicts[later]
+        if verdicts and (pair := frozenset((number, best))) in verdicts:
+            return not verdicts[pair]
         return not (samples[number] - samples[best]).interval(level).distinguishable
 
     equals = set(takewhile(like_the_best, ranked))

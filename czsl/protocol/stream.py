@@ -14,6 +14,7 @@ from czsl.protocol.settings import Protocol
 Stage = Literal["val", "test"]
 
 MAX_PREFIX_TASKS, MIN_PREFIX_CLASSES_PER_TASK = 5, 4
+REHEARSAL_TASKS = 3
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,9 @@ class Images:
     def rows(self, classes: slice) -> slice:
         return slice(*map(int, np.searchsorted(self.labels, [classes.start, classes.stop])))
 
+    def of(self, classes: slice) -> "Images":
+        return Images(self.features[self.rows(classes)], self.labels[self.rows(classes)])
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -75,6 +79,22 @@ def check_protocol(dataset: Dataset, protocol: Protocol) -> None:
     thin = replace(dataset, features=dataset.features[:, :1])
     build_stream(thin, protocol, "test")
     build_stream(thin, protocol, "val")
+
+
+def rehearsal_stream(stream: Stream) -> Stream | None:
+    """The first task's classes, dealt into three tasks of their own. None if they are too few."""
+    classes = stream.schedule.new_classes(0)
+    if classes.stop < REHEARSAL_TASKS:
+        return None
+    return replace(
+        stream,
+        train=stream.train.of(classes),
+        held_out=stream.held_out.of(classes),
+        attributes=stream.attributes[classes],
+        class_names=stream.class_names[classes],
+        schedule=_static_schedule(classes.stop, REHEARSAL_TASKS),
+        class_share=stream.class_share * classes.stop / len(stream.attributes),
+    )
 
 
 def _static_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np.ndarray) -> Stream:

@@ -7,11 +7,10 @@ from typing import Any
 import numpy as np
 
 from czsl.report.drawing import PANEL, Picture, legend_below, line_style, panels, plain_log_scale, whole_numbers
-from czsl.report.experiment_tables import file_stem
+from czsl.report.experiment_tables import coverage, file_stem
 from czsl.studies.experiment import Cell, Experiment
 
 MOST_DIFFERENCES = 60  # in one plot; the table has them all
-_BAND = "A band is one standard deviation over the runs."
 
 
 def experiment_pictures(experiment: Experiment) -> Iterator[Picture]:
@@ -44,7 +43,7 @@ def _differences(experiment: Experiment, cells: Sequence[Cell], where: str) -> P
         xlabel=f"{experiment.stage.title()} {experiment.objective} minus that of {against}",
         ylim=(len(cells) - 0.5, -0.5),
     )
-    caption = f"{where}: paired differences and their intervals. An open dot cannot be told from luck."
+    caption = f"{where}: paired differences and their intervals. An open dot is not significant. {coverage(experiment)}"
     return Picture(f"differences-{file_stem(experiment)}", caption, figure)
 
 
@@ -63,7 +62,7 @@ def _along_field(experiment: Experiment, columns: dict[str, list[Cell]], where: 
         axes.set(title=title, xlabel=experiment.curve, ylabel=f"{experiment.stage.title()} {experiment.objective} (%)")
     if any(lines):
         legend_below(figure, [*lines.values()], [*lines], min(3, len(lines)))
-    return Picture(f"curve-{file_stem(experiment)}", f"{where}. {_BAND}", figure)
+    return Picture(f"curve-{file_stem(experiment)}", f"{where}. {_band(experiment)}", figure)
 
 
 def _by_task(experiment: Experiment, columns: dict[str, list[Cell]], where: str) -> Picture:
@@ -83,7 +82,11 @@ def _by_task(experiment: Experiment, columns: dict[str, list[Cell]], where: str)
         axes.set(title=title, xlabel="After task", ylabel=measure)
         whole_numbers(axes)
     legend_below(figure, [*lines.values()], [*lines], min(3, len(lines)))
-    return Picture(f"curve-{file_stem(experiment)}", f"{where}. {_BAND}", figure)
+    return Picture(f"curve-{file_stem(experiment)}", f"{where}. {_band(experiment)}", figure)
+
+
+def _band(experiment: Experiment) -> str:
+    return f"A band is one standard deviation over the runs. {coverage(experiment, 'A band', images=False)}"
 
 
 def _banded(axes: Any, places: np.ndarray, means: np.ndarray, deviations: np.ndarray, number: int) -> Any:

@@ -7,17 +7,44 @@ from dataclasses import astuple
 from czsl.labels import MISSING, assignments, counted, duration
 from czsl.protocol.gain import LEVEL, POWER, Statistic
 from czsl.report.table import Table
-from czsl.studies.experiment import Cell, Experiment
+from czsl.studies.experiment import Cell, Contrast, Experiment
 
 
 def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = None) -> list[Table]:
-    tables = [_scores(experiment, metrics or experiment.metrics), _differences(experiment), _picks(experiment)]
+    tables = [
+        _scores(experiment, metrics or experiment.metrics),
+        _differences(experiment),
+        _overall(experiment),
+        _picks(experiment),
+    ]
     return [table for table in tables if table.rows]
 
 
 def file_stem(experiment: Experiment) -> str:
     """Plain enough for LaTeX's \\input."""
     return "-".join(re.findall(r"[A-Za-z0-9]+", experiment.folder.name))
+
+
+def coverage(experiment: Experiment, subject: str = "An interval", images: bool = True) -> str:
+    """Sentences that say which sources of noise `subject` allows for, and which it does not."""
+    repeats = [repeat for cell in experiment.cells for repeat in cell.repeats]
+    chosen = {
+        "which configuration a search finds": any(repeat.study for repeat in repeats),
+        "the solved seen offset": any(repeat.recipe.solved for repeat in repeats),
+    }
+    by_seed = experiment.independent_repeats or experiment.orders > 1
+    covered = [source for source, applies in chosen.items() if applies and by_seed] + ["the training seed"]
+    fixed = ["the classes", "the split of their images"]
+    (covered if experiment.orders > 1 else fixed).append("the class order")
+    if images:
+        covered.append("which images were scored")
+    text = f"{subject} covers {_joined(covered)}. It holds fixed {_joined(fixed)}."
+    if missed := [source for source, applies in chosen.items() if applies and not by_seed]:
+        text += (
+            f" It does not cover {' or '.join(missed)}, since all seeds shared one, so it compares these "
+            "configurations and not the methods. Run the experiment again for that."
+        )
+    return text
 
 
 def cell_text(metric: str, found: Statistic | None) -> str:
@@ -56,13 +83,15 @@ def _scores(experiment: Experiment, metrics: Sequence[str]) -> Table:
         rows.append([label, *scores, ", ".join(marks), selection or MISSING])
         bold |= {(number, 1 + index) for index, place in enumerate(places) if label in leaders[place]}
 
-    repeats = counted(experiment.seeds, "seed")
+    repeats = counted(experiment.seeds, "repeat" if experiment.independent_repeats else "seed")
     if experiment.orders > 1:
         repeats += f" in each of {experiment.orders} class orders"
     caption = (
         f"{experiment.title}. Scored on {experiment.stage} images, in percent: mean ± sample standard deviation over "
-        f"{repeats}. Bold marks the best, and the runners-up that cannot be told from it."
+        f"{repeats}. {coverage(experiment, 'The deviation', images=False)}"
     )
+    if bold:
+        caption += " Bold marks the best, and the runners-up that cannot be told from it."
     if "memory" in metrics:
         caption += " Memory is in feature vectors' worth."
     if any(cell.published for cell in experiment.cells):
@@ -98,44 +127,73 @@ def _gaps(experiment: Experiment) -> list[str]:
 
 
 def _differences(experiment: Experiment) -> Table:
-    unit, rows = "seeds" if experiment.orders == 1 else "orders", []
-    for cell in experiment.cells:
-        if not (contrast := cell.contrast):
-            continue
-        row = [cell.column, cell.label, contrast.baseline, f"{contrast.mean:+.1f}"]
-        if contrast.low is None:
-            rows.append([*row, MISSING, "not tested", "", ""])
-            continue
-        row.append(f"{contrast.low:+.1f} to {contrast.high:+.1f}")
-        if contrast.distinguishable:
-            better = (contrast.mean > 0) != (experiment.objective == "forgetting")
-            rows.append([*row, "better" if better else "worse", "", ""])
-        elif contrast.low == contrast.high:
-            rows.append([*row, "identical", "", ""])
-        else:
+    judged = [(cell, cell.contrast) for cell in experiment.cells if cell.contrast]
+    rows = [[cell.column, cell.label, *_judgement(contrast, experiment)] for cell, contrast in judged]
+    header, notes = ["Data", "Row", *_judgement_header(experiment)], []
+    undecided = [contrast.verdict(experiment.objective) == "not significant" for _, contrast in judged]
+    if any(undecided) and experiment.independent_repeats:
+        unit = "seeds" if experiment.orders == 1 else "orders"
+        header += ["Could see", f"More {unit} help"]
+        notes.append(
+            f"Could see: the true difference that this experiment would find {POWER:.0%} of the time. More {unit} "
+            "help: whether up to 100 would show a difference of the size found, if it is real."
+        )
+        for row, (_, contrast), open_question in zip(rows, judged, undecided, strict=True):
             helps = f"about {contrast.repeats_needed} would" if contrast.repeats_needed else "no"
-            rows.append([*row, "cannot be told from luck", f"{contrast.detectable:.1f}", helps])
-    covered = "seeds and images" if experiment.orders == 1 else "class orders, seeds and images"
+            row += [f"{contrast.detectable:.1f}", helps] if open_question else ["", ""]
     caption = (
-        f"Paired differences in {experiment.stage} {experiment.objective}. The {LEVEL:.0%} intervals cover {covered}"
+        f"Paired differences in {experiment.stage} {experiment.objective}, "
+        f"{_intervals([contrast for _, contrast in judged], experiment)}. {coverage(experiment)}"
     )
-    caption += f", widened by Holm's correction over these {len(rows)}." if len(rows) > 1 else "."
-    notes = [
-        f"Could see: the true difference that this experiment would find {POWER:.0%} of the time. More {unit} help: "
-        "whether up to 100 would show a difference of the size found, if it is real."
-    ]
-    header = ["Data", "Row", "Against", "Difference", "Interval", "Verdict", "Could see", f"More {unit} help"]
-    if not any(row[-1] for row in rows):
-        header, rows, notes = header[:-2], [row[:-2] for row in rows], []
     return Table(f"{file_stem(experiment)}-differences", caption, header, rows, notes=notes, title="Differences")
 
 
+def _overall(experiment: Experiment) -> Table:
+    rows = []
+    for each in experiment.overall:
+        verdicts = [
+            cell.contrast.verdict(experiment.objective)
+            for cell in experiment.cells
+            if cell.label == each.label and cell.column in each.columns and cell.contrast
+        ]
+        tally = f"{verdicts.count('better')} and {verdicts.count('worse')} of {len(verdicts)}"
+        rows.append([each.label, *_judgement(each.contrast, experiment), tally])
+    intervals = _intervals([each.contrast for each in experiment.overall], experiment)
+    caption = f"Mean differences over the datasets, {intervals}. {coverage(experiment)} It says nothing of other data."
+    header = ["Row", *_judgement_header(experiment), "Datasets better and worse"]
+    return Table(f"{file_stem(experiment)}-overall", caption, header, rows, title="Over the datasets")
+
+
+def _judgement_header(experiment: Experiment) -> list[str]:
+    margin = [f"No worse by more than {experiment.margin:g}"] if experiment.margin else []
+    return ["Against", "Difference", "Interval", "Verdict", *margin]
+
+
+def _judgement(contrast: Contrast, experiment: Experiment) -> list[str]:
+    interval = MISSING if contrast.low is None else f"{contrast.low:+.1f} to {contrast.high:+.1f}"
+    cells = [contrast.baseline, f"{contrast.mean:+.1f}", interval, contrast.verdict(experiment.objective)]
+    if experiment.margin:
+        cells.append("yes" if contrast.no_worse_than(experiment.margin, experiment.objective) else "not shown")
+    return cells
+
+
+def _intervals(contrasts: Sequence[Contrast], experiment: Experiment) -> str:
+    tested = sum(contrast.low is not None for contrast in contrasts)
+    correction = f"{'Bonferroni' if experiment.margin else 'Holm'}'s correction over these {tested}"
+    return f"with {LEVEL:.0%} intervals" + (f", widened by {correction}" if tested > 1 else "")
+
+
 def _picks(experiment: Experiment) -> Table:
-    rows = [
-        [cell.column, cell.label, order.study.rpartition("-")[2], assignments(order.picked)]
+    picks = {
+        (cell.column, cell.label, repeat.study.rpartition("-")[2]): assignments(repeat.picked)
         for cell in experiment.cells
-        for order in cell.orders
-        if order.study
-    ]
+        for repeat in cell.repeats
+        if repeat.study
+    }
+    rows, header = [[*place, pick] for place, pick in picks.items()], ["Data", "Row", "Study", "Pick"]
     caption = "What each search picked on validation images."
-    return Table(f"{file_stem(experiment)}-picks", caption, ["Data", "Row", "Study", "Pick"], rows, title="Picks")
+    return Table(f"{file_stem(experiment)}-picks", caption, header, rows, title="Picks")
+
+
+def _joined(phrases: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))

@@ -7,7 +7,7 @@ from czsl.protocol.gain import statistic
 from czsl.protocol.metrics import METRICS
 from czsl.report.table import Table
 from czsl.studies.study import Study
-from czsl.studies.verdict import Confirmation
+from czsl.studies.verdict import COVERAGE, Confirmation
 from czsl.training.recipe import Params
 from czsl.training.result import Result
 
@@ -50,8 +50,8 @@ def confirmation_tables(record: Confirmation) -> list[Table]:
         for each in record.candidates
     ]
     sides = {
-        _marked("picked", calibrated=bool(record.result.offset)): record.test,
-        _marked("default", calibrated=bool(record.default_offset)): record.default,
+        _marked("picked", calibrated=bool(record.rules["winner"])): record.test,
+        _marked("default", calibrated=bool(record.rules["default"])): record.default,
     }
     if record.calibration:
         sides["default (calibrated)"] = record.calibration.default
@@ -59,7 +59,13 @@ def confirmation_tables(record: Confirmation) -> list[Table]:
     fresh = f"Validation {record.objective}, mean ± sd over {counted(len(record.seeds), 'fresh seed')}:"
     return [
         Table("candidates", fresh, ["", "in the search", "fresh seeds"], candidates),
-        Table("test", f"Test, mean ± sd over {len(record.test_seeds)} further seeds:", ["", *METRICS], tested),
+        Table(
+            "test",
+            f"Test, mean ± sd over {len(record.test_seeds)} further seeds:",
+            ["", *METRICS],
+            tested,
+            notes=[COVERAGE],
+        ),
     ]
 
 

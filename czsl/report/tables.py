@@ -10,6 +10,7 @@ from czsl.report.entries import Entry, column_titles
 from czsl.report.experiment_tables import cell_text
 from czsl.report.table import Table
 from czsl.studies.study import Study
+from czsl.studies.verdict import COVERAGE
 
 ROW_HEADER = ["Method", "Selection", "Scored on", "Marks"]
 SHOWN = {"static": ("mSA", "mUA", "mHA"), "dynamic": ("mSA", "mUA", "mHA"), "offline": ("top1", "mHA", "mAUC")}
@@ -83,7 +84,8 @@ def _last_step(entries: Sequence[Entry]) -> Table:
 def _gains(studies: Sequence[Study]) -> Table:
     bests = [(study, best) for study in studies if (best := study.best()) and best.confirmation]
     rows = [[_title(study), best.config["result"]["verdict"]] for study, best in bests]
-    return Table("gains", "Each confirmed search against its default, paired by seed.", ["Study", "Verdict"], rows)
+    caption = f"Each confirmed search against its default, paired by seed. {COVERAGE}"
+    return Table("gains", caption, ["Study", "Verdict"], rows)
 
 
 def _hyperparameters(studies: Sequence[Study]) -> Table:

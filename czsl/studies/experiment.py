@@ -7,6 +7,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any
 
+from czsl import upgrade
 from czsl.errors import DamagedError, InputError, choose
 from czsl.files import read_json, write_json
 from czsl.hashing import digest
@@ -38,29 +39,54 @@ def measured(result: Result, name: str) -> float | None:
 
 @dataclass(frozen=True)
 class Contrast:
-    """A cell's paired difference from the baseline of its column. One repeat gives no interval."""
+    """A row's paired difference from its baseline."""
 
     baseline: str
     mean: float
     low: float | None = None
     high: float | None = None
-    level: float | None = None  # of the interval, after Holm's correction
+    level: float | None = None  # of the interval, after the correction for several differences
     detectable: float | None = None  # the true difference that the experiment would usually have found
     repeats_needed: int | None = None  # to show one of this size; None if the images alone would hide it
+    untested: str | None = None  # why it has no interval and no verdict
 
     @property
     def distinguishable(self) -> bool:
         return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
 
+    def verdict(self, objective: str) -> str:
+        if self.low is None:
+            return f"no verdict: {self.untested}"
+        if self.distinguishable:
+            return "better" if (self.mean > 0) != (objective == "forgetting") else "worse"
+        return "identical" if self.low == self.high else "not significant"
+
+    def no_worse_than(self, margin: float, objective: str) -> bool:
+        """Whether the interval rules out that the row is worse than its baseline by more than `margin`."""
+        if self.low is None or self.high is None:
+            return False
+        return self.high < margin if objective == "forgetting" else self.low > -margin
+
 
 @dataclass(frozen=True)
-class Order:
-    """A cell's runs in one class order."""
+class Overall:
+    """A row's difference from its baseline, averaged over several datasets."""
 
-    recipe: Recipe  # of its first seed
-    picked: Params  # by tuning or calibration
-    runs: Sequence[str]  # a digest for each seed
+    label: str
+    columns: Sequence[str]
+    contrast: Contrast
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A cell's search, calibration and scored run, with one seed and in one class order."""
+
+    recipe: Recipe
+    picked: Params  # by its search
+    run: str
     study: str | None = None
+    validation: float | None = None  # the pick's score in its search
+    calibration_run: str | None = None
 
 
 @dataclass(frozen=True)
@@ -75,21 +101,39 @@ class Cell:
     lacks: str | None = None  # why it cannot be run
     selection: str = ""
     error: str | None = None
-    orders: Sequence[Order] = ()
+    searched: Sequence[str] = ()
+    varies_offset: bool = False  # so that calibration is the very thing that its row is there to test
+    repeats: Sequence[Repeat] = ()  # by class order, and then by seed
     marks: Sequence[str] = ()
     metrics: Mapping[str, Statistic | None] = field(default_factory=dict)
     harmonic: Sequence[Sequence[float]] = ()  # each run's H after each task
     contrast: Contrast | None = None
 
+    @property
+    def offset_rule(self) -> str:
+        return self.repeats[0].recipe.offset_rule
+
+    @property
+    def best_pick(self) -> Params:
+        """The one that scored highest on validation, if all were scored in one class order."""
+        if len({repeat.recipe.protocol for repeat in self.repeats}) != 1:
+            return {}
+        return max(self.repeats, key=lambda repeat: repeat.validation or 0).picked
+
     def to_dict(self) -> dict[str, Any]:
-        orders = [{**vars(order), "recipe": order.recipe.to_dict()} for order in self.orders]
+        repeats = [{**vars(repeat), "recipe": repeat.recipe.to_dict()} for repeat in self.repeats]
         metrics = {name: each and asdict(each) for name, each in self.metrics.items()}
-        return {**vars(self), "orders": orders, "metrics": metrics, "contrast": self.contrast and asdict(self.contrast)}
+        return {
+            **vars(self),
+            "repeats": repeats,
+            "metrics": metrics,
+            "contrast": self.contrast and asdict(self.contrast),
+        }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Cell":
         typed = {
-            "orders": [Order(**{**each, "recipe": Recipe.from_dict(each["recipe"])}) for each in stored["orders"]],
+            "repeats": [Repeat(**{**each, "recipe": Recipe.from_dict(each["recipe"])}) for each in stored["repeats"]],
             "metrics": {name: each and Statistic(**each) for name, each in stored["metrics"].items()},
             "contrast": stored["contrast"] and Contrast(**stored["contrast"]),
         }
@@ -109,6 +153,10 @@ class Experiment:
     curve: str | None  # `task`, `running`, or the field along which cells lie
     cells: Sequence[Cell]
     notes: Sequence[str]
+    overall: Sequence[Overall] = ()
+    margin: float | None = None
+    ranked: bool = True  # whether its table marks the best row
+    independent_repeats: bool = True  # false where all seeds shared one search and one offset, as before format 3
 
     @property
     def id(self) -> str:
@@ -133,44 +181,62 @@ class Experiment:
         return digest([[cell.error, str(cell.metrics.get(self.objective))] for cell in self.cells])
 
     def runs(self) -> set[str]:
-        return {run for cell in self.cells for order in cell.orders for run in order.runs}
+        repeats = [repeat for cell in self.cells for repeat in cell.repeats]
+        return {run for repeat in repeats for run in (repeat.run, repeat.calibration_run) if run}
 
-    def results(self, cell: Cell) -> list[list[Result]]:
-        """By order and seed, with each image's outcome."""
-        store = Store(self.out)
-        return [
-            [read_run(store.path(run)).at_offset(order.recipe.params["seen_offset"]) for run in order.runs]
-            for order in cell.orders
-        ]
+    def results(self, cell: Cell) -> list[Result]:
+        """Of each repeat, with each image's outcome."""
+        store, results = Store(self.out), []
+        for repeat in cell.repeats:
+            solved = repeat.recipe.solved.offset if repeat.recipe.solved else None
+            results.append(read_run(store.path(repeat.run)).at_offset(repeat.recipe.seen_offset, solved))
+        return results
 
     def leaders(self, column: str, metric: str) -> list[str]:
         """The labels of the best cell, and of those that cannot be told from it."""
         cells = [cell for cell in self.columns[column] if cell.metrics.get(metric)]
-        if metric not in SCORES or len(cells) < 2:
+        if metric not in SCORES or len(cells) < 2 or not self.ranked or not calibrated_alike(cells):
             return []
         try:
-            samples = [sample_of(self.results(cell), metric) for cell in cells]
+            samples = [sample_of(self.results(cell), self.seeds, metric) for cell in cells]
         except DamagedError as error:
             log.warning("%s Nothing in its column is bold until the experiment has been repeated.", error)
             return []
-        # So that bold never contradicts the table of differences.
-        verdicts = {number: cell.contrast.distinguishable for number, cell in enumerate(cells) if cell.contrast}
-        leads = leading(samples, metric == "forgetting", verdicts if metric == self.objective else None)
-        return [cell.label for cell in compress(cells, leads)]
+        numbers = {cell.label: number for number, cell in enumerate(cells)}
+        verdicts = {  # so that bold never contradicts the table of differences
+            frozenset((numbers[cell.label], numbers[cell.contrast.baseline])): cell.contrast.distinguishable
+            for cell in cells
+            if cell.contrast and metric == self.objective
+        }
+        return [cell.label for cell in compress(cells, leading(samples, metric == "forgetting", verdicts))]
 
     def save(self) -> None:
-        stored = {**vars(self), "cells": [cell.to_dict() for cell in self.cells]}
+        stored = {
+            **vars(self),
+            "cells": [cell.to_dict() for cell in self.cells],
+            "overall": [*map(asdict, self.overall)],
+        }
         write_json(self.folder / "experiment.json", {key: value for key, value in stored.items() if key != "folder"})
 
     @classmethod
     def load(cls, folder: Path) -> "Experiment":
-        stored = read_json(folder / "experiment.json")
+        stored = {**upgrade.experiment(read_json(folder / "experiment.json")), "folder": folder}
         del stored["format"]
-        return cls(**{**stored, "folder": folder, "cells": [*map(Cell.from_dict, stored["cells"])]})
+        stored["overall"] = [
+            Overall(**{**each, "contrast": Contrast(**each["contrast"])}) for each in stored["overall"]
+        ]
+        return cls(**{**stored, "cells": [*map(Cell.from_dict, stored["cells"])]})
 
 
-def sample_of(orders: Sequence[Sequence[Result]], metric: str) -> Sample:
-    return Sample.of(metric, [[result.scored for result in results] for results in orders])
+def sample_of(results: Sequence[Result], seeds: int, metric: str) -> Sample:
+    """`results` are a cell's, by class order and then by seed."""
+    scored = [result.scored for result in results]
+    return Sample.of(metric, [scored[start : start + seeds] for start in range(0, len(scored), seeds)])
+
+
+def calibrated_alike(cells: Sequence[Cell]) -> bool:
+    """Calibration alone can be worth many points, so no verdict is given across a mix."""
+    return len({cell.offset_rule for cell in cells}) == 1 or all(cell.varies_offset for cell in cells)
 
 
 def stored_experiments(out: Path) -> list[Experiment]:

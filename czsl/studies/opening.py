@@ -28,6 +28,7 @@ class Destination:
     name: str | None = None
     notice: str | None = None
     warning: str | None = None
+    repeat: bool = False  # whether it is one of a comparison's many searches
 
 
 def find_destination(out: Path, plan: Plan, name: str | None = None, harmless_edit: bool = False) -> Destination:
@@ -68,6 +69,7 @@ def open_study(destination: Destination) -> Iterator[Study]:
             **plan.to_dict(),
         }
         record["name"] = destination.name or stored.get("name")
+        record["repeat"] = destination.repeat and stored.get("repeat", not stored)
         if plan.method.code:
             record["codes"] = {**stored.get("codes", {}), plan.method.code: dict(plan.method.parts)}
         write_json(path, {**record, "format": FORMAT})
@@ -125,6 +127,8 @@ def _as_it_was_then(plan: Plan, study: Study) -> Plan:
         plan = replace(plan, default=replace(plan.default, score_rows=None))
     if plan.method.bundled and plan.quick == study.plan.quick:  # it keeps the defaults that it began with
         chosen = {*plan.overrides, *study.plan.overrides}
+        if plan.default.has_offset_by_task and study.plan.default.seen_offset == "auto":
+            chosen.add("seen_offset")  # a default must not be fitted on future classes
         earlier = {name: value for name, value in study.plan.default.params.items() if name not in chosen}
         plan = (
             replace(plan, default=plan.default.with_params(earlier))

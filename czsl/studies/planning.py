@@ -1,7 +1,7 @@
 """From what was asked for to checked plans, before anything runs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,34 @@ from czsl.errors import InputError
 from czsl.methods.core.method import Method
 from czsl.protocol.stream import check_protocol
 from czsl.studies.plan import Goal, Plan
+from czsl.studies.space import Space
 from czsl.studies.space_file import WrittenSpace
 from czsl.training.recipe import Params, Recipe
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Which of a method's fields are searched, and which are fixed."""
+
+    method: Method
+    space_name: str
+    space: Space
+    fixed: Params
+
+    @classmethod
+    def of(cls, method: Method, dataset: str, space: object, fixed: Params, others: Sequence[str] = ()) -> "Tuning":
+        """`others` are further datasets that the space may name."""
+        written, datasets = WrittenSpace.of(space, method), [*sources.BENCHMARK_TASKS, sources.DEMO, *others]
+        searched, constants = written.read(method.load().config_class, dataset, datasets)
+        return cls(method, written.name, searched, {**constants, **fixed})
+
+    def searched(self, quick: bool) -> Space:
+        taken = {*self.fixed, *(self.method.load().config_class.quick if quick else ())}
+        return {name: dimension for name, dimension in self.space.items() if name not in taken}
+
+    def plan(self, source: Source, protocol: Mapping[str, Any], goal: Goal, **run: Any) -> Plan:
+        default = Recipe.new(self.method, source, protocol, self.fixed, **run)
+        return Plan(default, self.searched(default.quick), self.space_name, goal.objective, goal.pareto, self.fixed)
 
 
 def draft_plan(
@@ -27,13 +53,7 @@ def draft_plan(
     **run: Any,
 ) -> Plan:
     """All is checked that can be without reading data."""
-    written, config_class = WrittenSpace.of(space, method), method.load().config_class
-    datasets = [*sources.BENCHMARK_TASKS, sources.DEMO, *other_datasets]
-    searched, constants = written.read(config_class, source.dataset, datasets)
-    default = Recipe.new(method, source, protocol, {**constants, **fixed}, **run)
-    taken = {*fixed, *(config_class.quick if default.quick else ())}
-    searched = {name: dimension for name, dimension in searched.items() if name not in taken}
-    return Plan(default, searched, written.name, goal.objective, goal.pareto, {**constants, **fixed})
+    return Tuning.of(method, source.dataset, space, fixed, other_datasets).plan(source, protocol, goal, **run)
 
 
 def with_data(plans: Sequence[Plan], root: Path | None) -> list[Plan]:

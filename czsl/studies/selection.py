@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl.errors import InputError, canonical
+from czsl.hashing import digest
 from czsl.studies.experiment import Experiment
 from czsl.studies.study import Study, stored_studies
 from czsl.training.recipe import RUN_FIELDS, Recipe
@@ -38,7 +39,7 @@ class Filter:
         """If any of its cells does. It is shown whole, since its intervals depend on all of it."""
         known: dict[str, list[Any]] = {"study": [experiment.id, experiment.name, experiment.folder.name]}
         known["objective"] = [experiment.objective]
-        recipes = (order.recipe for cell in experiment.cells for order in cell.orders)
+        recipes = (repeat.recipe for cell in experiment.cells for repeat in cell.repeats)
         return not self or any(self._matches(recipe, recipe.params, known) for recipe in recipes)
 
     def _matches(self, recipe: Recipe, fixed: Mapping[str, Any], known: Mapping[str, list[Any]]) -> bool:
@@ -77,10 +78,19 @@ def matching_studies(out: Path, chosen: Filter, finished: bool = True) -> list[S
     raise InputError(f"No study in {out} matches those flags. It holds:\n{_listing(studies)}")
 
 
-def without_outranked_quick(studies: Sequence[Study]) -> list[Study]:
-    """A quick search never takes a full one's place."""
+def without_outranked(studies: Sequence[Study]) -> list[Study]:
+    """A quick search never takes a full one's place, nor a comparison's short repeat that of a search of its own.
+
+    Of the repeats of one search, the one with the best validation score stands for all.
+    """
     full = {study.plan.family for study in studies if not study.plan.quick}
-    return [study for study in studies if not (study.plan.quick and study.plan.family in full)]
+    studies = [study for study in studies if not (study.plan.quick and study.plan.family in full)]
+    searched, repeats = {study.plan.family for study in studies if not study.repeat}, dict[str, list[Study]]()
+    for study in studies:
+        if study.repeat and study.plan.family not in searched:
+            repeats.setdefault(digest({**study.plan.identity, "seed": None}), []).append(study)
+    bests = [max(group, key=lambda each: max(map(each.score, each.leaders()), default=0)) for group in repeats.values()]
+    return [study for study in studies if not study.repeat or study in bests]
 
 
 def only_study(studies: Sequence[Study]) -> Study:

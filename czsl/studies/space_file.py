@@ -33,7 +33,7 @@ class WrittenSpace:
         if given is None and not method.bundled:
             raise InputError(
                 f"{method.label} has no search space. Write one, and give it with --space FILE, or set the class's "
-                "`search_space`."
+                "`search_space`. To compare it untuned, set `search_space = {}`."
             )
         if isinstance(given, Mapping):
             return cls("custom", given)
@@ -88,13 +88,17 @@ def space_path(typed: str, method: str) -> Path:
     return bundled.get(f"{method}-{name}") or bundled[choose("search space", name, bundled)]
 
 
+def bundled_base(method: Method) -> str | None:
+    """The bundled method that it is, or that it is a variant of."""
+    names = {home: name for name, home in METHODS.items()}
+    bases = (names.get(f"{base.__module__}:{base.__name__}") for base in method.load().__mro__)
+    return next(filter(None, bases), None)
+
+
 def _own_space(method: Method) -> Mapping[str, Any] | str | None:
     """A variant of a bundled method that names no space has that method's."""
-    learner, homes = method.load(), {home: name for name, home in METHODS.items()}
-    if method.bundled or learner.search_space is not None:
-        return learner.search_space
-    bases = (homes.get(f"{base.__module__}:{base.__name__}") for base in learner.__mro__)
-    return next(filter(None, bases), None)
+    declared = method.load().search_space
+    return declared if method.bundled or declared is not None else bundled_base(method)
 
 
 def _parse_entries(config_class: type, entries: Mapping[str, Any]) -> dict[str, Any]:

@@ -32,6 +32,7 @@ class Store:
     def save(self, run: str, result: Result) -> None:
         assert result.evaluation
         record = {"format": FORMAT, **result.summary(), "on": result.stage, "logs": result.logs}
+        record["first_offset"] = result.first_offset
         with replacing(self.path(run)) as temporary:
             np.savez_compressed(temporary, summary=json.dumps(record), **result.evaluation.arrays())  # type: ignore[arg-type]
 
@@ -57,7 +58,9 @@ class Store:
                 path.replace(set_aside(path))
                 continue
             if path == self.path(run) or result.recipe.digest(stage, result.device) == run:
-                result = replace(result, recipe=recipe).at_offset(recipe.params["seen_offset"])
+                if recipe.needs_rehearsal(stage) and result.first_offset is None:
+                    return None
+                result = result.as_run_of(recipe)
                 if path != self.path(run):
                     self.save(run, result)
                 return result
@@ -99,5 +102,9 @@ def read_run(path: Path, whole: bool = True) -> Result:
         raise DamagedError(f"{path} is damaged ({error}).") from error
     found = check_format(record.get("format", 1), str(path))
     result = Result.from_summary(record, record.get("on") or path.name.partition("-")[0])  # type: ignore[arg-type]
-    result = replace(result, evaluation=evaluation, logs=record.get("logs", {}))
-    return result.at_offset(result.offset) if whole and found == 1 else result  # which corrects BWT and forgetting
+    result = replace(
+        result, evaluation=evaluation, logs=record.get("logs", {}), first_offset=record.get("first_offset")
+    )
+    return (
+        result.at_offset(result.recipe.seen_offset, result.offset) if whole and found == 1 else result
+    )  # which corrects BWT and forgetting

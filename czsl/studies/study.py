@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from czsl import upgrade
 from czsl.errors import DamagedError, InputError
 from czsl.files import read_json, write_json
 from czsl.labels import counted
@@ -49,9 +50,10 @@ class Best:
 
     @property
     def outcome(self) -> str:
-        if self.standing != "confirmed" or not self.confirmation:
-            return "not yet tested" if not self.confirmation else "out of date"
-        return "gain" if self.confirmation.gain.low > 0 else "no gain"
+        """Whether tuning gained anything. What calibration gained does not count."""
+        if not self.confirmation or not (gain := self.confirmation.gain_from_tuning):
+            return "not yet tested"
+        return "out of date" if self.standing != "confirmed" else "gain" if gain.low > 0 else "no gain"
 
     @property
     def caveat(self) -> str | None:
@@ -109,6 +111,7 @@ class Study:
         except (KeyError, TypeError, AttributeError, InputError) as error:
             raise DamagedError(f"{folder / 'study.json'} is damaged ({error!r}).") from error
         self.name: str | None = self.stored.get("name")  # the user's
+        self.repeat: bool = self.stored.get("repeat", False)  # whether only a comparison has asked for it
         self.codes: dict[str, dict[str, str]] = self.stored.get("codes", {})  # each version of the method that it pools
         self._warned: set[str] = set()
         self._surface: tuple[int, Surface | None] = 0, None  # with the count of trials that it was fitted to
@@ -178,8 +181,6 @@ class Study:
             f"It scored validation {objective} {self.score(trial):.1f}.",
             f"On a fresh seed, expect {found.mean:.1f} ({LEVEL:.0%} interval {found.low:.1f} to {found.high:.1f}).",
         ]
-        if self.plan.default.with_params(trial.params).params["seen_offset"] == "auto":
-            sentences.append("That is if the seed is calibrated anew: with this trial's offset, expect somewhat less.")
         return found, " ".join(sentences)
 
     def _seeded(self) -> bool:
@@ -212,7 +213,7 @@ class Study:
         except DamagedError as error:
             self._warn(f"{error} The study counts as unconfirmed until `czsl confirm` has run again.")
             return None
-        confirmation = Confirmation.from_dict({"objective": self.plan.objective, **stored})
+        confirmation = Confirmation.from_dict({"objective": self.plan.objective, **upgrade.confirmation(stored)})
         return self._corrected(confirmation) if stored["format"] == 1 else confirmation
 
     def save_confirmation(self, confirmation: Confirmation) -> None:
@@ -225,10 +226,12 @@ class Study:
         except DamagedError as error:
             self._warn(f"{error} What rests on it is left out until `czsl confirm` has run again.")
             return []
-        offsets = {"winner": confirmation.result.offset, "default": confirmation.default_offset}
-        if confirmation.calibration:
-            offsets["calibrated default"] = confirmation.calibration.offset
-        return results if offsets.get(side) is None else [result.at_offset(offsets[side]) for result in results]
+        if side not in confirmation.offsets:
+            return results
+        return [
+            result if offset is None else result.at_offset(confirmation.rules[side], offset)
+            for result, offset in zip(results, confirmation.offsets[side], strict=True)
+        ]
 
     def runs(self) -> set[str]:
         """The digests of the stored runs that it refers to."""
@@ -249,7 +252,7 @@ class Study:
                 scores_of(results) if results else {**getattr(confirmation, name), **dict.fromkeys(TRANSFER_METRICS)}
             )
             if side == "default":
-                changes["default_offset"] = results[0].offset if results else float(self.plan.default.calibrated)
+                changes["rules"] = {**confirmation.rules, side: self.plan.default.seen_offset}
         return replace(confirmation, **changes)
 
     def _warn(self, message: str) -> None:

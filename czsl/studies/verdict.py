@@ -4,11 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from czsl.protocol.evaluation import Offset
 from czsl.protocol.gain import LEVEL, Gain, Statistic, statistic
 from czsl.protocol.metrics import METRICS
+from czsl.training.recipe import Value, as_offset
 from czsl.training.result import Result
 
 Scores = Mapping[str, Statistic | None]  # by metric
+COVERAGE = (
+    "An interval covers the training seed and which images were scored. It holds fixed the two configurations, the "
+    "classes, the split of their images and the class order."
+)
 
 
 @dataclass(frozen=True)
@@ -21,10 +27,9 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A calibrated pick's gain over an uncalibrated default, in its two parts."""
+    """A calibrated pick's gain over a default that is not calibrated like it, in its two parts."""
 
-    offset: float  # the default's, solved for on validation
-    default: Scores  # with that offset
+    default: Scores  # calibrated as the pick is
     gain_from_calibration: Gain  # of the calibrated default over the default
     gain_from_tuning: Gain  # of the pick over the calibrated default
 
@@ -41,14 +46,22 @@ class Confirmation:
     test_seeds: Sequence[int]
     test: Scores
     default: Scores
-    default_offset: float
     gain: Gain
     runs: Mapping[str, Sequence[str]]  # the stored runs of the winner, the default, and validation
+    rules: Mapping[str, Value]  # each tested side's `seen_offset`
+    offsets: Mapping[str, Sequence[Offset | None]]  # of each of its runs; None is the one that it is stored with
     calibration: Calibration | None = None
 
     @property
     def distinguishable(self) -> bool:
         return self.gain.distinguishable
+
+    @property
+    def gain_from_tuning(self) -> Gain | None:
+        """None where format 1 did not tell it from the gain of calibration."""
+        if self.calibration:
+            return self.calibration.gain_from_tuning
+        return None if self.rules["winner"] and not self.rules["default"] else self.gain
 
     @property
     def verdict(self) -> str:
@@ -59,13 +72,14 @@ class Confirmation:
         verdict = judged(self.gain, self.objective, "the default")
         if parts := self.calibration:
             tuning = judged(parts.gain_from_tuning, self.objective, "the calibrated default")
+            otherwise = " calibrated alike" if self.rules["default"] else ""
             return (
-                f"{verdict} But it is calibrated and the default is not, and calibrating the default alone gives "
-                f"{parts.gain_from_calibration}. {tuning}"
+                f"{verdict} But it is calibrated and the default is not{otherwise}, and calibrating the default alone "
+                f"gives {parts.gain_from_calibration}. {tuning}"
             )
-        if self.result.offset and not self.default_offset:
+        if not self.gain_from_tuning:
             return f"{verdict} But it is calibrated and the default is not: `czsl confirm` tells the two gains apart."
-        if self.default_offset and not self.result.offset:
+        if self.rules["default"] and not self.rules["winner"]:
             return f"{verdict} The default is calibrated, and it is not."
         return verdict
 
@@ -82,9 +96,13 @@ class Confirmation:
         values |= {"result": Result.from_summary(stored["result"], "val"), "gain": Gain(**stored["gain"])}
         values |= {side: _typed(stored[side]) for side in ("test", "default")}
         values["candidates"] = [Candidate(**candidate) for candidate in stored["candidates"]]
+        values["offsets"] = {
+            side: [None if each is None else as_offset(each) for each in offsets]
+            for side, offsets in stored["offsets"].items()
+        }
         if parts := stored.get("calibration"):
             gains = (Gain(**parts[name]) for name in ("gain_from_calibration", "gain_from_tuning"))
-            values["calibration"] = Calibration(parts["offset"], _typed(parts["default"]), *gains)
+            values["calibration"] = Calibration(_typed(parts["default"]), *gains)
         return cls(**values)  # type: ignore[arg-type]
 
 
@@ -94,6 +112,10 @@ def scores_of(results: Sequence[Result]) -> Scores:
 
 def judged(gain: Gain, objective: str, baseline: str) -> str:
     interval = f"{gain.mean:+.1f} test {objective}, {LEVEL:.0%} interval {gain.low:+.1f} to {gain.high:+.1f}"
+    if not gain.informative:
+        return (
+            f"The difference from {baseline} is {gain.mean:+.1f}. These are too few test seeds for a useful interval."
+        )
     if not gain.distinguishable:
         return f"The difference from {baseline} cannot be told from luck ({interval})."
     return f"The tuned configuration is {'better' if gain.mean > 0 else 'worse'} than {baseline} ({interval})."

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from czsl import fields
 from czsl.errors import InputError
+from czsl.protocol.calibration import RULES
 from czsl.studies.plan import Plan
 from czsl.studies.selection import Filter, matching_studies, only_study
 from czsl.studies.study import Study
@@ -45,8 +46,9 @@ def starting_points(plan: Plan, bests: list[Params]) -> list[Params]:
         if not (shared := [name for name in plan.space if name in params]):
             raise InputError(f"--start-from has none of the fields that are searched here: {', '.join(plan.space)}.")
         values = {**plan.default_params, **{name: fields.parse(config_class, name, params[name]) for name in shared}}
-        if values.get("seen_offset") and "seen_offset" in plan.space and "auto" in plan.space["seen_offset"].grid():
-            values["seen_offset"] = "auto"  # the number was solved for elsewhere
+        offered = plan.space["seen_offset"].grid() if "seen_offset" in plan.space else []
+        if values.get("seen_offset") and values["seen_offset"] not in offered:  # it was solved for elsewhere
+            values["seen_offset"] = next((rule for rule in RULES if rule in offered), values["seen_offset"])
         points.append({name: plan.space[name].nearest(value) for name, value in values.items()})
     if points and plan.protocol.select_on == "prefix":
         log.warning(

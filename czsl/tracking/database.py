@@ -2,12 +2,15 @@
 
 import logging
 import os
+import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
+from importlib import metadata
 from pathlib import Path
 from urllib.parse import quote, urlsplit
 
 from filelock import FileLock
+from platformdirs import user_cache_path
 
 from czsl.errors import InputError
 from czsl.files import nearest_existing, replacing, set_aside, write_text
@@ -116,9 +119,16 @@ def _is_sound(database: Path) -> bool:
 
 
 def _create(path: Path) -> None:
+    """MLflow's migrations take seconds, so an empty database of each of its versions is kept in the user's cache."""
+    empty = user_cache_path("czsl") / f"empty-mlflow-{metadata.version('mlflow')}.db"
+    if empty.is_file() and _is_sound(empty):
+        shutil.copyfile(empty, path)
+        return
     from mlflow import MlflowClient
 
     MlflowClient(_sqlite_uri(path)).search_experiments()
+    with suppress(OSError), replacing(empty) as temporary:  # the cache may be read-only
+        shutil.copyfile(path, temporary)
 
 
 def _follow_move(database: Path, out: Path) -> None:

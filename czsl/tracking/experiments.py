@@ -19,7 +19,7 @@ def copy_experiment(records: Records, experiment: Experiment) -> None:
     for column, cells in experiment.columns.items():
         if column in current or not (cells := [cell for cell in cells if not cell.lacks]):
             continue
-        recipes = (order.recipe for cell in cells for order in cell.orders)
+        recipes = (repeat.recipe for cell in cells for repeat in cell.repeats)
         home = records.experiment(next((recipe.data.label for recipe in recipes), cells[0].dataset))
         description = as_text("\n\n".join([f"{experiment.title}, on {column}.", *experiment.notes]))
         tags = {"experiment": experiment.folder.name, "column": column, "kind": "experiment", NOTE: description[:4900]}
@@ -49,5 +49,6 @@ def _copy_cell(records: Records, experiment: Experiment, cell: Cell, home: str, 
     if contrast := cell.contrast:
         metrics |= {f"difference_{part}": asdict(contrast)[part] for part in ("mean", "low", "high")}
         outcome |= {"baseline": contrast.baseline, "distinguishable": str(contrast.distinguishable).lower()}
-    records.log(run, {**cell.set, **(cell.orders[0].picked if len(cell.orders) == 1 else {})}, metrics, outcome)
+        outcome["verdict"] = contrast.verdict(experiment.objective)
+    records.log(run, {**cell.set, **cell.best_pick}, metrics, outcome)
     records.client.set_terminated(run, "FAILED" if cell.error else "FINISHED")

@@ -94,14 +94,14 @@ def curves_of(curves: Mapping[str, Sequence[float]], logs: Logs) -> dict[str, Cu
     return by_task | {f"log/{name}": [(step, mean) for _, step, mean in points] for name, points in logs.items()}
 
 
-def scores_of(result: Result) -> dict[str, float | None]:
+def scores_of(result: Result) -> dict[str, Any]:
     """Only for a run that is complete. MLflow shows a run's latest value, so a partial one would compete."""
     scores = {f"{result.stage}_{name}": result.metrics[name] for name in METRICS}
     return scores | {
         "seconds": result.seconds,
         "memory": result.memory,
         "stored_features": result.memory,
-        "seen_offset": result.offset,
+        "seen_offset": [*enumerate(result.offset, start=1)] if isinstance(result.offset, tuple) else result.offset,
     }
 
 

@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from czsl import upgrade
 from czsl.data.source import Source
 from czsl.errors import InputError, canonical, choose
 from czsl.files import check_format
 from czsl.methods.core.catalogue import method_name
 from czsl.methods.core.method import Method
+from czsl.protocol.calibration import RULES
 from czsl.training.recipe import RUN_FIELDS, Recipe
 from czsl.yaml_files import as_mapping, read_yaml, to_yaml
 
@@ -25,6 +27,7 @@ _KEYS = (
     "data",
     "protocol",
     "params",
+    "calibration",
     *RUN_FIELDS,
     "result",
     "versions",
@@ -87,4 +90,19 @@ def _recipe(sections: Mapping[str, Any], given: Method | None) -> Recipe:
     run = {key: sections[key] for key in RUN_FIELDS if key in sections}
     recipe = Recipe.new(method, Source.from_dict(data), protocol, params, **run)
     earlier = {*method.load().config_class.added_fields} - {*map(canonical, params)}
-    return replace(recipe, params={name: value for name, value in recipe.params.items() if name not in earlier})
+    recipe = replace(recipe, params={name: value for name, value in recipe.params.items() if name not in earlier})
+    return _calibrated(recipe, upgrade.recipe({**sections, "params": recipe.params}).get("calibration"))
+
+
+def _calibrated(recipe: Recipe, section: object) -> Recipe:
+    if not section:
+        return recipe
+    stored = {canonical(key): value for key, value in as_mapping(section, "calibration").items()}
+    try:
+        recipe = recipe.with_calibration({**stored, "rule": choose("rule", stored["rule"], RULES)})
+    except (KeyError, TypeError, ValueError) as error:
+        raise InputError("Its 'calibration' is damaged. Delete that section, to have it solved for again.") from error
+    offset, tasks = recipe.known_offset("test"), recipe.protocol.tasks - recipe.skip_last_task
+    if isinstance(offset, tuple) and len(offset) != tasks:
+        raise InputError(f"Its 'calibration' has {len(offset)} offsets for {tasks} tasks. Delete that section.")
+    return recipe

@@ -18,8 +18,8 @@ def doubts(result: Result) -> Iterator[str]:
             f"A run of {method} is near chance even among the unseen classes alone, so it has learnt little from the "
             "attributes. Train it for longer, or search its learning rate."
         )
-    elif not result.offset and scores["mUA"] < SMOTHERED * scores["top1"]:
+    elif not result.recipe.calibrated and scores["mUA"] < SMOTHERED * scores["top1"]:
         yield (
             f"A run of {method} gives nearly every image to a seen class, so its mHA is near 0 although it can tell "
-            "unseen classes apart. Calibrate it with --set seen_offset=auto."
+            "unseen classes apart. Calibrate it with --set seen_offset=past."
         )

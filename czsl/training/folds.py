@@ -72,3 +72,5 @@ class FoldedRun(Run):
         self.evaluation = replace(Evaluation.empty(self.stream.schedule, labels[order]), gaps=gaps, leads=leads)
         self.seconds, self.memory = sum(run.seconds for run in self.folds), max(run.memory for run in self.folds)
         self.seeded = any(run.seeded for run in self.folds)
+        firsts = [run.first_offset for run in self.folds if run.first_offset is not None]
+        self.first_offset = float(np.mean(firsts)) if firsts else None

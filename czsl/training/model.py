@@ -108,9 +108,8 @@ class Model:
         for row, description in zip(rows, attributes, strict=True):
             if row is not None and np.allclose(description, self.attributes[row], atol=1e-4):
                 description[:] = self.attributes[row]  # to the last bit, by which a learner knows a class
-        offsets = float(self.recipe.params["seen_offset"] or 0) * np.array(
-            [r is not None and r < self.seen for r in rows]
-        )
+        last_offset = np.ravel(self.recipe.applied_offset)[-1]
+        offsets = last_offset * np.array([row is not None and row < self.seen for row in rows])
         block_rows = BLOCK_SCORES // len(names) if len(features) * len(names) > MAX_WHOLE_SCORES // 4 else None
         with reproducibly(self.recipe, "score", problem.tasks - 1), torch.no_grad():
             for block in score_blocks(self.learner, features, attributes, block_rows):

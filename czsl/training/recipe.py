@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from czsl import fields
+from czsl import fields, upgrade
 from czsl.data.dataset import Dataset
 from czsl.data.source import Source
 from czsl.errors import InputError
@@ -12,6 +12,8 @@ from czsl.fields import option
 from czsl.files import FORMAT
 from czsl.hashing import digest
 from czsl.methods.core.method import Method
+from czsl.protocol.calibration import RULES
+from czsl.protocol.evaluation import Offset
 from czsl.protocol.settings import MAX_SEED, Protocol
 from czsl.protocol.stream import Stage
 
@@ -28,6 +30,14 @@ BLOCK_SCORES = 2**25
 
 
 @dataclass(frozen=True)
+class Solved:
+    """An offset that was solved for on validation images. It serves only the run that it was solved for."""
+
+    offset: Offset
+    solved_for: str  # that run's `calibration_key`
+
+
+@dataclass(frozen=True)
 class Recipe:
     """Plain values, so that a stored one opens without its data, its method's code, or torch."""
 
@@ -41,6 +51,7 @@ class Recipe:
     score_rows: int | None = option(None, "images scored at once, which changes rounding; null is all", low=1)
     skip_last_task: bool = option(False, "ends before the last static task, which mHA does not depend on")
     folds: int = option(1, "validation folds; 1 is one held-out fifth", low=1, high=10)
+    solved: Solved | None = None
 
     @classmethod
     def new(
@@ -55,12 +66,55 @@ class Recipe:
 
     @property
     def config(self) -> "Config":
+        """What the learner is given. It never learns the seen offset, so one run serves for every offset."""
         config_class = self.method.load().config_class
-        return config_class(**{**config_class.added_fields, **self.params})
+        return config_class(**{**config_class.added_fields, **self.params, "seen_offset": 0.0})
+
+    @property
+    def seen_offset(self) -> Value:
+        """As it was asked for: a number, or the rule that solves for it."""
+        return self.params["seen_offset"]
 
     @property
     def calibrated(self) -> bool:
-        return self.params["seen_offset"] != 0
+        return self.seen_offset != 0
+
+    @property
+    def offset_rule(self) -> str:
+        """`none`, `fixed`, `past` or `auto`. Outside the static setting, `auto` is the same as `past`."""
+        if self.seen_offset not in RULES:
+            return "fixed" if self.seen_offset else "none"
+        return str(self.seen_offset) if self.protocol.setting == "static" else "past"
+
+    @property
+    def has_offset_by_task(self) -> bool:
+        return self.seen_offset == "past" and self.protocol.setting == "static"
+
+    @property
+    def applied_offset(self) -> Offset:
+        """Of the recipe of a result or of a model, which has been solved for."""
+        return self.solved.offset if self.solved else float(self.seen_offset or 0)
+
+    def known_offset(self, stage: Stage) -> Offset | None:
+        """None if it has yet to be solved for."""
+        if self.seen_offset not in RULES:
+            return float(self.seen_offset or 0)
+        return self.solved.offset if self.solved and self.solved.solved_for == self.calibration_key(stage) else None
+
+    def with_solved(self, offset: Offset, stage: Stage) -> "Recipe":
+        return replace(self, solved=Solved(offset, self.calibration_key(stage)))
+
+    def for_calibration(self) -> "Recipe":
+        """The recipe whose validation run solves for this one's test run. A prefix would have other tasks."""
+        return replace(self, protocol=replace(self.protocol, select_on="stream"))
+
+    def calibration_key(self, stage: Stage) -> str:
+        """Changes with any field, the seed, the data, the protocol and the method's code."""
+        return digest(replace(self if stage == "val" else self.for_calibration(), threads=None).identity())
+
+    def needs_rehearsal(self, stage: Stage) -> bool:
+        """Whether its run must also solve for the first task's offset."""
+        return self.has_offset_by_task and self.known_offset(stage) is None
 
     def checked(self) -> "Recipe":
         if (setting := self.config.only_setting) not in (None, self.protocol.setting):
@@ -83,13 +137,13 @@ class Recipe:
         return replace(self, data=source, score_rows=BLOCK_SCORES // classes if large else self.score_rows)
 
     def digest(self, stage: Stage, device: str) -> str:
-        """The name of its run. No bundled learner reads the seen offset, so one run serves for every offset."""
-        recipe = self.with_params({"seen_offset": 0.0}) if self.method.bundled else self
-        return digest([recipe.identity(), stage, device])
+        """The name of its run."""
+        return digest([self.with_params({"seen_offset": 0.0}).identity(), stage, device])
 
     def identity(self) -> dict[str, Any]:
         """Without the places of files, which may move."""
-        stored = {key: value for key, value in self.to_dict().items() if key not in ("format", "method_file")}
+        unsolved = replace(self, solved=None).to_dict()
+        stored = {key: value for key, value in unsolved.items() if key not in ("format", "method_file")}
         return {**stored, "data": self.data.fingerprint}
 
     def to_dict(self) -> dict[str, Any]:
@@ -98,7 +152,7 @@ class Recipe:
             **self.method.to_dict(),
             "data": self.data.to_dict(),
             "protocol": asdict(self.protocol),
-            "params": dict(self.params),
+            **self._params_and_calibration(),
             "seed": self.seed,
             "threads": self.threads,
             "quick": self.quick,
@@ -112,7 +166,28 @@ class Recipe:
         """What czsl stored. `config_file` reads what people may have edited."""
         data = Source(**{key: value for key, value in stored["data"].items() if key != "synthetic"})
         run: dict[str, Any] = {key: stored[key] for key in RUN_FIELDS if key in stored}
-        return cls(Method.from_dict(stored), data, Protocol(**stored["protocol"]), stored["params"], **run)
+        recipe = cls(Method.from_dict(stored), data, Protocol(**stored["protocol"]), stored["params"], **run)
+        return recipe.with_calibration(upgrade.recipe(stored).get("calibration"))
+
+    def with_calibration(self, stored: Mapping[str, Any] | None) -> "Recipe":
+        """With a stored offset, unless `seen_offset` has been edited to ask for something else."""
+        if not stored or self.seen_offset not in (stored["rule"], stored["offset"]):
+            return self
+        recipe, offset = self.with_params({"seen_offset": stored["rule"]}), as_offset(stored["offset"])
+        return replace(recipe, solved=Solved(offset, str(stored["solved_for"] or recipe.calibration_key("val"))))
+
+    def _params_and_calibration(self) -> dict[str, Any]:
+        if not self.solved or self.seen_offset not in RULES:
+            return {"params": dict(self.params)}
+        offset = list(self.solved.offset) if isinstance(self.solved.offset, tuple) else self.solved.offset
+        return {
+            "params": {**self.params, "seen_offset": offset if self.seen_offset == "auto" else self.seen_offset},
+            "calibration": {"rule": self.seen_offset, "offset": offset, "solved_for": self.solved.solved_for},
+        }
+
+
+def as_offset(stored: Any) -> Offset:
+    return tuple(map(float, stored)) if isinstance(stored, list | tuple) else float(stored)
 
 
 def resolve_protocol(source: Source, chosen: Mapping[str, Any]) -> Protocol:

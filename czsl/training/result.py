@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from czsl.protocol import metrics
-from czsl.protocol.calibration import best_offset
-from czsl.protocol.evaluation import Evaluation
+from czsl.protocol.calibration import RULES, best_offset, past_offsets
+from czsl.protocol.evaluation import Evaluation, Offset
 from czsl.protocol.metrics import METRICS, TRANSFER_METRICS
 from czsl.protocol.stream import Stage
 from czsl.training.recipe import Recipe, Value
@@ -18,7 +18,7 @@ Logs = Mapping[str, Sequence[Sequence[Any]]]  # for each name that the learner l
 
 @dataclass(frozen=True)
 class Result:
-    """Of the tasks done so far. Its recipe replays it: the thread count and the seen offset are numbers."""
+    """Of the tasks done so far. Its recipe replays it: it holds the thread count and the solved offset."""
 
     recipe: Recipe
     stage: Stage
@@ -34,13 +34,14 @@ class Result:
     # A stored run has these. A study's journal does not.
     evaluation: Evaluation | None = field(default=None, compare=False)
     logs: Logs = field(default_factory=dict, compare=False)
+    first_offset: float | None = field(default=None, compare=False)  # from a rehearsal, if the run made one
 
     @property
-    def offset(self) -> float:
-        return float(self.recipe.params["seen_offset"] or 0)
+    def offset(self) -> Offset:
+        return self.recipe.applied_offset
 
     @property
-    def scored(self) -> tuple[Evaluation, float]:
+    def scored(self) -> tuple[Evaluation, Offset]:
         assert self.evaluation
         return self.evaluation, self.offset
 
@@ -52,6 +53,7 @@ class Result:
             "transductive": self.transductive,
             "inductive": not self.transductive,
             "calibrated": recipe.calibrated,
+            "calibrated on future classes": self._calibrated_on_future_classes,
             "quick": recipe.quick,
             "last task skipped": recipe.skip_last_task,
             f"{recipe.folds} folds": recipe.folds > 1,
@@ -62,29 +64,47 @@ class Result:
         return [mark for mark, applies in raised.items() if applies]
 
     @property
+    def _calibrated_on_future_classes(self) -> bool:
+        """Outside the static setting one offset rests on all tasks, which breaks the promise of a prefix."""
+        recipe, protocol = self.recipe, self.recipe.protocol
+        if protocol.setting == "static":
+            return recipe.seen_offset == "auto"
+        return recipe.seen_offset in RULES and protocol.select_on == "prefix" and self.stage == "test"
+
+    @property
     def config(self) -> dict[str, Any]:
         return {**self.recipe.to_dict(), "versions": dict(self.versions)}
 
-    def at_offset(self, offset: Value) -> "Result":
-        """With its metrics worked out from each image's outcome."""
+    def at_offset(self, seen_offset: Value, solved: Offset | None = None) -> "Result":
+        """With its metrics worked out from each image's outcome. A rule is solved for, unless `solved` is given."""
         assert self.evaluation
-        if offset == "auto" and self.stage != "val":
-            raise ValueError("seen_offset is solved on validation images only")
-        number = best_offset(self.evaluation) if offset == "auto" else float(offset or 0)
-        scores = metrics.metrics(self.evaluation, number)
-        if self.recipe.skip_last_task:
+        recipe = replace(self.recipe.with_params({"seen_offset": seen_offset}), solved=None)
+        if seen_offset in RULES:
+            recipe = recipe.with_solved(self._solve(recipe) if solved is None else solved, self.stage)
+        result = replace(self, recipe=recipe)
+        scores = metrics.metrics(*result.scored)
+        if recipe.skip_last_task:
             scores |= dict.fromkeys(["mSA", *TRANSFER_METRICS])
-        return replace(
-            self,
-            recipe=self.recipe.with_params({"seen_offset": number}),
-            metrics=scores,
-            curves=metrics.curves(self.evaluation, number),
-        )
+        return replace(result, metrics=scores, curves=metrics.curves(*result.scored))
+
+    def as_run_of(self, recipe: Recipe) -> "Result":
+        """For a recipe that differs from its own in nothing but the seen offset."""
+        own = replace(recipe, threads=self.recipe.threads)
+        return replace(self, recipe=own).at_offset(recipe.seen_offset, recipe.known_offset(self.stage))
 
     def accuracy(self) -> list[list[float | None]]:
         """Tasks × classes, with the classes in order of arrival."""
         matrix = metrics.class_accuracies(*self.scored).round(6)
         return np.where(np.isnan(matrix), np.array(None), matrix).tolist()
+
+    def _solve(self, recipe: Recipe) -> Offset:
+        assert self.evaluation
+        if self.stage != "val":
+            raise ValueError("seen_offset is solved on validation images only")
+        if not recipe.has_offset_by_task:
+            return best_offset(self.evaluation)
+        assert self.first_offset is not None
+        return past_offsets(self.evaluation, self.first_offset)
 
     def summary(self) -> dict[str, Any]:
         facts = {

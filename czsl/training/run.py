@@ -14,8 +14,9 @@ from czsl.errors import DivergedError
 from czsl.methods import Config, Learner, Problem, Task
 from czsl.methods.core.log import Log
 from czsl.methods.core.state import Snapshot, restore, snapshot
+from czsl.protocol.calibration import offset_in_hindsight
 from czsl.protocol.evaluation import Evaluation
-from czsl.protocol.stream import Stream
+from czsl.protocol.stream import REHEARSAL_TASKS, Stream, rehearsal_stream
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
 from czsl.training.result import Result
@@ -37,11 +38,13 @@ class Run:
             len(stream.attributes),
             stream.schedule.tasks,
         )
-        problem = Problem(*sizes, device, {} if shared is None else shared, recipe.score_rows, self.log)
+        self._shared = {} if shared is None else shared
+        problem = Problem(*sizes, device, self._shared.setdefault("stream", {}), recipe.score_rows, self.log)
         with reproducibly(self.recipe, "start") as draws:
             self.learner: Learner = recipe.method.load()(_fit_buffer(self.config, stream), problem)
         self.evaluation = Evaluation.empty(stream.schedule, stream.held_out.labels)
         self.seconds, self.memory, self.seeded = 0.0, 0, draws.made
+        self.first_offset: float | None = None
 
     @property
     def tasks(self) -> int:
@@ -67,6 +70,8 @@ class Run:
     def step(self) -> None:
         """Learns the next task, and scores the held-out images."""
         started, number, stream = time.perf_counter(), self.evaluation.tasks_done, self.stream
+        if self.first_offset is None and self.recipe.needs_rehearsal(stream.stage):
+            self.first_offset = self._rehearse()
         with reproducibly(self.recipe, "learn", number) as learning:
             self.learner.learn(self.task(number))
         candidates = stream.attributes[
@@ -102,8 +107,9 @@ class Run:
             seeded=self.seeded,
             evaluation=self.evaluation,
             logs={name: list(points) for name, points in self.log.points.items()},
+            first_offset=self.first_offset,
         )
-        return result.at_offset(self.config.seen_offset)
+        return result.as_run_of(self.recipe)
 
     def changed_globals(self) -> list[str]:
         return self.recipe.method.note_changes_since(self._code_before)
@@ -118,6 +124,7 @@ class Run:
             "memory": self.memory,
             "log": self.log.points,
             "seeded": self.seeded,
+            "first_offset": self.first_offset,
         }
         outside = [f"{name} (it is a global or a class's, not an attribute of self)" for name in self.changed_globals()]
         return Snapshot({**state, **outcomes}, [*learner.lost, *outside])
@@ -126,8 +133,22 @@ class Run:
         restore(self.learner, state["learner"])
         self.evaluation = replace(self.evaluation, **{name: state[name].cpu().numpy() for name in ("gaps", "leads")})
         self.seconds, self.memory, self.log.points = state["seconds"], state["memory"], state["log"]
-        self.seeded = state.get("seeded", True)
+        self.seeded, self.first_offset = state.get("seeded", True), state.get("first_offset")
         self.log.forget_task()
+
+    def _rehearse(self) -> float:
+        """The first task's offset. That task has no past, so another learner takes its classes as three tasks."""
+        if not (stream := rehearsal_stream(self.stream)):
+            return 0.0
+        uncalibrated = self.recipe.with_params({"seen_offset": 0.0})
+        rehearsal = Run(uncalibrated, stream, self.device, self._shared.setdefault("rehearsal", {}))
+        try:
+            for _ in range(REHEARSAL_TASKS - 1):
+                rehearsal.step()
+        except Exception as error:
+            error.add_note("This was in the short run on the first task's classes that seen_offset=past makes.")
+            raise
+        return offset_in_hindsight(rehearsal.evaluation, REHEARSAL_TASKS - 1)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.device)  # a copy: runs share the stream's arrays

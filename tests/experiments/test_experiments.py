@@ -19,16 +19,6 @@ LABEL = "=my_own & 100% <b>"
 
 
 def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
-    czsl.search(
-        "demo",
-        "gp-lda",
-        classes=18,
-        tasks=3,
-        set={"seen_offset": "auto"},
-        trials=9,
-        in_process=True,
-        out=work.folder / "runs",
-    )
     methods = ["--method", "eszsl,gp-lda", "--method", f"scripted.py:Scripted label='{LABEL}'", "--space", "space.yaml"]
     failing = ["--method", "learners.py:Faulty fault=typo space=lr.yaml"]
     (work.folder / "lr.yaml").write_text("lr: {low: 0.01, high: 0.1}\n")
@@ -41,14 +31,12 @@ def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
     assert any("Memory is unequal" in note for note in outcome.json["notes"])
 
     results = czsl.load(work.folder / "runs")
-    trials = results.study(method="gp-lda").trials
-    assert (
-        second["set"]["ridge"]
-        == trials["ridge"][trials["value"][:3].idxmax()]
-        != trials["ridge"][trials["value"].idxmax()]
-    )
     record = results.experiment("compare").record
-    (baseline,), (other,) = (record.results(cell) for cell in record.cells[:2])
+    for repeat, pick in zip(record.cells[1].repeats, second["picks"], strict=True):
+        trials = results.study(repeat.study).trials
+        assert (len(trials), pick["ridge"]) == (3, trials["ridge"][trials["value"].idxmax()])
+    assert len({repeat.study for repeat in record.cells[1].repeats}) == 3
+    baseline, other = (record.results(cell) for cell in record.cells[:2])
     assert [run.recipe.seed for run in baseline] == [run.recipe.seed for run in other]
     alone = paired_gain("mHA", [run.scored for run in other], [run.scored for run in baseline])
     assert second["difference"]["low"] <= alone.low + 1e-9  # Holm never narrows it
@@ -72,7 +60,7 @@ def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
 
 
 @pytest.mark.slow
-def test_other_test_images_change_no_pick_and_tuning_elsewhere_reads_nothing_of_the_target(dataset, tmp_path):
+def test_other_test_images_change_no_pick_and_tuning_elsewhere_only_calibrates_on_the_target(dataset, tmp_path):
     _, test = hold_out(np.flatnonzero(dataset.labels < 18), dataset.labels, 0, "test")
     noisy = dataset.features.copy()
     noisy[test] = np.random.RandomState(0).rand(*noisy[test].shape)
@@ -87,7 +75,7 @@ def test_other_test_images_change_no_pick_and_tuning_elsewhere_reads_nothing_of_
     assert [*moved["set"]] == [*rows["set"][:2]]
     assert moved["selection"][0] == "best val mHA of 3 trials, on stream of a"
     runs = czsl.load(tmp_path / "runs").runs
-    assert set(runs["on"][runs["dataset"] == "c"]) == {"test"}
+    assert sorted(runs["on"][runs["dataset"] == "c"]) == ["test"] * 4 + ["val"] * 4
     with pytest.raises(czsl.InputError, match="Name another dataset"):
         czsl.compare(other, ["eszsl", "gp-lda"], tune_on=other, **flags)
 
@@ -140,7 +128,7 @@ def test_a_dry_run_counts_and_trains_nothing(work):
     found = work.call(
         "compare", *SMALL, "--method", "icgzsl,gp-lda", "--trials", 7, "--orders", 2, "--dry-run", "--json"
     ).json
-    assert (found["runs"], [row["runs"] for row in found["rows"]]) == (48, [24, 24])
+    assert (found["runs"], [row["runs"] for row in found["rows"]]) == (160, [80, 80])
     assert all(row["seconds"] > 0 for row in found["rows"])
     assert not (work.folder / "runs").exists()
 
@@ -180,8 +168,15 @@ def test_a_launch_takes_the_file_its_methods_and_its_spaces_along(work):
     commands.append(
         ["compare", "--dataset=demo", "--method=eszsl", "--method=mine/scripted.py:Scripted space=mine/space.yaml"]
     )
-    for number, (command, runs) in enumerate(zip(commands, (14, 10, 90), strict=True)):
+    for number, (command, runs) in enumerate(zip(commands, (30, 10, 90), strict=True)):
         work.call("launch", "ray-job", "--dry-run", "--", *command, "--out", f"out{number}")
         (script,) = work.folder.glob(f"out{number}/launch/*/bundle/search.sh")
         script.write_text(script.read_text().rstrip() + " --dry-run\n")
         assert f"{runs} runs" in work.finish(work.spawn("bash", script)).out
+
+
+def test_a_repeat_takes_its_pick_from_its_own_budget_though_its_study_has_more_trials(tmp_path):
+    flags = {"classes": 18, "tasks": 3, "seeds": 1, "in_process": True, "out": tmp_path}
+    longer, shorter = (czsl.compare("demo", ["eszsl", "gp-lda"], trials=trials, **flags).record for trials in (9, 1))
+    assert longer.cells[0].repeats[0].study == shorter.cells[0].repeats[0].study
+    assert longer.cells[0].best_pick != shorter.cells[0].best_pick == {"alpha": 100, "lambda_a": 1}

@@ -39,10 +39,10 @@ def test_gp_lda_equals_one_fit_on_all_data_with_another_trials_statistics(datase
 
     shared = {}
     fitted(dataset, "gp-lda", shared=shared)
-    left = dict(shared)
+    left = dict(shared["stream"])
     scores, x, labels, stream = fitted(dataset, "gp-lda", shared=shared, shrink=0.2, width=0.7, ridge=0.1)
     assert len(left) == 2
-    assert all(shared[name] is left[name] for name in shared)
+    assert all(entry is left[name] for name, entry in shared["stream"].items())
 
     x, a = unit(np.sqrt(x)), unit(np.sqrt(stream.attributes))
     means = np.array([x[labels == c].mean(axis=0) for c in range(12)])

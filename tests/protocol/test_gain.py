@@ -124,8 +124,8 @@ def test_the_best_and_its_equals_lead():
 def test_a_verdict_against_the_baseline_decides_who_leads():
     random = np.random.RandomState(0)
     poor, best, close = (Sample.of("mHA", [runs(random, level, 0.01)]) for level in (0.2, 0.8, 0.78))
-    assert leading([close, best, poor], verdicts={1: True, 2: True}) == [False, True, False]
-    assert leading([best, poor], verdicts={1: False}) == [True, True]
+    assert leading([close, best, poor], verdicts={frozenset((0, n)): True for n in (1, 2)}) == [False, True, False]
+    assert leading([best, poor], verdicts={frozenset((0, 1)): False}) == [True, True]
 
 
 @pytest.mark.parametrize(("repeats", "level", "by_images"), [(2, 0.95, 0), (3, 0.998, 0), (3, 0.99, 2), (8, 0.95, 1)])

@@ -5,7 +5,7 @@ import pytest
 import czsl
 from czsl.methods.eszsl import EszslConfig
 
-SPACE = {"alpha": {"low": 1, "high": 200, "log": True}, "seen_offset": {"choices": [0, "auto"]}}
+SPACE = {"alpha": {"low": 1, "high": 200, "log": True}, "seen_offset": {"choices": [0, "past"]}}
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_mo
     study = search(6, confirm=True, seeds=1, test_seeds=2)
     confirmation, parts = study.confirmation, study.confirmation.calibration
     plain, calibrated = (
-        czsl.train("demo", "eszsl", set={"seen_offset": offset}, out=tmp_path).metrics["mHA"] for offset in (0, "auto")
+        czsl.train("demo", "eszsl", set={"seen_offset": offset}, out=tmp_path).metrics["mHA"] for offset in (0, "past")
     )
     assert parts.gain_from_calibration.mean == pytest.approx(calibrated - plain)
     assert parts.gain_from_tuning.mean == pytest.approx(confirmation.test["mHA"].mean - calibrated)
@@ -45,6 +45,8 @@ def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_mo
         ("best va", "inductive, calibrated"),
     ]
     assert "confirmed" in study.best.marks
+    assert (confirmation.gain.low > 0, parts.gain_from_tuning.low > 0) == (True, False)
+    assert study.record.best().outcome == "no gain"  # which is what MLflow shows
 
     note = search(8).export().config["result"]
     assert (note["marks"][-1], note["trials_confirmed"], note["trials"]) == ("out of date", 6, 8)

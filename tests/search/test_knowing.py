@@ -58,10 +58,6 @@ def test_a_search_says_what_to_expect_or_why_it_cannot_and_starts_from_another(w
     assert best["expected"]["low"] < best["expected"]["mean"] < best["expected"]["high"]
     assert ([*more.json["mattered"]], "On a fresh seed, expect" in more.err) == (["x"], True)
 
-    assert "calibrated anew" not in best["expectation"]
-    calibrated = work.call(*scripted, "--trials", 8, "--set", "seen_offset=auto", "--out", "calibrated").json["best"]
-    assert "calibrated anew" in calibrated["expectation"]
-
     warm = work.call(*scripted, "--trials", 2, "--seed", 1, "--start-from", "first", "--name", "second")
     default, carried = czsl.load(work.folder / "runs").study("second").record.journal.trials()[:2]
     assert (default.params, carried.params) == ({"x": 0.5}, {"x": best["config"]["params"]["x"]})

@@ -18,7 +18,7 @@ from tests.builders import new_run
 
 HERE = Path(__file__).parent
 SMALL = ["--dataset", "demo", "--classes", "12", "--tasks", "3"]
-SEARCH = "search --dataset demo --classes 12 --tasks 3 --method gp-lda --trials 3"
+SEARCH = "search --dataset demo --classes 12 --tasks 3 --method gp-lda --trials 3 --set seen_offset=auto"
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,7 @@ def fill(result):
         for score in scores:
             number, params = study.journal.ask()
             metrics = {**result.metrics, "mHA": score(params) if callable(score) else score}
-            recipe = study.plan.default.with_params({**params, "seen_offset": result.offset})
+            recipe = study.plan.default.with_params({**params, "seen_offset": 0.5})
             study.journal.complete(number, replace(result, metrics=metrics, recipe=recipe))
 
     return fill

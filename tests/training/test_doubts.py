@@ -13,7 +13,7 @@ def test_an_untrained_method_and_an_uncalibrated_one_are_told_apart(dataset):
     sound = new_run(dataset, "eszsl").finish()
     assert not [*doubts(sound)]
     smothered = replace(sound, evaluation=replace(sound.evaluation, gaps=sound.evaluation.gaps + 100))
-    assert "seen_offset=auto" in next(doubts(smothered.at_offset(0)))
+    assert "seen_offset=past" in next(doubts(smothered.at_offset(0)))
 
 
 def test_replay_that_comes_out_empty_is_named(work):

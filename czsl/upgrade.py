@@ -1,0 +1,74 @@
+"""Brings a record of an earlier format up to date as it is read. No stored file is rewritten."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Record = Mapping[str, Any]
+
+TYPED_DIGITS = 7
+
+
+def recipe(stored: Record) -> Record:
+    """Before format 3, an offset that `auto` solved for was stored as if it had been typed.
+
+    Its digits tell the two apart: a solved offset has about sixteen.
+    """
+    offset = (stored.get("params") or {}).get("seen_offset")
+    if float(stored["format"]) >= 3 or not isinstance(offset, float) or float(f"{offset:.{TYPED_DIGITS}g}") == offset:
+        return stored
+    return {**stored, "calibration": {"rule": "auto", "offset": offset, "solved_for": None}}
+
+
+def confirmation(stored: Record) -> Record:
+    """Before format 3, all runs of one side shared an offset. Format 1 kept the default's only in its runs."""
+    if "offsets" in stored:
+        return stored
+    shared = {
+        "winner": stored["result"]["config"]["params"]["seen_offset"],
+        "default": stored.get("default_offset"),
+        "calibrated default": (stored.get("calibration") or {}).get("offset"),
+    }
+    runs = stored["runs"]
+    return {
+        **stored,
+        "offsets": {side: [offset] * len(runs[side]) for side, offset in shared.items() if side in runs},
+        "rules": {side: "auto" if offset else offset for side, offset in shared.items() if side in runs},
+    }
+
+
+def experiment(stored: Record) -> Record:
+    """Before format 3, the seeds of one class order shared one search and one offset."""
+    if "independent_repeats" in stored:
+        return stored
+    cells = []
+    for cell in stored["cells"]:
+        repeats = [
+            {"recipe": order["recipe"], "picked": order["picked"], "study": order["study"], "run": run}
+            for order in cell["orders"]
+            for run in order["runs"]
+        ]
+        marks = [*cell["marks"], *(["calibrated on future classes"] if _used_future_classes(cell) else [])]
+        kept = {key: value for key, value in cell.items() if key != "orders"}
+        cells.append({**kept, "repeats": repeats, "marks": marks, "contrast": _contrast(cell, stored["cells"])})
+    return {**stored, "cells": cells, "overall": [], "independent_repeats": False}
+
+
+def _used_future_classes(cell: Record) -> bool:
+    return any(
+        each["protocol"]["setting"] == "static"
+        and (each["params"]["seen_offset"] == "auto" or "calibration" in recipe(each))
+        for each in (order["recipe"] for order in cell["orders"])
+    )
+
+
+def _contrast(cell: Record, cells: Sequence[Record]) -> Record | None:
+    """Without a verdict that would not be given today."""
+    if not (contrast := cell["contrast"]):
+        return None
+    baseline = next(each for each in cells if (each["column"], each["label"]) == (cell["column"], contrast["baseline"]))
+    bare = {"baseline": contrast["baseline"], "mean": contrast["mean"]}
+    if ("calibrated" in cell["marks"]) != ("calibrated" in baseline["marks"]):
+        return {**bare, "untested": "calibrated differently"}
+    if contrast["low"] is None or max(-contrast["low"], contrast["high"]) > 100:
+        return {**bare, "untested": "too few repeats"}
+    return contrast

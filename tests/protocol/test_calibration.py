@@ -1,0 +1,110 @@
+"""Offsets that rest on the past alone, and that stay with the run they were solved for."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import czsl
+from czsl.methods import METHODS, learner_class
+from czsl.protocol.calibration import past_offsets
+from czsl.protocol.stream import Schedule
+from czsl.yaml_files import read_yaml, to_yaml
+from tests.builders import new_run
+from tests.protocol.test_metrics import evaluated
+
+SMALL = {"classes": 24, "tasks": 3}
+
+
+@given(st.integers(0, 1000))
+def test_no_offset_would_have_done_better_in_hindsight(seed):
+    random, labels, seen = np.random.RandomState(seed), np.arange(48) % 8, np.array([2, 4, 6, 8])
+    scores = [random.randn(48, 8) + 2 * np.eye(8)[labels] for _ in seen]
+    schedule = Schedule(seen, np.stack([seen, np.full(4, 8)], axis=1), scored=3)
+
+    def literal(task, offset):
+        right = (scores[task - 1] - offset * (np.arange(8) < seen[task - 1])).argmax(axis=1) == labels
+        old, new = right[labels < seen[task - 1]].mean(), right[labels // 2 == task].mean()
+        return 2 * old * new / max(old + new, 1e-9)
+
+    offsets = past_offsets(evaluated(schedule, labels, *scores), first=0.25)
+    assert (len(offsets), offsets[0]) == (4, 0.25)
+    for task in (1, 2, 3):
+        assert literal(task, offsets[task]) >= max(literal(task, x) for x in np.linspace(-5, 5, 101)) - 1e-9
+
+
+@pytest.mark.parametrize("method", ["eszsl", "class-norm"])
+@pytest.mark.parametrize("arrived", [1, 2])
+def test_images_of_classes_that_have_not_arrived_change_no_past_offset(dataset, method, arrived):
+    noisy, later = dataset.features.copy(), dataset.labels >= 8 * arrived
+    noisy[later] = np.random.RandomState(0).rand(*noisy[later].shape)
+    budget = {"epochs": 3} if method == "class-norm" else {}
+    real, other = (
+        new_run(data, method, SMALL, seen_offset="past", **budget).finish()
+        for data in (dataset, replace(dataset, features=noisy))
+    )
+    assert real.offset[:arrived] == other.offset[:arrived]
+    assert real.offset[0] != 0
+    assert real.offset[arrived] != other.offset[arrived]
+    assert real.at_offset("auto").offset != other.at_offset("auto").offset
+
+
+def test_only_auto_in_the_static_setting_is_marked_and_elsewhere_the_rules_agree(dataset):
+    static, dynamic = (
+        [new_run(dataset, "eszsl", protocol, seen_offset=rule).finish() for rule in ("past", "auto")]
+        for protocol in (SMALL, {"setting": "dynamic", "tasks": 3})
+    )
+    assert ["calibrated on future classes" in run.marks for run in (*static, *dynamic)] == [False, True, False, False]
+    assert dynamic[0].metrics == dynamic[1].metrics
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if not learner_class(name).config_class.only_setting])
+def test_every_method_gets_through_a_rehearsal_of_one_class_a_task(dataset, method):
+    budget = {"epochs": 1, "classifier_steps": 2, "generated_per_class": 5}
+    budget = {name: value for name, value in budget.items() if hasattr(learner_class(method).config_class, name)}
+    (run := new_run(dataset, method, {"classes": 6, "tasks": 2}, seen_offset="past", **budget)).step()
+    assert np.isfinite(run.first_offset)
+
+
+@pytest.mark.parametrize("rule", ["past", "auto"])
+def test_an_export_replays_its_offset_and_any_other_run_solves_its_own(tmp_path, rule):
+    def train(out, *dataset, **flags):
+        run = czsl.train(*dataset, out=tmp_path / out, **flags)
+        return run.metrics, run.config["calibration"]["offset"]
+
+    first = czsl.train("demo", "eszsl", set={"seen_offset": rule}, out=tmp_path / "first", **SMALL)
+    first.export(file := tmp_path / "e.yaml")
+    assert train("replay", config=file) == (first.metrics, first.config["calibration"]["offset"])
+    assert set(czsl.load(tmp_path / "replay").runs["on"]) == {"test"}
+
+    for change in ({"set": {"lambda_a": 10}}, {"classes": 30}, {"split_seed": 1}, {"tasks": 4}):
+        afresh = {**SMALL, **change, "set": {"seen_offset": rule, **change.get("set", {})}}
+        assert train("changed", config=file, **change) == train("afresh", "demo", "eszsl", **afresh)
+    (config := read_yaml(file))["params"]["lambda_a"] = 10
+    file.write_text(to_yaml(config))
+    assert train("changed", config=file) == train(
+        "afresh", "demo", "eszsl", set={"seen_offset": rule, "lambda_a": 10}, **SMALL
+    )
+    config["params"]["seen_offset"] = 0.125
+    assert "calibration" not in czsl.train(config=config, out=tmp_path).config
+
+
+def test_a_model_keeps_its_last_offset(tmp_path, dataset):
+    run, plain = (
+        czsl.train("demo", "eszsl", set={"seen_offset": offset}, out=tmp_path, save=tmp_path / f"{offset}.pt", **SMALL)
+        for offset in ("past", 0)
+    )
+    apart = plain.model.scores(dataset.features[:3]) - czsl.load(tmp_path / "past.pt").scores(dataset.features[:3])
+    np.testing.assert_allclose(apart, run.config["calibration"]["offset"][-1], atol=1e-6)
+
+
+def test_a_prefix_and_fresh_seeds_solve_their_own_offsets(tmp_path):
+    flags = {"classes": 24, "tasks": 4, "out": tmp_path, "set": {"epochs": 3, "seen_offset": "past"}}
+    study = czsl.search("demo", "class-norm", select_on="prefix", trials=2, in_process=True, **flags)
+    record = study.confirm(top=1, seeds=1, test_seeds=2).record
+    for run in study.record.confirmation_runs(record, "winner"):
+        flags |= {"set": {**flags["set"], **study.best.params}, "out": tmp_path / "alone"}
+        alone = czsl.train("demo", "class-norm", seed=run.recipe.seed, **flags)
+        assert (alone.metrics, tuple(alone.config["calibration"]["offset"])) == (run.metrics, run.offset)

@@ -1,12 +1,12 @@
 """Fields of frozen dataclasses that carry their help and limits, and are parsed from what people type."""
 
 import dataclasses
-import functools
 import math
 import re
 import types
 from collections.abc import Mapping
 from typing import Any, Literal, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
+from weakref import WeakKeyDictionary
 
 from czsl.errors import InputError, canonical, choose
 
@@ -16,14 +16,28 @@ Seconds = NewType("Seconds", float)
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 _KIND_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "null"}
 _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
-_type_hints = functools.cache(get_type_hints)
+_HINTS: WeakKeyDictionary[type, dict[str, Any]] = WeakKeyDictionary()
 
 
 def option(
     default: Any, help: str, *, low: float | None = None, above: float | None = None, high: float | None = None
 ) -> Any:
     """A dataclass field with one line of help. `low` and `high` are inclusive; `above` is not."""
-    return dataclasses.field(default=default, metadata={"help": help, "low": low, "above": above, "high": high})
+    metadata = {"help": help, "low": low, "above": above, "high": high}
+    if isinstance(default, list):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def type_hints(cls: type) -> dict[str, Any]:
+    if cls not in _HINTS:
+        _HINTS[cls] = get_type_hints(cls)
+    return _HINTS[cls]
+
+
+def sequence_type(cls: type, name: str) -> type | None:
+    """`list` or `tuple`, for a field that holds one. It is stored as a list."""
+    return next((get_origin(kind) for kind in kinds(cls, name) if get_origin(kind) in (list, tuple)), None)
 
 
 def build(cls: type[T], values: Mapping[str, Any]) -> T:
@@ -45,7 +59,7 @@ def field_name(cls: type, typed: str) -> str:
 
 def kinds(cls: type, name: str) -> tuple[Any, ...]:
     """The alternatives in a field's type."""
-    hint = _type_hints(cls)[name]
+    hint = type_hints(cls)[name]
     return get_args(hint) if get_origin(hint) in (Union, types.UnionType) else (hint,)
 
 
@@ -66,9 +80,16 @@ def parse(cls: type, name: str, raw: object) -> Any:
         if kind in (int, float):
             _check_limits(name, value, _fields(cls)[name].metadata)
         return value
-    expected = " or ".join(_KIND_NAMES.get(kind) or " or ".join(map(str, get_args(kind))) for kind in alternatives)
-    hint = " Write numbers with a decimal point and no commas." if isinstance(raw, str) and "," in raw else ""
+    expected = " or ".join(map(_kind_name, alternatives))
+    stray_comma = isinstance(raw, str) and "," in raw and not sequence_type(cls, name)
+    hint = " Write numbers with a decimal point and no commas." if stray_comma else ""
     raise InputError(f"{name} must be {expected}, not {'empty' if raw in (None, '') else repr(raw)}.{hint}")
+
+
+def truth(name: str, raw: object) -> bool:
+    if canonical(raw) not in _TRUTH:
+        raise InputError(f"{name} must be true or false, not {raw!r}.")
+    return _TRUTH[canonical(raw)]
 
 
 def seconds(typed: object) -> float:
@@ -89,7 +110,21 @@ def _fields(cls: Any) -> dict[str, dataclasses.Field]:
     return {field.name: field for field in dataclasses.fields(cls)}
 
 
+def _kind_name(kind: Any) -> str:
+    if get_origin(kind) in (list, tuple):
+        return f"a list with commas, each item {_kind_name(get_args(kind)[0])}"
+    return _KIND_NAMES.get(kind) or " or ".join(map(str, get_args(kind)))
+
+
 def _convert(kind: Any, raw: object) -> Any:
+    if get_origin(kind) in (list, tuple) and raw is not None:
+        items = raw if isinstance(raw, list | tuple) else re.findall(r"[^\s,\[\]()]+", str(raw))
+        each = (
+            get_args(kind)
+            if get_origin(kind) is tuple and ... not in get_args(kind)
+            else get_args(kind)[:1] * len(items)
+        )
+        return [_convert(*pair) for pair in zip(each, items, strict=True)]
     if raw is None or isinstance(raw, list | dict):
         raise ValueError
     if get_origin(kind) is Literal:

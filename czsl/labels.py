@@ -8,6 +8,8 @@ MISSING = "–"
 
 def shown(value: object) -> str:
     """A hyperparameter, as it would be typed, to three digits."""
+    if isinstance(value, list):
+        return f"[{','.join(map(shown, value))}]"
     if isinstance(value, bool):
         return str(value).lower()
     return f"{float(f'{value:.3g}'):g}" if isinstance(value, float) else str(value)

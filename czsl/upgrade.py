@@ -19,6 +19,16 @@ def recipe(stored: Record) -> Record:
     return {**stored, "calibration": {"rule": "auto", "offset": offset, "solved_for": None}}
 
 
+def summary(stored: Record) -> Record:
+    """Of a run. Before format 3, a user's learner that did not declare its memory had 0."""
+    config, changes = stored["config"], {}
+    if config["format"] == 1 and config["params"]["seen_offset"]:  # it took these at the offset, which makes them wrong
+        changes = {"BWT": None, "forgetting": None}
+    if config["format"] < 3 and ":" in config["method"] and not stored["memory"]:
+        changes["memory"] = None
+    return {"seeded": config["method"] not in ("gp-lda", "eszsl"), "parameters": None, **stored, **changes}
+
+
 def confirmation(stored: Record) -> Record:
     """Before format 3, all runs of one side shared an offset. Format 1 kept the default's only in its runs."""
     if "offsets" in stored:
@@ -49,6 +59,9 @@ def experiment(stored: Record) -> Record:
         ]
         marks = [*cell["marks"], *(["calibrated on future classes"] if _used_future_classes(cell) else [])]
         kept = {key: value for key, value in cell.items() if key != "orders"}
+        if kept["metrics"]:
+            undeclared = ":" in cell["method"] and not cell["metrics"]["memory"]["mean"]
+            kept["metrics"] = {**cell["metrics"], "parameters": None, **({"memory": None} if undeclared else {})}
         cells.append({**kept, "repeats": repeats, "marks": marks, "contrast": _contrast(cell, stored["cells"])})
     return {**stored, "cells": cells, "overall": [], "independent_repeats": False}
 

@@ -129,7 +129,7 @@ class Workspace(contextlib.AbstractContextManager):
     def hold_after(self, trials):
         for flag in self.control.glob("held-*"):
             flag.unlink()
-        (self.control / "hold").write_text(str(trials))
+        (self.control / "hold").write_text("." * trials)
 
     def held(self, count=1):
         """Waits until that many workers are held, and returns their process ids."""

@@ -25,6 +25,7 @@ class HoarderConfig(Config):
 
 class Hoarder(Learner):
     config_class = HoarderConfig
+    resumable = True
     search_space = {"lr": {"low": 0.005, "high": 0.05, "log": True}}  # noqa: RUF012
 
     def __init__(self, config, problem):
@@ -91,6 +92,8 @@ class Faulty(Hoarder):
 
 class Opaque(Hoarder):
     """Its scores depend on an object whose state cannot be read."""
+
+    resumable = True
 
     def __init__(self, config, problem):
         super().__init__(config, problem)

@@ -30,6 +30,7 @@ def gpu_share():
 
 class Scripted(Learner):
     config_class = ScriptedConfig
+    resumable = True
 
     def __init__(self, config, problem):
         super().__init__(config, problem)
@@ -44,7 +45,7 @@ class Scripted(Learner):
                 cards.write(f"{os.environ.get('CUDA_VISIBLE_DEVICES')}\n")
             with (control / "events").open("a") as events:
                 events.write(f"{os.getpid()} {self.config.x!r} {task.number}\n")
-            # `hold` names how many first tasks may go by before every trial waits in its second task.
+            # The size of `hold` is how many first tasks may go by before every trial waits in its second task.
             while task.number == 1 and self._held(control):
                 (control / f"held-{os.getpid()}").touch()
                 time.sleep(0.05)
@@ -53,8 +54,8 @@ class Scripted(Learner):
 
     def _held(self, control):
         try:
-            return (control / "events").read_text().count(" 0\n") > int((control / "hold").read_text())
-        except (OSError, ValueError):
+            return (control / "events").read_text().count(" 0\n") > (control / "hold").stat().st_size
+        except OSError:
             return False
 
     def scores(self, features, attributes):

@@ -31,7 +31,7 @@ def test_the_python_example_runs_as_a_script(work):
 def test_the_python_example_runs_in_a_notebook_and_shows_tables(work):
     import nbformat
 
-    again = "czsl.search(data, method=Nearest, space=space, trials=8).id == study.id"
+    again = "czsl.search(data, method=Nearest, space=space, trials=8, harmless_edit=True).id == study.id"
     cells = [*python_blocks("python.md"), "study", "run", "study.confirmation", python_blocks("python.md")[0], again]
     nbformat.write(nbformat.v4.new_notebook(cells=[*map(nbformat.v4.new_code_cell, cells)]), work.folder / "n.ipynb")
     work.finish(work.spawn("jupyter", "execute", "--inplace", "n.ipynb", env={"IPYTHONDIR": str(work.control)}))
@@ -42,7 +42,7 @@ def test_the_python_example_runs_in_a_notebook_and_shows_tables(work):
         if output["output_type"] == "execute_result"
     ]
     assert all("<table" in data["text/html"] for data in shown[-4:-1])
-    assert shown[-1]["text/plain"] == "True"  # running the class's cell again is no edit
+    assert shown[-1]["text/plain"] == "True"
 
 
 @pytest.mark.slow

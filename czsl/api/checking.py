@@ -41,9 +41,4 @@ def check(method: Any, *, set: Mapping[str, Any] | None = None, quick: bool = Fa
     Raises:
         InputError: if an argument is wrong. A method that fails the contract raises nothing.
     """
-    found = Method.of(method)
-    before = found.live_parts()
-    try:
-        return Check(dict(Contract(found, Keywords({"set": set}).fixed(), quick).outcomes()))
-    finally:
-        found.note_changes_since(before)
+    return Check(dict(Contract(Method.of(method), Keywords({"set": set}).fixed(), quick).outcomes()))

@@ -23,6 +23,8 @@ from czsl.experiments.search import Budget, search_side_by_side
 from czsl.methods.core.method import Method
 from czsl.studies.opening import find_destination, locked
 from czsl.studies.plan import Plan
+from czsl.studies.settling import settle
+from czsl.studies.store import Store
 from czsl.studies.study import Study
 
 log = logging.getLogger(__name__)
@@ -121,12 +123,13 @@ class ExperimentRequest:
     def of(cls, command: str, flags: Mapping[str, Any], elsewhere: bool = False) -> "ExperimentRequest":
         """`elsewhere`, paths to data are another machine's."""
         keywords = Keywords(flags)
-        out, data = as_path(keywords.one("out", "runs"), "out"), DataChoice(keywords.path("data_root"))
+        out, data = as_path(keywords.peek("out") or "runs", "out"), DataChoice(keywords.path("data_root"))
         design = DESIGNS[command](keywords, partial(data.source, out=out, elsewhere=elsewhere))
         columns = [replace(each, source=each.source and followed(each.source, out)) for each in design.columns]
         design, resources = replace(design, columns=columns), keywords.build(Resources)
-        dry_run, harmless_edit = (bool(keywords.one(name)) for name in ("dry_run", "harmless_edit"))
+        dry_run, harmless_edit = keywords.flag("dry_run"), keywords.flag("harmless_edit")
         mlflow_experiment = keywords.one("mlflow_experiment")
+        keywords.take("out")
         keywords.finish()
         return cls(
             design, layout.lay_out(design), resources, out, data.data_root, dry_run, harmless_edit, mlflow_experiment
@@ -143,11 +146,10 @@ class ExperimentRequest:
     def carry_out(self) -> Comparison | Forecast:
         if self.dry_run:
             return self._forecast()
-        lab, design, slots = (
-            Lab(self.out, self.resources, self.methods, self.mlflow_experiment),
-            self.design,
-            self.check_data(),
-        )
+        lab = Lab(Store(self.out, self.harmless_edit), self.resources, self.methods, self.mlflow_experiment)
+        design, slots = self.design, self.check_data()
+        settled = settle(lab.store, self.methods)
+        slots = [slot.by(settled) for slot in slots]
 
         def tune(plans: Mapping[str, Plan]) -> list[tuple[Study, str | None]]:
             return _search_repeats(lab, plans, Budget(design.scheme.trials), self.harmless_edit)
@@ -166,7 +168,6 @@ class ExperimentRequest:
     def _forecast(self) -> Forecast:
         """As on this machine."""
         from czsl.execution.in_process import InProcess
-        from czsl.studies.store import Store
 
         here = replace(self.resources, address=None, wait_for_nodes=0)  # type: ignore[arg-type]
         slots = 1 if here.in_process else here.settled([here.local_node()]).slots([here.local_node()])
@@ -181,11 +182,9 @@ def _search_repeats(
     places = {label: find_destination(lab.out, plan, harmless_edit=harmless_edit) for label, plan in plans.items()}
     distinct = {place.folder: (label, place) for label, place in reversed(places.items())}
     with ExitStack() as opened:
-        studies, methods = {}, set[Method]()
+        studies = {}
         for label, place in reversed(distinct.values()):
-            notice = None if place.plan.method.bundled or place.plan.method in methods else place.notice
-            methods.add(place.plan.method)
-            studies[label] = opened.enter_context(lab.working_on(replace(place, notice=notice, repeat=True)))
+            studies[label] = opened.enter_context(lab.working_on(replace(place, notice=None, repeat=True)))
         errors = search_side_by_side(studies, lab.executor, budget, lab.mirror.changed)
     found = {study.folder: (study, error) for study, error in zip(studies.values(), errors, strict=True)}
     return [found[place.folder] for place in places.values()]

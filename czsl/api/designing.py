@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from czsl import fields
@@ -48,8 +49,15 @@ def comparison(keywords: Keywords, resolve: Resolve) -> Design:
         row = Row.of(method, entry.get("set") or {}, space if takes else entry.get("space"), entry.get("label"))
         if "seen_offset" in row.settings.set:
             raise InputError("Methods are calibrated alike. Give --set seen_offset=0 for all, or use `czsl sweep`.")
-        if isinstance(entry.get("space"), str) and not entry.get("label") and methods.count(method) > 1:
+        if (
+            isinstance(entry.get("space"), str)
+            and not entry.get("label")
+            and [each.name for each in methods].count(method.name) > 1
+        ):
             row = replace(row, label=f"{row.label} space={entry['space']}")
+        namesakes = {each.file for each in methods if each.name == method.name}
+        if len(namesakes) > 1 and method.file and not entry.get("label"):
+            row = replace(row, label=f"{Path(method.file).parent.name}/{row.label}")
         rows.append(row)
     trials = QUICK_REPEAT_TRIALS if fields.parse(Recipe, "quick", keywords.peek("quick") or False) else REPEAT_TRIALS
     design = Design("compare", "", rows, [], Scheme(trials), Settings({"seen_offset": "past"}))
@@ -67,11 +75,14 @@ def sweep(keywords: Keywords, resolve: Resolve) -> Design:
     if len(named) > 1:
         raise InputError("A sweep is of one method. `czsl compare` takes several.")
     method = Method.of(named[0]) if named else None
-    recipe = (
-        None
-        if config is None
-        else read_config(config if isinstance(config, Mapping) else as_path(config, "config"), method)
-    )
+    recipe = None
+    if config is not None:
+        given, out = (
+            config if isinstance(config, Mapping) else as_path(config, "config"),
+            keywords.peek("out") or "runs",
+        )
+        harmless_edit = fields.truth("harmless_edit", keywords.peek("harmless_edit") or False)
+        recipe = read_config(given, method, as_path(out, "out"), harmless_edit)
     method = recipe.method if recipe else method or Method.of("icgzsl")
     rows = Row("", method).over({name: _as_values(values) for name, values in vary.items()})
     numeric = [

@@ -27,6 +27,9 @@ class Keywords:
     def one(self, name: str, default: Any = None) -> Any:
         return self.take(name).get(name, default)
 
+    def flag(self, name: str) -> bool:
+        return fields.truth(name, self.one(name, False))
+
     def peek(self, name: str) -> Any:
         return self._given.get(name)
 

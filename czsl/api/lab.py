@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
 
 from czsl.api.progress import progress_bar
 from czsl.execution.executor import Executor
@@ -24,12 +23,12 @@ class Lab(ExitStack):
     """Making one checks the resources. Entering it starts the mirror."""
 
     def __init__(
-        self, out: Path, resources: Resources, methods: Sequence[Method], mlflow_experiment: str | None = None
+        self, store: Store, resources: Resources, methods: Sequence[Method], mlflow_experiment: str | None = None
     ) -> None:
         super().__init__()
         database.check_uri()
         self.mlflow_experiment = mlflow_experiment
-        self.out, self.executor = out, _executor(resources.checked(), Store(out), methods)
+        self.store, self.out, self.executor = store, store.out, _executor(resources.checked(), store, methods)
 
     def __enter__(self) -> "Lab":
         check_writable(self.out)

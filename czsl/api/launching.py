@@ -41,7 +41,7 @@ def write_launch(launcher: str, options: Mapping[str, Any], command: str, flags:
         return LAUNCHERS[launcher](Work(command, flags, request.out.resolve(), request.resources), options)
     luggage = _Luggage(request.out)
     moved = {name: luggage.flag(name, value) for name, value in flags.items()}
-    sources = sorted({path for method in request.methods for path in method.source_paths()})
+    sources = sorted({path for method in request.methods for path in _paths(method)})
     work = Work(command, moved, request.out.resolve(), request.resources, sources, luggage.files)
     return LAUNCHERS[launcher](work, options)
 
@@ -128,6 +128,11 @@ class _Luggage:
         if self.files.setdefault(path.name, text) != text:
             raise InputError(f"Two of the files that must travel are called {path.name}. Rename one.")
         return path.name
+
+
+def _paths(method: Method) -> list[Path]:
+    places = [place for name, place in method.sources.places.items() if "." not in name] if method.sources else []
+    return [Path(place.folders[0] if place.folders else str(place.file)) for place in places]
 
 
 def _text_of(space: WrittenSpace) -> str:

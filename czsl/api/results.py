@@ -40,12 +40,13 @@ FILTERS = (
 
 
 @public_call()
-def load(path: PathLike = "runs", *, method: Any = None) -> Any:
+def load(path: PathLike = "runs", *, method: Any = None, harmless_edit: bool = False) -> Any:
     """Opens a results folder, or a model's file.
 
     Args:
         path: what `out` or `save` was given.
-        method: for a model, its class, if that cannot be found by name.
+        method: for a model of a user's method, where that is. It is needed unless you have run that very code.
+        harmless_edit: vouches that edits of that code change no prediction.
 
     Raises:
         InputError: if it is neither.
@@ -55,7 +56,7 @@ def load(path: PathLike = "runs", *, method: Any = None) -> Any:
         from czsl.api.model import Model
         from czsl.training import model
 
-        return Model(model.Model.load(path, None if method is None else Method.of(method)))
+        return Model(model.Model.load(path, None if method is None else Method.of(method), harmless_edit))
     if not path.is_dir():
         raise InputError(f"There is no results folder or model at {path}.")
     if method is not None:
@@ -94,14 +95,10 @@ class Results(Shown):
 
     @public_call()
     def experiment(self, name: str) -> Comparison:
-        """The comparison, sweep or experiment with that id or name."""
+        """The comparison, sweep or experiment with that id, or the latest of that name."""
         if not (found := self._experiments(name)):
             raise InputError(f"{self.out} holds no experiment '{name}'. `czsl list` shows what it has.")
-        if len(found) > 1:
-            raise InputError(
-                f"Several experiments are called {name}. Give an id: {', '.join(each.id for each in found)}."
-            )
-        return Comparison(found[0])
+        return Comparison(max(found, key=lambda each: each.made))
 
     @public_call()
     def report(self, to: PathLike | None = None, *, metrics: Sequence[str] | None = None, **filters: Any) -> Path:
@@ -110,6 +107,8 @@ class Results(Shown):
 
         chosen, shown = _filter(filters), measures(metrics) if metrics else None
         experiments = [each for each in stored_experiments(self.out) if chosen.matches_experiment(each)]
+        if experiments and "study" in chosen.wanted:
+            experiments = [max(experiments, key=lambda each: each.made)]
         studies = [study for study in stored_studies(self.out) if chosen.matches(study) and study.leaders()]
         if "study" not in chosen.wanted:  # their comparison stands for them
             studies = [study for study in studies if not study.repeat or study.confirmation()]
@@ -239,6 +238,7 @@ def _run_row(run: str, result: Result) -> dict[str, Any]:
     facts = {
         "seconds": result.seconds,
         "memory": result.memory,
+        "parameters": result.parameters,
         "device": result.device,
         "marks": ", ".join(result.marks),
     }

@@ -20,6 +20,8 @@ from czsl.protocol.settings import Protocol
 from czsl.studies.opening import find_destination
 from czsl.studies.plan import Goal, Plan
 from czsl.studies.planning import draft_plan, fixed_by_method, with_data
+from czsl.studies.settling import settle
+from czsl.studies.store import Store
 from czsl.studies.warm_start import earlier_bests, starting_points
 from czsl.training.recipe import CHOSEN_RUN_FIELDS
 
@@ -87,7 +89,7 @@ class SearchRequest:
         space, fixed, run = keywords.one("space"), keywords.fixed(), keywords.take(*CHOSEN_RUN_FIELDS)
         protocol, goal, budget = keywords.fields_of(Protocol), keywords.build(Goal), keywords.build(searches.Budget)
         effort, resources = keywords.fields_of(confirmation.Effort), keywords.build(Resources)
-        confirm, name, harmless_edit = (keywords.one(each) for each in ("confirm", "name", "harmless_edit"))
+        confirm, harmless_edit, name = keywords.flag("confirm"), keywords.flag("harmless_edit"), keywords.one("name")
         start_from = [
             each.record.folder if isinstance(each, Study) else each for each in as_list(keywords.one("start_from", []))
         ]
@@ -121,7 +123,7 @@ class SearchRequest:
             out,
             data.data_root,
             name and str(name),
-            bool(harmless_edit),
+            harmless_edit,
             start_from,
             mlflow_experiment,
         )
@@ -136,8 +138,10 @@ class SearchRequest:
     @public_call()
     def carry_out(self) -> list[Study]:
         """A search that fails does not stop the others. Its study has the `error`."""
-        lab = Lab(self.out, self.resources, self.methods, self.mlflow_experiment)
+        lab = Lab(Store(self.out, self.harmless_edit), self.resources, self.methods, self.mlflow_experiment)
         plans, studies = self.check_data(), []
+        settled = settle(lab.store, self.methods)
+        plans = [plan.by(settled[plan.method]) for plan in plans]
         budget = replace(self.budget, time_budget=self.budget.time_budget / len(plans))  # type: ignore[arg-type]
         destination = partial(find_destination, self.out, name=self.name, harmless_edit=self.harmless_edit)
         if self.name is not None:

@@ -16,6 +16,8 @@ from czsl.errors import InputError
 from czsl.execution.resources import Resources
 from czsl.experiments.confirmation import Effort, confirm
 from czsl.files import write_text
+from czsl.methods.core.method import Method
+from czsl.methods.core.reopening import reopened
 from czsl.protocol.gain import Gain
 from czsl.protocol.metrics import METRICS
 from czsl.report import summaries
@@ -24,6 +26,7 @@ from czsl.studies import study as stored
 from czsl.studies import verdict as verdicts
 from czsl.studies.opening import resumption
 from czsl.studies.planning import with_data
+from czsl.studies.settling import settle
 from czsl.studies.store import Store
 from czsl.studies.surface import Expected
 from czsl.training.config_file import config_text
@@ -129,19 +132,29 @@ class Study(Shown):
         """Reruns the leaders and the default on fresh seeds, picks one, and tests it against the default.
 
         Args:
-            **flags: `top`, `seeds`, `test_seeds`, `data_root`, `harmless_edit` and the resource flags.
+            **flags: `top`, `seeds`, `test_seeds`, `data_root`, `method`, `harmless_edit` and the resource flags.
                 Without any of the last, it runs where the search did.
         """
         keywords, out = Keywords(flags), self.record.out
         effort, resources = keywords.build(Effort), keywords.fields_of(Resources)
-        data_root, harmless_edit = keywords.path("data_root"), keywords.one("harmless_edit", False)
+        data_root, store = keywords.path("data_root"), Store(out, keywords.flag("harmless_edit"))
+        given = keywords.one("method")
         keywords.finish()
         self._stored_best()
-        destination = resumption(stored.Study(self.record.folder), harmless_edit, self.record.plan.method.learner)
-        lab = Lab(out, Resources(**resources) if resources else self._resources, [destination.plan.method])
+        study, own = stored.Study(self.record.folder), self.record.plan.method
+        if given is None and own.program and not own.sources:
+            given = own.load()
+        then = study.plan.method
+        loaded = reopened(then, None if given is None else Method.of(given), "study", out, store.harmless_edit)
+        lab = Lab(store, Resources(**resources) if resources else self._resources, [loaded])
+        method = settle(store, [loaded], then.code or "")[loaded]
+        # A class runs as it is now, under a code of its own, and the trials only say which configurations to try.
+        as_a_class = not method.bundled and not method.sources
+        destination = resumption(study, replace(method, code=then.code) if as_a_class else method, store.harmless_edit)
         default = replace(destination.plan.default, data=followed(destination.plan.source, out))
         (plan,) = with_data([replace(destination.plan, default=default)], data_root)
         with lab, lab.working_on(replace(destination, plan=plan), searching=False) as self.record:
+            self.record.plan = plan.by(method)
             confirm(self.record, lab.executor, effort)
         assert self.confirmation
         return self.confirmation
@@ -209,6 +222,8 @@ class Study(Shown):
 
     def _stored_best(self, memory_budget: float = math.inf) -> stored.Best:
         if best := self.record.best(memory_budget):
+            if memory_budget < math.inf and not best.result.declares_memory:
+                raise InputError(f"{best.plan.method.label} does not declare its memory, so no budget can be checked.")
             return best
         if not (front := self.record.pareto_front()):
             raise InputError(f"{self.record.folder.name} has no finished trial.")

@@ -25,11 +25,11 @@ from czsl.execution.resources import Resources
 from czsl.experiments.single import Single, train_one
 from czsl.files import check_file_writable, check_writable, write_text
 from czsl.methods.core.method import Method
-from czsl.methods.core.state import snapshot
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import Stage
 from czsl.report import summaries
 from czsl.report.table import Table
+from czsl.studies.settling import settle
 from czsl.studies.store import Store
 from czsl.training import model as models
 from czsl.training import run as loop
@@ -75,22 +75,27 @@ def train(
     keywords, out = Keywords({"set": set, "seed": seed, **flags}), as_path(out, "out")
     data, protocol, fixed = DataChoice.of(keywords), keywords.fields_of(Protocol), keywords.fixed()
     run, resources = keywords.take(*CHOSEN_RUN_FIELDS), fields.build(Resources, keywords.take("device"))
-    rerun, diagnose, name = keywords.one("rerun", False), keywords.one("diagnostics", False), keywords.one("name")
+    rerun, diagnose, name = keywords.flag("rerun"), keywords.flag("diagnostics"), keywords.one("name")
+    store = Store(out, keywords.flag("harmless_edit"))
     keywords.finish()
     stage: Stage = "val" if choose("stage", on, ["val", "test"]) == "val" else "test"
     if config is None and dataset is None:
         raise InputError("Give --config FILE, or --dataset NAME to train a method's defaults.")
     source = None if dataset is None else data.source(dataset, out)
-    executor = InProcess(resources, Store(out))
+    executor = InProcess(resources, store)
     if config is None:
         assert source
         recipe = Recipe.new(Method.of(method or "icgzsl"), source, protocol, fixed, **run)
     else:
         given = config if isinstance(config, Mapping) else as_path(config, "config")
-        recipe = read_config(given, None if method is None else Method.of(method), executor.device)
+        recipe = read_config(
+            given, None if method is None else Method.of(method), out, store.harmless_edit, executor.device
+        )
         recipe = _overridden(replace(recipe, data=followed(recipe.data, out)), source, data, protocol, fixed, run)
     recipe = recipe.on(*sources.load(recipe.data, data.data_root))
     recipe = replace(recipe, threads=recipe.threads or torch.get_num_threads())
+    check_writable(out)
+    recipe = recipe.by(settle(store, [recipe.method])[recipe.method])
     warn_of_slow_precision(recipe.params, executor.resources)
     return _carry_out(
         executor, recipe, stage, rerun, None if save is None else as_path(save, "save"), diagnose, name and str(name)
@@ -186,7 +191,6 @@ def _carry_out(
         raise InputError("Validation folds train a model each, so there is no one model. Give --folds 1, or --on test.")
     if save:
         check_file_writable(save)
-    check_writable(executor.store.out)
 
     def after_task(live: loop.Run) -> None:
         if save and live.evaluation.tasks_done == 1 and not live.finished and not recipe.method.bundled:
@@ -208,5 +212,5 @@ def _carry_out(
 
 def _refuse_early_if_unsavable(live: loop.Run) -> None:
     """Not hours from now. Trying it scores images, which may change a learner, so it is done only where in doubt."""
-    if snapshot(live.learner).lost:
+    if live.snapshot().lost:
         models.Model.of(live).checked_content()

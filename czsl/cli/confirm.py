@@ -24,7 +24,8 @@ def command(out: Path, json: bool, **flags: Any) -> None:
         flags = options.given(flags)
         filters = {name: flags.pop(name) for name in (*FILTERS, "set", "precision") if name in flags}
         study = Results(out).only_finished(**filters)
-        confirmation = study.confirm(**flags)
+        places = [typed for typed in filters.get("method", ()) if ":" in typed]
+        confirmation = study.confirm(**flags, method=places[0] if len(places) == 1 else None)
         output.say(f"\n{confirmation}")
         show_best(study, out)
         answer |= confirmation.to_dict()

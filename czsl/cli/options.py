@@ -103,8 +103,12 @@ def _assignments(ctx: click.Context, param: click.Parameter, typed: tuple[str, .
     return dict(chosen.values())
 
 
+def _is_path(text: str) -> bool:
+    return os.path.exists(text) or os.path.isfile(os.path.expanduser(text.rpartition(":")[0]))  # noqa: PTH110, PTH111, PTH113
+
+
 def _lists(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) -> tuple[str, ...]:
-    groups = ([text] if "=" in text or os.path.exists(text) else text.split(",") for text in typed)  # noqa: PTH110
+    groups = ([text] if "=" in text or _is_path(text) else text.split(",") for text in typed)
     return tuple(name.strip() for group in groups for name in group if name.strip())
 
 
@@ -158,7 +162,7 @@ metrics = click.option(
     "--metric",
     multiple=True,
     metavar="A,B",
-    help="Of mSA, mUA, mHA, BWT, forgetting, top1, mAUC, lastH, memory and seconds.",
+    help="Of mSA, mUA, mHA, BWT, forgetting, top1, mAUC, lastH, memory, parameters and seconds.",
 )
 decimal = click.option("--decimal", type=click.Choice([",", "."]), help="A table's decimal mark, where it is in doubt.")
 encoding = click.option("--encoding", metavar="NAME", help="Of text files, such as cp1251 or gbk. Default: UTF-8.")
@@ -193,7 +197,7 @@ stored_study_flags = together(
 )
 device = click.option("--device", type=one_of("auto", "cpu", "cuda"), help="Default: auto, a GPU if there is one.")
 harmless_edit = click.option(
-    "--harmless-edit", is_flag=True, help="Vouch that an edit of your method changes no score, and keep its study."
+    "--harmless-edit", is_flag=True, help="Vouch that a change of your code, torch or NumPy changes no score."
 )
 mlflow_experiment = click.option(
     "--mlflow-experiment",

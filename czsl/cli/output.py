@@ -1,5 +1,6 @@
 """Results go to standard output, and progress to standard error. No text is ever read as markup."""
 
+import ctypes
 import json
 import logging
 import os
@@ -56,10 +57,20 @@ class Forgiving:
 def answer(as_json: bool) -> Iterator[dict[str, Any]]:
     """Yields the JSON object to fill. With --json it is all that reaches standard output."""
     record: dict[str, Any] = {}
-    with redirect_stdout(sys.stderr if as_json else sys.stdout):
+    if not as_json:
         yield record
-    if as_json:
-        say(json.dumps(record, indent=2))
+        return
+    standard_output = os.dup(1)
+    os.dup2(2, 1)  # for what C code and child processes print
+    try:
+        with redirect_stdout(sys.stderr):
+            yield record
+    finally:
+        ctypes.CDLL(None).fflush(None)
+        sys.stdout.flush()
+        os.dup2(standard_output, 1)
+        os.close(standard_output)
+    say(json.dumps(record, indent=2))
 
 
 def command_line(*words: object) -> str:

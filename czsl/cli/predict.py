@@ -23,7 +23,8 @@ from czsl.errors import InputError
 @click.option(
     "--top", type=click.IntRange(1, 100), help="Classes to give for each image. Default: 1, or 3 with --images."
 )
-@click.option("--method", metavar="FILE.py:CLASS", help="Where the model's method is now, if it has moved.")
+@click.option("--method", metavar="FILE.py:CLASS", help="The model's method, unless you have run that very code.")
+@options.harmless_edit
 @options.table_flags
 @click.option("--to", type=options.UserPath(dir_okay=False), help="A CSV file. Default: standard output.")
 @options.as_json
@@ -38,7 +39,10 @@ def command(model: Path, method: str | None, top: int | None, to: Path | None, j
     with output.answer(json) as answer:
         hints = options.hints(flags)
         found = predict_files(
-            load(model, method=method), **flags, hints=hints, top=top or (3 if flags["images"] else 1)
+            load(model, method=method, harmless_edit=flags.pop("harmless_edit")),
+            **flags,
+            hints=hints,
+            top=top or (3 if flags["images"] else 1),
         )
         answer |= {
             "predictions": [names[0] for names in found.classes],

@@ -13,6 +13,7 @@ from czsl.cli import options, output
 @click.option("--save", type=options.UserPath(dir_okay=False), help="Keep the model, for `czsl predict`.")
 @click.option("--diagnostics", is_flag=True, help="Draw the analyses of ICGZSL's paper.")
 @click.option("--rerun", is_flag=True, help="Train it even if this very run is stored.")
+@options.harmless_edit
 @click.option("--name", help="What its row is called in a report.")
 @options.out
 @options.as_json

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +47,7 @@ def from_arrays(
 
 def kept_in(out: Path, dataset: Dataset) -> Source:
     """Written once beside the results, so that they can be replayed after the arrays are gone."""
+    dataset = replace(dataset)  # which has no fingerprint yet: its arrays may have been changed in place
     folder = home_in(out, dataset.name, dataset.fingerprint)
     stored = folder / "features.mat"
     if not stored.exists() or _names_in(folder) != dataset.class_names:

@@ -12,7 +12,8 @@ from czsl.execution.jobs import Job, Order, Progress, Queue, Report
 from czsl.execution.resources import Resources
 from czsl.protocol.stream import Stream, build_stream
 from czsl.studies.store import Store
-from czsl.training.checkpoints import Checkpoints, format_1_name
+from czsl.training.checkpoints import Checkpoints
+from czsl.training.failure import Failure
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +51,9 @@ class Executor(AbstractContextManager, ABC):
             return self._retries.pop(0)
         while job := queue.next():
             recipe = replace(job.recipe, threads=job.recipe.threads or self.resources.threads)
-            job, run = replace(job, recipe=recipe), recipe.digest(job.stage, self.device)
+            job, run = replace(job, recipe=recipe), self.store.name_of(recipe, job.stage, self.device)
             queue.named(job, run)
-            if job.reuses and (stored := self.store.find(recipe, job.stage, self.device)):
+            if job.reuses and (stored := self.store.find(run, recipe)):
                 queue.finished(job, stored, reused=True)
                 continue
             if not job.reuses:
@@ -61,7 +62,7 @@ class Executor(AbstractContextManager, ABC):
                 self._announced = True
                 log.info("Device: %s.", f"cuda ({self.card_names})" if self.device == "cuda" else "cpu")
             self._show(queue)
-            checkpoints = self._checkpoints(queue.folder_of(job)) if job.resumes else None
+            checkpoints = self._checkpoints(queue.folder_of(job)) if job.resumes and recipe.method.resumable else None
             return Order(job, run, self.device, self._gpu_share(), checkpoints, self.resources.checkpoint_every)
         return None
 
@@ -75,6 +76,9 @@ class Executor(AbstractContextManager, ABC):
         job = order.job
         if report.refusal:
             raise InputError(report.refusal)
+        if changed := self.store.versions.note(job.recipe.method, report.files):
+            cause = f"{', '.join(changed)} changed while {job.recipe.method.label} was running. Run the command again."
+            report = replace(report, failure=Failure(cause, "method", "a changed file"))
         if report.failure and report.failure.lacks_gpu_memory and 0 < order.gpu_share < 1:
             self._retry_with_more(order)
             return True
@@ -86,7 +90,8 @@ class Executor(AbstractContextManager, ABC):
         if report.failure:
             queue.failed(job, report.failure)
         elif report.finished and report.result:
-            result = replace(report.result, recipe=replace(report.result.recipe, method=job.recipe.method))
+            method = replace(job.recipe.method, files=report.files)
+            result = replace(report.result, recipe=replace(report.result.recipe, method=method))
             try:
                 self.store.save(order.run, result)
             finally:  # a full disk may still have room for the score
@@ -97,7 +102,7 @@ class Executor(AbstractContextManager, ABC):
             return False
         self._shares_done.pop(id(order), None)
         if order.checkpoints:
-            order.checkpoints.remove(order.run, format_1_name(job.recipe, job.stage))
+            order.checkpoints.remove(order.run)
         self._show(queue)
         return True
 

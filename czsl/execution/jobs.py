@@ -1,8 +1,8 @@
 """What passes between an executor and its workers. A search, a confirmation and `train` are each a queue of jobs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +50,7 @@ class Report:
     estimate: float | None = None
     warnings: tuple[str, ...] = ()
     output: str = ""  # what the method printed
+    files: Mapping[str, str] = field(default_factory=dict)  # the record of those that it has read
 
 
 class Queue(ABC):

@@ -25,8 +25,9 @@ from czsl.execution.cards import Cards
 from czsl.execution.executor import Executor, stream_key
 from czsl.execution.jobs import Order, Queue, Report
 from czsl.execution.machines import cards_serve
-from czsl.execution.ray_start import CZSL, Setup, check_reachable, tuner_environment
+from czsl.execution.ray_start import Setup, check_reachable, tuner_environment
 from czsl.execution.resources import Node, Resources
+from czsl.methods.core.libraries import users_modules
 from czsl.methods.core.method import Method
 from czsl.studies.store import Store
 from czsl.training.failure import Failure
@@ -49,8 +50,9 @@ class OnRay(Executor):
             self._settle_here()
         self._nodes: list[Node] = []
         self._runs = 0  # that the queue had left when it began
-        self._classes = {method: _by_value(method) for method in methods if not method.importable}
-        self._sources = [CZSL, *(path for method in methods for path in method.source_paths())]
+        self._classes = {
+            method.load(): _by_value(method) for method in methods if method.program and not method.sources
+        }
         self._tuner: subprocess.Popen | None = None
         self._shipped: set[object] = set()
 
@@ -102,8 +104,7 @@ class OnRay(Executor):
             )
         node = {} if self.resources.address else self.resources.local_node()
         paths = [] if self.resources.address else [os.path.abspath(path) for path in sys.path]  # noqa: PTH100
-        sources = sorted({*self._sources})
-        self._line.send(Setup(self.resources, node, self._scratch, sources, paths, str(Path.home()), examines))
+        self._line.send(Setup(self.resources, node, self._scratch, paths, str(Path.home()), examines))
         return self._receive()
 
     def __exit__(self, *exception: object) -> None:
@@ -141,7 +142,8 @@ class OnRay(Executor):
         if (key := stream_key(job)) not in self._shipped:
             self._line.send(messages.Shipment(key, self._stream(job)))
         if (method := job.recipe.method) not in self._shipped:
-            self._line.send(messages.Shipment(method, self._classes.get(method)))
+            code = method.sources.for_workers() if method.sources else self._classes.get(method.load())
+            self._line.send(messages.Shipment(method, code))
         self._shipped |= {key, method}
         self._line.send(messages.Assignment(pickle.dumps(order), order.gpu_share, key, method))
 
@@ -182,9 +184,17 @@ class OnRay(Executor):
 
 
 def _by_value(method: Method) -> bytes:
+    """As it is in this process. Its files, which a worker would import, may have been edited since."""
+    known = cloudpickle.list_registry_pickle_by_value()
+    modules = [module for name, module in users_modules().items() if "." not in name and name not in known]
     try:
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
         return cloudpickle.dumps(method.load())
     except Exception as error:  # it pickles whatever the class refers to
         raise InputError(
-            f"{method.label} cannot be sent to Ray's workers ({error}). Put it in a file, or give in_process=True."
+            f"{method.label} cannot be sent to Ray's workers ({error}). Name its file, or give in_process=True."
         ) from error
+    finally:
+        for module in modules:
+            cloudpickle.unregister_pickle_by_value(module)

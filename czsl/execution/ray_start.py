@@ -27,7 +27,6 @@ class Setup:
     resources: Resources
     local_node: Node
     scratch: Path
-    sources: Sequence[Path]  # what a cluster's workers must be sent
     search_path: Sequence[str]  # where this machine's workers find the user's modules
     home: str  # the user's, since a local Ray's processes are given another
     examines: bool = False  # every node, and then runs nothing
@@ -74,7 +73,7 @@ def connect(setup: Setup, say: Callable[[str], None], pause: Callable[[], None])
         return resources
     say(f"Joining the Ray cluster at {address}.")
     try:
-        ray.init(address, runtime_env={"py_modules": list(map(str, setup.sources))}, **_QUIET)
+        ray.init(address, runtime_env={"py_modules": [str(CZSL)]}, **_QUIET)
     except ray.exceptions.AuthenticationError as error:
         raise InputError(
             f"The Ray cluster at {address} wants its token. Point RAY_AUTH_TOKEN_PATH at a copy of the head node's "

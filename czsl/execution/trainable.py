@@ -12,7 +12,9 @@ from ray import tune
 from czsl.errors import CzslError, MethodError
 from czsl.execution.cards import Cards, allocator_fraction
 from czsl.execution.jobs import Order, Report
+from czsl.methods.core.loader import LoadedProgram, Program
 from czsl.methods.core.method import Method
+from czsl.methods.core.sources import Sources
 from czsl.training.failure import Failure
 
 
@@ -34,7 +36,7 @@ class TaskSequence(tune.Trainable):
         order: Order = pickle.loads(config["order"])
         self.refusal = _take_share(order.gpu_share) if order.device == "cuda" else None
         torch.set_num_threads(order.job.recipe.threads or 1)
-        self.worker, self.methods = Worker(), dict[Method, Method]()
+        self.worker, self.programs = Worker(), dict[Method, Program | None]()
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
@@ -57,9 +59,9 @@ class TaskSequence(tune.Trainable):
     def _begin(self, assignment: dict[str, Any]) -> None:
         order: Order = pickle.loads(assignment["order"])
         recipe, self.assignment = order.job.recipe, None
-        if recipe.method not in self.methods:
-            self.methods[recipe.method] = _loaded(recipe.method, ray.get(assignment["learner"]))
-        job = replace(order.job, recipe=replace(recipe, method=self.methods[recipe.method]))
+        if not (program := self.programs.get(recipe.method)) or not program.sources:  # a class gets fresh globals too
+            program = self.programs[recipe.method] = _program(recipe.method, ray.get(assignment["learner"]))
+        job = replace(order.job, recipe=replace(recipe, method=replace(recipe.method, program=program)))
         self.worker.begin(replace(order, job=job), ray.get(assignment["stream"]))
 
 
@@ -74,17 +76,10 @@ def _take_share(share: float) -> str | None:
     return None
 
 
-def _loaded(method: Method, by_value: bytes | None) -> Method:
-    if by_value:
-        try:
-            return replace(method, learner=pickle.loads(by_value))
-        except Exception as error:  # it imports what the class refers to
-            raise MethodError(f"A worker cannot load {method.label}: {type(error).__name__}: {error}") from error
-    if method.bundled:
-        return method
-    if (found := method.current()) != method:
-        raise MethodError(
-            f"A worker found other code for {method.label} than the search began with, in: "
-            f"{found.edits_since(method.parts)}. Was its file edited meanwhile, or since Python imported it?"
-        )
-    return found
+def _program(method: Method, code: Sources | bytes | None) -> Program | None:
+    if isinstance(code, Sources):
+        return LoadedProgram(code.on_this_machine(), method.name)
+    try:
+        return Program(pickle.loads(code)) if code else None
+    except Exception as error:  # it imports what the class refers to
+        raise MethodError(f"A worker cannot load {method.label}: {type(error).__name__}: {error}") from error

@@ -12,13 +12,13 @@ import torch
 
 from czsl.execution.jobs import Order, Report
 from czsl.execution.recording import Recorder
+from czsl.methods.core.generators import ONE_AT_A_TIME
 from czsl.protocol.stream import Stream
 from czsl.training.doubts import doubts
 from czsl.training.estimate import estimate_seconds
 from czsl.training.failure import Failure
 from czsl.training.folds import new_run
 from czsl.training.model import STATE_ADVICE
-from czsl.training.randomness import ONE_AT_A_TIME
 from czsl.training.run import Run
 
 
@@ -47,16 +47,14 @@ class Worker:
         """A failure is reported, not raised, so that the worker lives to take the next order."""
         self._warnings: list[str] = []
         with ONE_AT_A_TIME, self.recorder.recording():
-            before = self.order.job.recipe.method.live_parts()
             try:
                 report = self._estimate() if self._estimating else self._next_task()
             except bdb.BdbQuit as error:
                 raise KeyboardInterrupt from error
             except (Exception, SystemExit) as error:
                 report = Report(failure=Failure.of(error))
-            finally:
-                self.order.job.recipe.method.note_changes_since(before)
-        return replace(report, warnings=tuple(self._warnings), output=self.recorder.take())
+        files = self.order.job.recipe.method.with_files_so_far().files
+        return replace(report, warnings=tuple(self._warnings), output=self.recorder.take(), files=files)
 
     def _estimate(self) -> Report:
         self._estimating, estimate = False, None
@@ -82,14 +80,9 @@ class Worker:
 
     def _resumed(self) -> Run | None:
         """From the latest checkpoint that is sound. An earlier point gives the same result, only later."""
-        checkpoints, job = self.order.checkpoints, self.order.job
-        if not checkpoints:
+        if not (checkpoints := self.order.checkpoints):
             return None
-        states = [
-            *checkpoints.states(self.order.run),
-            *filter(None, [checkpoints.format_1_state(job.recipe, job.stage)]),
-        ]
-        for state in states:
+        for state in checkpoints.states(self.order.run):
             cause = "it is damaged"
             if state:
                 run = self._new_run()

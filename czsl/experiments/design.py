@@ -97,7 +97,7 @@ class Row:
             raise InputError(f"The values of {name} must be a list, not {values!r}.")
         owner = Protocol if name in PROTOCOL_OPTIONS else Source if name in OPTIONS else config_class
         parsed = [fields.parse(owner, name, None if canonical(x) == "null" else x) for x in values]
-        if twice := [value for value, count in Counter(parsed).items() if count > 1]:
+        if twice := [value for value, count in Counter(map(str, parsed)).items() if count > 1]:
             raise InputError(f"{name} lists {twice[0]} twice. Commas part the values, so write 0.5 with a point.")
         return name, parsed
 

@@ -36,6 +36,10 @@ class Slot:
     official: bool = False  # whether its data has a benchmark's own features and size
     against: str | None = None  # the label of its baseline
 
+    def by(self, settled: Mapping[Method, Method]) -> "Slot":
+        recipes = [recipe.by(settled[recipe.method]) for recipe in self.recipes]
+        return replace(self, recipes=recipes, plans=[plan.by(settled[plan.method]) for plan in self.plans])
+
 
 def lay_out(design: Design) -> list[Slot]:
     """Column by column. No data is read."""

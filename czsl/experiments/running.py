@@ -14,6 +14,7 @@ from czsl.experiments.layout import Slot
 from czsl.files import safe_name
 from czsl.hashing import digest
 from czsl.labels import counted
+from czsl.methods.core.libraries import library_versions
 from czsl.studies.experiment import Experiment, Repeat
 from czsl.studies.plan import Plan
 from czsl.studies.study import Study
@@ -58,7 +59,9 @@ def folder_of(design: Design, slots: Sequence[Slot], out: Path) -> Path:
         ]
         for slot in slots
     ]
-    return out / "experiments" / f"{safe_name(design.name)}-{digest([vars(design.scheme), cells])[:8]}"
+    return (
+        out / "experiments" / f"{safe_name(design.name)}-{digest([vars(design.scheme), cells, library_versions()])[:8]}"
+    )
 
 
 def run_experiment(design: Design, slots: Sequence[Slot], folder: Path, executor: Executor, tune: Tune) -> Experiment:

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
+from czsl.errors import InputError
 from czsl.execution.executor import Executor
 from czsl.execution.jobs import Job, Queue, Report
 from czsl.execution.side_by_side import SideBySide
@@ -137,6 +138,8 @@ class _Trials(Queue):
         return True
 
     def finished(self, job: Job, result: Result, reused: bool) -> None:
+        if self.plan.pareto and not result.declares_memory:
+            raise InputError(f"--pareto needs the memory of {self.plan.method.label}. Give it the property `memory`.")
         write_json(self.folder / "accuracy" / f"{job.key}.json", {"accuracy": result.accuracy()})
         self.journal.complete(job.key, result)
         self.failures.succeeded()

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from czsl.fields import option
 from czsl.methods.core.log import Log
-from czsl.methods.core.state import Stateful
+from czsl.methods.core.state import Stateful, held
 from czsl.protocol.calibration import Rule
 
 SEEN_OFFSET_HELP = "subtracted from seen scores; past solves for it from the classes so far, and auto from all"
@@ -83,11 +83,21 @@ class Task:
 C = TypeVar("C", bound=Config)
 
 
+class FeatureStore(Stateful):
+    """Holds a feature vector for each of its labels."""
+
+    labels: Tensor
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
 class Learner(Stateful, ABC, Generic[C]):
     """A method. It may draw from torch's global generator, which the run seeds before every call."""
 
     config_class: ClassVar[type[Config]] = Config
     search_space: ClassVar[Mapping[str, Any] | str | None] = None  # its default: as a space's YAML, or a bundled name
+    resumable: ClassVar[bool] = False  # declares that its attributes are all its state, so that a checkpoint holds it
 
     def __init__(self, config: C, problem: Problem) -> None:
         self.config, self.problem = config, problem
@@ -102,7 +112,7 @@ class Learner(Stateful, ABC, Generic[C]):
     @property
     def memory(self) -> int:
         """The data kept between tasks, in feature vectors' worth. Weights and class means do not count."""
-        return 0
+        return sum(map(len, held(self, FeatureStore)))
 
     def log(self, **values: float | Tensor) -> None:
         """Notes numbers, as in `self.log(loss=loss)`. It is cheap enough for every step: only a few means are kept."""
@@ -118,3 +128,9 @@ class FittingLearner(Learner[C]):
 
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
         return self.scorer(attributes)(features)
+
+
+def declares_memory(learner: Learner) -> bool:
+    """Whether a `memory` of 0 means that it keeps nothing, and not that czsl cannot tell."""
+    kind = type(learner)
+    return kind.__module__.startswith("czsl.") or kind.memory is not Learner.memory or bool(held(learner, FeatureStore))

@@ -115,7 +115,7 @@ def _of_trained(trained: Iterable[Trained]) -> Iterator[Entry]:
             same = replace(recipe, params=each.asked, seed=0, threads=None).identity()
             groups[digest(same)[:8]][recipe.seed] = each
             for name, value in each.asked.items():
-                values[recipe.method.name, recipe.data.dataset, name].add(value)
+                values[recipe.method.name, recipe.data.dataset, name].add(repr(value))
     for origin, by_seed in groups.items():
         runs = [by_seed[seed] for seed in sorted(by_seed)]
         method, dataset = runs[0].result.recipe.method, runs[0].result.recipe.data.dataset

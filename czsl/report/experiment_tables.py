@@ -48,7 +48,9 @@ def coverage(experiment: Experiment, subject: str = "An interval", images: bool 
 
 
 def cell_text(metric: str, found: Statistic | None) -> str:
-    if found and metric in ("seconds", "memory"):
+    if metric == "memory" and not found:
+        return "not declared"
+    if found and metric in ("seconds", "memory", "parameters"):
         return duration(found.mean) if metric == "seconds" else f"{found.mean:,.0f}"
     return str(found or MISSING)
 

@@ -1,6 +1,7 @@
 """An experiment's record: rows × datasets, what each cell scored, and how it differs from its baseline."""
 
 import logging
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import compress
@@ -20,7 +21,7 @@ from czsl.training.result import Result
 
 log = logging.getLogger(__name__)
 
-MEASURES = (*SCORES, "memory", "seconds")
+MEASURES = (*SCORES, "memory", "parameters", "seconds")
 _OTHER_NAMES = {"top-1": "top1", "AUC": "mAUC", "mH": "mHA", "time": "seconds"}
 
 
@@ -157,6 +158,7 @@ class Experiment:
     margin: float | None = None
     ranked: bool = True  # whether its table marks the best row
     independent_repeats: bool = True  # false where all seeds shared one search and one offset, as before format 3
+    made: float = field(default_factory=time.time)
 
     @property
     def id(self) -> str:
@@ -222,6 +224,7 @@ class Experiment:
     def load(cls, folder: Path) -> "Experiment":
         stored = {**upgrade.experiment(read_json(folder / "experiment.json")), "folder": folder}
         del stored["format"]
+        stored.setdefault("made", (folder / "experiment.json").stat().st_mtime)
         stored["overall"] = [
             Overall(**{**each, "contrast": Contrast(**each["contrast"])}) for each in stored["overall"]
         ]

@@ -2,8 +2,9 @@
 
 import logging
 import re
+import time
 import uuid
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,6 +14,9 @@ from filelock import FileLock, Timeout
 
 from czsl.errors import DamagedError, InputError, canonical
 from czsl.files import FORMAT, set_aside, write_json
+from czsl.hashing import digest
+from czsl.methods.core.libraries import library_versions
+from czsl.methods.core.method import Method
 from czsl.studies.plan import Plan
 from czsl.studies.study import Study, stored_studies
 
@@ -27,7 +31,6 @@ class Destination:
     plan: Plan
     name: str | None = None
     notice: str | None = None
-    warning: str | None = None
     repeat: bool = False  # whether it is one of a comparison's many searches
 
 
@@ -35,20 +38,26 @@ def find_destination(out: Path, plan: Plan, name: str | None = None, harmless_ed
     studies = stored_studies(out)
     kin = [study for study in studies if study.plan.source.dataset == plan.source.dataset]
     kin = [study for study in kin if study.plan.method.name == plan.method.name]
-    kin.sort(key=_last_used, reverse=True)
-    destination = _existing(kin, plan, harmless_edit) or _damaged(out, plan, studies) or _new(out, kin, plan)
+    kin.sort(key=lambda study: (not study.other_libraries(), study.used), reverse=True)
+    same = next((study for study in kin if not plan.differences(study.plan)), None)
+    if same and (harmless_edit or not same.other_libraries()):
+        destination = Destination(same.folder, plan)
+    else:
+        destination = _new(out, kin, plan, same)
     if name is not None:
-        _check_free(name, [study for study in studies if study.folder != destination.folder], plan)
+        _check_free(name, [study for study in studies if study.folder != destination.folder])
     return replace(destination, name=name)
 
 
-def resumption(study: Study, harmless_edit: bool = False, learner: type | None = None) -> Destination:
-    """For more runs in a stored study. Refuses if its method's code is no longer what made its trials."""
-    method = replace(study.plan.method, learner=learner).current()
-    plan = replace(study.plan, default=replace(study.plan.default, method=method))
-    if destination := _existing([study], plan, harmless_edit):
-        return destination
-    raise InputError(f"{_why_apart(study, plan)} Search again to start a new study.{_how_to_vouch(plan)}")
+def resumption(study: Study, method: Method, harmless_edit: bool) -> Destination:
+    """For more runs in a stored study. Refuses unless `method` and the libraries are what made its trials."""
+    then, name = study.plan.method, study.folder.name
+    if then.superseded:
+        raise InputError(f"{name} ran revision {then.revision} of {then.label}, since corrected. Search again.")
+    changed = study.other_libraries() or (f"other code of {then.label}" if then.version != method.version else "")
+    if changed and not harmless_edit:
+        raise InputError(f"{name} ran with {changed}. Search again, or give --harmless-edit if no score can change.")
+    return Destination(study.folder, study.plan.by(method))
 
 
 @contextmanager
@@ -57,21 +66,15 @@ def open_study(destination: Destination) -> Iterator[Study]:
     folder, plan, path = destination.folder, destination.plan, destination.folder / "study.json"
     if destination.notice:
         log.info("%s", destination.notice)
-    if destination.warning:
-        log.warning("%s", destination.warning)
     folder.mkdir(parents=True, exist_ok=True)
     with locked(folder):
         stored = _stored_record(path)
-        record = {
-            "token": uuid.uuid4().hex,
-            "began_at_format": stored.get("format", FORMAT),
-            **stored,
-            **plan.to_dict(),
-        }
-        record["name"] = destination.name or stored.get("name")
+        record = {"token": uuid.uuid4().hex, **stored, **plan.to_dict(), "used": time.time()}
+        if not stored:
+            record["libraries"] = library_versions()
+        if destination.name:
+            record |= {"name": destination.name, "named": time.time()}
         record["repeat"] = destination.repeat and stored.get("repeat", not stored)
-        if plan.method.code:
-            record["codes"] = {**stored.get("codes", {}), plan.method.code: dict(plan.method.parts)}
         write_json(path, {**record, "format": FORMAT})
         study = Study(folder)
         study.plan = plan  # which holds the method's class
@@ -103,80 +106,19 @@ def is_running(folder: Path) -> bool:
         return True
 
 
-def _existing(kin: Sequence[Study], plan: Plan, harmless_edit: bool) -> Destination | None:
-    fitted = [(study, _as_it_was_then(plan, study)) for study in kin]
-    alike = [(study, each) for study, each in fitted if set(each.differences(study.plan)) <= {"code"}]
-    for study, each in alike:
-        if plan.method.code is None or plan.method.code in study.codes:
-            return Destination(study.folder, each)
-    for study, each in alike:
-        if not study.codes:
-            warning = (
-                f"{study.folder.name} does not know its method's code, which format 1 did not store. It goes on with "
-                "the code of today. If you have edited the method since, use another --out."
-            )
-            return Destination(study.folder, each, warning=warning)
-        if harmless_edit:
-            return Destination(study.folder, each, notice=f"{_why_apart(study, each)} You vouch that this is harmless.")
-    return None
-
-
-def _as_it_was_then(plan: Plan, study: Study) -> Plan:
-    """Without what czsl has added or changed since the study began, unless the user asks for it."""
-    if study.stored.get("began_at_format", study.stored["format"]) == 1:
-        plan = replace(plan, default=replace(plan.default, score_rows=None))
-    if plan.method.bundled and plan.quick == study.plan.quick:  # it keeps the defaults that it began with
-        chosen = {*plan.overrides, *study.plan.overrides}
-        if plan.default.has_offset_by_task and study.plan.default.seen_offset == "auto":
-            chosen.add("seen_offset")  # a default must not be fitted on future classes
-        earlier = {name: value for name, value in study.plan.default.params.items() if name not in chosen}
-        plan = (
-            replace(plan, default=plan.default.with_params(earlier))
-            if plan.source.fingerprint == study.plan.source.fingerprint
-            else plan
-        )
-    return _without_added_fields(plan, kept=study.plan.default.params)
-
-
-def _without_added_fields(plan: Plan, kept: Container[str] = ()) -> Plan:
-    added = plan.method.load().config_class.added_fields
-    unasked = {name for name, old in added.items() if name not in plan.space and plan.overrides.get(name, old) == old}
-    params = {name: value for name, value in plan.default.params.items() if name in kept or name not in unasked}
-    return replace(plan, default=replace(plan.default, params=params))
-
-
-def _damaged(out: Path, plan: Plan, sound: Sequence[Study]) -> Destination | None:
-    """A study of format 1 whose `study.json` is unreadable is still known by its folder's name."""
-    earlier = _without_added_fields(replace(plan, default=replace(plan.default, score_rows=None)))
-    folder = out / "studies" / earlier.folder_name
-    if (folder / "journal.log").exists() and all(study.folder != folder for study in sound):
-        return Destination(folder, earlier)
-    return None
-
-
-def _new(out: Path, kin: Sequence[Study], plan: Plan) -> Destination:
+def _new(out: Path, kin: Sequence[Study], plan: Plan, same: Study | None) -> Destination:
     folder = out / "studies" / plan.folder_name
+    if same:
+        folder = folder.with_name(f"{plan.family}-{digest([plan.identity, library_versions()])[:8]}")
+        notice = f"A new study starts, since {same.folder.name} ran with {same.other_libraries()}."
+        return Destination(folder, plan, notice=f"{notice} To go on with that one, give --harmless-edit.")
     if not kin:
         return Destination(folder, plan)
-    differences = {study: _as_it_was_then(plan, study).differences(study.plan) for study in kin}
-    nearest = min(kin, key=lambda study: len(differences[study]))
-    notice = f"A new study starts beside {nearest.folder.name}, which differs in: {', '.join(differences[nearest])}."
-    if differences[nearest] in (["code"], ["revision"]):
-        notice = f"{_why_apart(nearest, plan)} So a new study starts beside it.{_how_to_vouch(plan)}"
-    return Destination(folder, plan, notice=notice)
-
-
-def _why_apart(study: Study, plan: Plan) -> str:
-    method = plan.method
-    if method.bundled:
-        revisions = f"revision {study.plan.method.revision} of {method.label}, which is now at {method.revision}"
-        return f"{study.folder.name} ran {revisions}."
-    edits = method.edits_since(study.codes.get(study.plan.method.code or "", {}))
-    return f"The code of {method.label} has changed since {study.folder.name} ran, in: {edits}."
-
-
-def _how_to_vouch(plan: Plan) -> str:
-    return "" if plan.method.bundled else " If the edit changes no score, --harmless-edit goes on with the old one."
+    nearest = min(kin, key=lambda study: len(plan.differences(study.plan)))
+    differences = ", ".join(plan.differences(nearest.plan))
+    return Destination(
+        folder, plan, notice=f"A new study starts beside {nearest.folder.name}, which differs in: {differences}."
+    )
 
 
 def check_name(name: str) -> None:
@@ -184,15 +126,12 @@ def check_name(name: str) -> None:
         raise InputError(f"A name has up to 60 letters, digits and _ . - and '{name}' is not such a name.")
 
 
-def _check_free(name: str, others: Sequence[Study], plan: Plan) -> None:
+def _check_free(name: str, others: Sequence[Study]) -> None:
+    """Another study's name passes to the new one. Its id cannot."""
     check_name(name)
     for study in others:
-        if canonical(name) in map(canonical, filter(None, [study.name, study.id, study.folder.name])):
-            differences = ", ".join(plan.differences(study.plan))
-            raise InputError(
-                f"'{name}' already names {study.folder.name}, which differs in: {differences}. "
-                f"Give another --name, or remove that study with `czsl remove {name}`."
-            )
+        if canonical(name) in map(canonical, (study.id, study.folder.name)):
+            raise InputError(f"'{name}' is the id of {study.folder.name}. Give another --name.")
 
 
 def _stored_record(path: Path) -> dict[str, Any]:
@@ -203,7 +142,3 @@ def _stored_record(path: Path) -> dict[str, Any]:
     except DamagedError:
         path.replace(set_aside(path))
         return {}
-
-
-def _last_used(study: Study) -> float:
-    return (study.folder / "study.json").stat().st_mtime

@@ -1,7 +1,7 @@
 """What a study compares: everything that must be equal for two trials' scores to be comparable."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
 from czsl.data.source import Source
@@ -65,7 +65,7 @@ class Plan:
 
     @property
     def default_params(self) -> Params:
-        return {name: self.default.params[name] for name in self.space}
+        return {name: {**self.method.added_fields, **self.default.params}[name] for name in self.space}
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -84,6 +84,9 @@ class Plan:
             **({"last task": "skipped"} if self.default.skip_last_task else {}),
             **({"folds": self.default.folds} if self.default.folds > 1 else {}),
         }
+
+    def by(self, method: Method) -> "Plan":
+        return replace(self, default=self.default.by(method))
 
     def differences(self, other: "Plan") -> list[str]:
         ours, theirs = self.identity, other.identity

@@ -10,7 +10,6 @@ from czsl import fields
 from czsl.errors import InputError, canonical, choose
 from czsl.methods.core.catalogue import METHODS
 from czsl.methods.core.method import Method
-from czsl.studies.foreign_spaces import czsl_form
 from czsl.studies.space import Choices, Dimension, Range, Space
 from czsl.yaml_files import as_mapping, read_yaml
 
@@ -102,42 +101,19 @@ def _own_space(method: Method) -> Mapping[str, Any] | str | None:
 
 
 def _parse_entries(config_class: type, entries: Mapping[str, Any]) -> dict[str, Any]:
-    inner = _within_foreign_file(entries)
-    forms = {
-        name: czsl_form(entry) for name, entry in (inner or entries).items() if not _is_text(config_class, name, entry)
-    }
-    if inner or any(forms.values()):
-        lines = [
-            f"  {name}: {forms.get(name) or entry}"
-            for name, entry in (inner or entries).items()
-            if inner or forms.get(name)
-        ]
-        raise InputError("That is another tool's syntax. In czsl's, write:\n" + "\n".join(lines))
-    names = {typed: fields.field_name(config_class, typed) for typed in entries}
-    return {name: _parse_entry(config_class, name, entries[typed]) for typed, name in names.items()}
-
-
-def _within_foreign_file(entries: Mapping[str, Any]) -> Mapping[str, Any] | None:
-    """The fields of a whole sweep file of W&B or Hydra."""
-    for path in (["parameters"], ["hydra", "sweeper", "params"], ["hydra", "sweeper", "search_space"]):
-        found: Any = entries
-        for key in path:
-            found = found.get(key) if isinstance(found, Mapping) else None
-        if isinstance(found, Mapping) and not {*found} & {"low", "choices"}:
-            return found
-    return None
-
-
-def _is_text(config_class: type, name: str, entry: object) -> bool:
-    """Whether it is the value of a field that takes any text."""
-    return (
-        isinstance(entry, str)
-        and hasattr(config_class, name)
-        and str in fields.kinds(config_class, fields.field_name(config_class, name))
-    )
+    try:
+        names = {typed: fields.field_name(config_class, typed) for typed in entries}
+        return {name: _parse_entry(config_class, name, entries[typed]) for typed, name in names.items()}
+    except InputError as error:
+        example = "lr: {low: 1e-4, high: 1e-2, log: true}, memory: {choices: [ring, reservoir]} or epochs: 5"
+        raise InputError(f"{error}\nA space has a line for each field, as in {example}.") from error
 
 
 def _parse_entry(config_class: type, name: str, entry: Any) -> Any:
+    if fields.sequence_type(config_class, name):
+        if isinstance(entry, dict):
+            raise InputError(f"{name} holds a list, which can be fixed, or varied by `czsl.sweep`, but not searched.")
+        return fields.parse(config_class, name, entry)
     if isinstance(entry, list | tuple):
         entry = list(entry)
         choices = _parse_choices(config_class, name, entry)

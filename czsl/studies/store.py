@@ -3,14 +3,17 @@
 import json
 import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from czsl.errors import DamagedError
+from czsl.errors import DamagedError, InputError
 from czsl.files import FORMAT, check_format, replacing, set_aside
 from czsl.hashing import digest
+from czsl.methods.core.libraries import library_versions, other_libraries
+from czsl.methods.core.versions import Versions
 from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.stream import Stage
 from czsl.training.recipe import Recipe
@@ -19,9 +22,20 @@ from czsl.training.result import Result
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Store:
-    out: Path
+    def __init__(self, out: Path, harmless_edit: bool = False) -> None:
+        """With `harmless_edit`, the user vouches that no change of the code or its libraries changes a score."""
+        self.out, self.harmless_edit, self.versions = out, harmless_edit, Versions(out)
+
+    def name_of(self, recipe: Recipe, stage: Stage, device: str) -> str:
+        """A run from another torch or NumPy keeps its name, since studies refer to it. Today's gets another."""
+        run = recipe.digest(stage, device)
+        if self.path(todays := digest([run, library_versions()])).exists():
+            return todays
+        with suppress(InputError):
+            if not self.harmless_edit and other_libraries(dict(read_run(self.path(run), whole=False).versions)):
+                return todays
+        return run
 
     def path(self, run: str) -> Path:
         return self.out / "results" / f"{run}.npz"
@@ -45,26 +59,19 @@ class Store:
         path = self.output_path(run)
         return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
-    def find(self, recipe: Recipe, stage: Stage, device: str) -> Result | None:
-        """The run of that recipe, if a sound one is stored."""
-        run = recipe.digest(stage, device)
-        for path in (self.path(run), *self._format_1_paths(recipe, stage)):
-            if not path.exists():
-                continue
-            try:
-                result = read_run(path)
-            except DamagedError as error:
-                log.warning("%s Its run is trained again.", error)
-                path.replace(set_aside(path))
-                continue
-            if path == self.path(run) or result.recipe.digest(stage, result.device) == run:
-                if recipe.needs_rehearsal(stage) and result.first_offset is None:
-                    return None
-                result = result.as_run_of(recipe)
-                if path != self.path(run):
-                    self.save(run, result)
-                return result
-        return None
+    def find(self, run: str, recipe: Recipe) -> Result | None:
+        """That run, if a sound one is stored and serves the recipe."""
+        if not (path := self.path(run)).exists():
+            return None
+        try:
+            result = read_run(path)
+        except DamagedError as error:
+            log.warning("%s Its run is trained again.", error)
+            path.replace(set_aside(path))
+            return None
+        if recipe.needs_rehearsal(result.stage) and result.first_offset is None:
+            return None
+        return result.as_run_of(replace(recipe, method=replace(recipe.method, files=result.recipe.method.files)))
 
     def all(self) -> Iterator[tuple[str, Result]]:
         """Each run's digest and result, without each image's outcome."""
@@ -83,11 +90,6 @@ class Store:
     def remove(self, run: str) -> None:
         self.path(run).unlink(missing_ok=True)
         self.output_path(run).unlink(missing_ok=True)
-
-    def _format_1_paths(self, recipe: Recipe, stage: Stage) -> Iterator[Path]:
-        """It kept a confirmation's runs in the study's folder."""
-        for folder in self.out.glob("studies/*/runs"):
-            yield folder / f"{stage}-{digest(recipe.params)}-{recipe.seed}.npz"
 
 
 def read_run(path: Path, whole: bool = True) -> Result:

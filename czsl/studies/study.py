@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from czsl import upgrade
-from czsl.errors import DamagedError, InputError
+from czsl.errors import DamagedError, InputError, canonical
 from czsl.files import read_json, write_json
 from czsl.labels import counted
+from czsl.methods.core.libraries import other_libraries
 from czsl.protocol.gain import LEVEL
 from czsl.protocol.metrics import TRANSFER_METRICS
 from czsl.studies.journal import ENDED, Journal, Trial
@@ -88,7 +89,7 @@ class Best:
         }
         note |= {
             "device": self.result.device,
-            "memory": self.result.capacity,
+            "memory": self.result.capacity if self.result.declares_memory else None,
             "marks": self.marks,
             "trials": self.trials,
         }
@@ -112,7 +113,7 @@ class Study:
             raise DamagedError(f"{folder / 'study.json'} is damaged ({error!r}).") from error
         self.name: str | None = self.stored.get("name")  # the user's
         self.repeat: bool = self.stored.get("repeat", False)  # whether only a comparison has asked for it
-        self.codes: dict[str, dict[str, str]] = self.stored.get("codes", {})  # each version of the method that it pools
+        self.used: float = self.stored.get("used") or (folder / "study.json").stat().st_mtime
         self._warned: set[str] = set()
         self._surface: tuple[int, Surface | None] = 0, None  # with the count of trials that it was fitted to
 
@@ -127,6 +128,11 @@ class Study:
     @property
     def out(self) -> Path:
         return self.folder.parents[1]
+
+    def other_libraries(self) -> str:
+        """The versions of torch and NumPy that it began with, in words, unless they are today's."""
+        of_trials = (dict(trial.outcome.versions) for trial in self.leaders()) if "libraries" not in self.stored else ()
+        return other_libraries(self.stored.get("libraries") or next(iter(of_trials), {}))
 
     def counts(self) -> dict[str, int]:
         states = Counter(trial.state for trial in self.journal.trials())
@@ -271,4 +277,8 @@ def stored_studies(out: Path) -> list[Study]:
             log.warning("%s That study is left out. Repeating its search repairs it.", error)
         except InputError as error:
             log.warning("%s That study is left out.", error)
+    latest = {canonical(each.name): each for each in sorted(studies, key=lambda each: each.stored.get("named", 0))}
+    for study in studies:
+        if latest[canonical(study.name)] is not study:  # a name means the study that it was last given to
+            study.name = None
     return studies

@@ -101,6 +101,7 @@ def scores_of(result: Result) -> dict[str, Any]:
         "seconds": result.seconds,
         "memory": result.memory,
         "stored_features": result.memory,
+        "parameters": result.parameters,
         "seen_offset": [*enumerate(result.offset, start=1)] if isinstance(result.offset, tuple) else result.offset,
     }
 

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import io
 import uuid
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +11,6 @@ from typing import Any
 
 from czsl.errors import InputError
 from czsl.files import flush_to_disk
-from czsl.hashing import digest
-from czsl.protocol.stream import Stage
-from czsl.training.recipe import Recipe
 
 CHECKSUM_BYTES = 32
 _LATEST, _PREVIOUS = "pt", "previous.pt"
@@ -61,15 +57,6 @@ class Checkpoints:
                 checksum, rest = content[:CHECKSUM_BYTES], memoryview(content)[CHECKSUM_BYTES:]
                 yield _loaded(rest) if checksum == _checksum(name, rest) else None
 
-    def format_1_state(self, recipe: Recipe, stage: Stage) -> dict[str, Any] | None:
-        """Format 1 kept all of a bundled learner's state, but not of a user's. A zip file has checksums of its own."""
-        if not recipe.method.bundled or not (content := self._read(f"{format_1_name(recipe, stage)}.pt")):
-            return None
-        with contextlib.suppress(Exception), zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if archive.testzip() is None and (state := _loaded(content)):
-                return {**state, "learner": {"plain": state["learner"]}, "log": {}}
-        return None
-
     def remove(self, *names: str) -> None:
         from pyarrow import fs
 
@@ -95,10 +82,6 @@ class Checkpoints:
         if "://" in self.location:
             return fs.FileSystem.from_uri(self.location)
         return fs.LocalFileSystem(), self.location
-
-
-def format_1_name(recipe: Recipe, stage: Stage) -> str:
-    return digest([{**recipe.identity(), "format": 1, "threads": None}, stage, recipe.threads])
 
 
 def _checksum(name: str, content: bytes | memoryview) -> bytes:

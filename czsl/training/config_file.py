@@ -1,7 +1,7 @@
 """An exported config: a recipe in YAML, which people edit and pass around."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from czsl.errors import InputError, canonical, choose
 from czsl.files import check_format
 from czsl.methods.core.catalogue import method_name
 from czsl.methods.core.method import Method
+from czsl.methods.core.reopening import reopened
 from czsl.protocol.calibration import RULES
 from czsl.training.recipe import RUN_FIELDS, Recipe
 from czsl.yaml_files import as_mapping, read_yaml, to_yaml
@@ -24,6 +25,7 @@ _KEYS = (
     "revision",
     "code",
     "method_file",
+    "code_files",
     "data",
     "protocol",
     "params",
@@ -38,11 +40,14 @@ def config_text(config: Mapping[str, Any]) -> str:
     return "# czsl train --config THIS_FILE (add --on val to replay the validation score)\n" + to_yaml(config)
 
 
-def read_config(config: Path | Mapping[str, Any], method: Method | None = None, device: str | None = None) -> Recipe:
+def read_config(
+    config: Path | Mapping[str, Any], method: Method | None, out: Path, harmless_edit: bool, device: str | None = None
+) -> Recipe:
     """`method` says where the config's own method is now, and `device` where it is to be replayed."""
     stored, where = (config, "The config") if isinstance(config, Mapping) else (read_yaml(config), str(config))
     try:
-        recipe = _recipe({choose("key", key, _KEYS): value for key, value in stored.items()}, method)
+        sections = {choose("key", key, _KEYS): value for key, value in stored.items()}
+        recipe = _recipe(sections, lambda own: reopened(own, method, "config", out, harmless_edit))
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
     if device:
@@ -59,34 +64,18 @@ def _warn_of_other_device(versions: object, device: str) -> None:
         )
 
 
-def as_it_is_now(stored: Method, given: Method | None, what: str) -> Method:
-    """The stored method, loaded, with a warning if that is not the code that made `what`."""
-    if given and given.name.rpartition(":")[2] != stored.name.rpartition(":")[2]:
-        raise InputError(f"It configures {stored.label}, not {given.label}. Leave out --method.")
-    now = given or stored.current()
-    if stored.revision > now.revision:
-        raise InputError(f"It is for revision {stored.revision} of {now.label}. Upgrade czsl.")
-    if stored.revision < now.revision:
-        log.warning(
-            "%s has been corrected since this %s was made. It runs as it did then, and is marked.", now.label, what
-        )
-        return replace(now, revision=stored.revision)
-    if stored.code not in (None, now.code):
-        log.warning("%s has been edited since this %s was made, so its scores may differ.", now.label, what)
-    return now
-
-
-def _recipe(sections: Mapping[str, Any], given: Method | None) -> Recipe:
+def _recipe(sections: Mapping[str, Any], reopen: Callable[[Method], Method]) -> Recipe:
     if missing := [key for key in ("format", "method", "data") if sections.get(key) is None]:
         raise InputError(f"It has no '{missing[0]}'. A config is a file that `czsl export` wrote.")
     check_format(sections["format"], "It")
     data, protocol, params = (as_mapping(sections.get(key) or {}, key) for key in ("data", "protocol", "params"))
     if not str(sections.get("revision") or 1).isdecimal():
         raise InputError(f"revision must be a whole number, not {sections['revision']!r}.")
-    stored = Method.from_dict({**sections, "method": method_name(str(sections["method"]))})
+    files = {key: str(entry) for key, entry in as_mapping(sections.get("code_files") or {}, "code_files").items()}
+    stored = Method.from_dict({**sections, "method": method_name(str(sections["method"])), "code_files": files})
     if stored.name.rpartition(":")[0].endswith(".py"):
-        stored = Method.of(stored.name)
-    method = as_it_is_now(stored, given, "config")
+        stored = replace(Method.named(stored.name), files=files)
+    method = reopen(stored)
     run = {key: sections[key] for key in RUN_FIELDS if key in sections}
     recipe = Recipe.new(method, Source.from_dict(data), protocol, params, **run)
     earlier = {*method.load().config_class.added_fields} - {*map(canonical, params)}

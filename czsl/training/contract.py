@@ -43,6 +43,8 @@ class Contract:
             "images scored one by one": self.independent_images,
             "learning from attributes": self.learns_from_attributes,
         }
+        if not self.recipe.method.resumable:
+            del checks["state in and out"]
         for name, check in checks.items():
             try:
                 yield name, check()
@@ -74,7 +76,7 @@ class Contract:
             (run := self._start()).restore(torch.load(io.BytesIO(file.getbuffer()), weights_only=True))
         if _alike(self.run, run) or self.determinism():
             return None
-        return "A run that was resumed from checkpoints gave other scores than one that was not."
+        return "A run that was resumed from checkpoints gave other scores than one that was not. Leave out `resumable`."
 
     def saved_model(self) -> str | None:
         try:
@@ -116,7 +118,7 @@ class Contract:
         return run
 
     def _scores(self, features: np.ndarray, attributes: np.ndarray) -> np.ndarray:
-        with reproducibly(self.recipe, "contract"), torch.no_grad():
+        with reproducibly(self.run.recipe, "contract"), torch.no_grad():
             return np.vstack([*score_blocks(self.run.learner, features, attributes, None)])
 
 

@@ -70,7 +70,8 @@ class FoldedRun(Run):
         order = np.argsort(labels, kind="stable")
         gaps, leads = (np.hstack([getattr(part, name) for part in parts])[:, order] for name in ("gaps", "leads"))
         self.evaluation = replace(Evaluation.empty(self.stream.schedule, labels[order]), gaps=gaps, leads=leads)
-        self.seconds, self.memory = sum(run.seconds for run in self.folds), max(run.memory for run in self.folds)
+        self.seconds = sum(run.seconds for run in self.folds)
+        self.memory = max((run.memory for run in self.folds if run.memory is not None), default=None)
         self.seeded = any(run.seeded for run in self.folds)
         firsts = [run.first_offset for run in self.folds if run.first_offset is not None]
         self.first_offset = float(np.mean(firsts)) if firsts else None

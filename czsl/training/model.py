@@ -18,8 +18,8 @@ from czsl.errors import CzslError, InputError
 from czsl.files import FORMAT, check_format, replacing
 from czsl.methods import Learner, Problem
 from czsl.methods.core.method import Method
+from czsl.methods.core.reopening import reopened
 from czsl.methods.core.state import restore, snapshot
-from czsl.training.config_file import as_it_is_now
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import BLOCK_SCORES, MAX_WHOLE_SCORES, Recipe
 from czsl.training.run import Run, versions
@@ -53,7 +53,7 @@ class Model:
         )
 
     @classmethod
-    def load(cls, path: Path, method: Method | None = None) -> "Model":
+    def load(cls, path: Path, method: Method | None = None, harmless_edit: bool = False) -> "Model":
         with path.open("rb") as file:
             try:
                 stored = _read(file)
@@ -62,9 +62,16 @@ class Model:
                 raise InputError(f"{path} is not a model that `czsl train --save` wrote, or it is damaged.") from error
         check_format(found, str(path))
         try:
-            return cls._from_stored(stored, as_it_is_now(Method.from_dict(stored["recipe"]), method, "model"))
+            own = Method.from_dict(stored["recipe"])
+            model = cls._from_stored(stored, reopened(own, method, "model", Path("runs"), harmless_edit))
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} is damaged, or no longer fits its method's code: {error}") from error
+        if "sample" in stored and not harmless_edit and not _close(stored["sample"].numpy(), model._sample(), 0.01):
+            raise InputError(
+                f"{own.label} no longer scores as it did when {path} was saved. Restore its code, or give "
+                "--harmless-edit to predict with the code of now."
+            )
+        return model
 
     def save(self, path: Path) -> None:
         content = self.checked_content()
@@ -73,7 +80,9 @@ class Model:
 
     def checked_content(self) -> io.BytesIO:
         """Only tensors and plain values, so that opening it runs no code. Refuses if they would predict otherwise."""
-        problem, learner = self.learner.problem, snapshot(self.learner)
+        problem, method = self.learner.problem, self.recipe.method
+        with method.running():
+            learner = snapshot(self.learner)
         stored = {
             "format": FORMAT,
             "recipe": {**self.recipe.to_dict(), "versions": versions(problem.device)},
@@ -85,6 +94,8 @@ class Model:
             "seen": self.seen,
             "about": asdict(self.about),
         }
+        if not method.bundled and not method.sources:  # a class has no record, so its scores must show an edit
+            stored["sample"] = torch.from_numpy(self._sample())
         torch.save(stored, content := io.BytesIO())
         if not self.recipe.method.bundled and not self._predicts_alike(content):
             cause = f"czsl cannot keep {'; '.join(learner.lost) or 'all of its state'}"
@@ -117,16 +128,16 @@ class Model:
 
     @classmethod
     def _from_stored(cls, stored: Mapping[str, Any], method: Method) -> "Model":
-        recipe = replace(Recipe.from_dict(stored["recipe"]), method=method)
+        recipe = replace(Recipe.from_dict(stored["recipe"]), method=method.for_a_run())
         width, attributes, classes, tasks = stored["sizes"]
         problem = Problem(width, attributes, classes, tasks, _device_for(stored), {}, recipe.score_rows)
         with reproducibly(recipe, "start"):
-            learner = method.load()(recipe.config, problem)
-        if stored["format"] == 1:
-            _warn_of_lost_state(learner, stored["learner"], method)
-            learner.load_state_dict(stored["learner"])
-        else:
-            restore(learner, stored["learner"])
+            learner = recipe.method.load()(recipe.config, problem)
+            if stored["format"] == 1:
+                _warn_of_lost_state(learner, stored["learner"], method)
+                learner.load_state_dict(stored["learner"])
+            else:
+                restore(learner, stored["learner"])
         return cls(
             recipe,
             learner,
@@ -141,17 +152,24 @@ class Model:
             return True
         live = self._probed()
         try:
-            reopened = self._from_stored(_read(io.BytesIO(content.getbuffer())), self.recipe.method)
-            stored = replace(reopened, probe=self.probe)._probed()
+            again = self._from_stored(_read(io.BytesIO(content.getbuffer())), self.recipe.method)
+            stored = replace(again, probe=self.probe)._probed()
         except Exception:  # the user's code met state that is missing
             return False
-        return bool(
-            np.allclose(live, stored, rtol=0, atol=1e-4 * np.ptp(live))
-        )  # a GPU's sums differ in their last bits
+        return _close(live, stored, 1e-4)  # a GPU's sums differ in their last bits
+
+    def _sample(self) -> np.ndarray:
+        """Its scores of a few made-up images, since a model's file must hold no real one unasked."""
+        features = np.random.RandomState(0).rand(4, self.learner.problem.width).astype(np.float32)
+        return np.vstack([*self.scores(features, self.class_names, self.attributes)])
 
     def _probed(self) -> np.ndarray:
         assert self.probe is not None
         return np.vstack([*self.scores(self.probe, self.class_names, self.attributes)])
+
+
+def _close(scores: np.ndarray, others: np.ndarray, share: float) -> bool:
+    return bool(np.allclose(scores, others, rtol=0, atol=share * np.ptp(scores)))
 
 
 def _device_for(stored: Mapping[str, Any]) -> torch.device:

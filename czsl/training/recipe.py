@@ -20,7 +20,7 @@ from czsl.protocol.stream import Stage
 if TYPE_CHECKING:
     from czsl.methods import Config
 
-Value = bool | int | float | str | None
+Value = bool | int | float | str | list[Any] | None
 Params = Mapping[str, Value]
 
 RUN_FIELDS = ("seed", "threads", "quick", "score_rows", "skip_last_task", "folds")
@@ -62,13 +62,18 @@ class Recipe:
         chosen = fields.parse_all(config_class, chosen)
         budget = config_class.reduced(chosen) if run.get("quick") else {}
         config = fields.build(config_class, {**config_class.published(data.dataset, chosen), **budget, **chosen})
-        return cls(method, data, resolve_protocol(data, protocol), asdict(config), **run).checked()
+        params = {name: [*x] if isinstance(x, tuple) else x for name, x in asdict(config).items()}
+        return cls(method, data, resolve_protocol(data, protocol), params, **run).checked()
 
     @property
     def config(self) -> "Config":
         """What the learner is given. It never learns the seen offset, so one run serves for every offset."""
         config_class = self.method.load().config_class
-        return config_class(**{**config_class.added_fields, **self.params, "seen_offset": 0.0})
+        values = {**config_class.added_fields, **self.params, "seen_offset": 0.0}
+        for name, value in values.items():
+            if isinstance(value, list):
+                values[name] = (fields.sequence_type(config_class, name) or list)(value)
+        return config_class(**values)
 
     @property
     def seen_offset(self) -> Value:
@@ -93,12 +98,12 @@ class Recipe:
     @property
     def applied_offset(self) -> Offset:
         """Of the recipe of a result or of a model, which has been solved for."""
-        return self.solved.offset if self.solved else float(self.seen_offset or 0)
+        return self.solved.offset if self.solved else as_offset(self.seen_offset or 0)
 
     def known_offset(self, stage: Stage) -> Offset | None:
         """None if it has yet to be solved for."""
         if self.seen_offset not in RULES:
-            return float(self.seen_offset or 0)
+            return as_offset(self.seen_offset or 0)
         return self.solved.offset if self.solved and self.solved.solved_for == self.calibration_key(stage) else None
 
     def with_solved(self, offset: Offset, stage: Stage) -> "Recipe":
@@ -128,6 +133,12 @@ class Recipe:
     def with_params(self, params: Params) -> "Recipe":
         return replace(self, params={**self.params, **params})
 
+    def by(self, method: Method) -> "Recipe":
+        """For its method's settled version, which knows nothing of a field that was added since and left alone."""
+        added = {name: [*x] if isinstance(x, tuple) else x for name, x in method.added_fields.items()}
+        params = {name: x for name, x in self.params.items() if name not in added or added[name] != x}
+        return replace(self, method=method, params=params)
+
     def on(self, dataset: Dataset, source: Source) -> "Recipe":
         """For data that has now been read. A recipe that was made for that data goes on scoring as it did."""
         if self.data.fingerprint:
@@ -143,7 +154,7 @@ class Recipe:
     def identity(self) -> dict[str, Any]:
         """Without the places of files, which may move."""
         unsolved = replace(self, solved=None).to_dict()
-        stored = {key: value for key, value in unsolved.items() if key not in ("format", "method_file")}
+        stored = {key: value for key, value in unsolved.items() if key not in ("format", "method_file", "code_files")}
         return {**stored, "data": self.data.fingerprint}
 
     def to_dict(self) -> dict[str, Any]:

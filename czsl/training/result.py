@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from czsl import upgrade
 from czsl.protocol import metrics
 from czsl.protocol.calibration import RULES, best_offset, past_offsets
 from czsl.protocol.evaluation import Evaluation, Offset
@@ -14,6 +15,7 @@ from czsl.protocol.stream import Stage
 from czsl.training.recipe import Recipe, Value
 
 Logs = Mapping[str, Sequence[Sequence[Any]]]  # for each name that the learner logged: (task, step, mean)
+_FACTS = ("seconds", "memory", "capacity", "device", "transductive", "seeded", "parameters")
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Result:
     recipe: Recipe
     stage: Stage
     seconds: float
-    memory: int  # the most that the learner kept, in feature vectors' worth
+    memory: int | None  # the most that the learner kept, in feature vectors' worth; None if it does not say
     capacity: int  # the most that it could keep, given more images
     device: str
     transductive: bool
@@ -31,6 +33,7 @@ class Result:
     metrics: Mapping[str, Any] = field(default_factory=dict)  # numbers, or None where one is undefined
     curves: Mapping[str, list[float]] = field(default_factory=dict)
     seeded: bool = True  # false if it drew nothing at random, so that every seed scores alike
+    parameters: int | None = None  # trained by gradient; None before format 3
     # A stored run has these. A study's journal does not.
     evaluation: Evaluation | None = field(default=None, compare=False)
     logs: Logs = field(default_factory=dict, compare=False)
@@ -39,6 +42,10 @@ class Result:
     @property
     def offset(self) -> Offset:
         return self.recipe.applied_offset
+
+    @property
+    def declares_memory(self) -> bool:
+        return self.memory is not None or self.capacity > 0
 
     @property
     def scored(self) -> tuple[Evaluation, Offset]:
@@ -107,17 +114,17 @@ class Result:
         return past_offsets(self.evaluation, self.first_offset)
 
     def summary(self) -> dict[str, Any]:
-        facts = {
-            name: getattr(self, name) for name in ("seconds", "memory", "capacity", "device", "transductive", "seeded")
-        }
+        facts = {name: getattr(self, name) for name in _FACTS}
         return {**self.metrics, **facts, "curves": dict(self.curves), "config": self.config}
 
     @classmethod
     def from_summary(cls, stored: Mapping[str, Any], stage: Stage) -> "Result":
-        config, scores = stored["config"], {name: stored[name] for name in METRICS}
-        recipe = Recipe.from_dict(config)
-        if config["format"] == 1 and recipe.calibrated:  # it took these at the offset, which makes them wrong
-            scores |= dict.fromkeys(TRANSFER_METRICS)
-        seeded = stored.get("seeded", recipe.method.name not in ("gp-lda", "eszsl"))  # format 1 did not record it
-        facts = (stored[name] for name in ("seconds", "memory", "capacity", "device", "transductive"))
-        return cls(recipe, stage, *facts, config.get("versions", {}), scores, stored["curves"], seeded)  # type: ignore[call-arg]
+        stored = upgrade.summary(stored)
+        return cls(
+            Recipe.from_dict(stored["config"]),
+            stage,
+            versions=stored["config"].get("versions", {}),
+            metrics={name: stored[name] for name in METRICS},
+            curves=stored["curves"],
+            **{name: stored[name] for name in _FACTS},
+        )

@@ -10,10 +10,12 @@ import torch
 from torch import Tensor
 
 from czsl import __version__
-from czsl.errors import DivergedError
+from czsl.errors import CzslError, DivergedError
 from czsl.methods import Config, Learner, Problem, Task
+from czsl.methods.core.libraries import other_libraries
 from czsl.methods.core.log import Log
-from czsl.methods.core.state import Snapshot, restore, snapshot
+from czsl.methods.core.state import Snapshot, held, restore, snapshot
+from czsl.methods.learner import declares_memory
 from czsl.protocol.calibration import offset_in_hindsight
 from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.stream import REHEARSAL_TASKS, Stream, rehearsal_stream
@@ -27,11 +29,12 @@ class Run:
     def __init__(
         self, recipe: Recipe, stream: Stream, device: torch.device, shared: dict[Any, Any] | None = None
     ) -> None:
-        self.recipe = replace(recipe, threads=recipe.threads or torch.get_num_threads())
+        recipe = replace(recipe, method=recipe.method.for_a_run(), threads=recipe.threads or torch.get_num_threads())
+        self.recipe = recipe
         self.stream, self.device, self.config = stream, device, recipe.config
         if device.type == "cuda":
             torch.cuda.init()
-        self.log, self._code_before = Log(stream.schedule.tasks), recipe.method.live_parts()
+        self.log = Log(stream.schedule.tasks)
         sizes = (
             stream.train.features.shape[1],
             stream.attributes.shape[1],
@@ -43,7 +46,8 @@ class Run:
         with reproducibly(self.recipe, "start") as draws:
             self.learner: Learner = recipe.method.load()(_fit_buffer(self.config, stream), problem)
         self.evaluation = Evaluation.empty(stream.schedule, stream.held_out.labels)
-        self.seconds, self.memory, self.seeded = 0.0, 0, draws.made
+        self.seconds, self.seeded = 0.0, draws.made
+        self.memory: int | None = None
         self.first_offset: float | None = None
 
     @property
@@ -85,7 +89,9 @@ class Run:
             raise DivergedError(f"Training diverged in task {number + 1}: {error}. Lower the learning rate.") from None
         self.seeded = self.seeded or learning.made or scoring.made
         self.log.end_task(number + 1)
-        self.memory = max(self.memory, int(self.learner.memory))
+        with self.recipe.method.running():
+            if (kept := self.learner.memory) or declares_memory(self.learner):
+                self.memory = max(self.memory or 0, int(kept))
         self.seconds += time.perf_counter() - started
 
     def finish(self) -> Result:
@@ -96,27 +102,26 @@ class Run:
     def result(self) -> Result:
         classes = round(len(self.stream.attributes) / self.stream.class_share)
         result = Result(
-            self.recipe,
+            replace(self.recipe, method=self.recipe.method.with_files_so_far()),
             self.stream.stage,
             self.seconds,
             self.memory,
-            max(self.memory, int(self.config.capacity(classes))),
+            max(self.memory or 0, int(self.config.capacity(classes))),
             self.device.type,
             bool(self.config.transductive),
             versions(self.device),
             seeded=self.seeded,
+            parameters=sum(each.numel() for each in held(self.learner, torch.nn.Parameter)),
             evaluation=self.evaluation,
             logs={name: list(points) for name, points in self.log.points.items()},
             first_offset=self.first_offset,
         )
-        return result.as_run_of(self.recipe)
-
-    def changed_globals(self) -> list[str]:
-        return self.recipe.method.note_changes_since(self._code_before)
+        return result.as_run_of(result.recipe)
 
     def snapshot(self) -> Snapshot:
         """Between tasks. The task count is the whole random state, since each task's seed derives from it."""
-        learner = snapshot(self.learner)
+        with self.recipe.method.running():
+            learner = snapshot(self.learner)
         outcomes = {name: torch.from_numpy(getattr(self.evaluation, name)) for name in ("gaps", "leads")}
         state = {
             "learner": learner.state,
@@ -125,12 +130,15 @@ class Run:
             "log": self.log.points,
             "seeded": self.seeded,
             "first_offset": self.first_offset,
+            "versions": versions(self.device),
         }
-        outside = [f"{name} (it is a global or a class's, not an attribute of self)" for name in self.changed_globals()]
-        return Snapshot({**state, **outcomes}, [*learner.lost, *outside])
+        return Snapshot({**state, **outcomes}, learner.lost)
 
     def restore(self, state: dict[str, Any]) -> None:
-        restore(self.learner, state["learner"])
+        if other := other_libraries(state.get("versions", {})):
+            raise CzslError(f"it was written with {other}")
+        with self.recipe.method.running():
+            restore(self.learner, state["learner"])
         self.evaluation = replace(self.evaluation, **{name: state[name].cpu().numpy() for name in ("gaps", "leads")})
         self.seconds, self.memory, self.log.points = state["seconds"], state["memory"], state["log"]
         self.seeded, self.first_offset = state.get("seeded", True), state.get("first_offset")

@@ -1,3 +1,4 @@
+import argparse
 import collections
 import enum
 import random
@@ -13,6 +14,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 from torch import nn
+from torch.nn import utils
+from torch.nn.utils import parametrizations
 
 from czsl.methods import Config, Icgzsl, Learner, Problem
 from czsl.methods.core.state import PACKED, restore, snapshot
@@ -140,6 +143,25 @@ def test_a_run_of_a_users_method_is_the_same_across_checkpoints(dataset, method,
         assert not kept.lost
         broken.restore(through_a_file(kept.state))
     assert np.array_equal(broken.evaluation.gaps, new_run(dataset, method, **fields).finish().evaluation.gaps)
+
+
+@pytest.mark.parametrize(
+    "wrap", [utils.spectral_norm, utils.weight_norm, parametrizations.spectral_norm, parametrizations.weight_norm]
+)
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+def test_normalised_layers_and_parsed_arguments_are_kept(wrap):
+    class Normalised(Holder):
+        def __init__(self, config, problem):
+            super().__init__(config, problem)
+            self.layer, self.arguments = wrap(nn.Linear(3, 2)), argparse.Namespace(scale=1)
+
+    learner = new(Normalised)
+    learner.layer(torch.ones(3))
+    learner.arguments.scale = 2
+    kept = snapshot(learner)
+    assert not kept.lost
+    restore(back := new(Normalised), through_a_file(kept.state))
+    assert (back.layer(torch.ones(3)).tolist(), back.arguments.scale) == (learner.layer(torch.ones(3)).tolist(), 2)
 
 
 def test_what_cannot_be_kept_is_named():

@@ -55,24 +55,32 @@ def test_an_edit_starts_a_new_study_unless_it_is_vouched_for(work):
 
     edit(work, "at lr {", "with lr {")
     assert "has changed" in work.call("confirm", "--in-process", code=2).err
-    assert "already names" in work.call(*search, 3, "--name", "first", code=2).err
     assert "Resuming, with 2 of 3" in work.call(*search, 3, "--harmless-edit").err
     assert "3 trials already" in work.call(*search, 3).err
     work.call("export", "--study", "first", "--to", "first.yaml")
 
     edit(work, "range(40)", "range(20)")
-    assert "in: Hoarder.learn. So a new study starts" in work.call(*search, 1).err
+    assert "has changed, in: learners.py" in work.call(*search, 1, "--name", "first").err
+    assert len(czsl.load(work.folder / "runs").study("first").trials) == 1  # a name means the latest
     assert sorted(study["trials"] for study in work.call("list", "--json").json["studies"]) == [1, 3]
-    assert "has been edited" in work.call("train", "--config", "first.yaml").err
+    said = work.call("train", "--config", "first.yaml", code=2).err
+    assert all(
+        words in said for words in ("-        for _ in range(40)", "+        for _ in range(20)", "--harmless-edit")
+    )
 
 
 @pytest.mark.slow
-def test_a_worker_refuses_code_that_was_edited_after_the_search_began(work):
-    driver = work.start(*HOARDER, "--cpus", 1)
+def test_an_edit_during_a_search_changes_nothing_in_it(work):
+    (work.folder / "steps.txt").write_text("40")
+    edit(work, "class Hoarder(", 'STEPS = int(Path(__file__).with_name("steps.txt").read_text())\n\n\nclass Hoarder(')
+    edit(work, "range(40)", "range(STEPS)")
+    work.call(*HOARDER, "--trials", 3, "--in-process", "--out", "undisturbed")
+    driver = work.start(*HOARDER, "--trials", 3, "--cpus", 1)
     wait_for(lambda: list(work.folder.glob("runs/studies/*/study.json")), "the study")
-    edit(work, "range(40)", "range(20)")
-    assert "found other code for learners:Hoarder than the search began with" in work.finish(driver, 1).err
-    assert work.studies()[0].budget_spent() == 0
+    edit(work, "self.scale * 1.1", "self.scale * 3")
+    (work.folder / "steps.txt").write_text("2")
+    work.finish(driver)
+    assert [t.result["curves"] for t in work.trials()] == [t.result["curves"] for t in work.trials("undisturbed")]
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from tests.commands import SCRIPTED, wait_for
+from tests.commands import ROOT, SCRIPTED, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -84,3 +84,21 @@ def test_a_moved_search_goes_from_4_to_8_trials_despite_a_full_disk(work):
     assert [run.info.status for run in children].count("FINISHED") == 8
     assert client.list_artifacts(parent.info.run_id, "best")
     assert not (work.folder / "runs").exists()
+
+
+@pytest.mark.parametrize("where", ["--in-process", "--cpus=1"])
+def test_a_learner_whose_state_no_checkpoint_holds_gives_the_undisturbed_score_after_a_kill(work, where):
+    sweep = ["sweep", "--dataset=demo", "--tasks=4", f"--method={ROOT}/tests/fragile.py:Fragile", "--seeds=2"]
+    sweep += ["--vary=split_seed=0", "--checkpoint-every=0", "--json"]
+    work.hold_after(0)
+    driver = work.start(*sweep, where)
+    work.held()
+    os.kill(driver.pid, signal.SIGKILL)
+    work.finish(driver, -9)
+    wait_for(lambda: not work.processes(), "its processes to end")
+    work.release()
+    (resumed,), (undisturbed,) = (
+        work.run(*sweep, where).json["rows"],
+        work.call(*sweep, "--in-process", "--out=other").json["rows"],
+    )
+    assert resumed["metrics"]["mHA"] == undisturbed["metrics"]["mHA"]

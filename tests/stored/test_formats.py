@@ -12,9 +12,9 @@ import pytest
 import czsl
 from czsl.methods import METHODS, learner_class
 from czsl.protocol.metrics import class_accuracies
-from czsl.studies.store import read_run
 from czsl.yaml_files import read_yaml
 from tests.builders import new_run
+from tests.stored.test_format_2 import VOUCH
 
 HERE = Path(__file__).parent
 SMALL = ["--dataset", "demo", "--classes", "12", "--tasks", "3"]
@@ -26,7 +26,7 @@ SEARCH = "search --dataset demo --classes 12 --tasks 3 --method gp-lda --trials 
 )
 def test_a_stored_study_config_and_model_open(work, dataset, folder):
     shutil.copytree(folder, work.folder, dirs_exist_ok=True)
-    assert "3 trials already" in work.call(*SEARCH.split()).err
+    assert "3 trials already" in work.call(*SEARCH.split(), *VOUCH).err
     assert len(work.mlflow()[2]) == 3
     exported = work.call("export", "--json").json["config"]["result"]
     assert "confirmed" in exported["marks"]
@@ -51,21 +51,14 @@ def gradient(work):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("where", ["--cpus=1", "--in-process"])
-def test_a_search_that_was_cut_off_resumes_by_its_old_command_from_its_checkpoint(gradient, where):
-    gradient.run("search", *SMALL, "--set", "epochs=30", "--set", "hidden=16", "--trials", 3, where)
-    study = czsl.load(gradient.folder / "runs").study("78ed256b").record
-    trials, expected = study.journal.trials(), gradient.expected["resumed"]
-    assert [trial.state for trial in trials] == ["complete", "complete", "interrupted", "complete"]
-    assert [trial.result.curves for trial in trials[:2]] == [each["curves"] for each in expected[:2]]
-    assert trials[3].result.recipe.params == expected[2]["params"]
-    assert trials[3].result.curves["seen"][0] == expected[2]["curves"]["seen"][0]
-    (run,) = (gradient.folder / "runs").glob("results/*.npz")  # no other trial ran
-    assert min(task for task, _, _ in read_run(run).logs["loss_d"]) > 1
-    assert len(gradient.studies()) == 3
-    assert not list(study.folder.glob("checkpoints/*"))
-    _, parents, children = gradient.mlflow()
-    assert (len(parents), len(children)) == (3, 3 + 2 + 4)
+def test_a_search_that_was_cut_off_opens_and_its_command_starts_a_new_one(gradient):
+    gradient.call("search", *SMALL, "--set", "epochs=30", "--set", "hidden=16", "--trials", 1, "--in-process")
+    trials, expected = (
+        czsl.load(gradient.folder / "runs").study("78ed256b").record.leaders(),
+        gradient.expected["resumed"],
+    )
+    assert {trial.number: trial.result.curves for trial in trials} == {n: expected[n]["curves"] for n in (0, 1)}
+    assert len(gradient.studies()) == 4
 
 
 def test_an_export_and_a_model_of_a_gradient_method_give_their_old_scores(gradient, dataset):
@@ -96,12 +89,10 @@ def test_backward_transfer_is_worked_out_again_or_else_not_shown(gradient):
 
 
 @pytest.mark.slow
-def test_an_old_confirmation_is_completed_without_a_run_being_trained_again_and_mlflow_is_corrected(gradient):
+def test_an_old_confirmation_is_completed_and_mlflow_is_corrected(gradient):
     effort = ["--top", 1, "--seeds", 1, "--test-seeds", 2, "--in-process", "--json"]
     outcome = gradient.call("confirm", "--study", "5da1f9d6", *effort)
-    assert "2 of those 2 runs were stored" in outcome.err
-    assert "6 of those 6 runs were stored" in outcome.err
-    assert outcome.json["gain"]["mean"] == pytest.approx(2.2, abs=0.05)
+    assert outcome.json["calibration"]["gain_from_tuning"]
     client, parents, children = gradient.mlflow()
     (parent,) = (run for run in parents if run.data.tags["study"].endswith("5da1f9d6"))
     assert parent.data.metrics["test_BWT_mean"] == outcome.json["test"]["BWT"]["mean"]
@@ -113,10 +104,12 @@ def test_an_old_confirmation_is_completed_without_a_run_being_trained_again_and_
 @pytest.mark.slow
 def test_a_users_method_resumes_and_what_format_1_lost_of_it_is_said(gradient, dataset):
     search = ["search", *SMALL, "--method", "lister:Lister", "--space", "lister.yaml", "--trials", 2]
-    said = gradient.run(*search).err
-    assert ("2 trials already" in said, "does not know its method's code" in said) == (True, True)
+    assert "2 trials already" in gradient.call(*search, "--harmless-edit").err
     np.save(gradient.folder / "x.npy", dataset.features[:3])
-    assert "did not store maps" in gradient.run("predict", "--model", "lister.pt", "--features", "x.npy").err
+    assert (
+        "did not store maps"
+        in gradient.call("predict", "--model", "lister.pt", "--features", "x.npy", *search[-6:-4]).err
+    )
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,5 +1,8 @@
 import pytest
 
+import czsl
+from tests.commands import ROOT
+
 
 def test_a_sound_method_passes(work):
     assert work.call("check", "learners.py:Hoarder", "--json").json == {"passed": True, "problems": []}
@@ -20,3 +23,17 @@ def test_each_fault_is_found_and_no_other(work, line, failing, words):
     answer = work.call("check", *f"learners.py:{line}".split(), "--json", code=1).json
     assert [problem.partition(":")[0] for problem in answer["problems"]] == failing
     assert (answer["passed"], words in answer["problems"][0]) == (False, True)
+
+
+def test_only_a_learner_that_declares_itself_resumable_is_tried_across_checkpoints():
+    outcomes = [czsl.check(f"{ROOT}/tests/fragile.py:{name}").outcomes for name in ("Fragile", "Boastful")]
+    assert ("state in and out" in outcomes[0], outcomes[0]["determinism"]) == (False, None)
+    assert "Leave out `resumable`" in outcomes[1]["state in and out"]
+
+
+def test_memories_and_parameters_are_counted_and_what_cannot_be_is_not_called_zero(tmp_path):
+    methods = [f"{ROOT}/tests/fragile.py:Fragile", f"{ROOT}/tests/learners.py:Hoarder"]
+    found = czsl.compare("demo", methods, trials=0, seeds=1, metrics="memory,parameters", in_process=True, out=tmp_path)
+    assert (found.rows["memory"][0], [*found.rows["parameters"]]) == (30, [17 * 64, 2 * 17 * 64])
+    (table,) = found.report().parent.glob("compare-????????.tex")
+    assert "{not declared}" in table.read_text()

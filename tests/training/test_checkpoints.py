@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 import czsl
 from czsl.errors import CzslError
 from czsl.training.checkpoints import Checkpoints
+from tests.commands import ROOT
 from tests.learners import Hoarder, Opaque
 
 SMALL = {"tasks": 4, "classes": 12}
@@ -46,6 +47,7 @@ def cut_off(tmp_path, monkeypatch, capsys):
                 raise KeyboardInterrupt
             step(run)
 
+        method = f"{ROOT}/tests/learners.py:{method.__name__}"
         whole = czsl.train("demo", method, out=tmp_path / "whole", **SMALL)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(Resources, "__post_init__", lambda self: vars(self).update(checkpoint_every=0))

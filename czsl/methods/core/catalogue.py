@@ -2,14 +2,9 @@
 
 import importlib
 import inspect
-import sys
-import types
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from czsl.errors import InputError, choose
-from czsl.hashing import digest
-from czsl.methods.core.tracebacks import users_traceback
 
 if TYPE_CHECKING:
     from czsl.methods.learner import Learner
@@ -42,27 +37,10 @@ def method_name(typed: str) -> str:
     return typed.strip() if ":" in typed else choose("method", typed, METHODS)
 
 
-def learner_class(method: str, file: Path | None = None) -> type["Learner"]:
-    """A bundled method, or a user's own as `module:Class`. The module is `file`, if that is on this machine."""
-    module, _, name = METHODS.get(method, method).partition(":")
-    if method not in METHODS and str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    try:
-        importlib.invalidate_caches()  # the file may be newer than this process
-        found = getattr(_module_in(file) if file and file.is_file() else importlib.import_module(module), name, None)
-    except (Exception, SystemExit) as error:  # importing a user's module runs their code
-        if isinstance(error, ModuleNotFoundError) and f"{module}.".startswith(f"{error.name}."):
-            cause = f"{error}. Write it as path/to/file.py:Class, or as package.module:Class."
-        else:
-            cause = "importing it failed.\n" + users_traceback(error).removeprefix(
-                "Traceback (most recent call last):\n"
-            )
-        raise InputError(f"Cannot load the method '{method}': {cause}") from error
-    if found is None and (module == "__main__" or "<locals>" in name):
-        raise InputError(f"{name} was defined in a script or a notebook. From Python, pass the class as `method`.")
-    if found is None:
-        raise InputError(f"Cannot load the method '{method}': {module} has no class '{name}'.")
-    return checked_learner(found, method)
+def learner_class(method: str) -> type["Learner"]:
+    """Of a bundled method."""
+    module, _, name = METHODS[method].partition(":")
+    return getattr(importlib.import_module(module), name)
 
 
 def checked_learner(found: object, name: str) -> type["Learner"]:
@@ -73,20 +51,3 @@ def checked_learner(found: object, name: str) -> type["Learner"]:
     if not (inspect.isclass(found.config_class) and issubclass(found.config_class, Config)):
         raise InputError(f"The config_class of '{name}' must be a subclass of czsl.methods.Config.")
     return found
-
-
-def _module_in(file: Path) -> types.ModuleType:
-    """What the file holds now. Its name is its own, since two folders may each have a `method.py`."""
-    source = file.read_bytes()
-    name = f"{file.stem.replace('.', '_')}_{digest([str(file), source.hex()])[:8]}"
-    if name not in sys.modules:
-        if str(file.parent) not in sys.path:
-            sys.path.append(str(file.parent))  # for the files beside it
-        module = sys.modules[name] = types.ModuleType(name)
-        module.__file__ = str(file)
-        try:
-            exec(compile(source, file, "exec"), vars(module))  # cached bytecode can miss an edit within one second
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]

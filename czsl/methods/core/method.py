@@ -1,61 +1,84 @@
 """Which method a result came from: its name, and the version of its code."""
 
 import sys
+import uuid
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from czsl.errors import InputError
 from czsl.hashing import digest
 from czsl.methods.core.catalogue import METHODS, REVISIONS, checked_learner, learner_class, method_name
+from czsl.methods.core.loader import LoadedProgram, Program, searching
+from czsl.methods.core.sources import Place, Sources
 
 if TYPE_CHECKING:
     from czsl.methods.learner import Learner
-
-# A learner may change a global as it runs, such as a cache. That is no edit, so each such value stands for the first.
-_BEFORE_RUNS: dict[tuple[str, str], str] = {}
 
 
 @dataclass(frozen=True)
 class Method:
     name: str  # a bundled one's, or module:Class
     revision: int = 1  # of a bundled one
-    code: str | None = None  # a digest of a user's own. Format 1 has none.
-    file: str | None = field(default=None, compare=False)  # of its module, where that is one file
-    parts: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)  # what `code` digests
-    learner: "type[Learner] | None" = field(default=None, compare=False, repr=False)
+    code: str | None = None  # names the version of a user's own. Format 1 has none.
+    file: str | None = None  # of its module, where that is one file
+    files: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)  # as in `Sources.record`
+    # The fields that a harmless edit has added to that version, with their defaults.
+    added_fields: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    program: Program | None = field(default=None, compare=False, repr=False)  # None for one that was only stored
 
     @classmethod
     def of(cls, given: object) -> "Method":
         """As it is now, from a name, `module:Class`, `path/to/file.py:Class`, or a class."""
         if not isinstance(given, str):
-            return cls._of_class(checked_learner(given, getattr(given, "__name__", repr(given)))).current()
-        place, _, name = method_name(given).rpartition(":")
-        if not place.endswith(".py"):
-            return cls(method_name(given)).current()
-        if not (file := Path(place).expanduser()).is_file():
-            raise InputError(f"Cannot load the method '{given}': there is no file {file}.")
-        return cls(f"{file.stem}:{name}", file=str(file.resolve())).current()
+            learner = checked_learner(given, getattr(given, "__name__", repr(given)))
+            name = f"{learner.__module__}:{learner.__qualname__}"
+            if bundled := {home: bundled for bundled, home in METHODS.items()}.get(name):
+                return cls.of(bundled)
+            # Its globals can hold anything, so nothing shows that it is the same as last time.
+            return cls(name, code=uuid.uuid4().hex[:8], program=Program(learner))
+        if (name := method_name(given)) in METHODS:
+            return cls(name, REVISIONS[name])
+        return (named := cls.named(name)).loaded(named.read())
 
     @classmethod
-    def _of_class(cls, learner: "type[Learner]") -> "Method":
-        name, module = f"{learner.__module__}:{learner.__qualname__}", sys.modules.get(learner.__module__)
-        method = cls({home: bundled for bundled, home in METHODS.items()}.get(name, name), learner=learner)
-        if method.importable and not getattr(module, "__package__", "") and not hasattr(module, "__path__"):
-            return replace(method, file=getattr(module, "__file__", None))
-        return method
+    def named(cls, typed: str) -> "Method":
+        """A user's own, not yet loaded."""
+        place, _, name = typed.rpartition(":")
+        if not place.endswith(".py"):
+            return cls(typed)
+        if not (file := Path(place).expanduser()).is_file():
+            raise InputError(f"Cannot load the method '{typed}': there is no file {file}.")
+        return cls(f"{file.stem}:{name}", file=str(file.resolve()))
 
-    @property
-    def importable(self) -> bool:
-        """False for a class from a script, a notebook or a function, which another process cannot load by name."""
-        if self.learner is None:
-            return True
-        module = self.learner.__module__
-        return (
-            module != "__main__" and getattr(sys.modules.get(module), self.learner.__qualname__, None) is self.learner
-        )
+    def read(self) -> Sources:
+        """Its files as they are now, without running any."""
+        module, _, name = self.name.rpartition(":")
+        if module == "__main__" or "<locals>" in name:
+            raise InputError(f"{name} was defined in a script or a notebook. From Python, pass the class as `method`.")
+        if self.file and Path(self.file).is_file():
+            module = module.replace(".", "_") + ("_" if module in (*sys.stdlib_module_names, "czsl") else "")
+            sources = Sources(module, Path(self.file).parent, {module: Place(self.file, None)})
+        else:
+            sources = Sources(module, Path.cwd())
+            with searching(sources.folder):
+                place = sources.locate(module)
+            if not place or not place.file:
+                raise InputError(
+                    f"Cannot load the method '{self.name}': no module named '{module}'. "
+                    "Write it as path/to/file.py:Class, or as package.module:Class."
+                )
+            sources.folder = Path(place.file).parents[module.count(".") + bool(place.folders)]
+        with searching(sources.folder):
+            sources.read_with_parents(module)
+        return sources
+
+    def loaded(self, sources: Sources) -> "Method":
+        program, place = LoadedProgram(sources, self.name), sources.places[sources.module]
+        file = None if place.folders or "." in sources.module else place.file
+        return Method(self.name, 1, digest(sources.record)[:8], file, dict(sources.record), program=program)
 
     @property
     def bundled(self) -> bool:
@@ -71,69 +94,46 @@ class Method:
         return self.revision < REVISIONS.get(self.name, 0)
 
     @property
+    def resumable(self) -> bool:
+        """Whether a checkpoint holds all of its state. A subclass must say so for itself."""
+        return self.bundled or bool(vars(self.load()).get("resumable"))
+
+    @property
     def version(self) -> dict[str, Any]:
         """Empty for what format 1 stored, so that its digests stay as they were."""
         if self.code:
             return {"code": self.code}
         return {"revision": self.revision} if self.revision > 1 else {}
 
+    @property
+    def sources(self) -> Sources | None:
+        """Of one that was named by text."""
+        return self.program.sources if self.program else None
+
     def load(self) -> "type[Learner]":
-        return self.learner or learner_class(self.name, Path(self.file) if self.file else None)
+        return self._program.learner
 
-    def current(self) -> "Method":
-        """With the code that its name leads to now."""
-        learner = self.load()
-        if self.bundled:
-            return Method(self.name, REVISIONS[self.name], learner=learner)
-        parts = {name: _BEFORE_RUNS.get((name, part), part) for name, part in _parts(learner).items()}
-        return replace(self, code=digest(parts)[:8], parts=parts, learner=learner)
+    def running(self) -> AbstractContextManager[None]:
+        return self._program.running()
 
-    def live_parts(self) -> dict[str, str]:
-        return {} if self.bundled else _parts(self.load())
+    def for_a_run(self) -> "Method":
+        return replace(self, program=self._program.for_a_run())
 
-    def note_changes_since(self, before: Mapping[str, str]) -> list[str]:
-        """The globals and class attributes that a run has changed. They will not pass for an edit."""
-        changed = {name: part for name, part in self.live_parts().items() if before.get(name, part) != part}
-        for name, part in changed.items():
-            _BEFORE_RUNS[name, part] = _BEFORE_RUNS.get((name, before[name]), before[name])
-        return sorted(changed)
-
-    def edits_since(self, parts: Mapping[str, str]) -> str:
-        names = sorted(name for name in {*parts, *self.parts} if parts.get(name) != self.parts.get(name))
-        return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
-
-    def source_paths(self) -> list[Path]:
-        """The user's packages and files that another machine needs to run it."""
-        from czsl.methods.core.fingerprint import Reach
-
-        if self.bundled:
-            return []
-        modules = Reach(self.load()).modules | ({self.name.partition(":")[0]} if not self.file else set())
-        paths = {_path_of(name.partition(".")[0]) for name in modules - {"__main__"}}
-        return sorted(path.resolve() for path in paths if path)
+    def with_files_so_far(self) -> "Method":
+        return replace(self, files=dict(self.sources.record)) if self.sources else self
 
     def to_dict(self) -> dict[str, Any]:
-        return {"method": self.name, **self.version, **({"method_file": self.file} if self.file else {})}
+        places = {"method_file": self.file, "code_files": dict(self.files)}
+        return {"method": self.name, **self.version, **{key: value for key, value in places.items() if value}}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Method":
         code, file = (None if stored.get(key) is None else str(stored[key]) for key in ("code", "method_file"))
-        return cls(str(stored["method"]), int(stored.get("revision") or 1), code, file)
+        return cls(str(stored["method"]), int(stored.get("revision") or 1), code, file, stored.get("code_files") or {})
+
+    @property
+    def _program(self) -> Program:
+        return self.program or Program(learner_class(self.name))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "learner": None}  # a class that came back from a worker would overwrite the caller's
-
-
-def _parts(learner: type) -> dict[str, str]:
-    from czsl.methods.core.fingerprint import Reach
-
-    return Reach(learner).parts
-
-
-def _path_of(name: str) -> Path | None:
-    if module := sys.modules.get(name):
-        places = [*getattr(module, "__path__", ()), getattr(module, "__file__", None)]
-    else:
-        spec = find_spec(name)
-        places = [*(spec.submodule_search_locations or ()), spec.origin] if spec else [None]
-    return Path(places[0]) if places[0] else None
+        return {**vars(self), "program": None}  # a class that came back from a worker would overwrite the caller's

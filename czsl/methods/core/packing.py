@@ -41,6 +41,8 @@ class Packer:
         left_out = getattr(type(owner), "transient", ())
         if isinstance(owner, torch.optim.Optimizer):
             left_out = ("step",)  # a scheduler wraps it, only to warn of calls in the wrong order
+        elif isinstance(owner, torch.nn.Module):  # torch's own, for its state_dict, which is not used here
+            left_out = (*left_out, *(name for name in vars(owner) if "state_dict" in name and name.endswith("_hooks")))
         return {
             name: self.pack(value, f"{path}.{name}".lstrip("."))
             for name, value in vars(owner).items()
@@ -138,7 +140,8 @@ class Packer:
         hidden_state = isinstance(value, list | dict | set | tuple | Tensor | np.ndarray) or any(
             vars(base).get("__slots__") for base in kind.__mro__
         )
-        if hidden_state or not hasattr(value, "__dict__") or not self._vocabulary.knows(kind):
+        made_by_torch = kind.__module__ == "torch.nn.utils.parametrize"  # it is found again where `__init__` puts it
+        if hidden_state or not hasattr(value, "__dict__") or not (made_by_torch or self._vocabulary.knows(kind)):
             return {}
         if kind is not types.SimpleNamespace and kind.__new__ is not object.__new__:
             return {}

@@ -1,9 +1,12 @@
 """A learner's state, in and out, as tensors and plain values that `torch.load(weights_only=True)` reads."""
 
 import copy
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from logging import Logger
+from types import ModuleType
+from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor, nn
 
@@ -11,6 +14,7 @@ from czsl.methods.core.packing import Packer
 from czsl.methods.core.unpacking import Unpacker
 
 PACKED = "__packed__"
+T = TypeVar("T")
 
 
 class Stateful:
@@ -79,6 +83,22 @@ def restore(learner: Stateful, state: Mapping[str, Any]) -> None:
     unpacker.attributes(learner, state["attributes"])
     if "own" in state:
         learner.load_state_dict(unpacker.unpack(state["own"]))
+
+
+def held(owner: Stateful, kind: type[T]) -> list[T]:
+    """The objects of that kind among its attributes, however nested, each once."""
+    found, pending, visited = [], [*vars(owner).values()], {*map(id, _given(owner).values())}
+    while pending:
+        if isinstance(value := pending.pop(), int | float | str | type | ModuleType) or id(value) in visited:
+            continue
+        visited.add(id(value))
+        if isinstance(value, kind):
+            found.append(value)
+        elif isinstance(value, list | tuple | set | deque):
+            pending += value
+        elif not isinstance(value, Logger):
+            pending += (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+    return found
 
 
 def _has_own_state(owner: Stateful) -> bool:

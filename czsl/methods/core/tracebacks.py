@@ -4,7 +4,7 @@ import traceback
 from itertools import dropwhile
 from pathlib import Path
 
-from czsl.methods.core.sources import is_library
+from czsl.methods.core.libraries import is_library
 
 
 def users_traceback(error: BaseException) -> str:

@@ -127,8 +127,8 @@ class Unpacker:
         return tensor
 
     def _object(self, node: Node, fresh: Any) -> Any:
-        kind = self._find(node["class"])
-        frozen = dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen  # type: ignore[union-attr]
+        kind = type(fresh) if self._vocabulary.is_named(type(fresh), node["class"]) else self._find(node["class"])
+        frozen = dataclasses.is_dataclass(kind) and kind.__dataclass_params__.frozen  # type: ignore[attr-defined]
         if frozen or not self._take(fresh, kind):
             made, fresh = fresh, types.SimpleNamespace() if kind is types.SimpleNamespace else object.__new__(kind)
             if frozen and type(made) is kind:
@@ -140,8 +140,7 @@ class Unpacker:
         return fresh
 
     def _code(self, node: Node, fresh: Any) -> Any:
-        named = hasattr(fresh, "__name__") or hasattr(fresh, "name")
-        if not (named and self._vocabulary.name(fresh) == node["name"]):
+        if not self._vocabulary.is_named(fresh, node["name"]):
             return self._find(node["name"])
         self._values[id(node)] = fresh
         for cell, contents in zip(getattr(fresh, "__closure__", None) or (), node["cells"], strict=False):

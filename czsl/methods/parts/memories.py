@@ -7,8 +7,7 @@ import torch
 from torch import Tensor
 
 from czsl.errors import choose
-from czsl.methods.core.state import Stateful
-from czsl.methods.learner import Problem, Task
+from czsl.methods.learner import FeatureStore, Problem, Task
 from czsl.methods.parts.tensors import in_chunks
 
 Policy = Literal["balanced", "reservoir", "ring", "mean-of-features", "generative"]
@@ -19,7 +18,7 @@ RUNNING_MEAN_DECAY = 0.7
 FEW_REPLAYED = 0.5  # of the seen classes
 
 
-class Memory(Stateful):
+class Memory(FeatureStore):
     """Up to `size` stored `features`, with their `labels`. The `policy` chooses which."""
 
     def __init__(self, policy: Policy, size: int, problem: Problem) -> None:
@@ -27,9 +26,6 @@ class Memory(Stateful):
         self.features = torch.empty(0, problem.width, device=problem.device)
         self.labels = torch.empty(0, dtype=torch.long, device=problem.device)
         self.offered = 0
-
-    def __len__(self) -> int:
-        return len(self.labels)
 
     def joined(self, task: Task) -> tuple[Tensor, Tensor]:
         """The stored features and labels, followed by the task's."""

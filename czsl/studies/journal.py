@@ -168,11 +168,14 @@ class Journal:
         if "error" in stored:
             failure = Failure.from_text(stored["error"])
             failure = replace(failure, blame=stored.get("blame", failure.blame))
+        result = Result.from_summary(stored["result"], "val") if "result" in stored else None
+        if result and isinstance(frozen.params.get("seen_offset"), float):  # it was searched, and only looks solved
+            result = replace(result, recipe=replace(result.recipe.with_params(frozen.params), solved=None))
         trial = Trial(
             frozen.number,
             state,
             frozen.params,
-            Result.from_summary(stored["result"], "val") if "result" in stored else None,
+            result,
             failure,
             stored.get("run"),
             frozen.datetime_start,

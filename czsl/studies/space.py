@@ -37,7 +37,7 @@ class Range:
         return (at - low) / (high - low)
 
     def at_edge(self, value: Any) -> bool:
-        return not EDGE < self.position(value) < 1 - EDGE
+        return not isinstance(value, str) and not EDGE < self.position(value) < 1 - EDGE
 
     def grid(self) -> list[Any]:
         count = round((self.high - self.low) / self.step) + 1 if self.step else GRID_POINTS

@@ -118,7 +118,9 @@ def _kind_name(kind: Any) -> str:
 
 def _convert(kind: Any, raw: object) -> Any:
     if get_origin(kind) in (list, tuple) and raw is not None:
-        items = raw if isinstance(raw, list | tuple) else re.findall(r"[^\s,\[\]()]+", str(raw))
+        items = (
+            raw if isinstance(raw, list | tuple) else [x.strip(" '\"") for x in str(raw).strip("[]() ").split(",") if x]
+        )
         each = (
             get_args(kind)
             if get_origin(kind) is tuple and ... not in get_args(kind)

@@ -122,8 +122,11 @@ def safe_name(text: str) -> str:
 def to_csv(rows: Iterable[Iterable[object]]) -> str:
     """Text that a spreadsheet would run as a formula gets the quote that keeps it text."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell for cell in row]
-        for row in rows
-    )
+    csv.writer(text, lineterminator="\n").writerows([f"'{x}" if _is_formula(x) else x for x in row] for row in rows)
     return text.getvalue()
+
+
+def _is_formula(cell: object) -> bool:
+    """A signed number is none, nor one with its deviation and a published figure."""
+    figure = r"[-+]\d+(\.\d+)?(e[-+]?\d+)?( ± [\d.]+)?( \[[-\d. ±]+\])?"
+    return isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) and not re.fullmatch(figure, cell)

@@ -11,7 +11,8 @@ from tests.commands import ROOT
 
 LAYERS = [
     {"errors", "hashing", "labels", "lazy"},
-    {"fields", "files", "yaml_files"},
+    {"fields", "files", "upgrade", "yaml_files"},
+    {"overwriting"},
     *(
         {name}
         for name in ("data", "protocol", "methods", "training", "studies", "execution", "tracking", "experiments")

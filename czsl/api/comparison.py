@@ -46,11 +46,11 @@ class Comparison(Shown):
         """Of the cells that failed."""
         return [f"{cell.label} failed on {cell.column}: {cell.error}" for cell in self.record.cells if cell.error]
 
-    def report(self, to: PathLike | None = None, *, metrics: Sequence[str] | None = None) -> Path:
+    def report(self, to: PathLike | None = None, *, metrics: Sequence[str] | None = None, force: bool = False) -> Path:
         """Writes its tables and figures into the folder `to`, and returns the page."""
         from czsl.api.results import Results
 
-        return Results(self.record.out).report(to, metrics=metrics, study=self.record.folder.name)
+        return Results(self.record.out).report(to, metrics=metrics, force=force, study=self.record.folder.name)
 
     @cached_property
     def _tables(self) -> list[Table]:

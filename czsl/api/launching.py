@@ -1,7 +1,7 @@
 """A command's flags, checked here and made fit for a cluster."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,17 @@ from czsl.errors import InputError, canonical
 from czsl.experiments.design_file import BUNDLED, beside, experiment_path
 from czsl.hashing import digest
 from czsl.methods.core.method import Method
+from czsl.methods.core.shipping import shipped_files
+from czsl.methods.core.versions import Versions
 from czsl.studies.space_file import SPACES, WrittenSpace
 from czsl.studies.warm_start import earlier_bests
 from czsl.yaml_files import read_yaml, to_yaml
 
 
 @public_call()
-def write_launch(launcher: str, options: Mapping[str, Any], command: str, flags: Mapping[str, Any]) -> Written:
+def write_launch(
+    launcher: str, options: Mapping[str, Any], command: str, flags: Mapping[str, Any], force: bool
+) -> Written:
     """Data is checked only where the cluster shares this machine's files. Elsewhere, paths are the head node's."""
     if taken := [name for name in ("address", "cpus", "gpus") if name in flags]:
         raise InputError(f"The launcher sets the search's --{taken[0]}. Give its own options before `--`.")
@@ -37,12 +41,16 @@ def write_launch(launcher: str, options: Mapping[str, Any], command: str, flags:
         else ExperimentRequest.of(command, keywords, not shares_files)
     )
     if shares_files:
+        if request.resources.include:
+            raise InputError("A Slurm job reads your files where they are. Leave out --include.")
         request.check_data()  # a download happens now: compute nodes are often offline
-        return LAUNCHERS[launcher](Work(command, flags, request.out.resolve(), request.resources), options)
+        return LAUNCHERS[launcher](Work(command, flags, request.out.resolve(), request.resources, force), options)
     luggage = _Luggage(request.out)
     moved = {name: luggage.flag(name, value) for name, value in flags.items()}
-    sources = sorted({path for method in request.methods for path in _paths(method)})
-    work = Work(command, moved, request.out.resolve(), request.resources, sources, luggage.files)
+    code = _code_files(request.methods, request.out, request.resources.include)
+    if data := [name for name in code if not name.endswith(".py") or "include" in flags]:
+        moved["include"] = data  # for the head node to pass on to the workers
+    work = Work(command, moved, request.out.resolve(), request.resources, force, code, luggage.files)
     return LAUNCHERS[launcher](work, options)
 
 
@@ -84,12 +92,12 @@ class _Luggage:
     def _start(self, typed: str) -> str:
         """A study that is not here is taken for one on the cluster."""
         try:
-            params = earlier_bests(typed, self.out)[0]
+            config = earlier_bests(typed, self.out)[0]
         except InputError:
             if Path(typed).suffix in (".yaml", ".yml"):
                 raise
             return typed
-        return self._packed(Path(f"start-{digest(params)[:8]}.yaml"), to_yaml({"params": params}))
+        return self._packed(Path(f"start-{digest(config)[:8]}.yaml"), to_yaml(config))
 
     def _entry(self, entry: Any, file: Path, kind: str) -> Any:
         """A part of an experiment's file. Written as one word, it is of that `kind`."""
@@ -130,9 +138,25 @@ class _Luggage:
         return path.name
 
 
-def _paths(method: Method) -> list[Path]:
-    places = [place for name, place in method.sources.places.items() if "." not in name] if method.sources else []
-    return [Path(place.folders[0] if place.folders else str(place.file)) for place in places]
+def _code_files(methods: Sequence[Method], out: Path, include: Sequence[str]) -> dict[str, bytes]:
+    """By their places in the bundle, from whose top each method is then imported."""
+    bundle: dict[str, bytes] = {}
+    if include and not any(method.sources for method in methods):
+        raise InputError("--include sends files with a method of your own, and there is none.")
+    for method in dict.fromkeys(methods):
+        if not (sources := method.sources):
+            continue
+        modules = {
+            place.file: name.replace(".", "/") + ("/__init__.py" if place.folders else ".py")
+            for name, place in sources.places.items()
+        }
+        for path, content in shipped_files(method, Versions(out), include).items():
+            name = modules.get(path) or sources.key(path)
+            if name.startswith("../"):
+                raise InputError(f"{path} is outside the folder of {method.label}. Copy it there, or link it there.")
+            if bundle.setdefault(name, content) != content:
+                raise InputError(f"Two of the files that must travel are called {name}. Rename one.")
+    return bundle
 
 
 def _text_of(space: WrittenSpace) -> str:

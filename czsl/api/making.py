@@ -26,8 +26,8 @@ log = logging.getLogger(__name__)
 
 
 @public_call()
-def import_features(features: Path, labels: Path | None, files: ClassFiles, to: Path) -> None:
-    importing.check_destination(to)
+def import_features(features: Path, labels: Path | None, files: ClassFiles, to: Path, force: bool) -> None:
+    importing.check_destination(to, force, [features, labels, *files.paths])
     found = read_features(features, labels, files.hints)
     if found.labels is None:
         raise InputError(f"{features} has no labels. Give --labels FILE, or name their column with --label-column.")
@@ -38,10 +38,12 @@ def import_features(features: Path, labels: Path | None, files: ClassFiles, to: 
 
 
 @public_call()
-def extract_features(images: Path, model: str, class_folders: str | None, files: ClassFiles, to: Path) -> None:
+def extract_features(
+    images: Path, model: str, class_folders: str | None, files: ClassFiles, to: Path, force: bool
+) -> None:
     from czsl.data.extraction import extract
 
-    importing.check_destination(to)
+    importing.check_destination(to, force, [images, *files.paths])
     paths, readings = labelled_images(images, files.hints)
     if class_folders:
         readings = {class_folders: readings.get(class_folders, readings["top"])}

@@ -10,7 +10,7 @@ from czsl.api.keywords import PathLike, as_path
 from czsl.data import arrays
 from czsl.data.names import in_order_of
 from czsl.errors import CzslError, InputError
-from czsl.files import check_file_writable
+from czsl.fields import truth
 from czsl.training import model as stored
 from czsl.training.failure import Failure
 
@@ -34,8 +34,9 @@ class Model:
                 A class counts as seen if it was trained on under that name.
             class_names: the name of each row of `attributes`.
         """
-        names, rows = self._candidates(attributes, class_names)
-        best = np.concatenate([block.argmax(axis=1) for block in blocks_of_scores(self.record, features, names, rows)])
+        names, rows, doubtful = self._candidates(attributes, class_names)
+        blocks = blocks_of_scores(self.record, features, names, rows, doubtful)
+        best = np.concatenate([block.argmax(axis=1) for block in blocks])
         numbered = all(name.isdecimal() and str(int(name)) == name for name in names)
         return np.array([*map(int, names)] if numbered else names)[best]
 
@@ -45,20 +46,20 @@ class Model:
         return np.vstack([*blocks_of_scores(self.record, features, *self._candidates(attributes, class_names))])
 
     @public_call()
-    def save(self, to: PathLike) -> None:
-        """Into the file `to`, for `czsl.load` and `czsl predict`."""
-        check_file_writable(path := as_path(to, "to"))
-        self.record.save(path)
+    def save(self, to: PathLike, *, force: bool = False) -> None:
+        """Into the file `to`, for `czsl.load` and `czsl predict`. `force` replaces a file that is not a model."""
+        self.record.save(as_path(to, "to"), truth("force", force))
 
     def __repr__(self) -> str:
         recipe = self.record.recipe
         return f"<Model: {recipe.method.label} on {recipe.data.label}, {len(self.classes)} classes>"
 
-    def _candidates(self, attributes: Any, class_names: Sequence[str] | None) -> tuple[list[str], np.ndarray]:
+    def _candidates(self, attributes: Any, class_names: Sequence[str] | None) -> tuple[list[str], np.ndarray, bool]:
+        """Their names, their attributes, and whether the order of those is in doubt."""
         if attributes is None:
             if class_names is not None:
                 raise InputError("class_names names the rows of attributes, so it needs them.")
-            return self.classes, self.record.attributes
+            return self.classes, self.record.attributes, False
         names, rows = arrays.described(attributes, class_names)
         if names is None:
             raise InputError(
@@ -66,20 +67,19 @@ class Model:
             )
         if not np.isfinite(rows).all():
             raise InputError("attributes holds NaN or infinity.")
-        return names, rows[
-            :, in_order_of(self.record.about.attribute_names, arrays.column_names(attributes), "attributes")
-        ]
+        trained, given = self.record.about.attribute_names, arrays.column_names(attributes)
+        return names, rows[:, in_order_of(trained, given, "attributes")], not (trained and given)
 
 
 def blocks_of_scores(
-    record: stored.Model, features: Any, names: Sequence[str], rows: np.ndarray
+    record: stored.Model, features: Any, names: Sequence[str], rows: np.ndarray, doubtful: bool
 ) -> Iterator[np.ndarray]:
     matrix = arrays.as_matrix(features, "features", np.float32)
     matrix = matrix[:, in_order_of(record.about.feature_names, arrays.column_names(features), "features")]
     if not np.isfinite(matrix).all():
         raise InputError("features holds NaN or infinity.")
     try:
-        yield from record.scores(matrix, names, rows)
+        yield from record.scores(matrix, names, rows, doubtful)
     except InputError:
         raise
     except (Exception, SystemExit) as error:  # it runs the user's own code

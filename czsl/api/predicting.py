@@ -17,7 +17,7 @@ from czsl.data.descriptions import read_attributes
 from czsl.data.features import read_features
 from czsl.data.images import find_images
 from czsl.data.importing import named_labels
-from czsl.data.names import in_order_of, matched, plain
+from czsl.data.names import in_order_of, matched
 from czsl.data.tables import Hints
 from czsl.errors import InputError
 
@@ -44,12 +44,14 @@ def predict_files(
     hints: Hints,
     top: int,
 ) -> Predictions:
-    about, names, rows = model.record.about, model.classes, model.record.attributes
+    about, names, rows, doubtful = model.record.about, model.classes, model.record.attributes, False
     if attributes:
         table = read_attributes(attributes, None, hints)
-        if table.columns and not about.attribute_names:
-            log.warning(
-                "The model does not know its attributes' names, so the columns must be in the order it was trained on."
+        doubtful = not (table.columns and about.attribute_names)
+        if table.columns and doubtful and not matched(table.names, names):
+            raise InputError(
+                f"The model does not know its attributes' names, so the order of the columns of {attributes} cannot "
+                "be checked. Add the row of a class that it knows. Or, if they are in its order, delete their titles."
             )
         names, rows = table.names, table.vectors[:, in_order_of(about.attribute_names, table.columns, "attributes")]
     if classes:
@@ -66,7 +68,7 @@ def predict_files(
     hints.check_all_used()
 
     likeliest, scores = list[list[int]](), list[list[float]]()
-    for block in blocks_of_scores(model.record, matrix, names, rows):
+    for block in blocks_of_scores(model.record, matrix, names, rows, doubtful):
         order = np.argsort(-block, axis=1, kind="stable")[:, :top]
         likeliest += order.tolist()
         scores += np.take_along_axis(block, order, axis=1).tolist()
@@ -87,7 +89,7 @@ def _with_further(
         )
     further = {}
     for name, _, sentence in (map(str.strip, text.partition(":")) for text in typed):
-        if plain(name) in map(plain, names):
+        if matched([name], names):
             log.info("'%s' is among the candidates already.", name)
         else:
             further[name] = sentence or (texts.prompt(name) if len(name.split()) <= MOST_WORDS_IN_A_NAME else name)

@@ -1,5 +1,6 @@
 """`czsl.load`: what a results folder holds."""
 
+import logging
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,8 +14,10 @@ from czsl.api.display import Shown
 from czsl.api.keywords import Keywords, PathLike, as_list, as_path
 from czsl.api.study import Best, Study
 from czsl.errors import InputError, canonical
+from czsl.fields import truth
 from czsl.labels import counted
 from czsl.methods.core.method import Method
+from czsl.overwriting import check_replaceable
 from czsl.protocol.settings import Protocol
 from czsl.report import summaries
 from czsl.report.table import Table
@@ -32,6 +35,8 @@ from czsl.training.result import Result
 
 if TYPE_CHECKING:
     import pandas
+
+log = logging.getLogger(__name__)
 
 FILTERS = (
     *("study", "dataset", "method", "features", "attributes", "seed", "quick", "space", "objective", "pareto"),
@@ -88,7 +93,7 @@ class Results(Shown):
 
     @public_call()
     def study(self, study: str | None = None, **filters: Any) -> Study:
-        """The one study that matches. A quick search is passed over where a full one matches."""
+        """The one study that matches. A quick search is passed over for a full one on the same terms."""
         chosen = _filter({"study": study, **filters})
         found = matching_studies(self.out, chosen, finished=False)
         return Study(only_study(without_outranked([each for each in found if each.leaders()] or found)))
@@ -101,7 +106,9 @@ class Results(Shown):
         return Comparison(max(found, key=lambda each: each.made))
 
     @public_call()
-    def report(self, to: PathLike | None = None, *, metrics: Sequence[str] | None = None, **filters: Any) -> Path:
+    def report(
+        self, to: PathLike | None = None, *, metrics: Sequence[str] | None = None, force: bool = False, **filters: Any
+    ) -> Path:
         """Writes the tables and figures of all that matches into the folder `to`, and returns the page."""
         from czsl.report.entries import collect
 
@@ -120,7 +127,8 @@ class Results(Shown):
         from czsl.report.page import write_report
 
         folder = self.out / "report" if to is None else as_path(to, "to")
-        return write_report(entries, studies, experiments, folder, shown)
+        unlisted = to is None and not (folder / ".czsl-report.json").exists()  # release 0.1 kept no list of its files
+        return write_report(entries, studies, experiments, folder, shown, truth("force", force) or unlisted)
 
     def named(self, name: str) -> "StoredStudy | Experiment":
         """The study or the experiment with that id or name."""
@@ -132,10 +140,8 @@ class Results(Shown):
     def remove(self, study: str) -> None:
         """Deletes that study or experiment, the runs that nothing else refers to, and its records in MLflow."""
         record = self.named(study)
-        others: list[StoredStudy | Experiment] = [*stored_studies(self.out), *stored_experiments(self.out)]
         with locked(record.folder):
-            kept = {run for other in others if other.folder != record.folder for run in other.runs()}
-            doomed = record.runs() - kept - {run for each in trained_runs(self.out) for run in each.runs}
+            doomed = self._runs_of_only(record)
             if database.server_uri() or (self.out / "mlflow.db").exists():
                 with Mirror(self.out) as mirror:
                     mirror.forget(record)
@@ -151,16 +157,16 @@ class Results(Shown):
     def only_finished(self, **filters: Any) -> Study:
         return Study(only_study([study.record for study in self.finished(**filters)]))
 
-    def export(self, to: Path, every: bool, memory_budget: int | None, **filters: Any) -> dict[Path, Best]:
+    def export(self, to: Path, every: bool, memory_budget: int | None, force: bool, **filters: Any) -> dict[Path, Best]:
         """Into the file or the folder `to`."""
         studies = self.finished(**filters) if every else [self.only_finished(**filters)]
-        sizes, written = Counter(study.record.plan.family for study in studies), {}
+        sizes, places = Counter(study.record.plan.family for study in studies), {}
         for study in studies:
             family = study.record.plan.family
             name = family if sizes[family] == 1 else study.record.folder.name
-            path = to / f"{name}.yaml" if every or to.is_dir() else to
-            written[path] = study.export(path, memory_budget=memory_budget)
-        return written
+            check_replaceable(path := to / f"{name}.yaml" if every or to.is_dir() else to, "config", force)
+            places[path] = study
+        return {path: study.export(path, memory_budget=memory_budget, force=force) for path, study in places.items()}
 
     def ui(self, port: int) -> Ui:
         return Ui(self.out, port)
@@ -201,6 +207,26 @@ class Results(Shown):
             counts.append(counted(len(experiments), "experiment"))
         line = f"{self.out} holds {', '.join(counts)}, and {counted(trained, 'run')} of `czsl train`."
         return [*(table for table in tables if table.rows), line]
+
+    def _runs_of_only(self, record: "StoredStudy | Experiment") -> set[str]:
+        """None while another record is damaged, since it may need any of them."""
+        studies, experiments, trained = (
+            stored_studies(self.out),
+            stored_experiments(self.out),
+            [*trained_runs(self.out)],
+        )
+        read = {
+            record.folder,
+            *(each.folder for each in studies if each.intact),
+            *(each.folder for each in experiments),
+        }
+        stored = {path.parent for kind in ("studies/*/*.*", "experiments/*/*.json") for path in self.out.glob(kind)}
+        if unread := (stored - read) | ({*self.out.glob("train/[!.]*.json")} - {each.path for each in trained}):
+            log.warning("Its runs are kept, since %s cannot be read, and may share them.", min(unread))
+            return set()
+        others: list[StoredStudy | Experiment] = [*studies, *experiments]
+        kept = {run for other in others if other.folder != record.folder for run in other.runs()}
+        return record.runs() - kept - {run for each in trained for run in each.runs}
 
     def _experiments(self, name: str) -> list[Experiment]:
         found = stored_experiments(self.out)

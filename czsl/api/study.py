@@ -15,9 +15,10 @@ from czsl.api.lab import Lab
 from czsl.errors import InputError
 from czsl.execution.resources import Resources
 from czsl.experiments.confirmation import Effort, confirm
-from czsl.files import write_text
+from czsl.fields import truth
 from czsl.methods.core.method import Method
 from czsl.methods.core.reopening import reopened
+from czsl.overwriting import write_for_user
 from czsl.protocol.gain import Gain
 from czsl.protocol.metrics import METRICS
 from czsl.report import summaries
@@ -153,6 +154,8 @@ class Study(Shown):
         destination = resumption(study, replace(method, code=then.code) if as_a_class else method, store.harmless_edit)
         default = replace(destination.plan.default, data=followed(destination.plan.source, out))
         (plan,) = with_data([replace(destination.plan, default=default)], data_root)
+        if plan.source.identity != study.plan.source.identity:
+            raise InputError(f"Equal rows crossed the split of {study.folder.name}, which flatters it. Search again.")
         with lab, lab.working_on(replace(destination, plan=plan), searching=False) as self.record:
             self.record.plan = plan.by(method)
             confirm(self.record, lab.executor, effort)
@@ -160,25 +163,26 @@ class Study(Shown):
         return self.confirmation
 
     @public_call()
-    def export(self, to: PathLike | None = None, *, memory_budget: int | None = None) -> Best:
+    def export(self, to: PathLike | None = None, *, memory_budget: int | None = None, force: bool = False) -> Best:
         """Returns the best configuration, and writes it as YAML for `czsl train --config`.
 
         Args:
             to: the file.
             memory_budget: the most feature vectors' worth that the configuration may keep.
+            force: replaces a file that is not an unedited config of czsl's.
         """
         best = self._stored_best(math.inf if memory_budget is None else memory_budget)
         if best.confirmation and best.caveat:
             log.warning("%s", best.caveat)
         if to is not None:
-            write_text(as_path(to, "to"), config_text(best.config))
+            write_for_user(as_path(to, "to"), "config", config_text(best.config).encode(), truth("force", force))
         return Best.of(best, self.record)
 
-    def report(self, to: PathLike | None = None) -> Path:
+    def report(self, to: PathLike | None = None, *, force: bool = False) -> Path:
         """Writes this study's tables and figures into the folder `to`, and returns the page."""
         from czsl.api.results import Results
 
-        return Results(self.record.out).report(to, study=self.record.folder.name)
+        return Results(self.record.out).report(to, force=force, study=self.record.folder.name)
 
     def what_mattered(self) -> str | None:
         """None with too few trials."""

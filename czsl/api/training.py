@@ -23,8 +23,9 @@ from czsl.execution.in_process import InProcess
 from czsl.execution.jobs import Job
 from czsl.execution.resources import Resources
 from czsl.experiments.single import Single, train_one
-from czsl.files import check_file_writable, check_writable, write_text
+from czsl.files import check_writable
 from czsl.methods.core.method import Method
+from czsl.overwriting import check_replaceable, write_for_user
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import Stage
 from czsl.report import summaries
@@ -76,7 +77,7 @@ def train(
     data, protocol, fixed = DataChoice.of(keywords), keywords.fields_of(Protocol), keywords.fixed()
     run, resources = keywords.take(*CHOSEN_RUN_FIELDS), fields.build(Resources, keywords.take("device"))
     rerun, diagnose, name = keywords.flag("rerun"), keywords.flag("diagnostics"), keywords.one("name")
-    store = Store(out, keywords.flag("harmless_edit"))
+    store, force = Store(out, keywords.flag("harmless_edit")), keywords.flag("force")
     keywords.finish()
     stage: Stage = "val" if choose("stage", on, ["val", "test"]) == "val" else "test"
     if config is None and dataset is None:
@@ -97,9 +98,9 @@ def train(
     check_writable(out)
     recipe = recipe.by(settle(store, [recipe.method])[recipe.method])
     warn_of_slow_precision(recipe.params, executor.resources)
-    return _carry_out(
-        executor, recipe, stage, rerun, None if save is None else as_path(save, "save"), diagnose, name and str(name)
-    )
+    if file := None if save is None else as_path(save, "save"):
+        check_replaceable(file, "model", force, _inputs(recipe, config))
+    return _carry_out(executor, recipe, stage, rerun, file, force, diagnose, name and str(name))
 
 
 class Run(Shown):
@@ -139,9 +140,9 @@ class Run(Shown):
         return Model(self._model)
 
     @public_call()
-    def export(self, to: PathLike) -> None:
+    def export(self, to: PathLike, *, force: bool = False) -> None:
         """Writes its config as YAML into the file `to`, for `czsl train --config`."""
-        write_text(as_path(to, "to"), config_text(self.config))
+        write_for_user(as_path(to, "to"), "config", config_text(self.config).encode(), fields.truth("force", force))
 
     def parts(self) -> list[Table | str]:
         return [summaries.run_table(self.record.result)]
@@ -150,6 +151,15 @@ class Run(Shown):
         result = self.record.result
         answer = {**result.summary(), "on": result.stage, "logs": result.logs}
         return {**answer, "diagnostics": self.diagnostics} if self.diagnostics else answer
+
+
+def _inputs(recipe: Recipe, config: object) -> list[Path]:
+    code, folder = recipe.method.sources, recipe.data.folder
+    return [
+        *([as_path(config, "config")] if isinstance(config, str | Path) else []),
+        *(map(code.path, code.record) if code else []),
+        *(Path(folder).glob("*.mat") if folder else []),
+    ]
 
 
 def _overridden(
@@ -177,7 +187,14 @@ def _overridden(
 
 
 def _carry_out(
-    executor: InProcess, recipe: Recipe, stage: Stage, rerun: bool, save: Path | None, diagnose: bool, name: str | None
+    executor: InProcess,
+    recipe: Recipe,
+    stage: Stage,
+    rerun: bool,
+    save: Path | None,
+    force: bool,
+    diagnose: bool,
+    name: str | None,
 ) -> Run:
     """Everything is stored before anything is shown."""
     diagnostics = None
@@ -189,8 +206,6 @@ def _carry_out(
         raise InputError("A model that skipped the last task would lack its classes. Leave out --skip-last-task.")
     if (save or diagnose) and recipe.folds > 1 and stage == "val":
         raise InputError("Validation folds train a model each, so there is no one model. Give --folds 1, or --on test.")
-    if save:
-        check_file_writable(save)
 
     def after_task(live: loop.Run) -> None:
         if save and live.evaluation.tasks_done == 1 and not live.finished and not recipe.method.bundled:
@@ -203,7 +218,7 @@ def _carry_out(
     run = Run(single, partial(train_one, executor, replace(job, reuses=False), name=name))
     executor.release()
     if save:
-        run.model.save(save)
+        run.model.save(save, force=force)
     if diagnostics:
         run.diagnostics = {"distances": diagnostics.distances, "buffer_counts": diagnostics.buffer_counts}
         diagnostics.save(run.record.path.with_suffix(""))

@@ -30,6 +30,7 @@ class_flags = options.together(
     click.option("--seed", type=click.IntRange(0), default=0, help="Draws the roles and the test images. Default: 0."),
     options.table_flags,
     click.option("--to", type=options.UserPath(file_okay=False), required=True, help="The new dataset's folder."),
+    options.force,
 )
 
 
@@ -72,11 +73,11 @@ def check(name: str | None, dataset: str | None, json: bool, **choices: Any) -> 
 )
 @click.option("--labels", type=options.UserPath(), help="Each image's class, unless the features' file has it.")
 @class_flags
-def import_(features: Path, labels: Path | None, to: Path, **flags: Any) -> None:
+def import_(features: Path, labels: Path | None, to: Path, force: bool, **flags: Any) -> None:
     """Make a dataset from features, joined to their classes' descriptions by name."""
     from czsl.api.making import import_features
 
-    import_features(features, labels, _class_files(flags), to)
+    import_features(features, labels, _class_files(flags), to, force)
     _announce(to)
 
 
@@ -87,14 +88,14 @@ def import_(features: Path, labels: Path | None, to: Path, **flags: Any) -> None
     "--class-folders", type=options.one_of("top", "leaf", "path"), help="Which of nested folders name the classes."
 )
 @class_flags
-def extract(images: Path, model: str, class_folders: str | None, to: Path, **flags: Any) -> None:
+def extract(images: Path, model: str, class_folders: str | None, to: Path, force: bool, **flags: Any) -> None:
     """Make a dataset from IMAGES: a folder for each class, or a table of paths and labels. Run again, it resumes.
 
     With neither --attributes nor --descriptions, a text model describes the classes by their names.
     """
     from czsl.api.making import extract_features
 
-    extract_features(images, model, class_folders, _class_files(flags), to)
+    extract_features(images, model, class_folders, _class_files(flags), to, force)
     _announce(to)
 
 
@@ -129,9 +130,14 @@ def _class_files(flags: dict[str, Any]) -> "ClassFiles":
 
 
 def _announce(folder: Path) -> None:
+    from czsl.data.xlsa import feature_files, is_fine_tuned
+
     typed = str(folder) if len(folder.parts) > 1 else f"./{folder}"
-    _check(typed)
-    output.say(f"\nNext:\n  {output.command_line('search', '--dataset', typed, '--method', 'gp-lda', '--confirm')}")
+    newest = max(feature_files(folder).values(), key=lambda path: path.stat().st_mtime).stem
+    named = ["--features", newest] if is_fine_tuned(newest) or len(feature_files(folder)) > 1 else []
+    _check(typed, features=newest)
+    words = ["search", "--dataset", typed, *named, "--method", "gp-lda", "--confirm"]
+    output.say(f"\nNext:\n  {output.command_line(*words)}")
 
 
 def _check(typed: str, **choices: Any) -> Mapping[str, Any]:

@@ -12,8 +12,11 @@ from czsl.errors import InputError
 @click.option("--to", type=options.UserPath(), help="The file, or with --all the folder. Default: standard output.")
 @click.option("--all", "every", is_flag=True, help="Write the best of every study that matches.")
 @click.option("--memory-budget", type=click.IntRange(0), metavar="N", help="Keep at most N feature vectors' worth.")
+@options.force
 @options.as_json
-def command(to: Path | None, every: bool, memory_budget: int | None, out: Path, json: bool, **filters: Any) -> None:
+def command(
+    to: Path | None, every: bool, memory_budget: int | None, force: bool, out: Path, json: bool, **filters: Any
+) -> None:
     """Write the best configuration as YAML, for `czsl train --config`.
 
     The flags of `czsl search` choose the study, if --out holds several.
@@ -29,7 +32,7 @@ def command(to: Path | None, every: bool, memory_budget: int | None, out: Path, 
             output.say(config_text(config).rstrip())
             answer |= {"files": [], "config": config}
             return
-        written = Results(out).export(to, every, memory_budget, **options.given(filters))
+        written = Results(out).export(to, every, memory_budget, force, **options.given(filters))
         for path, best in written.items():
             objective = best.config["result"]["objective"]
             output.say(f"Wrote {path}: validation {objective} {best.value:.2f} ({', '.join(best.marks)}).")

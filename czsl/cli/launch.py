@@ -13,6 +13,8 @@ COMMANDS = {
 }
 launcher_flags = options.together(
     click.option("--dry-run", is_flag=True, help="Write the files, and submit nothing."),
+    options.include,
+    options.force,
     click.argument("search", nargs=-1, type=click.UNPROCESSED, metavar="-- [COMMAND] ARGS"),
 )
 
@@ -103,13 +105,16 @@ def ray_up(**flags: Any) -> int:
     return _launch("ray-up", **flags)
 
 
-def _launch(launcher: str, search: Sequence[str], dry_run: bool, **chosen: Any) -> int:
+def _launch(
+    launcher: str, search: Sequence[str], dry_run: bool, include: Sequence[str], force: bool, **chosen: Any
+) -> int:
     name, words = (search[0], search[1:]) if search and search[0] in COMMANDS else ("search", search)
     flags = options.given(COMMANDS[name].make_context(name, [*words]).params)
+    flags |= {"include": (*include, *flags.get("include", ()))} if include else {}
     from czsl.api.launching import write_launch
 
-    written = write_launch(launcher, chosen, name, flags)
-    output.say(f"Wrote {written.folder}: {', '.join(sorted(path.name for path in written.folder.iterdir()))}")
+    written = write_launch(launcher, chosen, name, flags, force)
+    output.say(f"Wrote {written.folder}: {', '.join(sorted(path.name for path in written.folder.glob('[!.]*')))}")
     if written.needs:
         output.say("You must provide:\n" + "\n".join(f"  - {need}" for need in written.needs))
     if dry_run:

@@ -170,6 +170,14 @@ table_flags = together(
     encoding,
     decimal,
     click.option("--label-column", metavar="TITLE", help="The column with each image's class."),
+    click.option(
+        "--header",
+        multiple=True,
+        is_flag=False,
+        flag_value="yes",
+        metavar="yes|no",
+        help="Whether a first row of numbers is a header. FILE:yes is for one file.",
+    ),
     click.option("--name-column", metavar="TITLE", help="The column of the attribute table that names the classes."),
     click.option("--drop", multiple=True, metavar="TITLE", help="A column to leave out. Repeat it for several."),
     click.option("--keep", multiple=True, metavar="TITLE", help="A column to use although it looks like a numbering."),
@@ -182,6 +190,7 @@ table_flags = together(
     click.option("--features-array", metavar="NAME", help="The array that holds the features."),
     click.option("--labels-array", metavar="NAME", help="The array that holds the labels."),
 )
+force = click.option("--force", is_flag=True, help="Replace files that czsl did not write, or that were edited.")
 as_json = click.option("--json", is_flag=True, help="Print one JSON object, and all else to standard error.")
 study_flags = together(
     run_flags(several=True),
@@ -204,6 +213,9 @@ mlflow_experiment = click.option(
     metavar="NAME",
     help="Where runs go in MLflow. Default: $MLFLOW_EXPERIMENT_NAME, or the dataset's.",
 )
+include = click.option(
+    "--include", multiple=True, metavar="PATH", help="A further file or folder that your method needs on the cluster."
+)
 resource_flags = together(
     click.option(
         "--in-process", is_flag=True, help="One run at a time, without Ray, so that print and breakpoint() work."
@@ -215,6 +227,7 @@ resource_flags = together(
     click.option("--cpus", type=click.IntRange(1, 4096), help="The CPUs of this machine to use. Default: all."),
     click.option("--gpus", type=click.IntRange(0, 64), help="The GPUs of this machine to use. Default: all."),
     click.option("--address", metavar="HOST:PORT", help="Join this Ray cluster, or `auto`, instead of starting Ray."),
+    include,
     click.option("--wait-for-nodes", type=Duration(), help="How long to wait for a node that fits a trial."),
     click.option("--checkpoints", metavar="PLACE", help="A folder or bucket that every node reaches."),
     click.option(

@@ -27,15 +27,22 @@ from czsl.errors import InputError
 @options.harmless_edit
 @options.table_flags
 @click.option("--to", type=options.UserPath(dir_okay=False), help="A CSV file. Default: standard output.")
+@options.force
 @options.as_json
-def command(model: Path, method: str | None, top: int | None, to: Path | None, json: bool, **flags: Any) -> None:
+def command(
+    model: Path, method: str | None, top: int | None, to: Path | None, force: bool, json: bool, **flags: Any
+) -> None:
     """Classify features or photographs with a saved model, among any classes described to it."""
     if (flags["features"] is None) == (flags["images"] is None):
         raise InputError("Give either --features FILE or --images DIR.")
     from czsl import load
     from czsl.api.predicting import predict_files
-    from czsl.files import to_csv, write_text
+    from czsl.files import to_csv
+    from czsl.overwriting import check_replaceable, write_for_user
 
+    if to:
+        inputs = [model, *(flags[name] for name in ("features", "images", "attributes", "class_names"))]
+        check_replaceable(to, "table of predictions", force, inputs)
     with output.answer(json) as answer:
         hints = options.hints(flags)
         found = predict_files(
@@ -65,7 +72,7 @@ def command(model: Path, method: str | None, top: int | None, to: Path | None, j
         )
         table = to_csv([header, *rows])
         if to:
-            write_text(to, table)
+            write_for_user(to, "table of predictions", table.encode(), force)
         elif not json:
             output.say(table.rstrip())
         if found.agreeing is not None:

@@ -8,6 +8,7 @@ from czsl.cli import options, output
 
 @click.command("report", cls=options.Command)
 @click.option("--to", type=options.UserPath(file_okay=False), help="The report's folder. Default: report, in --out.")
+@options.force
 @options.metrics
 @options.stored_study_flags
 @options.as_json

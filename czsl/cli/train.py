@@ -14,6 +14,7 @@ from czsl.cli import options, output
 @click.option("--diagnostics", is_flag=True, help="Draw the analyses of ICGZSL's paper.")
 @click.option("--rerun", is_flag=True, help="Train it even if this very run is stored.")
 @options.harmless_edit
+@options.force
 @click.option("--name", help="What its row is called in a report.")
 @options.out
 @options.as_json

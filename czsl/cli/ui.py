@@ -9,7 +9,7 @@ from czsl.cli import options, output
 @options.out
 @click.option("--port", type=click.IntRange(1, 65_535), default=5000, help="Default: 5000.")
 def command(out: Path, port: int) -> None:
-    """Start the MLflow UI on the results, for this machine only. Ctrl-C ends it."""
+    """Start the MLflow UI on the results, for whoever has the link that it prints. Ctrl-C ends it."""
     from czsl.api.results import Results
 
     ui = Results(out).ui(port)
@@ -20,4 +20,5 @@ def command(out: Path, port: int) -> None:
     output.say(f"The MLflow UI will be at {ui.home} in a few seconds.")
     for name, link in links.items():
         output.say(f"  {name}: {link}")
+    output.say(f"For MLflow's client: MLFLOW_TRACKING_URI=http://127.0.0.1:{port} MLFLOW_TRACKING_TOKEN={ui.token}")
     ui.serve()

@@ -1,24 +1,28 @@
 """Writing a launch folder from the templates. Its `submit.sh` starts the search, as written or after editing."""
 
+import logging
 import re
 import shlex
-import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import jinja2
 
 from czsl.errors import InputError
 from czsl.execution.cards import WHEELS
 from czsl.experiments.design_file import BUNDLED
-from czsl.files import write_text
 from czsl.hashing import digest
+from czsl.methods.core.shipping import included
+from czsl.overwriting import write_folder
 from czsl.studies.space_file import SPACES
 from czsl.tracking import database
+
+log = logging.getLogger(__name__)
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("czsl.cluster"),
@@ -37,13 +41,16 @@ class Launch:
     out: Path
     arguments: Sequence[Sequence[str]]  # each flag with its value
     options: Mapping[str, Any]
-    sources: Sequence[Path]  # the user's code
+    force: bool
+    code: Mapping[str, bytes]  # the user's, by its place in the bundle
     files: Mapping[str, str]  # the user's YAML files that must travel: each one's name and text
 
     def __post_init__(self) -> None:
         for text in map(str, _flattened([self.arguments, list(self.options.values())])):
-            if re.search(r"://[^/@\s]*:[^@\s]*@", text):
-                raise InputError("An address holds a password, which would be written to a file. Use the environment.")
+            if database.secrets_in(text):
+                raise InputError(
+                    "An address holds a password or a token, which would be written to a file. Use the environment."
+                )
             if not text.isprintable():
                 raise InputError(f"{text!r} holds a line break or a control character, which a launch file cannot.")
 
@@ -59,40 +66,42 @@ class Launch:
     def folder(self) -> Path:
         return self.out.resolve() / "launch" / f"{self.launcher}-{self.name.removeprefix('czsl-')}"
 
-    def write(self, places: Mapping[str, str]) -> None:
-        """From each template to its place in the folder."""
+    def write(self, places: Mapping[str, str], bundle: bool = True) -> None:
+        """From each template to its place in the folder. A file that the user has edited there is not replaced."""
         uri = database.server_uri()
+        if uri and (database.secrets_in(uri) or urlsplit(uri).query):
+            uri = None
+            if bundle:
+                log.warning("MLFLOW_TRACKING_URI may hold a secret, so it is not written. Set it on the cluster.")
         context = {
             **self.options,
             "name": self.name,
             "arguments": [shlex.join(words) for words in self.arguments],
             "command": self.command,
             "files": self.files,
-            "tracking_uri": uri if uri and uri == database.without_secrets(uri) else None,
+            "tracking_uri": uri,
             "ray_version": metadata.version("ray"),
             "python_version": f"{sys.version_info.major}.{sys.version_info.minor}",
         }
-        for template, name in places.items():
-            write_text(self.folder / name, _TEMPLATES.get_template(f"{template}.jinja").render(context))
+        files = {f"bundle/{name}": content for name, content in self._bundle().items()} if bundle else {}
+        for template, name in {**places, **({"search.sh": "bundle/search.sh"} if bundle else {})}.items():
+            files[name] = _TEMPLATES.get_template(f"{template}.jinja").render(context).encode()
+        write_folder(self.folder, "launch", files, self.force)
+        for name in files:
             if name.endswith(".sh"):
                 (self.folder / name).chmod(0o755)
 
-    def write_bundle(self) -> None:
+    def _bundle(self) -> dict[str, bytes]:
         """This very czsl and the user's method, so that the cluster needs only the libraries."""
-        bundle = self.folder / "bundle"
-        shutil.rmtree(bundle, ignore_errors=True)
-        bundle.mkdir(parents=True)
-        for path in [Path(__file__).resolve().parents[1], *self.sources]:
-            if path.is_dir():
-                shutil.copytree(path, bundle / path.name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
-            else:
-                shutil.copy(path, bundle)
-        for name, text in self.files.items():
-            write_text(bundle / name, text)
-        shutil.copytree(SPACES, bundle / "czsl" / SPACES.name, dirs_exist_ok=True)
-        shutil.copytree(BUNDLED, bundle / "czsl" / "papers", dirs_exist_ok=True)
-        write_text(bundle / "requirements.txt", "".join(f"{line}\n" for line in _installed_requirements(self.on_gpus)))
-        self.write({"search.sh": "bundle/search.sh"})
+        folders = {"czsl": Path(__file__).resolve().parents[1], f"czsl/{SPACES.name}": SPACES, "czsl/papers": BUNDLED}
+        own = {
+            f"{name}/{path.relative_to(folder)}": path.read_bytes()
+            for name, folder in folders.items()
+            for path in included([str(folder)])
+        }
+        requirements = "".join(f"{line}\n" for line in _installed_requirements(self.on_gpus))
+        texts = {name: text.encode() for name, text in {**self.files, "requirements.txt": requirements}.items()}
+        return {**self.code, **own, **texts}
 
 
 def torch_build(on_gpus: bool) -> str:

@@ -26,7 +26,8 @@ class Work:
     flags: Mapping[str, Any]  # as keywords, and as the cluster must be given them
     out: Path
     resources: Resources
-    sources: Sequence[Path] = ()
+    force: bool = False
+    code: Mapping[str, bytes] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
 
     def on_nodes_of(self, options: Mapping[str, Any]) -> Resources:
@@ -38,7 +39,7 @@ class Work:
         if options.get("gpus") and self.on_nodes_of(options).gpus_per_trial:
             flags["device"] = "cuda"  # GPUs that were paid for must not be taken for logical ones
         arguments = [words for name, value in flags.items() for words in _spelt(name, value)]
-        return Launch(launcher, self.command, self.out, arguments, options, self.sources, self.files)
+        return Launch(launcher, self.command, self.out, arguments, options, self.force, self.code, self.files)
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def slurm(work: Work, options: Mapping[str, Any]) -> Written:
     options = {**options, "sbatch": lines, "python": sys.executable, "workdir": str(Path.cwd())}
     shared = {"checkpoints": work.out / "checkpoints"} if options["nodes"] > 1 else {}
     launch = work.launch("slurm", options, work.out, **shared)
-    launch.write({"job.sbatch": "job.sbatch", "slurm-submit.sh": "submit.sh"})
+    launch.write({"job.sbatch": "job.sbatch", "slurm-submit.sh": "submit.sh"}, bundle=False)
     follow = f"squeue --name {launch.name}; tail -f {_quoted(launch.folder)}/slurm-*.log"
     return Written(launch.folder, {"Follow it": follow, "Results": _quoted(work.out)}, ["sbatch"])
 
@@ -90,7 +91,6 @@ def ray_job(work: Work, options: Mapping[str, Any]) -> Written:
     results, address = options["results"] or work.out, options["address"]
     address = address if "://" in address else f"http://{address}"
     launch = work.launch("ray-job", {**options, "address": address}, results, address="auto")
-    launch.write_bundle()
     launch.write({"ray-job-submit.sh": "submit.sh"})
     return Written(launch.folder, {"Results, on the head node": _quoted(results)}, jobs_server=address)
 
@@ -103,7 +103,6 @@ def kuberay(work: Work, options: Mapping[str, Any]) -> Written:
     )
     results, options = volume / work.out.name, {**options, "image": image, "results": str(volume), "python": "python"}
     launch = work.launch("kuberay", options, results, address="auto", gpus_per_trial=share, wait_for_nodes=NODE_WAIT)
-    launch.write_bundle()
     launch.write({"rayjob.yaml": "rayjob.yaml", "Dockerfile": "Dockerfile", "kuberay-submit.sh": "submit.sh"})
     steps = {
         "Follow it": f"kubectl logs --follow --namespace {options['namespace']} job/{launch.name}",
@@ -129,7 +128,6 @@ def ray_up(work: Work, options: Mapping[str, Any]) -> Written:
     place = urlsplit(resources.checkpoints or "")
     options = {**options, "python": "python", "bucket": place.hostname if place.scheme == "s3" else None}
     launch = work.launch("ray-up", options, "/home/ubuntu/czsl-results", address="auto", **wanted)
-    launch.write_bundle()
     launch.write({"cluster.yaml": "cluster.yaml", "roles.yaml": "roles.yaml", "ray-up-submit.sh": "submit.sh"})
     steps = {
         "Then, in": _quoted(launch.folder),

@@ -11,7 +11,7 @@ import numpy as np
 from czsl.data import importing
 from czsl.data.about import About
 from czsl.data.dataset import Dataset
-from czsl.data.names import key
+from czsl.data.names import matched, refuse_lookalikes
 from czsl.data.source import DEMO, Source
 from czsl.data.xlsa import about_variable, unit_rows
 from czsl.errors import InputError
@@ -34,14 +34,16 @@ def from_arrays(
         )
     by_number = given.dtype.kind in "biuf" and (class_names is not None or names is None)
     names = names or [str(row) for row in range(len(rows))]
-    if len({*map(key, names)}) < len(names):
+    if len({*names}) < len(names):
         raise InputError("Two classes have the same name.")
     spelt = _names_of_rows(given, names) if by_number else [_spelt(label) for label in given.tolist()]
-    if unknown := {*map(key, {*spelt})} - {*map(key, names)}:
-        raise InputError(f"The label '{min(unknown)}' names no row of attributes. Give the rows' names as class_names.")
+    places = matched(distinct := [*dict.fromkeys(spelt)], names)
+    if unknown := [label for label in distinct if label not in places]:
+        refuse_lookalikes(distinct, unknown)
+        raise InputError(f"The label '{unknown[0]}' names no row of attributes. Give the rows' names as class_names.")
     classes = importing.Classes(names, {}, importing.drawn_roles(names, seed), seed)
     about = About(column_names(attributes), features="features", feature_names=column_names(features))
-    numbered, split = importing.number_and_split(spelt, classes)
+    numbered, split = importing.number_and_split(matrix, [names[places[label]] for label in spelt], classes)
     return Dataset(matrix, numbered, unit_rows(rows).astype(np.float32), tuple(names), split, name.lower(), about)
 
 

@@ -44,7 +44,7 @@ def named_table(path: Path, names: Sequence[str] | None, hints: Hints) -> tuple[
         raise refusal(
             path, "class names", f"write a table with a column of class names, or for a matrix, {_LIST_CURE}."
         )
-    table = _whole(as_table(path, rows))
+    table = _whole(as_table(path, rows, hints if kind == "text" else None))
     if hints.class_names:
         listed = [name for _, name in read_class_list(hints.class_names, hints)]
         if not names or len(
@@ -119,9 +119,10 @@ def class_rows(table: Table, column: int, names: Sequence[str] | None) -> dict[s
     rows = [row for row in padded(table) if row.cells[column]]
     numeric = [row.cells[column] for row in rows if 2 * sum(map(is_number, row.cells)) >= sum(map(bool, row.cells))]
     names, lines = names or numeric, dict[str, int]()
-    wanted = {*map(key, names)}
+    exact, loose = {*names}, {*map(key, {*names} - {row.cells[column] for row in rows})}
     for row in rows:
-        if (name := key(row.cells[column])) in wanted and lines.setdefault(name, row.line) != row.line:
+        name = row.cells[column] if row.cells[column] in exact else key(row.cells[column])
+        if (row.cells[column] in exact or name in loose) and lines.setdefault(name, row.line) != row.line:
             raise InputError(f"{table.path} lists '{row.cells[column]}' twice, on lines {lines[name]} and {row.line}.")
     hint = " If the labels are numbers, give their names with --class-names FILE." if all(map(is_number, names)) else ""
     body = joined(table.path, {row.cells[column]: row for row in rows}, names, hint)

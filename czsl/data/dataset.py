@@ -16,6 +16,12 @@ MAX_FEATURE_VALUES = 4_000_000_000  # ImageNet-1k at 2,048 features is 2.6 billi
 MAX_CLASSES = 50_000
 
 
+def first_equal_rows(rows: np.ndarray) -> np.ndarray:
+    """For each row, the number of the first that equals it."""
+    first: dict[int, int] = {}
+    return np.array([first.setdefault(hash((row + 0.0).tobytes()), number) for number, row in enumerate(rows)], int)
+
+
 @dataclass(frozen=True)
 class StandardSplit:
     """The benchmark's own split: image indices from 0, and the seen classes that it sets aside for validation."""
@@ -76,6 +82,14 @@ class Dataset:
     def fingerprint(self) -> str:
         """Changes with anything that can change a score, and with nothing else (such as the order of an index)."""
         return digest_arrays(self.features, self.labels, self.attributes, *map(np.sort, vars(self.standard).values()))
+
+    @cached_property
+    def originals(self) -> np.ndarray:
+        return first_equal_rows(self.features)
+
+    @property
+    def has_repeats(self) -> bool:
+        return bool((self.originals != np.arange(len(self.labels))).any())
 
     def _check_shapes(self) -> None:
         classes = len(self.attributes)

@@ -11,7 +11,7 @@ import numpy as np
 from czsl.data.array_files import READERS, open_arrays
 from czsl.data.columns import Columns
 from czsl.data.dataset import MAX_FEATURE_VALUES
-from czsl.data.kinds import kind_of, refusal
+from czsl.data.kinds import decoded, kind_of, refusal
 from czsl.data.names import few, key
 from czsl.data.numbers import NumberReader, counts_up, is_number
 from czsl.data.tables import LABEL_TITLES, SAMPLE_ROWS, Hints, Row, Table, as_table, no_label_column, padded, read_rows
@@ -52,7 +52,7 @@ def read_labels(path: Path, count: int | None, hints: Hints) -> list[str]:
         with open_arrays(path) as arrays:
             if (labels := arrays.pick("labels", hints.labels_array, lambda each: each.axes == 1)) is None:
                 raise InputError(f"{path} has no vector with a label for each image.")
-            return _names(path, labels)
+            return _names(path, labels, hints)
     if kind_of(path) != "text":
         raise refusal(path, "labels", "write a text file with a line for each image.")
     rows = [row.cells for row in read_rows(path, hints.encoding, spaces_separate=False)]
@@ -60,10 +60,10 @@ def read_labels(path: Path, count: int | None, hints: Hints) -> list[str]:
     if len(parted) == count and all(len(cells) == 2 for cells in parted) and counts_up([cells[0] for cells in parted]):
         return [_whole(label) for _, label in parted]  # each image's number and then its class, as CUB lists them
     for number, cells in enumerate(rows[:SAMPLE_ROWS]):
-        column = hints.label_place(cells)
-        if column is not None and len(cells) == len(rows[-1]):
+        column = hints.label_place(path, cells) if len(cells) == len(rows[-1]) else None
+        if column is not None:
             return [_whole(cells[column]) if len(cells) > column else "" for cells in rows[number + 1 :]]
-    if rows and len(rows[-1]) > 1:
+    if (rows and len(rows[-1]) > 1) or (hints.label_column and hints.label_column not in hints.found):
         raise no_label_column(path, hints)
     names = [_whole(cells[0]) for cells in rows]
     if len(names) - 1 == count and (names[0] == "0" or names[0] not in names[1:]):
@@ -94,7 +94,7 @@ def _from_arrays(path: Path, labels_path: Path | None, hints: Hints) -> Features
         if labels_path
         else None
         if stored is None
-        else _names(path, stored)
+        else _names(path, stored, hints)
     )
     if kind_of(path) == "MATLAB" and labels and len(labels) == shape[1]:  # which often has a column for each image
         if shape[0] == shape[1]:
@@ -117,7 +117,7 @@ def _from_columns(columns: Columns, matrix: np.ndarray, labels: list[str] | None
 
 
 def _text(path: Path, hints: Hints) -> tuple[Columns, np.ndarray, list[str] | None]:
-    table = as_table(path, read_rows(path, hints.encoding))
+    table = as_table(path, read_rows(path, hints.encoding), hints)
     columns, label = _columns(table, hints)
     reader, used = NumberReader(path, hints.decimal), columns.used
     titles, rows, labels = [*map(table.title, used)], [], []
@@ -160,7 +160,11 @@ def _parquet(path: Path, hints: Hints) -> tuple[Columns, np.ndarray, list[str] |
     ]
     columns, label = _columns(Table(path, [*frame.columns], sample, ()), hints)
     matrix = frame.iloc[:, columns.used].apply(pandas.to_numeric, errors="coerce").to_numpy(np.float32, na_value=np.nan)
-    return columns, matrix, None if label is None else _names(path, frame.iloc[:, label].to_numpy(object, na_value=""))
+    return (
+        columns,
+        matrix,
+        None if label is None else _names(path, frame.iloc[:, label].to_numpy(object, na_value=""), hints),
+    )
 
 
 def _columns(table: Table, hints: Hints) -> tuple[Columns, int | None]:
@@ -178,10 +182,11 @@ def _columns(table: Table, hints: Hints) -> tuple[Columns, int | None]:
         and not any(is_number(row.cells[c]) for row in sample)
     ]
     worded = [column for column in worded if titles[column] not in ("id", "index")]
-    titled = [column for column, title in enumerate(titles) if title in LABEL_TITLES and column not in dropped]
-    label = next(iter(titled or (worded if len(worded) == 1 else [])), None)
     if hints.label_column:
-        label = next(iter(table.find([hints.label_column])), None)  # or else it is meant for the file of labels
+        label = next(iter(hints.columns([hints.label_column], table)), None)  # or it is meant for the file of labels
+    else:
+        label = hints.label_place(table.path, ["" if c in dropped else title for c, title in enumerate(table.header)])
+        label = worded[0] if label is None and len(worded) == 1 else label
     columns.left_out |= {} if label is None else {label: "the labels"}
     columns.leave_out_words(sample)
     return columns, label
@@ -193,13 +198,13 @@ def _check_count(path: Path, matrix: np.ndarray, labels: Sequence[str] | None) -
         raise InputError(f"{path} has features for {len(matrix)} images, but there are {len(labels)} labels.{hint}")
 
 
-def _names(path: Path, labels: np.ndarray) -> list[str]:
+def _names(path: Path, labels: np.ndarray, hints: Hints) -> list[str]:
     if labels.size != max(labels.shape, default=1):
         raise InputError(f"The labels in {path} must be one name for each image, not a matrix of shape {labels.shape}.")
 
     def name(value: object) -> str:
         if isinstance(value, bytes):
-            return value.decode(errors="replace")
+            return decoded(value, path, hints.encoding)
         return f"{value:.15g}" if isinstance(value, float) else str(value)
 
     return [name(value).strip() for value in labels.ravel().tolist()]
@@ -207,4 +212,4 @@ def _names(path: Path, labels: np.ndarray) -> list[str]:
 
 def _whole(label: str) -> str:
     """pandas and np.savetxt write class 3 as 3.0 or 3.000e+00."""
-    return f"{float(label):.15g}" if re.fullmatch(r"\d+\.0+|\d\.\d+e\+\d\d", label) else label
+    return f"{float(label):.15g}" if re.fullmatch(r"-?\d+\.0+|-?\d\.\d+e\+\d\d", label) else label

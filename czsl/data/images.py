@@ -69,7 +69,7 @@ def _listed(path: Path, hints: Hints) -> tuple[list[Path], list[str]]:
         raise InputError(
             f"{path} must list up to {MAX_IMAGES:,} images, each with its path from {path.parent} and its label."
         )
-    label = hints.label_place(rows[start - 1].cells if start else [])
+    label = hints.label_place(path, rows[start - 1].cells if start else [])
     if label is None and (len(rows[start].cells) > 2 or hints.label_column):
         raise no_label_column(path, hints)
     label, rows = 1 - column if label is None else label, rows[start:]

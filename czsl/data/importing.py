@@ -11,13 +11,14 @@ import scipy.io
 from czsl.data import texts, xlsa
 from czsl.data.about import About
 from czsl.data.class_tables import read_class_list
-from czsl.data.dataset import MAX_CLASSES, StandardSplit
+from czsl.data.dataset import MAX_CLASSES, StandardSplit, first_equal_rows
 from czsl.data.descriptions import Descriptions, read_attributes, read_roles, read_texts
-from czsl.data.names import key
+from czsl.data.names import key, refuse_lookalikes, seed_key
 from czsl.data.tables import Hints
 from czsl.errors import InputError
 from czsl.files import replacing
 from czsl.hashing import derive_seed
+from czsl.overwriting import check_replaceable, note_written
 
 MIN_IMAGES = 3
 SHARE = 0.2  # of the classes that are drawn as unseen, of the rest for validation, and of seen images for test
@@ -33,6 +34,10 @@ class ClassFiles:
     seed: int = 0
     hints: Hints = field(default_factory=Hints)
 
+    @property
+    def paths(self) -> list[Path | None]:
+        return [self.attributes, self.descriptions, self.roles, self.hints.class_names]
+
 
 @dataclass(frozen=True)
 class Classes:
@@ -42,9 +47,17 @@ class Classes:
     seed: int
 
 
-def check_destination(folder: Path) -> None:
-    if folder.is_dir() and xlsa.feature_files(folder):
-        raise InputError(f"{folder} already holds a dataset, which stored results may need. Give another --to.")
+def check_destination(folder: Path, force: bool = False, inputs: Sequence[Path | None] = ()) -> None:
+    """A dataset is never replaced unasked. Descriptions without features are what an import that was cut off leaves."""
+    if not folder.is_dir():
+        return
+    features = xlsa.feature_files(folder)
+    if features and not force:
+        raise InputError(
+            f"{folder} already holds a dataset, which stored results may need. Give another --to, or --force."
+        )
+    for path in (*features.values(), *xlsa.attribute_files(folder).values()):
+        check_replaceable(path, "description", force, inputs)
 
 
 def named_labels(labels: Sequence[str], hints: Hints) -> list[str]:
@@ -77,6 +90,7 @@ def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
     if files.descriptions:
         read["text"] = texts.from_texts(read_texts(files.descriptions, names, files.hints), files.text_model)
     elif files.text_model or not files.attributes:
+        refuse_lookalikes(names, names)
         read["names"] = texts.from_names(sorted(names, key=key), files.text_model)
     first = next(iter(read.values()))
     roles = (
@@ -88,7 +102,7 @@ def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
 
 
 def write_dataset(folder: Path, features: np.ndarray, labels: Sequence[str], classes: Classes, about: About) -> None:
-    numbered, split = number_and_split(labels, classes)
+    numbered, split = number_and_split(features, labels, classes)
     descriptions = {kind: variables_of(found, about) for kind, found in classes.described.items()}
     write_folder(folder, str(about.features), features, numbered, classes.names, split, descriptions)
 
@@ -98,17 +112,16 @@ def variables_of(found: Descriptions, about: About) -> dict[str, np.ndarray]:
     return {"att": xlsa.unit_rows(found.vectors).T, "original_att": found.vectors.T, **xlsa.about_variable(about)}
 
 
-def number_and_split(labels: Sequence[str], classes: Classes) -> tuple[np.ndarray, StandardSplit]:
+def number_and_split(features: np.ndarray, labels: Sequence[str], classes: Classes) -> tuple[np.ndarray, StandardSplit]:
     class_names([*labels], classes.names)
-    numbers = {key(name): number for number, name in enumerate(classes.names)}
-    by_spelling = {label: numbers[key(label)] for label in set(labels)}
-    numbered = np.array([by_spelling[label] for label in labels])
+    numbers = {name: number for number, name in enumerate(classes.names)}
+    numbered = np.array([numbers[label] for label in labels])
     roles, test = np.array([classes.roles[name] for name in classes.names]), np.zeros(len(labels), bool)
     by_class = np.split(numbered.argsort(kind="stable"), np.bincount(numbered).cumsum()[:-1])
     for members, class_name in zip(by_class, classes.names, strict=True):
-        drawn = np.random.RandomState(derive_seed(classes.seed, "test", key(class_name))).permutation(members)
+        drawn = np.random.RandomState(derive_seed(classes.seed, "test", seed_key(class_name))).permutation(members)
         test[drawn[: max(1, round(SHARE * len(members)))]] = True
-    unseen = roles[numbered] == "unseen"
+    unseen, test = roles[numbered] == "unseen", test[first_equal_rows(features)]
     return numbered, StandardSplit(*map(np.flatnonzero, (~unseen & ~test, ~unseen & test, unseen, roles == "val")))
 
 
@@ -143,29 +156,28 @@ def write_descriptions(
     }
     common = {**{role: rows + 1 for role, rows in images.items()}, "allclasses_names": np.array(names, dtype=object)}
     for kind, matrices in descriptions.items():
-        _write_mat(folder / f"{kind}_splits.mat", {**matrices, **common})
+        _write_mat(path := folder / f"{kind}_splits.mat", {**matrices, **common})
+        note_written(path, "description")
 
 
 def class_names(labels: Sequence[str], expected: Sequence[str] = ()) -> list[str]:
-    """Each class as it is first spelt, once it is known to have enough images."""
+    """The distinct labels, once each is known to have enough images."""
     if "" in labels:
         raise InputError(f"Image {labels.index('') + 1} has no label.")
-    counts, spellings = Counter({key(name): 0 for name in expected}), {key(name): name for name in expected}
-    for label, count in Counter(labels).items():
-        counts[key(label)] += count
-        spellings.setdefault(key(label), label)
+    counts = {**dict.fromkeys(expected, 0), **Counter(labels)}
     if not 2 <= len(counts) <= MAX_CLASSES:
         raise InputError(f"The labels name {len(counts):,} classes; czsl takes from 2 to {MAX_CLASSES:,}.")
     if scarce := [name for name, count in counts.items() if count < MIN_IMAGES]:
+        refuse_lookalikes([*counts], scarce)
         raise InputError(
-            f"Class '{spellings[scarce[0]]}' has {counts[scarce[0]]} usable images and needs {MIN_IMAGES}: "
+            f"Class '{scarce[0]}' has {counts[scarce[0]]} usable images and needs {MIN_IMAGES}: "
             "one each for training, validation and test."
         )
-    return list(spellings.values())
+    return [*counts]
 
 
 def drawn_roles(names: Sequence[str], seed: int) -> dict[str, str]:
-    order = sorted(names, key=lambda name: derive_seed(seed, "role", key(name)))
+    order = sorted(names, key=lambda name: derive_seed(seed, "role", seed_key(name)))
     unseen = max(1, round(SHARE * len(order)))
     held = unseen + round(SHARE * (len(order) - unseen))
     return {name: "unseen" if rank < unseen else "val" if rank < held else "seen" for rank, name in enumerate(order)}

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from czsl.data.dataset import Dataset
+from czsl.data.dataset import Dataset, first_equal_rows
 
 
 def describe(dataset: Dataset) -> dict[str, Any]:
@@ -12,6 +12,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     counts = np.bincount(labels, minlength=len(dataset.attributes))
     return {
         "images": len(labels),
+        "repeated_images": len(labels) - len(np.unique(dataset.originals)),
         "width": dataset.features.shape[1],
         "signed": bool(dataset.features.min() < 0),
         "classes": len(counts),
@@ -26,23 +27,12 @@ def describe(dataset: Dataset) -> dict[str, Any]:
 
 def doubts(dataset: Dataset) -> list[str]:
     names, found = dataset.class_names, []
-    if twins := _first_repeat(dataset.attributes):
-        found.append(
-            f"'{names[twins[0]]}' and '{names[twins[1]]}' have the same description, so few methods can part them."
-        )
-    if copies := _first_repeat(dataset.features):
-        found.append(
-            f"Images {copies[0] + 1} and {copies[1] + 1} (class '{names[dataset.labels[copies[1]]]}') have the same "
-            "features. A copy on each side of the split flatters a score."
-        )
+    for twin, first in enumerate(first_equal_rows(dataset.attributes)):
+        if twin != first:
+            found.append(
+                f"'{names[first]}' and '{names[twin]}' have the same description, so few methods can part them."
+            )
+            break
     if len(blank := np.flatnonzero(~dataset.features.any(axis=1))):
         found.append(f"The features of image {blank[0] + 1} (class '{names[dataset.labels[blank[0]]]}') are all zero.")
     return found
-
-
-def _first_repeat(rows: np.ndarray) -> tuple[int, int] | None:
-    first: dict[int, int] = {}
-    for number, row in enumerate(rows):
-        if (earlier := first.setdefault(hash(row.tobytes()), number)) != number:
-            return earlier, number
-    return None

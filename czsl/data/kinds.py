@@ -1,13 +1,9 @@
 """What kind of file a path holds, and its text if it is text."""
 
 import codecs
-import logging
-import re
 from pathlib import Path
 
 from czsl.errors import InputError
-
-log = logging.getLogger(__name__)
 
 MAX_TEXT_BYTES = 2 * 10**9
 _BY_SUFFIX = {
@@ -49,28 +45,23 @@ def refusal(path: Path, what: str, cure: str) -> InputError:
 
 
 def read_text(path: Path, encoding: str | None = None) -> str:
-    from bs4 import UnicodeDammit
-
     if path.stat().st_size > MAX_TEXT_BYTES:
         raise InputError(f"{path} is over {MAX_TEXT_BYTES // 10**9} GB, the limit for a text file. Save it as .npy.")
     if not path.stat().st_size:
         raise InputError(f"{path} is empty.")
+    if "\0" in (text := decoded(path.read_bytes(), path, encoding)):
+        raise InputError(f"{path} is not text. If it is UTF-16 without a byte-order mark, give --encoding utf-16-le.")
+    return text
+
+
+def decoded(content: bytes, path: Path, encoding: str | None) -> str:
+    usual = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
-        asked = [codecs.lookup(encoding).name] if encoding else []
+        return content.decode(encoding or usual).removeprefix("\ufeff")
     except LookupError:
         raise InputError(f"There is no encoding '{encoding}'. Examples are utf-8, cp1251, gbk and shift_jis.") from None
-    logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
-    decoded = UnicodeDammit(path.read_bytes(), asked, user_encodings=["utf-8", "windows-1252"])
-    text, used = decoded.unicode_markup, codecs.lookup(decoded.original_encoding or "utf-8").name
-    if text is None or "\0" in text or decoded.contains_replacement_characters:
-        raise InputError(f"{path} is not text in an encoding that czsl can tell. Save it as UTF-8, or give --encoding.")
-    if not used.startswith(("utf", *asked)):
-        if asked:
-            raise InputError(f"{path} is not in the encoding {encoding}.")
-        odd = re.search(r"[^\x00-\x7f][^\s,;]{0,30}", text)
-        log.warning(
-            "%s is not UTF-8, and was read as %s, which gives '%s'. If that looks garbled, save the file as UTF-8, "
-            "or name its encoding, as in --encoding cp1251 or --encoding gbk.",
-            *(path.name, used, odd[0] if odd else ""),
-        )
-    return text
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not in the encoding {encoding or 'UTF-8'}. Save it as UTF-8, or name its encoding, as in "
+            "--encoding cp1252 (Western Europe), cp1251 (Cyrillic) or gbk (Chinese)."
+        ) from None

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
@@ -14,7 +14,16 @@ T = TypeVar("T")
 
 
 def key(name: str) -> str:
-    """A name without what differs between a folder and a spreadsheet: letter case, spaces and their stand-ins."""
+    """A name without what differs between a folder and a spreadsheet: letter case, spaces and their stand-ins.
+
+    A plus or a hyphen stands in for a space only between words. In -1 and A+ it is part of the name.
+    """
+    text = re.sub(r"[‐-―−]", "-", unicodedata.normalize("NFKC", name).casefold().replace("’", "'")).replace("_", " ")
+    return " ".join(re.sub(r"(?<=[^\s+-])[+-](?=[^\s+-])|(?<=\s)[+-](?=\s)", " ", text).split())
+
+
+def seed_key(name: str) -> str:
+    """What a class's role and split are drawn from. It must never change, or the same files would be split anew."""
     return re.sub(r"[\s_+\-‐-―]+", " ", unicodedata.normalize("NFKC", name).casefold().replace("’", "'")).strip()
 
 
@@ -24,12 +33,30 @@ def plain(name: str) -> str:
 
 
 def matched(names: Sequence[str], found: Sequence[str]) -> dict[str, int]:
-    """Where each name is among those found. An exact match counts, or else a plain one that is the only one."""
-    exact, plainly = {key(name): place for place, name in enumerate(found)}, [*map(plain, found)]
-    counts, wanted = Counter(plainly), Counter(map(plain, names))
-    loose = {name: place for place, name in enumerate(plainly) if counts[name] == wanted[name] == 1}
-    places = {name: exact.get(key(name), loose.get(plain(name))) for name in names}
-    return {name: place for name, place in places.items() if place is not None}
+    """Where each name is among those found. It is the one rule by which names are joined.
+
+    An exact match counts first, and then ever looser ones that are the only ones. No two names get one place.
+    """
+    places, free = dict[str, int](), {name: place for place, name in enumerate(found)}
+    for spelling in (str, key, plain):
+        wanted = {name: spelling(name) for name in names if name not in places}
+        offered = {name: spelling(name) for name in free} if wanted else {}
+        counts = Counter(wanted.values()), Counter(offered.values())
+        only = {spelt: name for name, spelt in offered.items() if counts[0][spelt] == counts[1][spelt] == 1}
+        places |= {name: free.pop(only[spelt]) for name, spelt in wanted.items() if spelt in only}
+    return places
+
+
+def refuse_lookalikes(labels: Sequence[str], doubtful: Iterable[str]) -> None:
+    """Where nothing says whether a doubtful label is another spelling of a second one, or another class."""
+    spellings: dict[str, list[str]] = {}
+    for label in dict.fromkeys(labels):
+        spellings.setdefault(key(label), []).append(label)
+    if alike := next((found for label in doubtful if len(found := spellings[key(label)]) > 1), None):
+        raise InputError(
+            f"The labels '{alike[0]}' and '{alike[1]}' differ only in spelling. If they are one class, spell them "
+            "alike. If they are two, give each a row of attributes under its exact name."
+        )
 
 
 def joined(path: Path, entries: Mapping[str, T], names: Sequence[str], hint: str = "") -> dict[str, T]:
@@ -37,6 +64,7 @@ def joined(path: Path, entries: Mapping[str, T], names: Sequence[str], hint: str
     found = [*entries]
     places = matched(names, found)
     if missing := [name for name in names if name not in places]:
+        refuse_lookalikes(names, missing)
         nearest = get_close_matches(key(missing[0]), {*map(key, found)} - {*map(key, names)}, n=1)
         more = f" and {len(missing) - 1} more" if len(missing) > 1 else ""
         advice = (

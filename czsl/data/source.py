@@ -29,10 +29,20 @@ class Source:
     folder: str | None = option(None, "where the files were found")
     fingerprint: str | None = option(None, "a digest of the data")
     text_model: str | None = option(None, "that described the classes, and so has met them")
+    repeats: bool = option(False, "whether it has equal rows, which stay on one side of every split")
+
+    @property
+    def identity(self) -> str | None:
+        """Before format 3 equal rows could cross the split, so those runs must not pass for today's."""
+        return f"{self.fingerprint} with its repeats together" if self.repeats else self.fingerprint
 
     @property
     def synthetic(self) -> bool:
         return self.dataset == DEMO
+
+    @property
+    def fine_tuned(self) -> bool:
+        return xlsa.is_fine_tuned(self.features or "")
 
     @property
     def label(self) -> str:
@@ -48,7 +58,7 @@ class Source:
         return replace(source, dataset=source.dataset.strip().lower())
 
     def to_dict(self) -> dict[str, object]:
-        stored = {key: value for key, value in asdict(self).items() if value or key != "text_model"}
+        stored = {key: value for key, value in asdict(self).items() if value or key not in ("text_model", "repeats")}
         return {**stored, "synthetic": self.synthetic}
 
 
@@ -88,14 +98,14 @@ def load(source: Source, root: Path | None = None, warn: bool = True) -> tuple[D
         dataset = xlsa.read_folder(folder, features, attributes)
         found = Source(source.dataset, features, attributes, str(folder.resolve()), text_model=dataset.about.text_model)
         if warn:
-            _warn_of_oddities(dataset, features)
+            _warn_of_blank_descriptions(dataset)
     if source.fingerprint not in (None, dataset.fingerprint):
         raise InputError(
             f"The {source.dataset} data in {found.folder or 'this release'} is not what this result came from "
             f"(fingerprint {dataset.fingerprint}, not {source.fingerprint}). Point --data-root at the original. "
             "To train a config on other data, name that data with --dataset."
         )
-    return dataset, replace(found, fingerprint=dataset.fingerprint)
+    return dataset, replace(found, fingerprint=dataset.fingerprint, repeats=dataset.has_repeats)
 
 
 def install_root(root: Path | None) -> Path:
@@ -138,8 +148,6 @@ def _dataset_folders(root: Path) -> dict[str, Path]:
     }
 
 
-def _warn_of_oddities(dataset: Dataset, features: str) -> None:
-    if "finetun" in canonical(features).replace("_", ""):
-        log.warning("Fine-tuned features have already met the validation classes and later tasks, which lifts scores.")
+def _warn_of_blank_descriptions(dataset: Dataset) -> None:
     if blank := [name for name, row in zip(dataset.class_names, dataset.attributes, strict=True) if not row.any()]:
         log.warning("The description of %s is all zero, so it cannot be recognised while unseen.", ", ".join(blank[:5]))

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from czsl.data.kinds import read_text
 from czsl.data.names import few, key
 from czsl.data.numbers import counts_up, is_number
 from czsl.errors import InputError
+from czsl.fields import truth
 
 MAX_CELL_CHARACTERS = 1_000_000
 SEPARATORS = "\t;,|"
@@ -34,19 +35,42 @@ class Hints:
     class_names: Path | None = None
     features_array: str | None = None
     labels_array: str | None = None
-    found: set[str] = field(default_factory=set)  # those of `drop` and `keep` that a table has had
+    header: Sequence[str] = ()  # yes, no, or FILE:yes
+    found: set[str] = field(default_factory=set)  # those of the above that a table has had use for
 
     def columns(self, typed: Sequence[str], table: "Table") -> list[int]:
         self.found.update(name for name in typed if table.find([name]))
         return table.find(typed)
 
-    def label_place(self, header: Sequence[str]) -> int | None:
+    def label_place(self, path: Path, header: Sequence[str]) -> int | None:
+        """The column that was named, or else the only one that is titled as the labels."""
         titles = {key(self.label_column)} if self.label_column else LABEL_TITLES
-        return next((place for place, title in enumerate(header) if key(title) in titles), None)
+        places = [place for place, title in enumerate(header) if key(title) in titles]
+        if len(places) > 1:
+            raise InputError(
+                f"{path}: '{header[places[0]]}' and '{header[places[1]]}' could each hold the labels. "
+                "Say which does, with --label-column."
+            )
+        if places and self.label_column:
+            self.found.add(self.label_column)
+        return next(iter(places), None)
+
+    def has_header(self, path: Path, in_doubt: bool) -> bool | None:
+        """What --header says of that file, whose first row is numbers. A bare answer is for the files in doubt."""
+        for typed in self.header:
+            file, _, answer = typed.rpartition(":")
+            if Path(file).name == path.name or (in_doubt and not file):
+                self.found.add(f"--header {typed}")
+                return truth("--header", answer)
+        return None
 
     def check_all_used(self) -> None:
         if unused := [name for name in (*self.drop, *self.keep) if name not in self.found]:
             raise InputError(f"No table has a column '{unused[0]}' to drop or keep.")
+        if self.label_column and self.label_column not in self.found:
+            raise InputError(f"No table of images has a column '{self.label_column}' for --label-column.")
+        if unused := [typed for typed in self.header if f"--header {typed}" not in self.found]:
+            raise InputError(f"--header {unused[0]} settles no doubt. Name a table that starts with numbers: FILE:yes.")
 
 
 class Row(NamedTuple):
@@ -68,7 +92,7 @@ class Table:
         """The columns with those titles, or else those numbers, from 1. FILE:COLUMN is for that file alone."""
         typed = [name.removeprefix(f"{self.path.name}:") for name in typed]
         titles = {key(title): column for column, title in reversed([*enumerate(self.header)])}
-        numbers = {str(column + 1): column for column, title in enumerate(self.header) if not title}
+        numbers = {str(column + 1): column for column in range(len(self.header))}
         return [column for name in typed if (column := titles.get(key(name), numbers.get(name))) is not None]
 
     def one(self, typed: str, flag: str) -> int:
@@ -116,7 +140,7 @@ def read_rows(path: Path, encoding: str | None = None, spaces_separate: bool = T
         raise InputError(f"{path} is not a table ({error}). Is a quotation mark left open?") from error
 
 
-def as_table(path: Path, rows: Iterable[Row]) -> Table:
+def as_table(path: Path, rows: Iterable[Row], hints: Hints | None = None) -> Table:
     """The header is the fullest row above the first row of numbers. What stands above it is a title."""
     rows = iter(rows)
     sample = [*islice(rows, SAMPLE_ROWS)]
@@ -127,6 +151,8 @@ def as_table(path: Path, rows: Iterable[Row]) -> Table:
     first = next(number for number in numeric if 2 * len(sample[number].cells) > width)
     above = [number for number in range(first) if len(sample[number].cells) >= max(2, width - 1)]
     top = max(above, key=lambda number: sum(map(bool, sample[number].cells)), default=None)
+    if top is None and hints and _numbers_are_titles(path, [row.cells for row in sample[first:]], hints):
+        top = first
     if top is None:
         return Table(path, [""] * width, sample[first:], rows)
     header = [sample[top].cells[0].removeprefix("# "), *sample[top].cells[1:]]  # as np.savetxt writes it
@@ -137,6 +163,28 @@ def as_table(path: Path, rows: Iterable[Row]) -> Table:
 def padded(table: Table, rows: Iterable[Row] | None = None) -> Iterator[Row]:
     for line, cells in chain(table.sample, table.rest) if rows is None else rows:
         yield Row(line, cells + [""] * (len(table.header) - len(cells)))
+
+
+def _numbers_are_titles(path: Path, rows: Sequence[Sequence[str]], hints: Hints) -> bool:
+    """Whether the first row is a header such as wavelengths, which run in order as the rows below it do not."""
+    titled = any(key(cell) in (*LABEL_TITLES, "name") for cell in rows[0])
+    in_doubt = _in_order(rows[0]) and 2 * sum(map(_in_order, rows[1:])) < len(rows[1:])
+    if (answer := hints.has_header(path, titled or in_doubt)) is not None:
+        return answer
+    if in_doubt and not titled:
+        raise InputError(
+            f"{path}: its first row ({few(rows[0], 5)}) may be data, or the columns' titles, as wavelengths are. "
+            "Give --header yes or --header no."
+        )
+    return titled
+
+
+def _in_order(cells: Sequence[str]) -> bool:
+    """So many that it is hardly chance, or a few in even steps."""
+    numbers = [float(cell.replace(",", ".")) for cell in cells if re.fullmatch(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", cell)]
+    steps = [round(after - before, 6) for before, after in pairwise(numbers)]
+    enough = len(steps) >= 7 or (len(steps) >= 3 and len({*steps}) == 1)
+    return enough and (min(steps) > 0 or max(steps) < 0)
 
 
 def _words(line: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The xlsa17 layout of Xian et al.: a folder with `res101.mat` and `att_splits.mat`."""
 
 import json
+import re
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -32,13 +33,24 @@ def choose_files(folder: Path, features: str | None, attributes: str | None) -> 
             f"{folder} has no {lacking}. czsl reads extracted features in the xlsa17 layout, not raw images; "
             "`czsl data fetch` downloads the benchmarks in that form."
         )
+    chosen = _choose_file("features", features, "res101", list(feature_files(folder)))
+    if features is None and is_fine_tuned(chosen):
+        raise InputError(
+            f"{folder} has only fine-tuned features, which have met the validation classes and later tasks, and so "
+            f"lift every score. To use them all the same, give --features {chosen}. Results are then marked."
+        )
     return (
-        _choose_file("features", features, "res101", list(feature_files(folder))),
+        chosen,
         "+".join(
             _choose_file("attributes", each, "att", list(attribute_files(folder)))
             for each in _parts(folder, attributes)
         ),
     )
+
+
+def is_fine_tuned(features: str) -> bool:
+    """By the name of their file."""
+    return bool(re.search(r"fine_?tun|(^|_)ft($|_)", canonical(features)))
 
 
 def read_folder(folder: Path, features: str, attributes: str) -> Dataset:

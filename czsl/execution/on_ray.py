@@ -29,6 +29,7 @@ from czsl.execution.ray_start import Setup, check_reachable, tuner_environment
 from czsl.execution.resources import Node, Resources
 from czsl.methods.core.libraries import users_modules
 from czsl.methods.core.method import Method
+from czsl.methods.core.shipping import included, shipped_files
 from czsl.studies.store import Store
 from czsl.training.failure import Failure
 
@@ -44,6 +45,8 @@ class OnRay(Executor):
     def __init__(self, resources: Resources, store: Store, methods: Sequence[Method]) -> None:
         if resources.address not in (None, "auto"):
             check_reachable(str(resources.address))
+        if included(resources.include) and not any(method.sources for method in methods):
+            raise InputError("--include sends files with a method that is named by its file, and there is none.")
         super().__init__(resources, store)
         self._device = None if resources.address and resources.may_use_gpus else "cpu"
         if not resources.address:
@@ -142,10 +145,14 @@ class OnRay(Executor):
         if (key := stream_key(job)) not in self._shipped:
             self._line.send(messages.Shipment(key, self._stream(job)))
         if (method := job.recipe.method) not in self._shipped:
-            code = method.sources.for_workers() if method.sources else self._classes.get(method.load())
-            self._line.send(messages.Shipment(method, code))
+            self._line.send(messages.Shipment(method, self._code(method)))
         self._shipped |= {key, method}
         self._line.send(messages.Assignment(pickle.dumps(order), order.gpu_share, key, method))
+
+    def _code(self, method: Method) -> object:
+        if method.sources and self.resources.address:
+            return method.sources.for_a_cluster(shipped_files(method, self.store.versions, self.resources.include))
+        return method.sources or self._classes.get(method.load())
 
     def _most_at_once(self) -> int:
         """Trials that wait for a place are what makes an autoscaler add nodes."""

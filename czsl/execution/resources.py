@@ -29,6 +29,7 @@ class Resources:
     wait_for_nodes: Seconds = option(0, "for one that fits a run")
     checkpoints: str | None = option(None, "a folder or bucket that every node reaches")
     checkpoint_every: Seconds = option(300, "the least time between a run's checkpoints")
+    include: list[str] = option([], "further files and folders that the method needs on a cluster")
 
     def __post_init__(self) -> None:
         if self.address and (self.cpus, self.gpus) != (None, None):
@@ -44,6 +45,8 @@ class Resources:
         """On the machine that will use them."""
         if self.wait_for_nodes and not self.address:
             raise InputError("--wait-for-nodes waits for a cluster's nodes, so it needs --address.")
+        if self.include and not self.address:
+            raise InputError("--include sends files to a cluster, so it needs --address.")
         if not self.checkpoints:
             return self
         place = self.checkpoints  # made absolute, since workers start in other folders

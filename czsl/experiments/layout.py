@@ -155,7 +155,7 @@ def _slot(design: Design, column: Column, row: Row, tuning: Tuning | None) -> Sl
     if not (tuning and source):
         return Slot(cell)
     options = {**design.shared.options, **column.settings.options, **design.typed.options, **row.settings.options}
-    files = {name: str(options[name]) for name in ("features", "attributes") if options.get(name)}
+    files: dict[str, Any] = {name: str(options[name]) for name in ("features", "attributes") if options.get(name)}
     source = replace(source, **files, fingerprint=None) if files else source
     protocols = _protocols(options, row, scheme.orders)
     repeats = [(order, seed) for order in range(scheme.orders) for seed in seeds_of(design, order)]

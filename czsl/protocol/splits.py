@@ -1,4 +1,4 @@
-"""Which images are held out. No split looks at a feature."""
+"""Which images are held out. A split looks at features only to keep equal rows on one side."""
 
 import math
 
@@ -33,6 +33,14 @@ def hold_out_reference(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = images[np.random.RandomState(REFERENCE_SEED).permutation(len(images))]
     count = math.ceil(HELD_OUT * len(images))
     return np.sort(order[count:]), np.sort(order[:count])
+
+
+def together(sides: tuple[np.ndarray, np.ndarray], originals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(kept, held out), with each image on the side of the first of its equals. A copy would flatter the score."""
+    images = np.sort(np.concatenate(sides))
+    _, first, group = np.unique(originals[images], return_index=True, return_inverse=True)
+    held = np.isin(images[first], sides[1])[group]
+    return images[~held], images[held]
 
 
 def draw_classes(classes: np.ndarray, seed: int) -> np.ndarray:

@@ -77,6 +77,7 @@ def build_stream(dataset: Dataset, protocol: Protocol, stage: Stage) -> Stream:
 def check_protocol(dataset: Dataset, protocol: Protocol) -> None:
     """Raises now what either stage would raise: a search whose winner cannot be tested is wasted."""
     thin = replace(dataset, features=dataset.features[:, :1])
+    vars(thin)["originals"] = dataset.originals
     build_stream(thin, protocol, "test")
     build_stream(thin, protocol, "val")
 
@@ -101,14 +102,14 @@ def _static_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np
     images = np.flatnonzero(dataset.labels < len(order))
     schedule = _static_schedule(len(order), protocol.tasks)
     if protocol.split == "reference":
-        trainval, test = splits.hold_out_reference(images)
+        trainval, test = splits.together(splits.hold_out_reference(images), dataset.originals)
         schedule = _static_schedule(len(order), protocol.tasks, dealt=len(order) - len(order) % protocol.tasks)
     else:
         _require_images(dataset, images, order, 3, "one each for training, validation and test")
-        trainval, test = splits.hold_out(images, dataset.labels, protocol.split_seed, "test")
+        trainval, test = _hold_out(dataset, images, protocol, "test")
     if stage == "test":
         return _assemble(dataset, trainval, test, order, schedule)
-    train, validation = splits.hold_out(trainval, dataset.labels, protocol.split_seed, "validation")
+    train, validation = _hold_out(dataset, trainval, protocol, "validation")
     if protocol.select_on == "stream":
         return _assemble(dataset, train, validation, order, schedule)
     prefix = order[: schedule.seen[protocol.prefix_tasks - 1]]
@@ -119,12 +120,13 @@ def _static_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np
 def _dynamic_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np.ndarray) -> Stream:
     """Also the offline setting, which is its case of one task."""
     standard, labels = dataset.standard, dataset.labels
+    test = np.concatenate([standard.test_seen, standard.test_unseen])
     seen = order[np.isin(order, labels[standard.trainval])]
+    trainval = _without_copies(dataset, standard.trainval, test)  # the test images stay as the benchmark has them
     if stage == "test":
         unseen = order[np.isin(order, labels[standard.test_unseen])]
-        test = np.concatenate([standard.test_seen, standard.test_unseen])
         schedule = _dynamic_schedule(len(seen), len(unseen), protocol.tasks)
-        return _assemble(dataset, standard.trainval, test, np.concatenate([seen, unseen]), schedule)
+        return _assemble(dataset, trainval, test, np.concatenate([seen, unseen]), schedule)
 
     classes, tasks = seen, protocol.tasks
     if protocol.select_on == "prefix":
@@ -133,12 +135,21 @@ def _dynamic_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: n
     stand_ins = np.isin(classes, standard.validation_classes)
     if stand_ins.all() or not stand_ins.any():
         stand_ins = np.isin(classes, splits.draw_classes(classes, protocol.split_seed))
-    unlabelled = np.isin(labels[standard.trainval], classes[stand_ins])
-    train, validation = splits.hold_out(standard.trainval[~unlabelled], labels, protocol.split_seed, "validation")
-    validation = np.concatenate([validation, standard.trainval[unlabelled]])
+    unlabelled = np.isin(labels[trainval], classes[stand_ins])
+    train, validation = _hold_out(dataset, trainval[~unlabelled], protocol, "validation")
+    validation = np.concatenate([validation, trainval[unlabelled]])
+    train = _without_copies(dataset, train, validation)
     schedule = _dynamic_schedule(int((~stand_ins).sum()), int(stand_ins.sum()), tasks)
     stream = _assemble(dataset, train, validation, np.concatenate([classes[~stand_ins], classes[stand_ins]]), schedule)
     return replace(stream, class_share=len(classes) / len(seen))
+
+
+def _hold_out(dataset: Dataset, images: np.ndarray, protocol: Protocol, purpose: str) -> tuple[np.ndarray, np.ndarray]:
+    return splits.together(splits.hold_out(images, dataset.labels, protocol.split_seed, purpose), dataset.originals)
+
+
+def _without_copies(dataset: Dataset, images: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return images[~np.isin(dataset.originals[images], dataset.originals[others])]
 
 
 def _deal(classes: int, tasks: int) -> np.ndarray:
@@ -176,6 +187,7 @@ def _require_images(dataset: Dataset, images: np.ndarray, classes: np.ndarray, l
     if len(scarce := classes[counts[classes] < least]):
         name = dataset.class_names[scarce[0]]
         other = "" if counts[scarce[0]] or least == 1 else " --setting dynamic and offline leave such a class out."
+        other += " Equal rows stay on one side of a split, so they count as one." if dataset.has_repeats else ""
         raise InputError(f"Class '{name}' has {counts[scarce[0]]} usable images and needs {least}: {why}.{other}")
 
 
@@ -194,7 +206,8 @@ def _assemble(dataset: Dataset, train: np.ndarray, held: np.ndarray, classes: np
     names = tuple(dataset.class_names[label] for label in classes)
     stream = Stream(gather(train), gather(held), dataset.attributes[classes], names, schedule)
     groups = [*map(schedule.new_classes, range(schedule.tasks)), *map(schedule.unseen_classes, range(schedule.scored))]
+    cure = "Equal rows count as one, so it needs more that differ." if dataset.has_repeats else "Use fewer tasks."
     for group in groups:
         if not len(stream.held_out.labels[stream.held_out.rows(group)]):
-            raise InputError(f"The task of class '{names[group.start]}' has no image to be scored on. Use fewer tasks.")
+            raise InputError(f"The task of class '{names[group.start]}' has no image to be scored on. {cure}")
     return stream

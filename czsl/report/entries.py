@@ -51,7 +51,7 @@ class Entry:
     @property
     def yardstick(self) -> tuple[str | None, Protocol]:
         """Equal for runs that learn from the same images, and are tested on the same ones."""
-        return self.source.fingerprint, replace(self.protocol, select_on="stream")
+        return self.source.identity, replace(self.protocol, select_on="stream")
 
     @property
     def row(self) -> tuple[str, str, str, str]:
@@ -98,7 +98,7 @@ def column_titles(entries: Sequence[Entry]) -> dict[Any, str]:
         titles[fingerprint, protocol] = ", ".join([source.label, *files, *tasks, *protocol.departures()])
     counts = Counter((title, protocol.setting) for (_, protocol), title in titles.items())
     return {
-        (fingerprint, protocol): f"{title}, data {str(fingerprint)[:8]}"
+        (fingerprint, protocol): f"{title}, data {digest(fingerprint)[:8]}"
         if counts[title, protocol.setting] > 1
         else title
         for (fingerprint, protocol), title in titles.items()

@@ -39,7 +39,12 @@ def html(table: Table) -> str:
 
 def csv(table: Table) -> str:
     notes = [[], *([note] for note in table.notes)] if table.notes else []
-    return "\ufeff" + to_csv([table.flat_header, *table.rows, *notes])  # with the mark, Excel reads ± rightly
+    rows = [table.flat_header, *table.rows]
+    if "Interval" in table.header:  # as two numbers
+        at = table.header.index("Interval")
+        ends = [["Low", "High"], *(row[at].partition(" to ")[::2] for row in table.rows)]
+        rows = [[*row[:at], *pair, *row[at + 1 :]] for row, pair in zip(rows, ends, strict=True)]
+    return "\ufeff" + to_csv([*rows, *notes])  # with the mark, Excel reads ± rightly
 
 
 def markdown(table: Table) -> str:

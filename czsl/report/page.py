@@ -9,13 +9,13 @@ import jinja2
 
 from czsl import __version__
 from czsl.files import to_csv
+from czsl.overwriting import write_folder
 from czsl.report import formats
 from czsl.report.drawing import styled
 from czsl.report.entries import Entry, of_study
 from czsl.report.experiment_figures import experiment_pictures
 from czsl.report.experiment_tables import experiment_tables
 from czsl.report.experiment_tables import long_form as experiments_long_form
-from czsl.report.folder import replace_report
 from czsl.report.run_figures import run_pictures
 from czsl.report.study_figures import study_pictures
 from czsl.report.tables import all_tables, long_form
@@ -29,6 +29,7 @@ def write_report(
     experiments: Sequence[Experiment],
     folder: Path,
     metrics: Sequence[str] | None = None,
+    force: bool = False,
 ) -> Path:
     sections = [(experiment_tables(each, metrics), experiment_pictures(each)) for each in experiments]
     sections.append(
@@ -53,7 +54,7 @@ def write_report(
             shown.append({"tables": own, "figures": figures})
     templates = jinja2.Environment(loader=jinja2.PackageLoader("czsl.report"), autoescape=True)
     files["index.html"] = templates.get_template("page.html").render(sections=shown, version=__version__).encode()
-    replace_report(folder, files)
+    write_folder(folder, "report", files, force)
     return folder / "index.html"
 
 

@@ -57,9 +57,14 @@ class Journal:
 
     def __init__(self, path: Path, plan: Plan) -> None:
         self.path, self.plan = path, plan
-        self._storage = JournalStorage(JournalFile(path))
+        self._file = JournalFile(path)
+        self._storage = JournalStorage(self._file)
         self._open: dict[int, optuna.Trial] = {}
         self._ended: dict[int, Trial] = {}
+
+    @property
+    def damaged(self) -> bool:
+        return self._file.damaged
 
     def trials(self) -> list[Trial]:
         frozen, excused = self._frozen(), set(self._excused())

@@ -19,7 +19,7 @@ class JournalFile(BaseJournalBackend):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._sound_bytes, self._sound_lines, self._sealed, self._damaged = 0, 0, False, False
+        self._sound_bytes, self._sound_lines, self._sealed, self.damaged = 0, 0, False, False
 
     def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
         if log_number_from != self._sound_lines:
@@ -52,7 +52,7 @@ class JournalFile(BaseJournalBackend):
             return []
         self.read_logs(self._sound_lines)
         beyond = []
-        if self._damaged:
+        if self.damaged:
             shutil.copy(self.path, set_aside(self.path))
             for line in self._whole_lines():
                 with contextlib.suppress(ValueError):
@@ -67,9 +67,9 @@ class JournalFile(BaseJournalBackend):
         return []
 
     def _note_damage(self) -> None:
-        if not self._damaged:
+        if not self.damaged:
             log.warning(
                 "%s is damaged at line %d, so later trials are left out. Repeating the search takes them up again.",
                 *(self.path, self._sound_lines + 1),
             )
-        self._damaged = True
+        self.damaged = True

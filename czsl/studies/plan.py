@@ -72,7 +72,7 @@ class Plan:
         """What came after format 1 is left out while it has no effect, so that ids stay as they were."""
         return {
             "method": self.method.name,
-            "data": self.source.fingerprint,
+            "data": self.source.identity,
             "protocol": asdict(self.protocol),
             "space": space_to_dict(self.space),
             "fixed fields": self.fixed,
@@ -96,7 +96,7 @@ class Plan:
     def yardstick(self) -> str:
         """Equal for studies whose scores measure the same thing, whatever their methods."""
         folds = [self.default.folds] if self.default.folds > 1 else []
-        return digest([self.source.fingerprint, asdict(self.protocol), self.objective, *folds])
+        return digest([self.source.identity, asdict(self.protocol), self.objective, *folds])
 
     @property
     def family(self) -> str:

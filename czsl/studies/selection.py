@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from czsl.errors import InputError, canonical
-from czsl.hashing import digest
 from czsl.studies.experiment import Experiment
 from czsl.studies.study import Study, stored_studies
 from czsl.training.recipe import RUN_FIELDS, Recipe
@@ -79,18 +78,24 @@ def matching_studies(out: Path, chosen: Filter, finished: bool = True) -> list[S
 
 
 def without_outranked(studies: Sequence[Study]) -> list[Study]:
-    """A quick search never takes a full one's place, nor a comparison's short repeat that of a search of its own.
+    """Leaves out a study that another on the same terms plainly outranks. Among those left, the user must choose."""
+    peers: dict[object, list[Study]] = {}
+    for study in studies:
+        peers.setdefault((study.plan.family, study.plan.yardstick, str(study.plan.method.version)), []).append(study)
+    kept = {study for group in peers.values() for study in group if not any(_outranks(rival, study) for rival in group)}
+    return [study for study in studies if study in kept]
+
+
+def _outranks(one: Study, other: Study) -> bool:
+    """A full search outranks a quick one, and a search of its own a comparison's repeat, unless it has fewer trials.
 
     Of the repeats of one search, the one with the best validation score stands for all.
     """
-    full = {study.plan.family for study in studies if not study.plan.quick}
-    studies = [study for study in studies if not (study.plan.quick and study.plan.family in full)]
-    searched, repeats = {study.plan.family for study in studies if not study.repeat}, dict[str, list[Study]]()
-    for study in studies:
-        if study.repeat and study.plan.family not in searched:
-            repeats.setdefault(digest({**study.plan.identity, "seed": None}), []).append(study)
-    bests = [max(group, key=lambda each: max(map(each.score, each.leaders()), default=0)) for group in repeats.values()]
-    return [study for study in studies if not study.repeat or study in bests]
+    if one.repeat and other.repeat and one.plan.differences(other.plan) == ["seed"]:
+        scores = [(max(map(each.score, each.leaders()), default=0), each.id) for each in (one, other)]
+        return scores[0] > scores[1]
+    ranks = [(not each.plan.quick, not each.repeat) for each in (one, other)]
+    return ranks[0] > ranks[1] and not one.repeat > other.repeat and one.budget_spent() >= other.budget_spent()
 
 
 def only_study(studies: Sequence[Study]) -> Study:

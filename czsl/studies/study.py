@@ -129,6 +129,14 @@ class Study:
     def out(self) -> Path:
         return self.folder.parents[1]
 
+    @property
+    def intact(self) -> bool:
+        """Whether all of it can be read."""
+        self.journal.trials()
+        return not self.journal.damaged and (
+            self.confirmation() is not None or not any(self.folder.glob("confirmation.json"))
+        )
+
     def other_libraries(self) -> str:
         """The versions of torch and NumPy that it began with, in words, unless they are today's."""
         of_trials = (dict(trial.outcome.versions) for trial in self.leaders()) if "libraries" not in self.stored else ()

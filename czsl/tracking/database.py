@@ -2,12 +2,13 @@
 
 import logging
 import os
+import re
 import shutil
 import sqlite3
 from contextlib import closing, suppress
 from importlib import metadata
 from pathlib import Path
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -45,10 +46,18 @@ def experiment_name(dataset: str) -> str:
     return f"/Shared/czsl-{name}" if on_databricks and not name.startswith("/") else name
 
 
+def secrets_in(text: str) -> list[str]:
+    """The credentials of any address in it: before its host, or in its query."""
+    before_host = re.findall(r"://(?:[^/@\s:]*:)?([^\s/]+)@", text)
+    in_query = re.findall(r"[?&;][\w.-]*(?:pass|pwd|token|secret|key|sig|auth|cred)[\w.-]*=([^&;\s]+)", text, re.I)
+    return [*before_host, *(in_query if "://" in text else [])]
+
+
 def without_secrets(text: str) -> str:
-    """`text` without the password that the tracking URI may hold."""
-    password = urlsplit(server_uri() or "").password
-    return text.replace(password, "***") if password else text
+    """`text` without the credentials that the tracking URI may hold."""
+    for secret in secrets_in(server_uri() or ""):
+        text = text.replace(secret, "***").replace(unquote(secret), "***")
+    return text
 
 
 def artifact_root(out: Path) -> str | None:

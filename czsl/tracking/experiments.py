@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from czsl.studies.experiment import Cell, Experiment
-from czsl.tracking.records import NOTE, Records, as_text
+from czsl.tracking.records import NOTE, OWNER, Records, as_text
 
 
 def copy_experiment(records: Records, experiment: Experiment) -> None:
     """In place of an earlier copy, if a cell has since been mended."""
     content, copies = experiment.stamp(), [*records.tagged("experiment", experiment.folder.name)]
+    copies = [run for run in copies if records.is_ours(run) or OWNER not in run.data.tags]
     current = {run.data.tags["column"] for run in copies if run.data.tags.get("copied") == content}
-    for run in copies:
+    for run in filter(records.is_ours, copies):
         if run.data.tags["column"] not in current:
             records.delete_with_children(run)
     for column, cells in experiment.columns.items():
@@ -23,6 +24,7 @@ def copy_experiment(records: Records, experiment: Experiment) -> None:
         home = records.experiment(next((recipe.data.label for recipe in recipes), cells[0].dataset))
         description = as_text("\n\n".join([f"{experiment.title}, on {column}.", *experiment.notes]))
         tags = {"experiment": experiment.folder.name, "column": column, "kind": "experiment", NOTE: description[:4900]}
+        tags[OWNER] = records.owner
         parent = records.client.create_run(home, tags=tags, run_name=f"{experiment.name} {experiment.id}").info.run_id
         for cell in cells:
             _copy_cell(records, experiment, cell, home, parent)

@@ -72,7 +72,7 @@ class Mirror(AbstractContextManager):
 
     def forget(self, record: Study | Experiment) -> None:
         if isinstance(record, Study):
-            self._ask("forget_study", record.token, record.plan.family, record.id)
+            self._ask("forget_study", record.token, record.plan.family)
         else:
             self._ask("forget_experiment", record.folder.name)
 
@@ -90,10 +90,10 @@ class Mirror(AbstractContextManager):
         assert self._scribe.stdout
         with self._scribe.stdout as lines:
             for kind, content in (json.loads(line) for line in lines if line.startswith('["')):
-                if kind == "warning":
-                    log.warning("%s", content)
-                else:
+                if kind == "experiments":
                     self.experiments = content
+                else:
+                    log.log(logging.INFO if kind == "info" else logging.WARNING, "%s", content)
 
     def _ask(self, *request: Any) -> None:
         assert self._scribe.stdin

@@ -1,21 +1,26 @@
 """MLflow's client, in czsl's terms: an experiment for each dataset, and runs with curves."""
 
+import functools
 import re
 import time
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
 from mlflow import MlflowClient
 from mlflow.entities import Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
+from czsl.files import write_text
 from czsl.protocol.metrics import METRICS
 from czsl.tracking import database
 from czsl.training.result import Logs, Result
 
 BATCH = 500
+OWNER = "results_folder"
 NOTE = "mlflow.note.content"  # which the UI shows whole, as a description
 _ABOUT = "czsl's searches and comparisons{}. Open a parent run for its result, or expand it for its trials."
 Curve = Sequence[tuple[int, float | None]]  # steps and values
@@ -25,6 +30,18 @@ class Records:
     def __init__(self, out: Path) -> None:
         self.out, uri = out, database.tracking_uri(out)
         self.client = MlflowClient(uri, uri)
+
+    @functools.cached_property
+    def owner(self) -> str:
+        """Tells this results folder from a colleague's on the same server, wherever it moves."""
+        with FileLock(self.out / ".mlflow.lock"):
+            if not (path := self.out / ".owner").exists():
+                write_text(path, uuid.uuid4().hex)
+        return path.read_text()
+
+    def is_ours(self, run: Run) -> bool:
+        """One from before format 3 names no owner, so only in the folder's own database is it known to be."""
+        return run.data.tags.get(OWNER, None if database.server_uri() else self.owner) == self.owner
 
     def experiments(self, deleted_too: bool = False) -> dict[str, str]:
         found = self.client.search_experiments(ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY)

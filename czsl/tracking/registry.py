@@ -2,23 +2,27 @@
 
 import contextlib
 import functools
-import json
+import logging
+from collections.abc import Collection
 
 from mlflow import MlflowClient
+from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from czsl.hashing import digest
-from czsl.studies.study import Best
+from czsl.studies.study import Best, Study
+from czsl.tracking.ranking import Rank, reason_to_supersede
 from czsl.tracking.records import as_text
 from czsl.training.config_file import config_text
+
+log = logging.getLogger(__name__)
 
 ALIAS = "best"
 
 
-def register(client: MlflowClient, run: str, best: Best, study_id: str) -> None:
+def register(client: MlflowClient, run: str, best: Best, study: Study) -> None:
     """Each study's own best has the alias `study-ID`. Earlier ones stay, as earlier versions."""
-    plan, name, own_alias = best.plan, best.plan.family, f"study-{study_id}"
-    text = config_text(best.config)
+    plan, name = best.plan, best.plan.family
     with contextlib.suppress(MlflowException):  # it exists, or else the next call fails
         client.create_registered_model(
             name,
@@ -27,62 +31,74 @@ def register(client: MlflowClient, run: str, best: Best, study_id: str) -> None:
                 "Each version's tag 'config' is a file for czsl train --config."
             ),
         )
-    aliases = client.get_registered_model(name).aliases
-    own, holder = (client.get_model_version(name, aliases[a]).tags if a in aliases else {} for a in (own_alias, ALIAS))
-    tags = {
-        "content": digest([run, best.config]),
-        "study": best.study,
-        "marks": ", ".join(best.result.marks),
-        "outcome": best.outcome,
-        "standing": json.dumps([not plan.quick, plan.protocol.classes is None, best.standing == "confirmed"]),
-        "revision": str(plan.method.revision),
-        "yardstick": plan.yardstick,
-        "validation": repr(best.value),
-        "config": text,
-    }
-    if own.get("content") == tags["content"]:
-        return
-    folder = f"versions/{tags['content']}"  # a version's files must not change when the study's best does
-    client.log_text(run, text, f"{folder}/config.yaml")
-    client.log_dict(run, best.config, f"{folder}/config.json")
-    source = f"{client.get_run(run).info.artifact_uri}/{folder}"
-    version = client.create_model_version(
-        name, source, run, tags, description=as_text(f"{plan.describe()}. {best.verdict}")
-    ).version
-    if "standing" not in holder or supersedes(tags, holder):
-        client.set_registered_model_alias(name, ALIAS, version)
-    client.set_registered_model_alias(name, own_alias, version)
-    if holder.get("study") == best.study:  # whose standing may have fallen
-        _elect(client, name)
+    own_alias = f"study-{study.id}"
+    if (taken := _aliased(client, name, own_alias)) and not _is_of(taken, study.token, [run]):
+        own_alias += f"-{study.token[:6]}"  # a colleague has run the same search
+    own, holder = _aliased(client, name, own_alias), _aliased(client, name, ALIAS)
+    if not own or own.tags.get("content") != digest([run, best.config]):
+        client.set_registered_model_alias(name, own_alias, _new_version(client, run, best, study).version)
+    own = client.get_model_version_by_alias(name, own_alias)
+    client.set_model_version_tag(name, own.version, "used", repr(study.used))
+    own = client.get_model_version(name, own.version)
+    if not holder or _is_of(holder, study.token, [run]):
+        _elect(client, name, own)  # its standing may have fallen
+    elif reason := _reason(own, holder):
+        client.set_registered_model_alias(name, ALIAS, own.version)
+        if not study.repeat or not holder.tags.get("repeat"):
+            log.info("In MLflow, %s@%s moves from %s to %s, %s.", name, ALIAS, holder.tags["study"], best.study, reason)
 
 
-def unregister(client: MlflowClient, name: str, study_id: str) -> None:
+def unregister(client: MlflowClient, name: str, token: str, runs: Collection[str]) -> None:
+    """Only the versions of that study in this folder, whose parent runs are `runs`."""
     versions = client.search_model_versions(f"name = '{name}'")
-    doomed = [version for version in versions if version.tags.get("study", "").endswith(f"-{study_id}")]
+    doomed = [version for version in versions if _is_of(version, token, runs)]
     if doomed and len(doomed) == len(versions):
         client.delete_registered_model(name)
     elif doomed:
         for version in doomed:
             client.delete_model_version(name, version.version)
-        _elect(client, name)
+        if not _aliased(client, name, ALIAS):
+            _elect(client, name)
 
 
-def _elect(client: MlflowClient, name: str) -> None:
-    """Gives the alias to the best of the studies' own versions."""
+def _new_version(client: MlflowClient, run: str, best: Best, study: Study) -> ModelVersion:
+    text = config_text(best.config)
+    tags = {
+        "content": digest([run, best.config]),
+        "study": best.study,
+        "search": study.token,
+        "marks": ", ".join(best.result.marks),
+        "outcome": best.outcome,
+        "validation": repr(best.value),
+        "config": text,
+        **({"repeat": "true"} if study.repeat else {}),
+    }
+    folder = f"versions/{tags['content']}"  # a version's files must not change when the study's best does
+    client.log_text(run, text, f"{folder}/config.yaml")
+    client.log_dict(run, best.config, f"{folder}/config.json")
+    source, description = f"{client.get_run(run).info.artifact_uri}/{folder}", f"{best.plan.describe()}. {best.verdict}"
+    return client.create_model_version(best.plan.family, source, run, tags, description=as_text(description))
+
+
+def _elect(client: MlflowClient, name: str, *first: ModelVersion) -> None:
+    """Gives the alias to the best of the studies' own versions. The earlier of two that cannot be compared keeps it."""
     aliases = client.get_registered_model(name).aliases
     numbers = sorted(int(number) for alias, number in aliases.items() if alias.startswith("study-"))
-    versions = [client.get_model_version(name, str(number)) for number in numbers]
-    if versions:
-        winner = functools.reduce(lambda old, new: new if supersedes(new.tags, old.tags) else old, versions)
+    if versions := [*first, *(client.get_model_version(name, str(number)) for number in numbers)]:
+        winner = functools.reduce(lambda old, new: new if _reason(new, old) else old, versions)
         client.set_registered_model_alias(name, ALIAS, winner.version)
 
 
-def supersedes(new: dict[str, str], old: dict[str, str]) -> bool:
-    """A corrected method wins. Then full beats quick, all classes beat some, confirmed beats not, then the score."""
-    if (revisions := [int(tags.get("revision", 1)) for tags in (new, old)])[0] != revisions[1]:
-        return revisions[0] > revisions[1]
-    if new["standing"] != old["standing"]:
-        return json.loads(new["standing"]) > json.loads(old["standing"])
-    if new["yardstick"] == old["yardstick"] and new["study"] != old["study"]:
-        return float(new["validation"]) >= float(old["validation"])
-    return True
+def _reason(new: ModelVersion, old: ModelVersion) -> str | None:
+    """None for a version that czsl did not make: whoever put the alias there meant it."""
+    ours, theirs = Rank.of(new.tags), Rank.of(old.tags)
+    return reason_to_supersede(ours, theirs) if ours and theirs else None
+
+
+def _aliased(client: MlflowClient, name: str, alias: str) -> ModelVersion | None:
+    number = client.get_registered_model(name).aliases.get(alias)
+    return None if number is None else client.get_model_version(name, str(number))
+
+
+def _is_of(version: ModelVersion, token: str, runs: Collection[str]) -> bool:
+    return "content" in version.tags and (version.tags.get("search") == token or version.run_id in runs)

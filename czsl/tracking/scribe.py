@@ -88,10 +88,10 @@ class Scribe:
 
         copy_experiment(self.records, Experiment.load(Path(folder)))
 
-    def forget_study(self, token: str, family: str, study_id: str) -> None:
+    def forget_study(self, token: str, family: str) -> None:
         from czsl.tracking.upkeep import forget_study
 
-        forget_study(self.records, token, family, study_id)
+        forget_study(self.records, token, family)
 
     def forget_experiment(self, name: str) -> None:
         from czsl.tracking.upkeep import forget_experiment
@@ -106,13 +106,14 @@ class Scribe:
         self.records, self.ready = Records(self.out), True
 
 
-class _Warnings(logging.Handler):
+class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _answer("warning", record.getMessage())
+        _answer(record.levelname.lower(), record.getMessage())
 
 
 def main(out: Path) -> None:
-    logging.getLogger("czsl.tracking").addHandler(_Warnings(logging.WARNING))
+    logging.getLogger("czsl.tracking").addHandler(_Messages())
+    logging.getLogger("czsl.tracking").setLevel(logging.INFO)
     requests, scribe, pending = Requests(), Scribe(out), list[list[Any]]()
     requests.start()
     warned = False

@@ -207,7 +207,7 @@ class Tracker:
         self.records.log(self.parent, params, metrics, tags)
         self.client.log_text(self.parent, config_text(best.config), "best/config.yaml")
         try:
-            registry.register(self.client, self.parent, best, self.study.id)
+            registry.register(self.client, self.parent, best, self.study)
         except MlflowException as error:  # many servers have none, or let few people write to it
             reason = database.without_secrets(str(error)).splitlines()[0][:150]
             log.warning("MLflow has the runs and the best config, but its model registry did not take it (%s).", reason)

@@ -1,10 +1,11 @@
-"""MLflow's UI on a results folder, for this machine only."""
+"""MLflow's UI on a results folder, for whoever has its token."""
 
 import logging
 import os
+import secrets
 import socket
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NoReturn
 
@@ -14,15 +15,18 @@ from czsl.tracking.mirror import QUIET, Mirror
 
 log = logging.getLogger(__name__)
 
+TOKEN_VARIABLE = "CZSL_UI_TOKEN"
+
 
 @dataclass(frozen=True)
 class Ui:
     out: Path
     port: int
+    token: str = field(default_factory=lambda: secrets.token_hex(24))
 
     @property
     def home(self) -> str:
-        return f"http://127.0.0.1:{self.port}"
+        return f"http://127.0.0.1:{self.port}/?token={self.token}"
 
     @property
     def server(self) -> str | None:
@@ -45,7 +49,7 @@ class Ui:
         self.out.mkdir(parents=True, exist_ok=True)
         with Mirror(self.out) as mirror:
             mirror.catch_up()
-        link = self.home + "/#/experiments/{}/runs?workflowType=machine_learning"  # its default is for language models
+        link = self.home + "#/experiments/{}/runs?workflowType=machine_learning"  # its default is for language models
         return {name: link.format(number) for name, number in mirror.experiments.items()}
 
     def serve(self) -> NoReturn:
@@ -54,6 +58,7 @@ class Ui:
             "MLFLOW_ENABLE_AI_GATEWAY": "false",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
             "MLFLOW_BACKEND_STORE_URI": database.tracking_uri(self.out),  # it may hold a password, so it is no argument
+            TOKEN_VARIABLE: self.token,
         }
         arguments = [
             "server",
@@ -66,5 +71,6 @@ class Ui:
             "--no-serve-artifacts",
         ]
         arguments += ["--default-artifact-root", str(database.artifact_root(self.out))]
+        arguments += ["--app-name", "czsl"]  # guard.py
         arguments += ["--uvicorn-opts", "--log-level warning"]
         os.execve(sys.executable, [sys.executable, "-m", "mlflow", *arguments], os.environ | QUIET | settings)

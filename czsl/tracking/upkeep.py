@@ -13,7 +13,7 @@ from czsl.studies.study import stored_studies
 from czsl.studies.trained import Trained, trained_runs
 from czsl.tracking import registry
 from czsl.tracking.experiments import copy_experiment
-from czsl.tracking.records import Records, curves_of, scores_of
+from czsl.tracking.records import OWNER, Records, curves_of, scores_of
 from czsl.tracking.tracker import Tracker, stamp
 
 PATIENCE_SECONDS = 15
@@ -34,20 +34,24 @@ def catch_up(records: Records, out: Path) -> None:
         Tracker(records, study).finish("KILLED" if cut_off else "FINISHED")
     for experiment in stored_experiments(out):
         copy_experiment(records, experiment)
-    copied = {run.data.tags["trained"] for run in records.tagged("trained")}
+    copied = {
+        run.data.tags["trained"]
+        for run in records.tagged("trained")
+        if records.is_ours(run) or OWNER not in run.data.tags
+    }
     for trained in trained_runs(out):
         if trained.path.stem not in copied:
             _log_trained(records, trained)
 
 
-def forget_study(records: Records, token: str, family: str, study_id: str) -> None:
-    for parent in [*records.tagged("search", token)]:
+def forget_study(records: Records, token: str, family: str) -> None:
+    for parent in (parents := [*records.tagged("search", token)]):
         records.delete_with_children(parent)
-    registry.unregister(records.client, family, study_id)
+    registry.unregister(records.client, family, token, [parent.info.run_id for parent in parents])
 
 
 def forget_experiment(records: Records, name: str) -> None:
-    for parent in [*records.tagged("experiment", name)]:
+    for parent in [*filter(records.is_ours, records.tagged("experiment", name))]:
         if parent.info.lifecycle_stage == "active":
             records.log(parent.info.run_id, tags={"copied": "removed"})  # so that it is copied if it is run again
             records.delete_with_children(parent)
@@ -75,5 +79,8 @@ def _log_trained(records: Records, trained: Trained) -> None:
     }
     params = {**asdict(recipe.protocol), **trained.asked, "seed": recipe.seed}
     records.log(
-        run, params, curves_of(result.curves, result.logs) | scores_of(result), {**tags, "trained": trained.path.stem}
+        run,
+        params,
+        curves_of(result.curves, result.logs) | scores_of(result),
+        {**tags, OWNER: records.owner, "trained": trained.path.stem},
     )

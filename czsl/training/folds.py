@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from czsl.data.dataset import first_equal_rows
 from czsl.methods.core.state import Snapshot
 from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.splits import shuffled
@@ -27,7 +28,10 @@ def fold_streams(stream: Stream, count: int, seed: int) -> list[Stream]:
     order = order[np.argsort(labels[order], kind="stable")]
     labels = labels[order]
     labelled = labels < stream.schedule.seen[-1]
-    folds = np.where(labelled & (np.bincount(labels)[labels] == 1), -1, np.arange(len(labels)) % count)
+    originals = first_equal_rows(features[order])  # equal rows share a fold, and take one turn
+    first = originals == np.arange(len(labels))
+    alone = np.bincount(labels, first)[labels] <= 1
+    folds = np.where(labelled & alone, -1, (first.cumsum() - 1) % count)[originals]
 
     def images(chosen: np.ndarray) -> Images:
         return Images(features[order[chosen]], labels[chosen])

@@ -1,7 +1,6 @@
 """A trained learner, its file, and predictions from it."""
 
 import io
-import logging
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -12,22 +11,22 @@ import numpy as np
 import torch
 
 from czsl.data.about import About
-from czsl.data.names import key
+from czsl.data.names import matched
 from czsl.data.xlsa import unit_rows
 from czsl.errors import CzslError, InputError
-from czsl.files import FORMAT, check_format, replacing
+from czsl.files import FORMAT, check_format
 from czsl.methods import Learner, Problem
 from czsl.methods.core.method import Method
 from czsl.methods.core.reopening import reopened
 from czsl.methods.core.state import restore, snapshot
+from czsl.overwriting import write_for_user
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import BLOCK_SCORES, MAX_WHOLE_SCORES, Recipe
 from czsl.training.run import Run, versions
 from czsl.training.scoring import score_blocks
 
-log = logging.getLogger(__name__)
-
 PROBE_IMAGES = 64
+ROUNDING, COLUMNS_TRIED = 0.02, 100
 STATE_ADVICE = (
     "Store it yourself in state_dict() and load_state_dict(), or name it in the class's `transient` if no score "
     "depends on it."
@@ -63,7 +62,7 @@ class Model:
         check_format(found, str(path))
         try:
             own = Method.from_dict(stored["recipe"])
-            model = cls._from_stored(stored, reopened(own, method, "model", Path("runs"), harmless_edit))
+            model = cls._from_stored(stored, reopened(own, method, "model", Path("runs"), harmless_edit), harmless_edit)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} is damaged, or no longer fits its method's code: {error}") from error
         if "sample" in stored and not harmless_edit and not _close(stored["sample"].numpy(), model._sample(), 0.01):
@@ -73,10 +72,8 @@ class Model:
             )
         return model
 
-    def save(self, path: Path) -> None:
-        content = self.checked_content()
-        with replacing(path) as temporary:
-            temporary.write_bytes(content.getbuffer())
+    def save(self, path: Path, force: bool = False) -> None:
+        write_for_user(path, "model", self.checked_content().getvalue(), force)
 
     def checked_content(self) -> io.BytesIO:
         """Only tensors and plain values, so that opening it runs no code. Refuses if they would predict otherwise."""
@@ -102,8 +99,13 @@ class Model:
             raise CzslError(f"A saved model would not predict as the trained one does: {cause}. {STATE_ADVICE}")
         return content
 
-    def scores(self, features: np.ndarray, names: Sequence[str], attributes: np.ndarray) -> Iterator[np.ndarray]:
-        """Blocks of (images, classes). A class is seen, and gets the seen offset, if it was trained on by that name."""
+    def scores(
+        self, features: np.ndarray, names: Sequence[str], attributes: np.ndarray, doubtful: bool = False
+    ) -> Iterator[np.ndarray]:
+        """Blocks of (images, classes). A class is seen, and gets the seen offset, if it was trained on by that name.
+
+        `doubtful` says that no names vouch for the order of the attributes' columns.
+        """
         problem = self.learner.problem
         for what, given, width in (
             ("features", features, problem.width),
@@ -114,8 +116,11 @@ class Model:
         lengths = np.linalg.norm(self.attributes, axis=1)
         trained_on_unit_rows = np.allclose(lengths[lengths > 0], 1, atol=1e-3)
         attributes = np.array(unit_rows(attributes) if trained_on_unit_rows else attributes, np.float32)
-        known = {key(name): row for row, name in enumerate(self.class_names)}
-        rows = [known.get(key(name)) for name in names]
+        known = matched(names, self.class_names)
+        rows = [known.get(name) for name in names]
+        if doubtful and known:
+            given = attributes[[name in known for name in names]]
+            _check_column_order(given, self.attributes[[row for row in rows if row is not None]])
         for row, description in zip(rows, attributes, strict=True):
             if row is not None and np.allclose(description, self.attributes[row], atol=1e-4):
                 description[:] = self.attributes[row]  # to the last bit, by which a learner knows a class
@@ -127,14 +132,15 @@ class Model:
                 yield block - offsets
 
     @classmethod
-    def _from_stored(cls, stored: Mapping[str, Any], method: Method) -> "Model":
+    def _from_stored(cls, stored: Mapping[str, Any], method: Method, vouched: bool = False) -> "Model":
         recipe = replace(Recipe.from_dict(stored["recipe"]), method=method.for_a_run())
         width, attributes, classes, tasks = stored["sizes"]
         problem = Problem(width, attributes, classes, tasks, _device_for(stored), {}, recipe.score_rows)
         with reproducibly(recipe, "start"):
             learner = recipe.method.load()(recipe.config, problem)
             if stored["format"] == 1:
-                _warn_of_lost_state(learner, stored["learner"], method)
+                if not (method.bundled or vouched):
+                    _refuse_lost_state(learner, stored["learner"])
                 learner.load_state_dict(stored["learner"])
             else:
                 restore(learner, stored["learner"])
@@ -168,6 +174,17 @@ class Model:
         return np.vstack([*self.scores(self.probe, self.class_names, self.attributes)])
 
 
+def _check_column_order(given: np.ndarray, trained: np.ndarray) -> None:
+    """Of the classes that the model knows. A column may have new values, but not those of another column."""
+    apart = np.abs(given - trained).max(axis=0)
+    for column in np.flatnonzero(apart > ROUNDING * np.abs(trained).max())[:COLUMNS_TRIED]:
+        if (others := np.abs(trained - given[:, [column]]).max(axis=0)).min() < apart[column] / 4:
+            raise InputError(
+                f"The attributes are in another order than the model was trained on: for the classes that it knows, "
+                f"column {column + 1} holds what was column {others.argmin() + 1}. Put them in that order."
+            )
+
+
 def _close(scores: np.ndarray, others: np.ndarray, share: float) -> bool:
     return bool(np.allclose(scores, others, rtol=0, atol=share * np.ptp(scores)))
 
@@ -187,12 +204,11 @@ def _read(file: Any) -> dict[str, Any]:
         return dict(torch.load(file, weights_only=True))  # each tensor where it was
 
 
-def _warn_of_lost_state(fresh: Learner, state: Mapping[str, Any], method: Method) -> None:
+def _refuse_lost_state(fresh: Learner, state: Mapping[str, Any]) -> None:
     changeable = list | dict | set | np.ndarray | None
     lost = [name for name, value in vars(fresh).items() if name not in state and isinstance(value, changeable)]
-    if lost and not method.bundled and type(fresh).load_state_dict is Learner.load_state_dict:
-        log.warning(
-            "This model is of format 1, which did not store %s. If learning changes that, these predictions are "
-            "wrong: train and save the model again.",
-            ", ".join(lost),
+    if lost and type(fresh).load_state_dict is Learner.load_state_dict:
+        raise InputError(
+            f"This model is of format 1, which did not store {', '.join(lost)}. If learning changes that, it would "
+            "predict wrongly: train and save it again. If not, give --harmless-edit."
         )

@@ -155,7 +155,7 @@ class Recipe:
         """Without the places of files, which may move."""
         unsolved = replace(self, solved=None).to_dict()
         stored = {key: value for key, value in unsolved.items() if key not in ("format", "method_file", "code_files")}
-        return {**stored, "data": self.data.fingerprint}
+        return {**stored, "data": self.data.identity}
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -65,6 +65,7 @@ class Result:
             "last task skipped": recipe.skip_last_task,
             f"{recipe.folds} folds": recipe.folds > 1,
             "described by a text model": recipe.data.text_model is not None,
+            "fine-tuned features": recipe.data.fine_tuned,
             "synthetic": recipe.data.synthetic,
             "since corrected": recipe.method.superseded,
         }

@@ -78,7 +78,7 @@ def test_a_config_is_refused_on_other_data_or_from_a_later_release(copied):
     text = copied.call("export").out
     for old, new, message in (
         (config["data"]["fingerprint"], "abc", "fingerprint"),
-        ("format: 2", "format: 3", "Upgrade"),
+        ("format: 3", "format: 4", "Upgrade"),
     ):
         path.write_text(text.replace(old, new))
         assert message in copied.call("train", "--config", path, code=2).err
@@ -97,7 +97,9 @@ def test_emulated_bf16_gets_a_warning(work, monkeypatch, flags, asked, warned):
 
 def test_auto_is_solved_on_validation_before_a_test_run(work):
     val, test = (
-        work.call("train", "--dataset", "demo", "--method", "gp-lda", "--on", on, "--json").json
+        work.call(
+            "train", "--dataset", "demo", "--method", "gp-lda", "--set=seen_offset=auto", "--on", on, "--json"
+        ).json
         for on in ("val", "test")
     )
     assert val["config"]["params"]["seen_offset"] == test["config"]["params"]["seen_offset"] > 0

@@ -14,6 +14,8 @@ import czsl
 from czsl.methods import Learner
 from czsl.methods.core import libraries
 from czsl.methods.core.method import Method
+from czsl.methods.core.shipping import shipped_files
+from czsl.methods.core.versions import Versions
 from czsl.studies.store import Store, read_run
 
 SMALL = {"classes": 12, "tasks": 3}
@@ -271,9 +273,13 @@ def test_a_change_of_folder_and_output_from_c_stay_the_learners_own(work):
 def test_a_worker_without_the_users_folder_runs_what_was_shipped(tmp_path):
     from czsl.methods.core.loader import LoadedProgram
 
-    sources = Method.of(write(tmp_path / "project", settings=5)).sources.for_workers()
+    method = Method.of(write(tmp_path / "project", settings=5))
+    sources = method.sources.for_a_cluster(
+        shipped_files(method, Versions(tmp_path), [f"{tmp_path}/project/dynamic.py"])
+    )
     shutil.rmtree(tmp_path / "project")
     program = LoadedProgram(sources.on_this_machine(), "mine:Mine")
     assert (program.learner.learn.__globals__["SETTINGS"], program.sources.record) == (5, sources.record)
     with program.running():
         assert Path(importlib.import_module("parts.late").__file__).exists()
+        assert importlib.import_module("dynamic").VALUE == 1

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 
 import pytest
+import requests
 
 from tests.builders import write_xlsa
 from tests.commands import free_port, listens, wait_for
@@ -84,14 +85,26 @@ def test_a_new_report_takes_the_old_ones_place_and_spares_the_users_files(report
             (reported / "offline.tex").unlink()
     assert (reported / "notes.tex").read_text() == "mine"
     (copied.folder / "index.html").write_text("mine")
-    assert "is not from czsl" in copied.call("report", "--to", ".", code=2).err
+    assert "give --force" in copied.call("report", "--to", ".", code=2).err
 
 
-def test_the_mlflow_ui_shows_the_trials(copied, page):
+def test_the_mlflow_ui_shows_the_trials_to_whoever_has_its_token(copied, page, monkeypatch):
     port, (_, (parent,), children) = free_port(), copied.mlflow()
     ui = copied.start("ui", "--port", port)
     wait_for(lambda: listens(port), "the UI")
     runs = f"http://127.0.0.1:{port}/#/experiments/{parent.info.experiment_id}/runs"
+    home, api = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/delete"
+    token = ui.logs[0].read_text().partition("MLFLOW_TRACKING_TOKEN=")[2].split()[0]
+    for sent in (
+        {},
+        {"Authorization": "Bearer wrong"},
+        {"Cookie": f"czsl-token-{port}={token}", "Origin": "http://127.0.0.1:1"},
+    ):
+        assert requests.post(api, json={"run_id": parent.info.run_id}, headers=sent).status_code == 401
+    assert requests.get(f"{home}/?token=wrong").status_code == 401
+    assert not any(token in " ".join(process.cmdline()) for process in copied.processes())
+    monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", token)
+    assert copied.mlflow(uri=home)[1][0].info.run_id == parent.info.run_id
     page.set_default_timeout(120_000)
     page.goto(ui.logs[0].read_text().partition("demo (synthetic): ")[2].split()[0])
     page.get_by_text(parent.info.run_name).first.wait_for()

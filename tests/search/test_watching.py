@@ -10,7 +10,7 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
     port = free_port()
     work.hold_after(2)
     search = work.start("search", *SCRIPTED, "--trials", 3, "--in-process", "--mlflow-experiment", "my runs")
-    work.start("ui", "--port", port)  # at once, before there is anything to show
+    ui = work.start("ui", "--port", port)  # at once, before there is anything to show
     work.held()
     wait_for(lambda: listens(port), "the UI")
     running = wait_for(lambda: [run for run in work.mlflow()[2][2:] if "harmonic" in run.data.metrics], "a curve")[0]
@@ -21,6 +21,7 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
     assert parent.data.metrics["best_so_far_val_mHA"] == max(run.data.metrics["val_mHA"] for run in done[:2])
     page.set_default_timeout(120_000)
     runs = f"http://127.0.0.1:{port}/#/experiments/{parent.info.experiment_id}/runs"
+    page.goto(ui.logs[0].read_text().partition("will be at ")[2].split()[0])
     page.goto(f"{runs}/{running.info.run_id}")
     page.get_by_text("harmonic").first.wait_for()
     assert all(words in page.inner_text("body") for words in ("Scripted space trial 2", "Running"))

@@ -108,7 +108,7 @@ def test_a_users_method_resumes_and_what_format_1_lost_of_it_is_said(gradient, d
     np.save(gradient.folder / "x.npy", dataset.features[:3])
     assert (
         "did not store maps"
-        in gradient.call("predict", "--model", "lister.pt", "--features", "x.npy", *search[-6:-4]).err
+        in gradient.call("predict", "--model", "lister.pt", "--features", "x.npy", *search[-6:-4], code=2).err
     )
 
 

@@ -38,6 +38,7 @@ class Sources:
     contents: dict[str, bytes] = field(default_factory=dict)  # by path: the modules, and what they read on import
     record: dict[str, str] = field(default_factory=dict)  # each file's digest, and each installed package's version
     written: set[str] = field(default_factory=set)  # the keys of the method's own output, which is no input
+    shipped: dict[str, bytes] = field(default_factory=dict)  # by path: what else a cluster's worker is sent
 
     def locate(self, name: str) -> Place | None:
         """Where a module of the user's is, found without running it. None for any other module."""
@@ -111,9 +112,10 @@ class Sources:
                 return self.contents.get(str(path)) or path.read_bytes()
         return None
 
-    def for_workers(self) -> "Sources":
-        """Without the files that are private, or that lie outside the project. A worker reads those where they are."""
-        return replace(self, contents={path: x for path, x in self.contents.items() if self.shareable(self.key(path))})
+    def for_a_cluster(self, files: dict[str, bytes]) -> "Sources":
+        """With those files, and no others."""
+        contents = {path: content for path, content in self.contents.items() if path in files}
+        return replace(self, contents=contents, shipped={path: files[path] for path in files.keys() - contents.keys()})
 
     def on_this_machine(self) -> "Sources":
         """For a worker. Where the method's folder is not, what was shipped of it goes into a temporary one."""
@@ -122,7 +124,7 @@ class Sources:
         root = tempfile.mkdtemp(prefix="czsl-method-")
         atexit.register(shutil.rmtree, root, ignore_errors=True)
         contents = {root + path: content for path, content in self.contents.items()}
-        for path, content in contents.items():
+        for path, content in ({root + path: content for path, content in self.shipped.items()} | contents).items():
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             Path(path).write_bytes(content)
         places = {

@@ -1,0 +1,83 @@
+"""The one rule for a file that a user names: replace only what czsl wrote there, of the same kind and unedited.
+
+Anything else takes --force, and a command's own input is never replaced.
+"""
+
+import hashlib
+from collections.abc import Container, Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from czsl.errors import InputError
+from czsl.files import check_file_writable, read_json, replacing, write_json, write_text
+from czsl.hashing import digest
+
+Inputs = Iterable[Path | None]
+
+
+def check_replaceable(path: Path, kind: str, force: bool = False, inputs: Inputs = ()) -> None:
+    """Call it before the work, too."""
+    check_file_writable(path)
+    written = []
+    with suppress(OSError):
+        written.append(_receipt(path, kind).read_text())
+    _check(path, kind, written, force, inputs)
+
+
+def write_for_user(path: Path, kind: str, content: bytes, force: bool = False, inputs: Inputs = ()) -> None:
+    check_replaceable(path, kind, force, inputs)
+    with replacing(path) as temporary:
+        temporary.write_bytes(content)
+    note_written(path, kind)
+
+
+def note_written(path: Path, kind: str) -> None:
+    with suppress(OSError):  # without a cache, the next command asks for --force
+        write_text(_receipt(path, kind), _checksum(path.read_bytes()))
+
+
+def write_folder(folder: Path, kind: str, files: Mapping[str, bytes], force: bool = False) -> None:
+    """What czsl left there earlier goes, unless it was edited. The folder keeps its own list, so that it can move."""
+    manifest, ours = folder / f".czsl-{kind}.json", dict[str, list[str]]()
+    with suppress(OSError, InputError):
+        stored = read_json(manifest)
+        ours = {name: [checksum, stored.get("before", {}).get(name)] for name, checksum in stored["files"].items()}
+    checksums = {name: _checksum(content) for name, content in files.items()}
+    for name in files:
+        _check(folder / name, kind, [*ours.get(name, ()), checksums[name]], force, ())
+    before = {name: found for name in ours if (found := _checksum_of(folder / name)) in ours[name]}
+    write_json(manifest, {"files": {**before, **checksums}, "before": before})  # first, in case this is cut off
+    for name, content in files.items():
+        if before.get(name) != checksums[name]:
+            with replacing(folder / name) as temporary:
+                temporary.write_bytes(content)
+    for name in before.keys() - files.keys():
+        if (folder / name).resolve().is_relative_to(folder.resolve()):
+            (folder / name).unlink()
+    write_json(manifest, {"files": checksums})
+
+
+def _check(path: Path, kind: str, written: Container[str | None], force: bool, inputs: Inputs) -> None:
+    if not path.exists():
+        return
+    if any(each and each.exists() and path.samefile(each) for each in inputs):
+        raise InputError(f"{path} is an input of this command, so it cannot be its output. Name another file.")
+    if not force and _checksum_of(path) not in written:
+        raise InputError(
+            f"{path} is not a {kind} as czsl wrote it, and would be replaced. Name another place, or give --force."
+        )
+
+
+def _receipt(path: Path, kind: str) -> Path:
+    """In the user's cache, since a table has no room for one, and nothing should be left beside it."""
+    from platformdirs import user_cache_path
+
+    return user_cache_path("czsl") / "written" / digest([kind, str(path.resolve())])
+
+
+def _checksum_of(path: Path) -> str:
+    return _checksum(path.read_bytes()) if path.is_file() else ""
+
+
+def _checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]

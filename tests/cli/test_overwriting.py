@@ -109,7 +109,8 @@ def test_a_launch_ships_and_lists_only_what_the_method_uses(work):
     (package / "credentials.yaml").chmod(0o600)
     (outside / "linked.txt").write_text("hunter2")
     (package / "link").symlink_to(outside)
-    reads = "[Path(__file__).parent.joinpath(x).read_text() for x in ('settings.txt', 'credentials.yaml', 'link/linked.txt')]"
+    names = "settings.txt", "credentials.yaml", "link/linked.txt"
+    reads = f"[Path(__file__).parent.joinpath(name).read_text() for name in {names}]"
     (package / "__init__.py").write_text(f"from pathlib import Path\n{reads}\n")
     search = [*SCRIPTED[:5], "lab.scripted:Scripted", *SCRIPTED[6:]]
     said = work.call("launch", "ray-job", "--dry-run", "--include=lab/extra.txt", "--", *search).err

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -119,10 +120,11 @@ def class_rows(table: Table, column: int, names: Sequence[str] | None) -> dict[s
     rows = [row for row in padded(table) if row.cells[column]]
     numeric = [row.cells[column] for row in rows if 2 * sum(map(is_number, row.cells)) >= sum(map(bool, row.cells))]
     names, lines = names or numeric, dict[str, int]()
-    exact, loose = {*names}, {*map(key, {*names} - {row.cells[column] for row in rows})}
+    spellings = Counter(map(key, {*names}))
     for row in rows:
-        name = row.cells[column] if row.cells[column] in exact else key(row.cells[column])
-        if (row.cells[column] in exact or name in loose) and lines.setdefault(name, row.line) != row.line:
+        count = spellings[key(row.cells[column])]  # labels that differ only in spelling each need their exact row
+        name = row.cells[column] if count > 1 else key(row.cells[column])
+        if count and lines.setdefault(name, row.line) != row.line:
             raise InputError(f"{table.path} lists '{row.cells[column]}' twice, on lines {lines[name]} and {row.line}.")
     hint = " If the labels are numbers, give their names with --class-names FILE." if all(map(is_number, names)) else ""
     body = joined(table.path, {row.cells[column]: row for row in rows}, names, hint)

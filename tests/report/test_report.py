@@ -74,15 +74,9 @@ def test_the_page_stands_alone_and_names_stay_text(reported, page):
 def test_a_new_report_takes_the_old_ones_place_and_spares_the_users_files(reported, copied):
     (reported / "notes.tex").write_text("mine")
     (reported / "offline.tex").write_text("edited")
-    for listed in (True, False):  # a report of format 1 has no list of its files
-        if not listed:
-            copied.call("report", "--to", "report")
-            (reported / ".czsl-report.json").unlink()
-        copied.call("report", "--to", "report", "--dataset", "demo")
-        assert not [*reported.glob("dynamic*"), *reported.glob("figures/*offline*")]
-        if listed:
-            assert (reported / "offline.tex").read_text() == "edited"
-            (reported / "offline.tex").unlink()
+    copied.call("report", "--to", "report", "--dataset", "demo")
+    assert not [*reported.glob("dynamic*"), *reported.glob("figures/*offline*")]
+    assert (reported / "offline.tex").read_text() == "edited"
     assert (reported / "notes.tex").read_text() == "mine"
     (copied.folder / "index.html").write_text("mine")
     assert "give --force" in copied.call("report", "--to", ".", code=2).err

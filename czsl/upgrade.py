@@ -19,6 +19,11 @@ def recipe(stored: Record) -> Record:
     return {**stored, "calibration": {"rule": "auto", "offset": offset, "solved_for": None}}
 
 
+def config(stored: Record) -> Record:
+    """Format 2 recorded how many images were scored at once, which changes only the last bits."""
+    return {key: value for key, value in stored.items() if key != "score_rows"}
+
+
 def summary(stored: Record) -> Record:
     """Of a run. Before format 3, a user's learner that did not declare its memory had 0."""
     config, changes = stored["config"], {}

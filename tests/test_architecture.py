@@ -68,7 +68,7 @@ def test_every_library_that_is_imported_is_declared():
         ("import czsl.api.searching, czsl.api.training, czsl.execution.on_ray", "ray mlflow"),
         (
             "import czsl.training.model, czsl.training.contract;"
-            "import czsl.methods as m, scripts.benchmarks.__main__, tests.builders;"
+            "import czsl.methods.core.catalogue as m, scripts.benchmarks.__main__, tests.builders;"
             "list(map(m.learner_class, m.METHODS))",
             "ray optuna mlflow click rich ruamel h5py pandas sklearn matplotlib platformdirs psutil pyarrow",
         ),

@@ -11,7 +11,7 @@ def next_step(study: Study) -> tuple[str, list[str]]:
     """Why, and the command's words."""
     plan, best, name = study.plan, study.best(), study.name or study.id
     assert best
-    if plan.space_name == "icgzsl" and plan.method.bundled and best.outcome != "gain" and not _looks_like_a_gain(study):
+    if plan.space_name == "icgzsl" and plan.method.bundled and best.outcome == "no gain":
         fixed = ["--quick"] if plan.quick else []
         reason = "since these five fields moved the score little, search those that do"
         return reason, ["search", *_flags(plan), *fixed, "--space", "icgzsl-focused", "--start-from", name]
@@ -22,15 +22,6 @@ def next_step(study: Study) -> tuple[str, list[str]]:
         reason = "search at the full budget, from what did best here"
         return reason, ["search", *_flags(plan), "--space", plan.space_name, "--start-from", name]
     return "keep the configuration", ["export", "--study", name, "--to", "best.yaml"]
-
-
-def _looks_like_a_gain(study: Study) -> bool:
-    """Without a model of the trials, only a confirmation can tell."""
-    surface, default = study.surface(), study.default_trial()
-    if study.confirmation() or not surface or not default:
-        return not study.confirmation()
-    favourite, usual = surface.means([study.favourites()[0].params, default.params])
-    return bool(favourite - usual > surface.noise)
 
 
 def _flags(plan: Plan) -> list[str]:

@@ -134,7 +134,7 @@ def _as_values(values: Any) -> Any:
 def _around(recipe: Recipe, design: Design) -> Design:
     """An exported configuration as what every row starts from."""
     params = {**recipe.method.load().config_class.added_fields, **recipe.params}
-    run = {name: getattr(recipe, name) for name in (*CHOSEN_RUN_FIELDS, "score_rows")}
+    run = {name: getattr(recipe, name) for name in CHOSEN_RUN_FIELDS}
     return replace(design, columns=[Column(None, recipe.data)], shared=Settings(params, vars(recipe.protocol)), run=run)
 
 

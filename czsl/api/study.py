@@ -29,7 +29,6 @@ from czsl.studies.opening import resumption
 from czsl.studies.planning import with_data
 from czsl.studies.settling import settle
 from czsl.studies.store import Store
-from czsl.studies.surface import Expected
 from czsl.training.config_file import config_text
 
 if TYPE_CHECKING:
@@ -46,17 +45,15 @@ class Best(Shown):
     marks: list[str]
     trial: int | None
     caveat: str | None
-    expected: Expected | None  # its validation score on a fresh seed
-    expectation: str  # that in words, or why it is not known
+    expected: verdicts.Expected | None  # its validation score on a confirmation's fresh seeds; None before one
 
     @classmethod
-    def of(cls, best: stored.Best, study: stored.Study) -> "Best":
-        return cls(
-            best.value, best.params, best.config, best.marks, best.trial, best.caveat, *study.expected(best.trial)
-        )
+    def of(cls, best: stored.Best) -> "Best":
+        expected = best.confirmation.expected if best.confirmation else None
+        return cls(best.value, best.params, best.config, best.marks, best.trial, best.caveat, expected)
 
     def parts(self) -> list[Table | str]:
-        return ["\n".join(filter(None, [summaries.best_line(self.marks, self.params), self.expectation, self.caveat]))]
+        return ["\n".join(filter(None, [summaries.best_line(self.marks, self.params), self.caveat]))]
 
 
 @dataclass(frozen=True, repr=False)
@@ -94,7 +91,7 @@ class Study(Shown):
     @property
     def best(self) -> Best | None:
         """The confirmed pick if there is one, and otherwise the best trial."""
-        return Best.of(best, self.record) if (best := self.record.best()) else None
+        return Best.of(best) if (best := self.record.best()) else None
 
     @property
     def trials(self) -> "pandas.DataFrame":
@@ -176,7 +173,7 @@ class Study(Shown):
             log.warning("%s", best.caveat)
         if to is not None:
             write_for_user(as_path(to, "to"), "config", config_text(best.config).encode(), truth("force", force))
-        return Best.of(best, self.record)
+        return Best.of(best)
 
     def report(self, to: PathLike | None = None, *, force: bool = False) -> Path:
         """Writes this study's tables and figures into the folder `to`, and returns the page."""
@@ -185,14 +182,11 @@ class Study(Shown):
         return Results(self.record.out).report(to, force=force, study=self.record.folder.name)
 
     def what_mattered(self) -> str | None:
-        """None with too few trials."""
-        if not (surface := self.record.surface()):
+        """A sentence with each searched field's importance. None with too few trials."""
+        if not (found := self.record.importances()) or len(found) < 2:
             return None
-        if not (found := surface.mattering()):
-            return "No field moved the score by more than noise does."
-        sizes = ", ".join(f"{name} (±{size:.1f})" for name, size in found.items())
-        idle = [name for name in self.record.plan.space if name not in found]
-        return f"What mattered, in points: {sizes}." + (f" Little or nothing: {', '.join(idle)}." if idle else "")
+        shares = ", ".join(f"{name} {share:.0%}" for name, share in found.items())
+        return f"Optuna's importances, which take no account of seed noise: {shares}."
 
     def output(self, trial: int) -> str:
         """What that trial printed, and its traceback if it failed."""
@@ -214,9 +208,8 @@ class Study(Shown):
             "value": best.value,
             "config": best.config,
             "expected": best.expected and asdict(best.expected),
-            "expectation": best.expectation,
         }
-        answer["mattered"] = surface.mattering() if (surface := record.surface()) else None
+        answer["mattered"] = record.importances()
         if record.plan.pareto:
             front = record.pareto_front()
             answer["pareto"] = [

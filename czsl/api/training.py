@@ -93,7 +93,7 @@ def train(
             given, None if method is None else Method.of(method), out, store.harmless_edit, executor.device
         )
         recipe = _overridden(replace(recipe, data=followed(recipe.data, out)), source, data, protocol, fixed, run)
-    recipe = recipe.on(*sources.load(recipe.data, data.data_root))
+    recipe = replace(recipe, data=sources.load(recipe.data, data.data_root)[1])
     recipe = replace(recipe, threads=recipe.threads or torch.get_num_threads())
     check_writable(out)
     recipe = recipe.by(settle(store, [recipe.method])[recipe.method])

@@ -1,6 +1,7 @@
 """What the Ray executor and its tuner say to each other. The tuner asks, and the executor answers."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from czsl.execution.machines import Machine
 from czsl.execution.resources import Node, Resources
@@ -47,6 +48,7 @@ class Shipment:
 
 @dataclass(frozen=True)
 class Assignment:
+    params: dict[str, Any]  # the hyperparameters, for Tune to show
     order: bytes
     gpu_share: float
     stream: object  # the keys of two shipments

@@ -147,7 +147,7 @@ class OnRay(Executor):
         if (method := job.recipe.method) not in self._shipped:
             self._line.send(messages.Shipment(method, self._code(method)))
         self._shipped |= {key, method}
-        self._line.send(messages.Assignment(pickle.dumps(order), order.gpu_share, key, method))
+        self._line.send(messages.Assignment(dict(job.recipe.params), pickle.dumps(order), order.gpu_share, key, method))
 
     def _code(self, method: Method) -> object:
         if method.sources and self.resources.address:

@@ -54,15 +54,23 @@ class TaskSequence(tune.Trainable):
             report = self.worker.step()
         except CzslError as error:
             report = Report(failure=replace(Failure.of(error), blame="method"))
-        return {"report": pickle.dumps(report)}
+        return {**_metrics(report), "report": pickle.dumps(report)}
 
     def _begin(self, assignment: dict[str, Any]) -> None:
         order: Order = pickle.loads(assignment["order"])
-        recipe, self.assignment = order.job.recipe, None
+        recipe, self.assignment = order.job.recipe.with_params(assignment["params"]), None
         if not (program := self.programs.get(recipe.method)) or not program.sources:  # a class gets fresh globals too
             program = self.programs[recipe.method] = _program(recipe.method, ray.get(assignment["learner"]))
         job = replace(order.job, recipe=replace(recipe, method=replace(recipe.method, program=program)))
         self.worker.begin(replace(order, job=job), ray.get(assignment["stream"]))
+
+
+def _metrics(report: Report) -> dict[str, float]:
+    """What Tune is told of a task: its number, the accuracies after it, and the metrics so far."""
+    if not (result := report.result):
+        return {"task": report.tasks_done}
+    latest = {name: values[-1] for name, values in result.curves.items() if len(values) == report.tasks_done}
+    return {"task": report.tasks_done, **latest, **{name: x for name, x in result.metrics.items() if x is not None}}
 
 
 def _take_share(share: float) -> str | None:

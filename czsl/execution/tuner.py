@@ -114,7 +114,7 @@ class _Searcher(tune.search.Searcher):
             return None
         shipped = {"stream": self.shipments[answer.stream], "learner": self.shipments[answer.learner]}
         wanted = {"cpus": self.resources.cpus_per_trial, "gpus": answer.gpu_share}
-        return {"order": answer.order, **wanted, **shipped, **self.surroundings}
+        return {"params": answer.params, "order": answer.order, **wanted, **shipped, **self.surroundings}
 
     def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
         pass

@@ -109,7 +109,7 @@ def _candidates(study: Study, top: int) -> dict[str, Trial | None]:
     default = study.default_trial()
     candidates: dict[str, Trial | None] = {DEFAULT: default}
     taken = [default.outcome.recipe.params if default else study.plan.default.params]
-    for leader in study.favourites():
+    for leader in study.leaders():
         if len(candidates) <= top and leader.outcome.recipe.params not in taken:
             candidates[f"trial {leader.number}"] = leader
             taken.append(leader.outcome.recipe.params)

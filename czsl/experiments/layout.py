@@ -80,7 +80,7 @@ def with_data(design: Design, slots: Sequence[Slot], root: Path | None) -> list[
             continue
         for protocol in dict.fromkeys(recipe.protocol for recipe in users):
             check_protocol(dataset, protocol)
-        settled |= {id(recipe): recipe.on(dataset, found) for recipe in users}
+        settled |= {id(recipe): replace(recipe, data=found) for recipe in users}
         if _is_official(dataset, found):
             official.add(source)
     tuned_on = {plan.source for slot in slots for plan in slot.plans} if design.tune_on else set()

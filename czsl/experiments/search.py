@@ -170,6 +170,6 @@ class _Trials(Queue):
         total = seconds * math.ceil(remaining / max(1, slots))
         advice = " For a first look, try --quick or --time-budget." if total > 3600 and not self.plan.quick else ""
         log.info(
-            "Estimate: about %s a trial, so %s for %s, %d at a time.%s",
+            "Estimate: up to about %s a trial, so %s for %s, %d at a time.%s",
             *(duration(seconds), duration(total), counted(remaining, "trial"), min(slots, remaining), advice),
         )

@@ -25,7 +25,6 @@ __getattr__ = exporter(
         **dict.fromkeys(["ClassNorm", "ClassNormConfig"], "czsl.methods.class_norm"),
         **dict.fromkeys(["CzslCa", "CzslCaConfig"], "czsl.methods.czsl_ca"),
         **dict.fromkeys(["Icgzsl", "IcgzslConfig"], "czsl.methods.icgzsl"),
-        **dict.fromkeys(["METHODS", "learner_class", "method_name"], "czsl.methods.core.catalogue"),
         "Memory": "czsl.methods.parts.memories",
     },
 )

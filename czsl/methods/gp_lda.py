@@ -12,6 +12,8 @@ from czsl.methods.parts.statistics import empty_scatter, shared, spectrum, trian
 from czsl.methods.parts.tensors import extended_means, unit
 from czsl.protocol.calibration import Rule
 
+BLOCK_ROWS = 1024
+
 
 @dataclass(frozen=True)
 class GpLdaConfig(Config):
@@ -57,24 +59,14 @@ class GpLda(FittingLearner[GpLdaConfig]):
         def whitened(rows: Tensor) -> Tensor:
             return (rows - centre) @ self.vectors * variances.rsqrt()
 
-        if self.problem.score_rows:
-            prototypes = unit(self._regress_in_blocks(attributes, whitened(self.means), self.problem.score_rows))
-        else:
-            prototypes = unit(self._regression_weights(attributes) @ whitened(self.means))
+        prototypes = unit(self._regress(attributes, whitened(self.means)))
         return lambda features: unit(whitened(_flattened(features, config.power))) @ prototypes.T
 
-    def _regression_weights(self, attributes: Tensor) -> Tensor:
-        """k(a, seen) (K + ridge·I)⁻¹, in float64: a wide kernel is close to singular."""
-        config, count = self.config, len(self.seen)
-        rows = _flattened(torch.cat([self.seen, attributes]).double(), config.attribute_power)
-        distances = torch.cdist(rows, rows[:count]).square()
-        typical = (distances[:count].sum() / max(1, count * (count - 1))).clamp(min=1e-12)
-        among, across = (-config.width * distances / typical).exp().split([count, len(attributes)])
-        ridge = config.ridge * torch.eye(count, device=rows.device, dtype=rows.dtype)
-        return torch.linalg.solve(among + ridge, across, left=False).float()
+    def _regress(self, attributes: Tensor, targets: Tensor) -> Tensor:
+        """k(a, seen) (K + ridge·I)⁻¹ targets, in float64: a wide kernel is close to singular.
 
-    def _regress_in_blocks(self, attributes: Tensor, targets: Tensor, rows: int) -> Tensor:
-        """Those weights times `targets`, for so many classes that K must be the only large matrix."""
+        The kernel is worked out in blocks, so that K is the only large matrix.
+        """
         config, count = self.config, len(self.seen)
         seen, candidates = (_flattened(each.double(), config.attribute_power) for each in (self.seen, attributes))
         typical = (2 * seen.var(dim=0).sum() if count > 1 else seen.new_zeros(())).clamp(min=1e-12)
@@ -83,13 +75,13 @@ class GpLda(FittingLearner[GpLdaConfig]):
             return torch.cdist(block, seen).square_().mul_(-config.width / typical).exp_()
 
         among = seen.new_empty(count, count)
-        for target, block in zip(among.split(rows), seen.split(rows), strict=True):
+        for target, block in zip(among.split(BLOCK_ROWS), seen.split(BLOCK_ROWS), strict=True):
             target.copy_(kernel(block))
         among.diagonal().add_(config.ridge)
         factor = torch.linalg.cholesky(among.T, out=among.T)  # in place, which LAPACK does only by columns
         halfway = torch.linalg.solve_triangular(factor, targets.double(), upper=False)
         coefficients = torch.linalg.solve_triangular(factor.T, halfway, upper=True)
-        return torch.cat([kernel(block) @ coefficients for block in candidates.split(rows)]).float()
+        return torch.cat([kernel(block) @ coefficients for block in candidates.split(BLOCK_ROWS)]).float()
 
 
 def _flattened(rows: Tensor, power: float) -> Tensor:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from czsl.fields import option
 from czsl.methods.learner import Problem, Task
+from czsl.methods.parts.cpu_losses import CpuWalk
 from czsl.methods.parts.hallucination import cap_norms, draw_rows, interpolate
 from czsl.methods.parts.networks import adam
 from czsl.methods.parts.prototype_gan import GanConfig, PrototypeGan, SecondStep
@@ -84,6 +85,10 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
     def __init__(self, config: IcgzslConfig, problem: Problem) -> None:
         super().__init__(config.in_effect(), problem)
 
+    @property
+    def _walk(self) -> Walk:
+        return CpuWalk(**vars(self.config.walk)) if self.takes_sparse_path else self.config.walk
+
     def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> SecondStep:
         config, table = self.config, None
         if config.hallucination == "dictionary":
@@ -127,12 +132,10 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
         novel_directions = unit(novel)
         logits = config.temperature * (novel_directions @ directions.T)
         creativity = -logits.log_softmax(dim=1).mean() / len(attributes)  # Eq. 6
-        if not self.lean:  # which rounds its gradient as it always has
-            novel_directions = unit(novel)
         agreement = torch.linalg.vecdot(unit(self.prototypes(imagined)), novel_directions).mean()
         loss = config.lambda_c * creativity - config.temperature * agreement
 
-        walk = replace(config.walk, lean=self.lean)
+        walk = self._walk
         if len(samples):
             centres = samples if len(samples) == len(centred) else samples.unflatten(0, (-1, len(centred))).mean(dim=0)
             loss = loss + config.lambda_i * walk.to_uniform(centres, novel)
@@ -147,7 +150,7 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
     def real_walk(self, attributes: Tensor, features: Tensor, labels: Tensor) -> Tensor:
         """From the generated centres of the batch's classes, through its real features, and back to where it began."""
         centres = self._samples(attributes[labels]).mean(dim=0)
-        return replace(self.config.walk, lean=self.lean).to_identity(centres, features, BatchClasses(labels).first)
+        return self._walk.to_identity(centres, features, BatchClasses(labels).first)
 
     def _samples(self, attributes: Tensor) -> Tensor:
         """(samples, classes, width)"""

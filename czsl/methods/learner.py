@@ -67,7 +67,6 @@ class Problem:
     tasks: int
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     shared: dict[Any, Any] = field(default_factory=dict)  # outlives a trial: others on the same stream find it filled
-    score_rows: int | None = None  # the images that are scored at once, where there are too many for one matrix
     log: Log = field(default_factory=Log)
 
 

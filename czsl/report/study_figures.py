@@ -52,20 +52,17 @@ def _progress(study: Study) -> Picture:
 
 def _effects(study: Study) -> Picture:
     plan, trials, noise = study.plan, study.leaders(), seed_noise(study)
-    scores, surface = np.array([study.score(trial) for trial in trials]), study.surface()
-    figure, plots = panels(len(plan.space) + bool(surface))
+    scores, importances = np.array([study.score(trial) for trial in trials]), study.importances()
+    figure, plots = panels(len(plan.space) + bool(importances))
     for axes, (name, dimension) in zip(plots, plan.space.items(), strict=False):
         _scatter(axes, dimension, [trial.params[name] for trial in trials], scores)
         axes.set(xlabel=name, ylabel=f"Validation {plan.objective} (%)")
         if noise:
             axes.axhspan(scores.max() - 2 * noise, scores.max(), color="grey", alpha=0.15, lw=0)
     caption = f"Each hyperparameter's effect, a dot for each trial: {plan.describe()}."
-    if surface:
-        plots[-1].barh(*zip(*reversed(surface.effects().items()), strict=True), color="C0")
-        plots[-1].set(xlabel=f"Size of its effect (sd, points of {plan.objective})")
-        if noise:
-            plots[-1].axvline(noise, color="C1", label="seed noise")
-            plots[-1].legend(loc="lower right", frameon=True, edgecolor="none")
+    if importances:
+        plots[-1].barh(*zip(*reversed(importances.items()), strict=True), color="C0")
+        plots[-1].set(xlabel="Importance, by Optuna")
     if noise is None:
         caption += " The seed noise is not known until `czsl confirm` has run."
     elif noise:

@@ -80,7 +80,6 @@ class Plan:
             "budget": "quick" if self.quick else "full",
             "objective": [self.objective, self.pareto],
             **self.method.version,
-            **({"scoring": self.default.score_rows} if self.default.score_rows else {}),
             **({"last task": "skipped"} if self.default.skip_last_task else {}),
             **({"folds": self.default.folds} if self.default.folds > 1 else {}),
         }

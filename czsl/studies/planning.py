@@ -70,7 +70,7 @@ def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Reci
             check_protocol(dataset, protocol)
         for number, recipe in enumerate(recipes):
             if recipe.data == source:
-                settled[number] = recipe.on(dataset, found)
+                settled[number] = replace(recipe, data=found)
     return settled
 
 

@@ -3,7 +3,7 @@
 import math
 import random
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -11,6 +11,8 @@ import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
 from czsl.studies.space import Choices, Dimension, Space
+
+FEWEST_FOR_IMPORTANCES = 8
 
 
 @contextmanager
@@ -63,3 +65,16 @@ def grid_points(space: Space, seed: int) -> Iterator[dict[str, Any]]:
                 index, position = divmod(index, len(axis))
                 point[name] = axis[position]
             yield point
+
+
+def importances(space: Space, scored: Sequence[tuple[Mapping[str, Any], float]]) -> dict[str, float] | None:
+    """Optuna's importance of each field, the largest first. They sum to 1. None with too few different scores."""
+    if len(scored) < FEWEST_FOR_IMPORTANCES or len({score for _, score in scored}) == 1:
+        return None
+    distributions = {name: distribution(dimension) for name, dimension in space.items()}
+    with quietly():
+        study = optuna.create_study(direction="maximize")
+        study.add_trials(
+            optuna.trial.create_trial(params=dict(x), distributions=distributions, value=y) for x, y in scored
+        )
+        return {name: float(share) for name, share in optuna.importance.get_param_importances(study).items()}

@@ -13,12 +13,11 @@ from czsl.errors import DamagedError, InputError, canonical
 from czsl.files import read_json, write_json
 from czsl.labels import counted
 from czsl.methods.core.libraries import other_libraries
-from czsl.protocol.gain import LEVEL
 from czsl.protocol.metrics import TRANSFER_METRICS
 from czsl.studies.journal import ENDED, Journal, Trial
 from czsl.studies.plan import Plan
+from czsl.studies.samplers import importances
 from czsl.studies.store import Store, read_run
-from czsl.studies.surface import MIN_TRIALS, Expected, Surface
 from czsl.studies.verdict import Confirmation, scores_of
 from czsl.training.recipe import Params
 from czsl.training.result import Result
@@ -115,7 +114,6 @@ class Study:
         self.repeat: bool = self.stored.get("repeat", False)  # whether only a comparison has asked for it
         self.used: float = self.stored.get("used") or (folder / "study.json").stat().st_mtime
         self._warned: set[str] = set()
-        self._surface: tuple[int, Surface | None] = 0, None  # with the count of trials that it was fitted to
 
     @functools.cached_property
     def journal(self) -> Journal:
@@ -161,44 +159,9 @@ class Study:
             (trial for trial in self.journal.trials() if trial.state == "complete"), key=self.score, reverse=True
         )
 
-    def surface(self) -> Surface | None:
-        """None while there are too few trials."""
-        trials = sorted(self.leaders(), key=lambda trial: trial.number)
-        if len(trials) >= MIN_TRIALS and self._surface[0] != len(trials):
-            self._surface = (
-                len(trials),
-                Surface(self.plan.space, [t.params for t in trials], [*map(self.score, trials)]),
-            )
-        return self._surface[1]
-
-    def favourites(self) -> list[Trial]:
-        """The leaders, by what they should score on a fresh seed where that can be told."""
-        trials = self.leaders()
-        if not self._seeded() or not (surface := self.surface()):
-            return trials
-        return [trials[number] for number in (-surface.means([t.params for t in trials])).argsort(kind="stable")]
-
-    def expected(self, number: int | None) -> tuple[Expected | None, str]:
-        """What that trial should score on a fresh seed, and a sentence that says so or says why that is not known."""
-        trial, objective = next((each for each in self.leaders() if each.number == number), None), self.plan.objective
-        if not self._seeded():
-            return (
-                None,
-                "The method draws nothing at random, so seeds cannot flatter it. The validation images still can.",
-            )
-        if not trial:
-            return None, "It lies outside the space, so the trials do not tell what it would score on a fresh seed."
-        if not (surface := self.surface()):
-            return None, f"With fewer than {MIN_TRIALS} trials, what it would score on a fresh seed cannot be told."
-        found = surface.expected(trial.params)
-        sentences = [
-            f"It scored validation {objective} {self.score(trial):.1f}.",
-            f"On a fresh seed, expect {found.mean:.1f} ({LEVEL:.0%} interval {found.low:.1f} to {found.high:.1f}).",
-        ]
-        return found, " ".join(sentences)
-
-    def _seeded(self) -> bool:
-        return any(trial.outcome.seeded for trial in self.leaders())
+    def importances(self) -> dict[str, float] | None:
+        """Each searched field's share of the variation in the score, by Optuna. None with too few trials."""
+        return importances(self.plan.space, [(trial.params, self.score(trial)) for trial in self.leaders()])
 
     def default_trial(self) -> Trial | None:
         default = self.plan.default_params

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from czsl.protocol.evaluation import Offset
-from czsl.protocol.gain import LEVEL, Gain, Statistic, statistic
+from czsl.protocol.gain import LEVEL, Difference, Gain, Statistic, statistic
 from czsl.protocol.metrics import METRICS
 from czsl.training.recipe import Value, as_offset
 from czsl.training.result import Result
@@ -23,6 +23,15 @@ class Candidate:
     searched: float | None  # its score in the search
     fresh: Sequence[float] | None  # on fresh seeds; None if one failed
     calibrated: bool | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A configuration's mean validation score over fresh seeds, with Student's interval. One seed gives none."""
+
+    mean: float
+    low: float | None = None
+    high: float | None = None
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,16 @@ class Confirmation:
     @property
     def distinguishable(self) -> bool:
         return self.gain.distinguishable
+
+    @property
+    def expected(self) -> Expected:
+        picked = next(each for each in self.candidates if each.label == self.picked)
+        found = statistic(picked.fresh or ())
+        assert found
+        if found.std is None:
+            return Expected(found.mean)
+        interval = Difference(found.mean, found.std / found.n**0.5, 0, found.n).interval()
+        return Expected(found.mean, max(interval.low, 0), min(interval.high, 100))
 
     @property
     def gain_from_tuning(self) -> Gain | None:

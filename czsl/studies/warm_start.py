@@ -37,7 +37,7 @@ def earlier_bests(given: object, out: Path) -> list[Config]:
         study = only_study(matching_studies(out, Filter({"study": str(given)})))
     if not (best := study.best()):
         raise InputError(f"--start-from: {study.folder.name} has no finished trial.")
-    others = (trial.outcome.recipe for trial in study.favourites() if trial.number != best.trial)
+    others = (trial.outcome.recipe for trial in study.leaders() if trial.number != best.trial)
     configs = [replace(recipe, solved=None).to_dict() for recipe in [best.result.recipe, *others][:FROM_A_STUDY]]
     return [{name: config[name] for name in _SECTIONS} for config in configs]
 

@@ -19,6 +19,7 @@ from czsl.studies.study import Study
 
 log = logging.getLogger(__name__)
 
+LOG = "mlflow.log"
 # Nothing reports home, and nothing prints but czsl.
 QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -34,12 +35,13 @@ class Mirror(AbstractContextManager):
         named = {"MLFLOW_EXPERIMENT_NAME": str(experiment)} if experiment else {}
         paths = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
         self.experiments: dict[str, str] = {}  # each dataset's id, once it has ended
+        self._log = (out / LOG).open("a")
         self._scribe = subprocess.Popen(
             [sys.executable, "-P", "-m", "czsl.tracking.scribe", str(out.resolve())],
             env={**_PATIENCE, **os.environ, **QUIET, **named, "PYTHONPATH": paths},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=self._log,
             text=True,
             start_new_session=True,  # after Ctrl-C it still has that to record
         )
@@ -83,8 +85,9 @@ class Mirror(AbstractContextManager):
             self._scribe.stdin.close()
         self._scribe.wait()
         self._listener.join()
+        self._log.close()
         if self._scribe.returncode:
-            log.warning("MLflow is behind (its process failed). The journal has everything: `czsl ui` catches up.")
+            log.warning("MLflow is behind, since its process failed: see %s. `czsl ui` catches up.", self._log.name)
 
     def _listen(self) -> None:
         assert self._scribe.stdout

@@ -116,7 +116,6 @@ def scores_of(result: Result) -> dict[str, Any]:
     scores = {f"{result.stage}_{name}": result.metrics[name] for name in METRICS}
     return scores | {
         "seconds": result.seconds,
-        "memory": result.memory,
         "stored_features": result.memory,
         "parameters": result.parameters,
         "seen_offset": [*enumerate(result.offset, start=1)] if isinstance(result.offset, tuple) else result.offset,

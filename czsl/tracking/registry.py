@@ -75,7 +75,6 @@ def _new_version(client: MlflowClient, run: str, best: Best, study: Study) -> Mo
     }
     folder = f"versions/{tags['content']}"  # a version's files must not change when the study's best does
     client.log_text(run, text, f"{folder}/config.yaml")
-    client.log_dict(run, best.config, f"{folder}/config.json")
     source, description = f"{client.get_run(run).info.artifact_uri}/{folder}", f"{best.plan.describe()}. {best.verdict}"
     return client.create_model_version(best.plan.family, source, run, tags, description=as_text(description))
 

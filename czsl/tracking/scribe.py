@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import threading
+import traceback
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -59,6 +60,7 @@ class Scribe:
                 del requests[0]
         except Exception as error:  # from the network, the database or the disk
             self.ready, self.trackers = False, {}
+            print(database.without_secrets(traceback.format_exc()), file=sys.stderr, flush=True)
             return database.without_secrets(f"{type(error).__name__}: {error}").splitlines()[0][:200]
         return None
 
@@ -131,7 +133,7 @@ def main(out: Path) -> None:
     if scribe.rebuilding:
         pending.append(["catch_up"])
     if error := scribe.carry_out(pending):  # after a failure, this starts afresh
-        _answer("warning", f"MLflow is behind ({error}). The journal has everything: the same command catches up.")
+        _answer("warning", f"MLflow is behind ({error}). See mlflow.log. The same command catches up.")
     else:
         _answer("experiments", scribe.records.experiments())
 

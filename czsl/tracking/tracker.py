@@ -184,9 +184,8 @@ class Tracker:
             "marks": ", ".join(best.result.marks),
         }
         tags |= {"outcome": best.outcome, **self._description(best)}
-        if expected := self.study.expected(best.trial)[0]:
-            metrics |= {f"expected_val_{plan.objective}_{part}": x for part, x in asdict(expected).items()}
         if confirmation:
+            metrics |= {f"expected_val_{plan.objective}_{part}": x for part, x in asdict(confirmation.expected).items()}
             tags["verdict"] = best.verdict
             gains, sides = (
                 {"gain": confirmation.gain},
@@ -217,7 +216,7 @@ class Tracker:
         tags, plain = self.client.get_run(self.parent).data.tags, self.plan.describe()
         if tags.get(NOTE, plain) not in (plain, as_text(plain)) and tags.get("described") != digest(tags[NOTE]):
             return {}
-        lines = [plain, f"Best: {assignments(best.params)}. {self.study.expected(best.trial)[1]}", best.verdict]
+        lines = [plain, f"Best: {assignments(best.params)}.", best.verdict]
         text = as_text("\n\n".join(lines))[:2500] + self._plot_link()
         return {NOTE: text, "described": digest(text)}
 

@@ -46,7 +46,7 @@ def read_config(
     """`method` says where the config's own method is now, and `device` where it is to be replayed."""
     stored, where = (config, "The config") if isinstance(config, Mapping) else (read_yaml(config), str(config))
     try:
-        sections = {choose("key", key, _KEYS): value for key, value in stored.items()}
+        sections = {choose("key", key, _KEYS): value for key, value in upgrade.config(stored).items()}
         recipe = _recipe(sections, lambda own: reopened(own, method, "config", out, harmless_edit))
     except InputError as error:
         raise InputError(f"{where}: {error}") from error

@@ -119,7 +119,7 @@ class Contract:
 
     def _scores(self, features: np.ndarray, attributes: np.ndarray) -> np.ndarray:
         with reproducibly(self.run.recipe, "contract"), torch.no_grad():
-            return np.vstack([*score_blocks(self.run.learner, features, attributes, None)])
+            return np.vstack([*score_blocks(self.run.learner, features, attributes)])
 
 
 def _alike(one: Run, other: Run) -> bool:

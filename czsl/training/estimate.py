@@ -3,26 +3,20 @@
 import time
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
 
-from czsl.methods import Task
-from czsl.methods.parts.prototype_gan import PrototypeGan
 from czsl.protocol.stream import Stream
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
 from czsl.training.run import Run
 
 PROBE_ROWS = 192
-# The prototype GAN's hidden layers empty as it trains. At its published rate they are sparse after about this many
-# steps, and then hold about this share of non-zeros.
-DENSE_STEPS, AT_RATE, LATER_DENSITY = 500, 0.005, 0.03
 
 
 def estimate_seconds(recipe: Recipe, stream: Stream, device: torch.device) -> float | None:
-    """None for a method that is not trained in epochs."""
+    """An upper bound, since ICGZSL speeds up as it trains. None for a method that is not trained in epochs."""
     config, schedule = recipe.config, stream.schedule
     if not hasattr(config, "epochs"):
         return None
@@ -31,12 +25,12 @@ def estimate_seconds(recipe: Recipe, stream: Stream, device: torch.device) -> fl
     before = np.append(0, arrived[:-1])
     replayed = [config.replayed(*map(int, past)) for past in zip(before, np.append(0, seen[:-1]), strict=True)]
     rows = (arrived - before + replayed) * config.epochs
-    probe = _Probe(recipe, stream, device)
-    if not probe.skips_zeros:
-        return probe.seconds(seen, rows)
-    dense_rows = DENSE_STEPS * probe.config.batch_size * AT_RATE / min(probe.config.lr_d, probe.config.lr_g, AT_RATE)
-    dense = np.diff(np.minimum(rows.cumsum(), dense_rows), prepend=0)
-    return probe.seconds(seen, dense) + probe.seconds(seen, rows - dense, LATER_DENSITY)
+    # A step's cost grows with the classes seen, so their mean stands for all.
+    classes = round(np.average(seen, weights=rows))
+    images = np.searchsorted(stream.train.labels, np.arange(max(classes, PROBE_ROWS)) % classes)
+    # The first warms up, and the difference of the others leaves out what is done once.
+    _, once, thrice = (_timed(recipe.with_params({"epochs": n}), stream, device, images, classes) for n in (1, 1, 3))
+    return float(max((thrice - once) / 2, thrice / 15) / len(images) * rows.sum())
 
 
 def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads: int) -> float | None:
@@ -58,40 +52,15 @@ def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads:
     return None
 
 
-class _Probe:
-    def __init__(self, recipe: Recipe, stream: Stream, device: torch.device) -> None:
-        self.recipe, self.stream, self.device = recipe, stream, device
-        self.config: Any = recipe.config
-        self.skips_zeros = (
-            issubclass(recipe.method.load(), PrototypeGan)
-            and getattr(self.config, "sparse", False)
-            and device.type == "cpu"
-        )
-
-    def seconds(self, seen: np.ndarray, rows: np.ndarray, density: float | None = None) -> float:
-        """For that many rows in each task. A step's cost grows with the classes seen, so their mean stands for all."""
-        if not rows.sum():
-            return 0.0
-        classes = round(np.average(seen, weights=rows))
-        images = np.searchsorted(self.stream.train.labels, np.arange(max(classes, PROBE_ROWS)) % classes)
-        # The first warms up, and the difference of the others leaves out what is done once.
-        _, once, thrice = (self._timed(epochs, images, classes, density) for epochs in (1, 1, 3))
-        return float(max((thrice - once) / 2, thrice / 15) / len(images) * rows.sum())
-
-    def _timed(self, epochs: int, images: np.ndarray, classes: int, density: float | None) -> float:
-        held_still = {"lr_d": 1e-12, "lr_g": 1e-12} if density else {}  # or the density would not stay
-        run, stream = (
-            Run(self.recipe.with_params({"epochs": epochs, **held_still}), self.stream, self.device),
-            self.stream,
-        )
-        arrays = stream.train.features[images], stream.train.labels[images], stream.attributes[:classes]
-        features, labels, attributes = (torch.tensor(array, device=self.device) for array in arrays)
-        task: Task = replace(run.task(0), features=features, labels=labels, attributes=attributes)
-        with reproducibly(run.recipe, "estimate"):
-            if density and isinstance(run.learner, PrototypeGan):
-                run.learner.thin_out(attributes, density, density)
-            started = time.perf_counter()
-            run.learner.learn(task)
-        if self.device.type == "cuda":
-            torch.cuda.synchronize()
-        return time.perf_counter() - started
+def _timed(recipe: Recipe, stream: Stream, device: torch.device, images: np.ndarray, classes: int) -> float:
+    run, arrays = (
+        Run(recipe, stream, device),
+        (stream.train.features[images], stream.train.labels[images], stream.attributes[:classes]),
+    )
+    features, labels, attributes = (torch.tensor(array, device=device) for array in arrays)
+    with reproducibly(run.recipe, "estimate"):
+        started = time.perf_counter()
+        run.learner.learn(replace(run.task(0), features=features, labels=labels, attributes=attributes))
+    if device.type == "cuda":
+        torch.cuda.synchronize()
+    return time.perf_counter() - started

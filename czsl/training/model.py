@@ -21,7 +21,7 @@ from czsl.methods.core.reopening import reopened
 from czsl.methods.core.state import restore, snapshot
 from czsl.overwriting import write_for_user
 from czsl.training.randomness import reproducibly
-from czsl.training.recipe import BLOCK_SCORES, MAX_WHOLE_SCORES, Recipe
+from czsl.training.recipe import Recipe
 from czsl.training.run import Run, versions
 from czsl.training.scoring import score_blocks
 
@@ -126,16 +126,15 @@ class Model:
                 description[:] = self.attributes[row]  # to the last bit, by which a learner knows a class
         last_offset = np.ravel(self.recipe.applied_offset)[-1]
         offsets = last_offset * np.array([row is not None and row < self.seen for row in rows])
-        block_rows = BLOCK_SCORES // len(names) if len(features) * len(names) > MAX_WHOLE_SCORES // 4 else None
         with reproducibly(self.recipe, "score", problem.tasks - 1), torch.no_grad():
-            for block in score_blocks(self.learner, features, attributes, block_rows):
+            for block in score_blocks(self.learner, features, attributes):
                 yield block - offsets
 
     @classmethod
     def _from_stored(cls, stored: Mapping[str, Any], method: Method, vouched: bool = False) -> "Model":
         recipe = replace(Recipe.from_dict(stored["recipe"]), method=method.for_a_run())
         width, attributes, classes, tasks = stored["sizes"]
-        problem = Problem(width, attributes, classes, tasks, _device_for(stored), {}, recipe.score_rows)
+        problem = Problem(width, attributes, classes, tasks, _device_for(stored))
         with reproducibly(recipe, "start"):
             learner = recipe.method.load()(recipe.config, problem)
             if stored["format"] == 1:

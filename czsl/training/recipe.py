@@ -5,7 +5,6 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from czsl import fields, upgrade
-from czsl.data.dataset import Dataset
 from czsl.data.source import Source
 from czsl.errors import InputError
 from czsl.fields import option
@@ -23,10 +22,8 @@ if TYPE_CHECKING:
 Value = bool | int | float | str | list[Any] | None
 Params = Mapping[str, Value]
 
-RUN_FIELDS = ("seed", "threads", "quick", "score_rows", "skip_last_task", "folds")
+RUN_FIELDS = ("seed", "threads", "quick", "skip_last_task", "folds")
 CHOSEN_RUN_FIELDS = ("seed", "quick", "skip_last_task", "folds")  # those that are flags
-MAX_WHOLE_SCORES = 2**28  # a dataset's images × classes, of which about a fifth is scored
-BLOCK_SCORES = 2**25
 
 
 @dataclass(frozen=True)
@@ -48,7 +45,6 @@ class Recipe:
     seed: int = option(0, "seeds the learner", low=0, high=MAX_SEED)
     threads: int | None = option(None, "CPU threads, which change rounding", low=1, high=1024)
     quick: bool = option(False, "whether the method's reduced budget was used")
-    score_rows: int | None = option(None, "images scored at once, which changes rounding; null is all", low=1)
     skip_last_task: bool = option(False, "ends before the last static task, which mHA does not depend on")
     folds: int = option(1, "validation folds; 1 is one held-out fifth", low=1, high=10)
     solved: Solved | None = None
@@ -139,14 +135,6 @@ class Recipe:
         params = {name: x for name, x in self.params.items() if name not in added or added[name] != x}
         return replace(self, method=method, params=params)
 
-    def on(self, dataset: Dataset, source: Source) -> "Recipe":
-        """For data that has now been read. A recipe that was made for that data goes on scoring as it did."""
-        if self.data.fingerprint:
-            return replace(self, data=source)
-        classes = self.protocol.classes or len(dataset.attributes)
-        large = int((dataset.labels < classes).sum()) * classes > MAX_WHOLE_SCORES
-        return replace(self, data=source, score_rows=BLOCK_SCORES // classes if large else self.score_rows)
-
     def digest(self, stage: Stage, device: str) -> str:
         """The name of its run."""
         return digest([self.with_params({"seen_offset": 0.0}).identity(), stage, device])
@@ -167,7 +155,6 @@ class Recipe:
             "seed": self.seed,
             "threads": self.threads,
             "quick": self.quick,
-            **({"score_rows": self.score_rows} if self.score_rows else {}),
             **({"skip_last_task": True} if self.skip_last_task else {}),
             **({"folds": self.folds} if self.folds > 1 else {}),
         }

@@ -42,7 +42,7 @@ class Run:
             stream.schedule.tasks,
         )
         self._shared = {} if shared is None else shared
-        problem = Problem(*sizes, device, self._shared.setdefault("stream", {}), recipe.score_rows, self.log)
+        problem = Problem(*sizes, device, self._shared.setdefault("stream", {}), self.log)
         with reproducibly(self.recipe, "start") as draws:
             self.learner: Learner = recipe.method.load()(_fit_buffer(self.config, stream), problem)
         self.evaluation = Evaluation.empty(stream.schedule, stream.held_out.labels)
@@ -83,7 +83,7 @@ class Run:
         ]
         try:
             with reproducibly(self.recipe, "score", number) as scoring, torch.no_grad():
-                blocks = score_blocks(self.learner, stream.held_out.features, candidates, self.recipe.score_rows)
+                blocks = score_blocks(self.learner, stream.held_out.features, candidates)
                 self.evaluation = self.evaluation.extended(blocks)
         except DivergedError as error:
             raise DivergedError(f"Training diverged in task {number + 1}: {error}. Lower the learning rate.") from None

@@ -9,17 +9,17 @@ import torch
 from czsl.errors import DivergedError, MethodError
 from czsl.methods.learner import FittingLearner, Learner
 
+BLOCK_SCORES = 2**25
 
-def score_blocks(
-    learner: Learner, features: np.ndarray, attributes: np.ndarray, rows: int | None
-) -> Iterator[np.ndarray]:
-    """(images, classes), `rows` images at a time. Call it under `torch.no_grad`."""
+
+def score_blocks(learner: Learner, features: np.ndarray, attributes: np.ndarray) -> Iterator[np.ndarray]:
+    """Yields the scores of successive images, as (images, classes). Call it under `torch.no_grad`."""
     device = learner.problem.device
     candidates = torch.tensor(attributes, device=device)
     score = functools.partial(_scores, learner, candidates)
     if isinstance(learner, FittingLearner) and type(learner).scores is FittingLearner.scores:
         score = learner.scorer(candidates)  # type: ignore[assignment]
-    rows, draws = rows or len(features), torch.get_rng_state()
+    rows, draws = max(1, BLOCK_SCORES // len(attributes)), torch.get_rng_state()
     for start in range(0, len(features), rows):
         block = features[start : start + rows]
         torch.set_rng_state(draws)  # a learner that draws as it scores, as GAZSL does, draws alike for every block

@@ -1,4 +1,4 @@
-"""Samplers and the expected score, on surfaces fitted to real runs of ICGZSL, with the noise that those runs had."""
+"""Samplers on surfaces fitted to real runs of ICGZSL, with the noise that those runs had."""
 
 import functools
 import warnings
@@ -16,11 +16,10 @@ ROWS = (("wide", "random"), ("wide", "stock"), ("wide", "tpe"), ("focused", "sto
 def searchers() -> Figures:
     """A pick's true score is given as its gain over the default."""
     figures: Figures = {}
-    judged: dict[int, list[dict[str, float]]] = {budget: [] for budget in REPEATS}
+    biases: dict[int, list[float]] = {budget: [] for budget in REPEATS}
     for dataset in ("cub", "sun"):
         world = _World(dataset)
         figures[f"{dataset}: a run's own luck; its seed's"] = f"{world.own_luck:.1f}; {world.shared_luck:.1f}"
-        figures[f"{dataset}: real random searches, the expected score's bias; its coverage"] = _on_real_runs(world)
         for space, sampler in ROWS:
             gains = []
             for budget, repeats in REPEATS.items():
@@ -28,18 +27,17 @@ def searchers() -> Figures:
                 picks = [world.true(tried[np.argmax(scores)]) - world.true({}) for tried, scores in searches]
                 gains.append(f"{mean(picks):.1f} ± {stdev(picks) / repeats**0.5:.1f}")
                 if sampler == "tpe":
-                    judged[budget] += [_judged(world, space, *search) for search in searches]
+                    biases[budget] += [max(scores) - world.true(tried[np.argmax(scores)]) for tried, scores in searches]
             name = {"tpe": "czsl", "stock": "stock TPE"}.get(sampler, sampler)
             figures[f"{dataset}, {space}, {name}: true gain at {(*REPEATS,)} trials"] = "; ".join(gains)
-    for name in judged[10][0]:
-        figures[f"{name}, at {(*REPEATS,)} trials"] = "; ".join(
-            f"{mean(search[name] for search in searches):.2f}" for searches in judged.values()
-        )
+    figures[f"bias of the best trial's score, at {(*REPEATS,)} trials"] = "; ".join(
+        f"{mean(x):.2f}" for x in biases.values()
+    )
     return figures
 
 
 class _World:
-    """Fitted by plain likelihood and another kernel than czsl's own model has. It is still a Gaussian process."""
+    """A Gaussian process that is fitted to the real runs."""
 
     def __init__(self, dataset: str) -> None:
         import pandas
@@ -96,35 +94,6 @@ def _search(world: _World, name: str, sampler: str, budget: int, seed: int) -> t
             scores.append(world.true(trial.params) + shared + world.own_luck * random.normal())
             study.tell(trial, scores[-1])
     return tried, scores
-
-
-def _judged(world: _World, name: str, tried: list[Any], scores: list[float]) -> dict[str, float]:
-    from scipy.stats import norm
-
-    from czsl.studies.surface import Surface
-
-    best = tried[np.argmax(scores)]
-    expected, true = Surface(_ranges(name), tried, scores).expected(best), world.true(best)
-    below, within = norm.cdf([expected.low, expected.high], true, np.hypot(world.own_luck, world.shared_luck))
-    return {
-        "bias of the best trial's score": max(scores) - true,
-        "bias of the expected score": expected.mean - true,
-        "share of intervals that cover the true score": float(expected.low <= true <= expected.high),
-        "share that cover a fresh seed's": float(within - below),
-    }
-
-
-def _on_real_runs(world: _World) -> str:
-    """Nothing simulated: one seed's runs are a random search, and the other seeds score its pick afresh."""
-    from czsl.studies.surface import Surface
-
-    tried, errors, covered = world.crossed.index.to_frame().to_dict("records"), [], []
-    for seed, scores in world.crossed.items():
-        expected = Surface(world.space, tried, scores.tolist()).expected(tried[scores.argmax()])
-        fresh = world.crossed.drop(columns=seed).iloc[scores.argmax()]
-        errors.append(expected.mean - fresh.mean())
-        covered += fresh.between(expected.low, expected.high).tolist()
-    return f"{mean(errors):.1f} ± {stdev(errors) / len(errors) ** 0.5:.1f}; {sum(covered)} of {len(covered)}"
 
 
 @functools.cache

@@ -15,7 +15,7 @@ from czsl.training.estimate import estimate_seconds
 from czsl.training.run import Run
 from scripts.benchmarks.datasets import generated, new_run, real_data
 from scripts.benchmarks.machine import Figures, in_new_process, peak_megabytes
-from scripts.benchmarks.steps import last_step
+from scripts.benchmarks.steps import last_step, thin_out
 from scripts.benchmarks.trials import BIRDS
 
 NO_LEARNING: dict[str, Any] = {"lr_d": 1e-12, "lr_g": 1e-12}  # so that the density stays as it was set
@@ -37,7 +37,7 @@ def whole_run() -> Figures:
     def as_trained(learner: Any, attributes: torch.Tensor) -> None:
         learner.discriminator.load_state_dict(trained.discriminator.state_dict())
         learner.generator.load_state_dict(trained.generator.state_dict())
-        learner.thin_out(attributes, *map(median, met))
+        thin_out(learner, attributes, *map(median, met))
 
     sun = generated("sun")
     seconds = _median_seconds(
@@ -66,12 +66,9 @@ def worst_cases() -> Figures:
 
 def sun_cost() -> Figures:
     """What a search would estimate for one default trial on SUN. The features are generated, and no run is finished."""
-    sun, figures = generated("sun"), {}
-    for path, each in (("dense", False), ("sparse", True)):
-        recipe = new_run(sun, "sun", "icgzsl", {}, sparse=each).recipe
-        seconds = estimate_seconds(recipe, build_stream(sun, recipe.protocol, "val"), torch.device("cpu"))
-        figures[f"estimated core-hours, {path}"] = (seconds or 0) / 3600
-    return figures
+    recipe = new_run(sun := generated("sun"), "sun", "icgzsl", {}).recipe
+    seconds = estimate_seconds(recipe, build_stream(sun, recipe.protocol, "val"), torch.device("cpu"))
+    return {"core-hours, at most": (seconds or 0) / 3600}
 
 
 def _both(dataset: Dataset, name: str, protocol: dict[str, Any], **fields: Any) -> list[Run]:
@@ -101,7 +98,7 @@ def _peak(sparse: bool) -> float:
     torch.set_num_threads(1)
     sun = generated("sun")
     step, _ = last_step(
-        sun, "sun", lambda learner, rows: learner.thin_out(rows, 0.03, 0.03), sparse=sparse, **NO_LEARNING
+        sun, "sun", lambda learner, rows: thin_out(learner, rows, 0.03, 0.03), sparse=sparse, **NO_LEARNING
     )
     for _ in range(20):
         step()

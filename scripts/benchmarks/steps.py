@@ -37,6 +37,18 @@ def icgzsl_steps() -> Figures:
     return figures
 
 
+@torch.no_grad()
+def thin_out(learner: Any, attributes: torch.Tensor, density_d: float, density_g: float) -> None:
+    """Lowers the hidden biases until those shares of activations fire, as after long training."""
+    noisy = torch.cat([torch.randn_like(attributes), attributes], dim=1)
+    for network, inputs, density in (
+        (learner.discriminator, attributes, density_d),
+        (learner.generator, noisy, density_g),
+    ):
+        hidden = network[0](inputs).flatten()
+        network[0].bias -= hidden.kthvalue(round((1 - density) * len(hidden))).values
+
+
 def last_step(
     dataset: Dataset,
     name: str,

@@ -5,7 +5,7 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 
-from czsl.methods import METHODS, learner_class
+from czsl.methods.core.catalogue import METHODS, learner_class
 from czsl.methods.core.method import Method
 from czsl.methods.core.state import plain_state
 from czsl.studies.space_file import SPACES, WrittenSpace

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from czsl.methods import METHODS
+from czsl.methods.core.catalogue import METHODS
 from tests.commands import ROOT
 from tests.methods.test_contract import VARIANTS
 

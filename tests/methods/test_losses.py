@@ -4,7 +4,8 @@ import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
 
-from czsl.methods import Problem, Task, gazsl, learner_class, lsrgan
+from czsl.methods import Problem, Task, gazsl, lsrgan
+from czsl.methods.core.catalogue import learner_class
 from czsl.methods.parts import wgan
 from czsl.methods.parts.alignment import Alignment
 from czsl.methods.parts.networks import mlp

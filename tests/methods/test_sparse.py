@@ -10,11 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import czsl
-from czsl.methods import Problem, Task, learner_class
+from czsl.methods import Problem, Task
+from czsl.methods.core.catalogue import learner_class
 from czsl.methods.parts.networks import mlp
 from czsl.methods.parts.sparse import SkippingMlp
 from czsl.training import estimate
 from czsl.training.model import Model
+from scripts.benchmarks.steps import thin_out
 from tests.builders import new_run
 
 CLASSES, ATTRIBUTES, WIDTH, BATCH = 7, 5, 12, 9
@@ -57,7 +59,7 @@ def test_many_steps_give_the_same_losses_gradients_and_weights_and_a_unit_wakes(
         config = learner.config_class(hidden=64, sparse=sparse, weight_decay=0.01, **fields)
         gan, trace, firing, skipped = learner(config, Problem(WIDTH, ATTRIBUTES, CLASSES, 1)), [], [], []
         gan.means, gan.log = torch.rand(CLASSES, WIDTH), lambda trace=trace, **losses: trace.append(losses)
-        gan.thin_out(attributes, 0.08, 0.08)
+        thin_out(gan, attributes, 0.08, 0.08)
         step, networks = gan.stepper(task), (gan.discriminator, gan.generator)
         for _ in range(60):
             firing.append((gan.discriminator[0](attributes) > 0).any(dim=0))
@@ -90,7 +92,7 @@ def test_a_saved_model_loads_either_way(dataset, tmp_path, sparse):
     model = Model.of(run)
     replace(model, recipe=model.recipe.with_params({"sparse": not sparse})).save(tmp_path / "m.pt")
     other = Model.load(tmp_path / "m.pt")
-    assert other.learner.lean is not sparse
+    assert other.learner.takes_sparse_path is not sparse
     scores = [next(each.scores(dataset.features[:9], model.class_names, model.attributes)) for each in (model, other)]
     np.testing.assert_allclose(*scores, atol=1e-5)
 
@@ -99,7 +101,7 @@ def test_a_config_from_before_the_field_stays_dense(tmp_path):
     config = czsl.train(**SMALL, set={"epochs": 1}, out=tmp_path).config
     assert config["params"].pop("sparse") is True
     earlier = czsl.train(config=json.loads(json.dumps(config)), out=tmp_path)
-    assert not earlier.model.record.learner.lean
+    assert not earlier.model.record.learner.takes_sparse_path
 
 
 def test_the_estimate_times_the_later_steps_sparse(dataset, monkeypatch):

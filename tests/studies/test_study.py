@@ -182,7 +182,8 @@ def test_mlflow_catches_up_once_its_server_is_back(work, fill, monkeypatch, capl
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://me:hunter2@127.0.0.1:{port}")
     with open_study(work.folder / "runs", plan_of()) as study, mirrored(study):
         fill(study, [1, 3, 2])
-    assert "MLflow is behind" in (said := caplog.text)
+    said = caplog.text + (work.folder / "runs" / "mlflow.log").read_text()
+    assert ("MLflow is behind" in said, "Traceback" in said) == (True, True)
 
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_TRACKING_URI": ""}
     work.spawn(

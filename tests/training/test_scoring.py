@@ -1,14 +1,13 @@
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import czsl
 from czsl.errors import MethodError
-from czsl.methods import learner_class
+from czsl.methods.core.catalogue import learner_class
 from czsl.methods.eszsl import Eszsl
-from czsl.training import recipe as recipes
+from czsl.training import scoring
 from czsl.training.run import Run
 from tests.builders import new_run
 
@@ -45,19 +44,19 @@ def test_what_is_no_matrix_of_scores_is_refused(dataset, convert, words):
 
 
 @pytest.mark.parametrize("method", ["gp-lda", "icgzsl", "czsl-cv", "gazsl"])
-def test_scoring_in_blocks_changes_only_rounding(dataset, method):
+def test_scoring_in_blocks_changes_only_rounding(dataset, method, monkeypatch):
     budget = {"epochs": 1, "steps": 5, "classifier_steps": 5}
     whole = new_run(
         dataset, method, **{k: v for k, v in budget.items() if hasattr(learner_class(method).config_class, k)}
     )
-    blocks = Run(replace(whole.recipe, score_rows=7), whole.stream, whole.device)
-    blocks.step()
     whole.step()
+    monkeypatch.setattr(scoring, "BLOCK_SCORES", 7 * 18)
+    (blocks := Run(whole.recipe, whole.stream, whole.device)).step()
     np.testing.assert_allclose(blocks.evaluation.gaps, whole.evaluation.gaps, atol=1e-4)
 
 
 @pytest.mark.slow
-def test_large_data_is_scored_in_bounded_blocks_but_not_by_a_config_from_before(tmp_path, monkeypatch):
+def test_large_data_is_scored_in_bounded_blocks(tmp_path, monkeypatch):
     random, classes = np.random.RandomState(0), 2000
     attributes, labels = random.rand(classes, 8), np.arange(5 * classes) % classes
     data = czsl.Dataset.from_arrays(attributes[labels] + 0.01 * random.randn(len(labels), 8), labels, attributes)
@@ -68,10 +67,8 @@ def test_large_data_is_scored_in_bounded_blocks_but_not_by_a_config_from_before(
         run = czsl.train(method=method, out=tmp_path, **arguments)
         return run, (tracemalloc.get_traced_memory()[1], tracemalloc.stop())[0]
 
-    whole, _ = peak(dataset=data, tasks=2)
-    monkeypatch.setattr(recipes, "MAX_WHOLE_SCORES", 10**6)
-    monkeypatch.setattr(recipes, "BLOCK_SCORES", 10**5)
-    (old, old_bytes), (new, new_bytes) = peak(config=whole.config, rerun=True), peak(dataset=data, tasks=2)
-    assert (old.config.get("score_rows"), new.config["score_rows"]) == (None, 50)
+    old, old_bytes = peak(dataset=data, tasks=2, set={"seen_offset": 0})
+    monkeypatch.setattr(scoring, "BLOCK_SCORES", 10**5)
+    new, new_bytes = peak(config={**old.config, "score_rows": 50}, rerun=True)  # as format 2 wrote it
     assert new_bytes < classes**2 * 8 / 4 < old_bytes / 4
     assert new.metrics == pytest.approx(old.metrics, abs=0.1)

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from czsl.methods.parts.sparse import chosen_products
 from czsl.methods.parts.tensors import unit
 
 
@@ -14,7 +13,6 @@ class Alignment:
     unit_means: Tensor  # of the seen classes
     neighbours: Tensor  # Nb(c)
     similarities: Tensor  # s_cj for j in Nb(c)
-    lean: bool = False  # on a CPU, the same sums without a copy of each neighbour's mean
 
     @classmethod
     def of(cls, attributes: Tensor, seen: Tensor, means: Tensor, neighbours: int) -> "Alignment":
@@ -26,10 +24,11 @@ class Alignment:
 
     def excess(self, generated_means: Tensor, labels: Tensor, margin: float, slack_above: float = 0.0) -> Tensor:
         """L_sal (ICGZSL, appendix B.1) for each row."""
-        if self.lean:
-            cosines = chosen_products(unit(generated_means), self.unit_means, self.neighbours[labels])
-        else:
-            cosines = (self.unit_means[self.neighbours[labels]] @ unit(generated_means)[:, :, None]).squeeze(2)
+        cosines = self.cosines(unit(generated_means), self.neighbours[labels])
         if slack_above:  # which shifts and widens the band that goes free
             cosines, margin = cosines - slack_above / 2, margin + slack_above / 2
         return ((cosines - self.similarities[labels]).abs() - margin).relu().square().sum(dim=1)
+
+    def cosines(self, directions: Tensor, neighbours: Tensor) -> Tensor:
+        """Of each row with the real means of its neighbours."""
+        return (self.unit_means[neighbours] @ directions[:, :, None]).squeeze(2)

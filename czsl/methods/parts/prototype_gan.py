@@ -1,7 +1,7 @@
 """The base of ICGZSL and BD-CGZSL: D maps attributes to class prototypes, and G generates features against it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, TypeVar
 
 import torch
@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy, mse_loss
 from czsl.fields import option
 from czsl.methods.learner import Config, Learner, Problem, Task
 from czsl.methods.parts.alignment import Alignment
+from czsl.methods.parts.cpu_losses import CpuAlignment
 from czsl.methods.parts.graphs import GraphedStep, Step
 from czsl.methods.parts.memories import Memory, Policy
 from czsl.methods.parts.networks import MAX_BATCH, MAX_EPOCHS, MAX_ROWS, MAX_WIDTH, adam, mlp
@@ -78,7 +79,7 @@ class PrototypeGan(Learner[G]):
         super().__init__(config, problem)
         self.discriminator = mlp(problem.attributes, config.hidden, problem.width).to(problem.device)
         self.generator = mlp(2 * problem.attributes, config.hidden, problem.width).to(problem.device)
-        if self.lean:
+        if self.takes_sparse_path:
             self.discriminator, self.generator = map(SkippingMlp.like, (self.discriminator, self.generator))
         self.means = torch.empty(0, problem.width, device=problem.device)
         self.buffer = Memory(config.memory, config.buffer_size, problem)
@@ -89,8 +90,8 @@ class PrototypeGan(Learner[G]):
         return len(self.buffer)
 
     @property
-    def lean(self) -> bool:
-        """Whether it takes the sparse path. On a GPU, counting the zeros would be a read-back."""
+    def takes_sparse_path(self) -> bool:
+        """Only on a CPU. On a GPU, counting the zeros would be a read-back."""
         return self.config.sparse and self.problem.device.type == "cpu"
 
     def prototypes(self, attributes: Tensor) -> Tensor:
@@ -104,18 +105,6 @@ class PrototypeGan(Learner[G]):
 
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
         return unit(features) @ unit(self.prototypes(attributes)).T
-
-    @torch.no_grad()
-    def thin_out(self, attributes: Tensor, density_d: float, density_g: float) -> None:
-        """Lowers the hidden biases until those shares of activations fire, as after long training. For timing."""
-        noisy = torch.cat([torch.randn_like(attributes), attributes], dim=1)
-        for network, inputs, density in (
-            (self.discriminator, attributes, density_d),
-            (self.generator, noisy, density_g),
-        ):
-            first: Any = network[0]
-            hidden = first(inputs).flatten()
-            first.bias -= hidden.kthvalue(round((1 - density) * len(hidden))).values
 
     def learn(self, task: Task) -> None:
         config = self.config
@@ -135,8 +124,8 @@ class PrototypeGan(Learner[G]):
 
     def stepper(self, task: Task) -> Step:
         """The update for one batch of a task, with new optimisers."""
-        config, alignment = self.config, Alignment.of(task.attributes, task.attributes, self.means, NEIGHBOURS)
-        alignment = replace(alignment, lean=self.lean)
+        config, kind = self.config, CpuAlignment if self.takes_sparse_path else Alignment
+        alignment = kind.of(task.attributes, task.attributes, self.means, NEIGHBOURS)
         optimiser_d = adam(self.discriminator.parameters(), config.lr_d, config.weight_decay)
         optimiser_g = adam(self.generator.parameters(), config.lr_g, config.weight_decay)
         second_step = self.second_stepper(task, optimiser_g)

@@ -12,8 +12,6 @@ from torch.nn.functional import embedding_bag
 
 # The share of non-zero activations up to which skipping is the faster. Products in bf16 take less than half as long.
 MOST_DENSE = {torch.float32: 0.2, torch.float64: 0.2, torch.bfloat16: 0.07}
-# A matrix product at chosen entries only. torch has it as the gradient of `embedding_bag`'s weights.
-_sampled_product = torch.ops.aten._embedding_bag_per_sample_weights_backward
 
 
 class InputsFirstLinear(nn.Module):
@@ -80,10 +78,6 @@ class _Entries:
         """M @ table, where M holds `values`."""
         return embedding_bag(self.units, table, self.row_starts, mode="sum", per_sample_weights=values)
 
-    def sample(self, left: Tensor, right: Tensor) -> Tensor:
-        """left @ rightᵀ, at these entries only."""
-        return _sampled_product(left, right, self.units, self.row_starts, self.rows, 0)
-
 
 class _ByUnit:
     """Mᵀ, without the rows of the units that never fire."""
@@ -108,14 +102,18 @@ class _SparseLayers(torch.autograd.Function):
     ) -> Tensor:
         ctx.entries = entries
         ctx.save_for_backward(inputs, first, last)
-        return entries.times(entries.values, last.detach()).add_(bias)
+        with torch.enable_grad():  # its gradient by the values is a matrix product at these entries only
+            ctx.values = entries.values.detach().requires_grad_()
+            ctx.product = entries.times(ctx.values, last.detach())
+        return ctx.product.detach().add_(bias)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         entries, by_unit, gradient = ctx.entries, _ByUnit(ctx.entries), gradient.contiguous()
         inputs, first, last = ctx.saved_tensors
-        inner = entries.sample(gradient, last.detach())  # ReLU passes no gradient to the other entries
+        # ReLU passes no gradient to the other entries.
+        (inner,) = torch.autograd.grad(ctx.product, ctx.values, gradient, retain_graph=True)
         return (
             None,
             entries.times(inner, first.detach()) if ctx.needs_input_grad[1] else None,
@@ -135,9 +133,10 @@ class _ChosenProducts(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, rows: Tensor, table: Tensor, chosen: Tensor) -> Tensor:
         ctx.save_for_backward(table, chosen)
-        owners = torch.arange(len(rows)).repeat_interleave(chosen.shape[1])
-        starts = torch.arange(len(rows)) * chosen.shape[1]
-        return _sampled_product(rows, table, chosen.flatten(), starts, owners, 0).view(chosen.shape)
+        with torch.enable_grad():  # they are the gradient of a weighted sum by its weights
+            weights = rows.new_zeros(chosen.shape, requires_grad=True)
+            sums = embedding_bag(chosen, table.detach(), mode="sum", per_sample_weights=weights)
+        return torch.autograd.grad(sums, weights, rows.detach().contiguous())[0]
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:

@@ -6,9 +6,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor
 
-from czsl.methods.parts.tensors import TINY, BatchClasses, cosines_with, gram, safe_log, unit
-
-BLOCK_ENTRIES = 2**17
+from czsl.methods.parts.tensors import TINY, BatchClasses, safe_log, unit
 
 
 @dataclass(frozen=True)
@@ -19,30 +17,25 @@ class Walk:
     gamma: float
     similarity: Literal["cosine", "distance"] = "cosine"
     scale: float = 1.0
-    lean: bool = False  # on a CPU, the same sums with less memory traffic. They round differently.
 
     def to_uniform(self, centres: Tensor, points: Tensor) -> Tensor:
         """L_GRW (Eq. 4): from any centre, the walk should land on every centre alike."""
         across, among = self._similarities(centres, points)
         outward, back = across.softmax(dim=1), across.T.softmax(dim=1)
         weights, reached = self._wander(outward, among)
-        landing = _LandingLog.apply(weights, reached, back) if self.lean else weights @ _MeanLog.apply(reached @ back)
-        return -landing - safe_log(outward.mean(dim=0)).mean()
+        return -self._log_landing(weights, reached, back) - safe_log(outward.mean(dim=0)).mean()
 
     def to_identity(self, centres: Tensor, points: Tensor, present: Tensor) -> Tensor:
         """R_GRW (Eq. 5): the walk should return to where it began. Only the centres marked `present` take part."""
         return self._returning(*self._similarities(centres, points), present)
 
     def to_own_class(self, points: Tensor, classes: BatchClasses) -> Tensor:
-        """R_GRW with the points' class means as centres. Their cosines follow from the points' own products."""
-        if not (self.lean and self.similarity == "cosine"):
-            return self.to_identity(classes.means(points), points, classes.first)
-        products = gram(points)
-        of_means = classes.means(products)
-        squares = products.diagonal(), classes.means(of_means.T).diagonal()
-        by_point, by_mean = (each.clamp(min=1e-16).rsqrt() for each in squares)
-        across, among = by_mean[:, None] * of_means * by_point, by_point[:, None] * products * by_point
-        return self._returning(self.scale * across, self.scale * among, classes.first)
+        """R_GRW with the points' class means as centres."""
+        return self.to_identity(classes.means(points), points, classes.first)
+
+    def _log_landing(self, weights: Tensor, reached: Tensor, back: Tensor) -> Tensor:
+        """Σ_r γ^r mean log(P S^r Q)"""
+        return weights @ _MeanLog.apply(reached @ back)
 
     def _returning(self, across: Tensor, among: Tensor, present: Tensor) -> Tensor:
         outward, back = across.softmax(dim=1), across.masked_fill(~present[:, None], -torch.inf).softmax(dim=0)
@@ -62,9 +55,6 @@ class Walk:
 
     def _similarities(self, centres: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
         """Of centres with points, and of points with points."""
-        if self.similarity == "cosine" and self.lean:
-            points = unit(points)
-            return self.scale * cosines_with(centres, points), self.scale * gram(points)
         if self.similarity == "cosine":
             centres, points = unit(centres), unit(points)
             return self.scale * (centres @ points.T), self.scale * (points @ points.T)
@@ -85,31 +75,6 @@ class _MeanLog(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
         (matrices,) = ctx.saved_tensors
         return gradient[:, None, None] / matrices[0].numel() / matrices
-
-
-class _LandingLog(torch.autograd.Function):
-    """`weights @ _MeanLog(reached @ back)` and its gradients, a block of rows at a time, so that it stays in cache."""
-
-    @staticmethod
-    def forward(ctx: Any, weights: Tensor, reached: Tensor, back: Tensor) -> Tensor:
-        count = back.shape[1]
-        rows, shares = reached.flatten(0, 1), (weights / count**2).repeat_interleave(count)[:, None]
-        of_rows, of_back, logs = torch.empty_like(rows), torch.zeros_like(back), torch.empty_like(shares)
-        clamped = back.min() <= TINY  # each landing is a mean of entries of `back`
-        blocks = (each.split(max(1, BLOCK_ENTRIES // count)) for each in (rows, rows * shares, of_rows, logs))
-        for block, weighted, of_block, block_logs in zip(*blocks, strict=True):
-            landings = block @ back
-            inverse = (torch.threshold(landings, TINY, torch.inf) if clamped else landings).reciprocal()
-            torch.sum((landings.clamp_(min=TINY) if clamped else landings).log_(), 1, keepdim=True, out=block_logs)
-            torch.mm(inverse, back.T, out=of_block)
-            of_back.addmm_(weighted.T, inverse)
-        ctx.save_for_backward(of_rows.mul_(shares).view_as(reached), of_back)
-        return (logs * shares).sum()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
-        of_reached, of_back = ctx.saved_tensors
-        return None, gradient * of_reached, gradient * of_back
 
 
 def _squared_distances(left: Tensor, right: Tensor) -> Tensor:

@@ -1,32 +1,93 @@
-"""Hyperparameter search for continual zero-shot learning. `docs/python.md` describes the public names."""
+"""Hyperparameter search for continual zero-shot learning. `docs/api.md` describes the public names."""
 
 from typing import TYPE_CHECKING
 
 from czsl.errors import CzslError, InputError
 from czsl.lazy import exporter
+from czsl.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from czsl.api.checking import check
-    from czsl.api.comparing import compare, experiment, sweep
-    from czsl.api.results import load
-    from czsl.api.searching import search
-    from czsl.api.training import train
+    from czsl.api.checking import Check, check
+    from czsl.api.comparing import bundled_experiments, compare, experiment, sweep
+    from czsl.api.comparison import Comparison, Forecast
+    from czsl.api.datasets import DatasetCheck, check_dataset, fetch_datasets
+    from czsl.api.doctor import Diagnosis, doctor
+    from czsl.api.launching import launch
+    from czsl.api.making import NewDataset, describe_classes, extract_dataset, import_dataset
+    from czsl.api.model import Model
+    from czsl.api.predictions import Predictions
+    from czsl.api.results import Results, load
+    from czsl.api.searching import SearchError, search
+    from czsl.api.study import Best, Confirmation, Study
+    from czsl.api.training import Run, train
+    from czsl.cluster.launchers import LaunchFolder
+    from czsl.cluster.options import KubeRay, RayJob, RayUp, Slurm
     from czsl.data.dataset import Dataset
+    from czsl.protocol.gain import Gain
+else:  # a type checker that saw this would accept any name
+    __getattr__ = exporter(
+        __name__,
+        {
+            "czsl.api.checking": "Check check",
+            "czsl.api.comparing": "bundled_experiments compare experiment sweep",
+            "czsl.api.comparison": "Comparison Forecast",
+            "czsl.api.datasets": "DatasetCheck check_dataset fetch_datasets",
+            "czsl.api.doctor": "Diagnosis doctor",
+            "czsl.api.launching": "launch",
+            "czsl.api.making": "NewDataset describe_classes extract_dataset import_dataset",
+            "czsl.api.model": "Model",
+            "czsl.api.predictions": "Predictions",
+            "czsl.api.results": "Results load",
+            "czsl.api.searching": "SearchError search",
+            "czsl.api.study": "Best Confirmation Study",
+            "czsl.api.training": "Run train",
+            "czsl.cluster.launchers": "LaunchFolder",
+            "czsl.cluster.options": "KubeRay RayJob RayUp Slurm",
+            "czsl.data.dataset": "Dataset",
+            "czsl.protocol.gain": "Gain",
+        },
+    )
 
-__version__ = "0.3.0"
-__all__ = ["CzslError", "Dataset", "InputError", "check", "compare", "experiment", "load", "search", "sweep", "train"]
-
-__getattr__ = exporter(
-    __name__,
-    {
-        "check": "czsl.api.checking",
-        **dict.fromkeys(["compare", "experiment", "sweep"], "czsl.api.comparing"),
-        "load": "czsl.api.results",
-        "search": "czsl.api.searching",
-        "train": "czsl.api.training",
-        "Dataset": "czsl.data.dataset",
-    },
-)
+__all__ = [
+    "Best",
+    "Check",
+    "Comparison",
+    "Confirmation",
+    "CzslError",
+    "Dataset",
+    "DatasetCheck",
+    "Diagnosis",
+    "Forecast",
+    "Gain",
+    "InputError",
+    "KubeRay",
+    "LaunchFolder",
+    "Model",
+    "NewDataset",
+    "Predictions",
+    "RayJob",
+    "RayUp",
+    "Results",
+    "Run",
+    "SearchError",
+    "Slurm",
+    "Study",
+    "bundled_experiments",
+    "check",
+    "check_dataset",
+    "compare",
+    "describe_classes",
+    "doctor",
+    "experiment",
+    "extract_dataset",
+    "fetch_datasets",
+    "import_dataset",
+    "launch",
+    "load",
+    "search",
+    "sweep",
+    "train",
+]
 
 
 def __dir__() -> list[str]:

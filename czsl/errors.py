@@ -11,7 +11,7 @@ class CzslError(Exception):
 
 
 class InputError(CzslError):
-    """The user's input is wrong. The message names the cause and the cure."""
+    """The user's input is wrong. The message names the cause and the fix."""
 
     exit_code = 2
 

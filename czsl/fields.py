@@ -20,11 +20,22 @@ _HINTS: WeakKeyDictionary[type, dict[str, Any]] = WeakKeyDictionary()
 
 
 def option(
-    default: Any, help: str, *, low: float | None = None, above: float | None = None, high: float | None = None
+    default: Any,
+    help: str,
+    *,
+    low: float | None = None,
+    above: float | None = None,
+    high: float | None = None,
+    metavar: str | None = None,
+    mark: str | None = None,
 ) -> Any:
-    """A dataclass field with one line of help. `low` and `high` are inclusive; `above` is not."""
-    metadata = {"help": help, "low": low, "above": above, "high": high}
-    if isinstance(default, list):
+    """A dataclass field with one line of help. `low` and `high` are inclusive; `above` is not.
+
+    `metavar` stands for a flag's value in its help. `mark` labels the results of a run option that is not at its
+    default; `{}` in it is the value.
+    """
+    metadata = {"help": help, "low": low, "above": above, "high": high, "metavar": metavar, "mark": mark}
+    if isinstance(default, list | dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -33,6 +44,17 @@ def type_hints(cls: type) -> dict[str, Any]:
     if cls not in _HINTS:
         _HINTS[cls] = get_type_hints(cls)
     return _HINTS[cls]
+
+
+def names(cls: type) -> list[str]:
+    return [*_fields(cls)]
+
+
+def described(field: dataclasses.Field) -> str:
+    """An option's help as a sentence, with its default unless the help gives that itself."""
+    text, default = field.metadata["help"], field.default
+    unsaid = "Default" not in text and default is not False and default not in (None, math.inf, dataclasses.MISSING)
+    return f"{text}. Default: {default}." if unsaid else f"{text}."
 
 
 def sequence_type(cls: type, name: str) -> type | None:
@@ -54,7 +76,7 @@ def parse_all(cls: type, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def field_name(cls: type, typed: str) -> str:
-    return choose("field", typed, _fields(cls))
+    return choose("field", typed, names(cls))
 
 
 def kinds(cls: type, name: str) -> tuple[Any, ...]:

@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from czsl import __version__
 from czsl.errors import DamagedError, InputError
 from czsl.hashing import digest
+from czsl.version import __version__
 
 FORMAT = 3  # of every file that czsl stores
 MAX_NAME_CHARACTERS, MAX_NAME_BYTES = 100, 200  # a file's name holds 255 bytes, and ids are added to these
@@ -65,7 +65,7 @@ def check_file_writable(path: Path) -> None:
         raise InputError(f"{path} is a folder. Name a file.")
 
 
-def set_aside(path: Path) -> Path:
+def quarantine(path: Path) -> Path:
     """A place for a damaged file. It is never deleted, since a person may get more out of it."""
     return path.with_name(f"{path.name}.damaged-{uuid.uuid4().hex[:6]}")
 
@@ -75,7 +75,7 @@ def write_text(path: Path, text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def sealed(record: dict[str, Any]) -> str:
+def with_checksum(record: dict[str, Any]) -> str:
     """As one line of JSON, with a checksum."""
     return json.dumps({**record, "checksum": digest(json.loads(json.dumps(record)))})
 
@@ -92,7 +92,7 @@ def unsealed(text: str | bytes, required: bool = False) -> dict[str, Any]:
 
 
 def write_json(path: Path, record: dict[str, Any]) -> None:
-    write_text(path, sealed({"format": FORMAT, **record}))
+    write_text(path, with_checksum({"format": FORMAT, **record}))
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -21,8 +21,9 @@ def environment_kept() -> Iterator[None]:
             os.environ.pop(name, None)
 
 
-def exporter(package: str, homes: Mapping[str, str]) -> Callable[[str], Any]:
-    """A package's `__getattr__`, from each name to the module that defines it."""
+def exporter(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
+    """A package's `__getattr__`, from each module to the names that it provides, with spaces between them."""
+    homes = {name: module for module, names in modules.items() for name in names.split()}
 
     def find(name: str) -> Any:
         if name not in homes:

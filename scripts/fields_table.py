@@ -4,7 +4,7 @@ import dataclasses
 from pathlib import Path
 
 from czsl.labels import shown
-from czsl.methods.core.catalogue import METHODS, learner_class
+from czsl.methods.registry import METHODS, learner_class
 
 PAGE = Path(__file__).parents[1] / "docs" / "fields.md"
 HEAD = """# Every method's fields

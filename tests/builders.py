@@ -7,10 +7,10 @@ import scipy.io
 import torch
 
 from czsl.data.source import Source
-from czsl.methods.core.method import Method
+from czsl.methods.loader.method import Method
 from czsl.protocol.stream import build_stream
+from czsl.training.loop import TrainingLoop
 from czsl.training.recipe import Recipe
-from czsl.training.run import Run
 
 
 def new_run(
@@ -20,7 +20,7 @@ def new_run(
     only = method.load().config_class.only_setting
     protocol = protocol or ({"setting": only} if only else {"tasks": 3, "classes": 18})
     recipe = Recipe.new(method, Source(), protocol, fields, seed=seed, threads=threads)
-    return Run(recipe, build_stream(dataset, recipe.protocol, stage), torch.device(device), shared)
+    return TrainingLoop(recipe, build_stream(dataset, recipe.protocol, stage), torch.device(device), shared)
 
 
 def through_a_file(state):

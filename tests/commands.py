@@ -144,7 +144,7 @@ class Workspace(contextlib.AbstractContextManager):
         return [(int(pid), float(x), int(task)) for pid, x, task in map(str.split, lines)]
 
     def studies(self, out="runs"):
-        from czsl.studies.study import stored_studies
+        from czsl.storage.study import stored_studies
 
         return stored_studies(self.folder / out)
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import settings
 
 from czsl.data import demo
-from czsl.tracking.mirror import QUIET
+from czsl.tracking.sync import QUIET
 from tests.commands import Workspace
 
 # No result may depend on whether the machine has a card. These numbers name none, and Ray takes them for logical GPUs.

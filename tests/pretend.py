@@ -20,8 +20,8 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 from czsl.data import demo
-from czsl.methods.core.method import Method
-from czsl.training.model import Model
+from czsl.methods.loader.method import Method
+from czsl.training.model import TrainedModel
 from tests.builders import new_run, through_a_file
 
 _setup_privateuseone_for_python_backend("pretend")
@@ -132,8 +132,8 @@ def exercise(line):
         run.restore(state)
     stream, result = run.stream, run.result()
     with tempfile.TemporaryDirectory() as folder:
-        Model.of(run).save(path := Path(folder) / "model.pt")
-        model = Model.load(path)
+        TrainedModel.of(run).save(path := Path(folder) / "model.pt")
+        model = TrainedModel.load(path)
     (scores,) = model.scores(stream.held_out.features, stream.class_names, stream.attributes)
     assert (result.device, model.learner.problem.device.type) == (DEVICE.type, DEVICE.type)
     hits = result.evaluation.hits(stream.schedule.tasks - 1, result.offset)

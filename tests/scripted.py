@@ -41,8 +41,8 @@ class Scripted(Learner):
             raise torch.OutOfMemoryError
         control = Path(self.config.control)
         if control.is_dir():
-            with (control / "cards").open("a") as cards:
-                cards.write(f"{os.environ.get('CUDA_VISIBLE_DEVICES')}\n")
+            with (control / "cards").open("a") as gpus:
+                gpus.write(f"{os.environ.get('CUDA_VISIBLE_DEVICES')}\n")
             with (control / "events").open("a") as events:
                 events.write(f"{os.getpid()} {self.config.x!r} {task.number}\n")
             # The size of `hold` is how many first tasks may go by before every trial waits in its second task.

@@ -5,8 +5,8 @@ import pandas
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
-from czsl.data.texts import DEFAULT_MODEL
-from scripts import fields_table
+from czsl.ingest.texts import DEFAULT_MODEL
+from scripts import api_reference, fields_table
 from tests.commands import ROOT
 from tests.manual import follow, python_blocks, python_example
 
@@ -18,7 +18,7 @@ def test_from_an_idea_to_a_confirmed_result(work):
     assert studies["nearest"].counts()["complete"] == 6
     assert studies["nearest"].best().value > 15
     assert studies["spread"].confirmation().test["mHA"].mean > 15
-    assert "lambda_spread" in studies["spread"].plan.space
+    assert "lambda_spread" in studies["spread"].spec.space
 
 
 @pytest.mark.slow
@@ -64,8 +64,9 @@ def test_from_a_comparison_to_an_experiment_in_a_file(work):
     assert follow(work, "experiments.md").out.count("Paired differences") == 3
 
 
-def test_the_table_of_fields_is_todays():
-    assert fields_table.PAGE.read_text() == fields_table.page()
+@pytest.mark.parametrize("script", [fields_table, api_reference])
+def test_the_generated_pages_are_todays(script):
+    assert script.PAGE.read_text() == script.page()
 
 
 def test_every_link_leads_to_a_file():

@@ -1,3 +1,5 @@
+import re
+import shutil
 import sys
 
 import pytest
@@ -24,11 +26,26 @@ def test_a_search_runs_from_an_install_outside_the_checkout(work, origin):
     outcome = work.finish(work.spawn(target / "bin" / "czsl", *words, env={"PYTHONPATH": str(target)}))
     assert outcome.json["trials"]["complete"] == 1
 
+    if origin == "wheel":
+        assert_types_are_checked(work, target)
+
     (work.folder / "example.py").write_text(python_example() + "assert 'site' in czsl.__file__\n")
     assert (
         "distinguishable: "
         in work.finish(work.spawn(sys.executable, "example.py", env={"PYTHONPATH": str(target)})).out
     )
+
+
+def assert_types_are_checked(work, site):
+    """mypy takes a folder on PYTHONPATH for installed packages, so it needs the wheel's `py.typed`."""
+    program = shutil.copy(ROOT / "tests" / "typed_calls.py", work.folder)
+    (work.folder / "mypy.ini").write_text(
+        "[mypy]\n[mypy-torch.*,ray.*,mlflow.*,optuna.*,matplotlib.*,transformers.*,sklearn.*]\nfollow_imports = skip\n"
+    )
+    said = work.finish(work.spawn(sys.executable, "-m", "mypy", program, env={"PYTHONPATH": str(site)}), code=1).out
+    lines = (ROOT / "tests" / "typed_calls.py").read_text().splitlines()
+    rejected = {lines[int(number) - 1] for number in re.findall(r"^typed_calls.py:(\d+): error", said, re.M)}
+    assert rejected == {line for line in lines if line.endswith("# wrong")}, said
 
 
 @pytest.mark.parametrize("command", ["search", "export", "launch"])

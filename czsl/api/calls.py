@@ -1,30 +1,39 @@
-"""What surrounds every public call: its progress shows, its errors are czsl's, and it leaves the process as it was."""
+"""Wraps every public call: shows its progress, words its errors, and restores the process's environment."""
 
 import errno
 import logging
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 
+from czsl.api.arguments import as_keywords
 from czsl.errors import CzslError, InputError, lacks_memory
 from czsl.lazy import environment_kept
 
 _WRONG_PATH = (errno.EACCES, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EROFS, errno.ENAMETOOLONG)
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
+# Messages name flags. Unless this is set, the caller is a Python program, and reads keywords in their place.
+FROM_CLI = ContextVar("from_cli", default=False)
+
 
 class Notes(logging.Handler):
+    def __init__(self, reword: Callable[[str], str] = str) -> None:
+        super().__init__()
+        self._reword = reword
+
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + record.getMessage(), file=sys.stderr, flush=True)  # a progress bar, if one shows, stays below
+        print(prefix + self._reword(record.getMessage()), file=sys.stderr, flush=True)  # above any progress bar
 
 
-class _Speaking:
-    """czsl's logger speaks during a call, unless the caller has set logging up. Calls may overlap, in threads."""
+class _LogPrinter:
+    """Prints czsl's log during a call, unless the caller has set logging up. Calls may overlap, in threads."""
 
     def __init__(self) -> None:
-        self._lock, self._calls, self._notes = threading.Lock(), 0, Notes()
+        self._lock, self._calls, self._notes = threading.Lock(), 0, Notes(as_keywords)
 
     def __enter__(self) -> None:
         logger = logging.getLogger("czsl")
@@ -45,15 +54,19 @@ class _Speaking:
                 logger.setLevel(self._level)
 
 
-_SPEAKING = _Speaking()
+_LOG_PRINTER = _LogPrinter()
 
 
 @contextmanager
 def public_call() -> Iterator[None]:
-    """Also a decorator."""
+    """Shows progress, and turns failures of the system into czsl's errors. It is also a decorator."""
     try:
-        with _SPEAKING, environment_kept():
+        with _LOG_PRINTER, environment_kept():
             yield
+    except CzslError as error:
+        if not FROM_CLI.get():
+            error.args = (as_keywords(str(error)),)
+        raise
     except OSError as error:
         cause = f"{error.strerror or error}: {error.filename}." if error.filename else f"{error.strerror or error}."
         if error.errno in _FULL_DISK:

@@ -4,24 +4,30 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from czsl.api.arguments import Arguments
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
-from czsl.api.keywords import Keywords
-from czsl.methods.core.method import Method
-from czsl.report.table import Table
+from czsl.api.keywords import MethodLike
+from czsl.methods.loader.method import Method
+from czsl.options import FixedOptions, RunOptions
+from czsl.report.tables.table import Table
 from czsl.training.contract import Contract
 
 
 @dataclass(frozen=True, repr=False)
 class Check(Shown):
+    """What `czsl.check` found."""
+
     outcomes: Mapping[str, str | None]  # what each part of the contract found wrong
 
     @property
     def problems(self) -> list[str]:
+        """Each part of the contract that failed, with the cause."""
         return [f"{name}: {problem}" for name, problem in self.outcomes.items() if problem]
 
     @property
     def passed(self) -> bool:
+        """Whether there is no problem."""
         return not self.problems
 
     def parts(self) -> list[Table | str]:
@@ -30,15 +36,17 @@ class Check(Shown):
 
 
 @public_call()
-def check(method: Any, *, set: Mapping[str, Any] | None = None, quick: bool = False) -> Check:
+def check(method: MethodLike, *, set: Mapping[str, Any] | None = None, quick: bool = False) -> Check:
     """Runs a method through the contract that the bundled ones keep, on a little synthetic data. Nothing is stored.
 
     Args:
         method: a bundled method's name, a `Learner` class, `path/to/file.py:Class` or `package.module:Class`.
-        set: fields of its config, such as a small budget.
+        set: hyperparameters to fix, such as a small budget.
         quick: uses its reduced budget.
 
     Raises:
         InputError: if an argument is wrong. A method that fails the contract raises nothing.
     """
-    return Check(dict(Contract(Method.of(method), Keywords({"set": set}).fixed(), quick).outcomes()))
+    arguments = Arguments([FixedOptions, RunOptions], {"set": set, "quick": quick})
+    contract = Contract(Method.of(method), arguments.build(FixedOptions).values, arguments.build(RunOptions).quick)
+    return Check(dict(contract.outcomes()))

@@ -5,54 +5,59 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Unpack, overload
 
-from czsl.api import designing
+from czsl import options as o
+from czsl.api import keywords, specs
+from czsl.api.arguments import Arguments, takes
 from czsl.api.calls import public_call
 from czsl.api.comparison import Comparison, Forecast
-from czsl.api.datasets import DataChoice, followed
-from czsl.api.keywords import Keywords, PathLike, as_path
-from czsl.api.lab import Lab, warn_of_slow_precision
+from czsl.api.datasets import followed, source_of
+from czsl.api.keywords import CompareKeywords, DatasetLike, ExperimentKeywords, MethodLike, PathLike, SweepKeywords
+from czsl.api.session import Session, warn_of_slow_precision
+from czsl.errors import InputError
 from czsl.execution.resources import Resources
-from czsl.experiments import layout
-from czsl.experiments.design import Design
-from czsl.experiments.forecast import forecast
-from czsl.experiments.running import folder_of, run_experiment
-from czsl.experiments.search import Budget, search_side_by_side
-from czsl.methods.core.method import Method
-from czsl.studies.opening import find_destination, locked
-from czsl.studies.plan import Plan
-from czsl.studies.settling import settle
-from czsl.studies.store import Store
-from czsl.studies.study import Study
+from czsl.hpo.study_spec import StudySpec
+from czsl.methods.loader.method import Method
+from czsl.storage.opening import find_destination, locked
+from czsl.storage.runs import Store
+from czsl.storage.study import StoredStudy
+from czsl.workflows.code_versions import resolve_versions
+from czsl.workflows.experiment import spec_file
+from czsl.workflows.experiment.forecast import forecast
+from czsl.workflows.experiment.plan import PlannedCell, plan_cells, with_data
+from czsl.workflows.experiment.run import folder_of, run_experiment
+from czsl.workflows.experiment.spec import ExperimentSpec
+from czsl.workflows.search import search_side_by_side
+from czsl.yaml_files import read_yaml
 
 log = logging.getLogger(__name__)
 
-DESIGNS = {"compare": designing.comparison, "sweep": designing.sweep, "experiment": designing.experiment}
+Datasets = DatasetLike | Sequence[DatasetLike]
+Methods = Sequence[MethodLike | Mapping[str, Any]]
 
 
+@overload
+def compare(
+    dataset: Datasets,
+    methods: Methods | None = None,
+    *,
+    dry_run: Literal[False] = False,
+    **options: Unpack[CompareKeywords],
+) -> Comparison: ...
+@overload
+def compare(
+    dataset: Datasets, methods: Methods | None = None, *, dry_run: Literal[True], **options: Unpack[CompareKeywords]
+) -> Forecast: ...
+@takes(keywords.COMPARE)
 @public_call()
 def compare(
-    dataset: Any,
-    method: Sequence[Any],
-    *,
-    trials: int | None = None,
-    seeds: int | None = None,
-    set: Mapping[str, Any] | None = None,
-    out: PathLike = "runs",
-    **flags: Any,
-) -> Any:
+    dataset: Datasets, methods: Methods | None = None, *, dry_run: bool = False, **options: Unpack[CompareKeywords]
+) -> Comparison | Forecast:
     """Repeats a whole search, calibration and test run of each method, and judges each method against the first.
 
-    Args:
-        dataset: as for `search`, or a list of those.
-        method: a list. Each is as for `search`, or a dict of `method` and any of `set`, `space` and `label`.
-        trials: of each repeat's search: 8, or 2 with `quick`. With 0, the defaults are compared.
-        seeds: whole repeats of each: 5.
-        set: fields to fix, in each method that has them. All are calibrated, unless `seen_offset` is set here.
-        out: the results folder.
-        **flags: any other flag of `czsl compare`, with underscores: `against="gp-lda"`, `margin=1`, `orders=3`.
+    Each of `methods` is as for `search`, or a dict of `method` and any of `set`, `space` and `label`. All are
+    calibrated, unless `set` has `seen_offset`.
 
     Returns:
         The comparison, whose `rows` are a DataFrame. A cell that fails raises nothing: see its `errors`.
@@ -60,131 +65,153 @@ def compare(
     Raises:
         InputError: if an argument is wrong. Nothing has run by then.
     """
-    given = {"dataset": dataset, "method": method, "trials": trials, "seeds": seeds, "set": set, "out": out}
-    return ExperimentRequest.of("compare", {**given, **flags}).carry_out()
+    if methods is not None and "method" in options:
+        raise InputError("methods and method are one argument. Keep one.")
+    arguments = Arguments(keywords.COMPARE, {"dataset": dataset, "method": methods, "dry_run": dry_run, **options})
+    return ExperimentRequest.of("compare", arguments).run()
 
 
+@overload
+def sweep(
+    dataset: Datasets | None = None,
+    method: MethodLike | None = None,
+    *,
+    dry_run: Literal[False] = False,
+    **options: Unpack[SweepKeywords],
+) -> Comparison: ...
+@overload
+def sweep(
+    dataset: Datasets | None = None,
+    method: MethodLike | None = None,
+    *,
+    dry_run: Literal[True],
+    **options: Unpack[SweepKeywords],
+) -> Forecast: ...
+@takes(keywords.SWEEP)
 @public_call()
 def sweep(
-    dataset: Any = None,
-    method: Any = None,
+    dataset: Datasets | None = None,
+    method: MethodLike | None = None,
     *,
-    vary: Mapping[str, Sequence[Any]],
-    seeds: int | None = None,
-    set: Mapping[str, Any] | None = None,
-    out: PathLike = "runs",
-    **flags: Any,
-) -> Any:
+    dry_run: bool = False,
+    **options: Unpack[SweepKeywords],
+) -> Comparison | Forecast:
     """Runs one method over every combination of some values, on validation images, and judges each against the first.
 
-    Args:
-        dataset: as for `search`, or a list of those.
-        method: as for `search`; by default `icgzsl`.
-        vary: from each field or protocol option to its values, such as `{"lambda_i": [0, 1, 10]}`.
-        seeds: runs of each row: 5.
-        set: fields to fix.
-        out: the results folder.
-        **flags: any other flag of `czsl sweep`, with underscores: `on="test"`, `config=study.best.config`.
-
-    Returns and raises as `compare` does.
+    `vary` is a dict such as `{"lambda_i": [0, 1, 10]}`. It returns and raises as `compare` does.
     """
-    given = {"dataset": dataset, "method": method, "vary": vary, "seeds": seeds, "set": set, "out": out}
-    return ExperimentRequest.of("sweep", {**given, **flags}).carry_out()
+    arguments = Arguments(keywords.SWEEP, {"dataset": dataset, "method": method, "dry_run": dry_run, **options})
+    return ExperimentRequest.of("sweep", arguments).run()
 
 
+@overload
+def experiment(
+    file: PathLike,
+    dataset: Datasets | None = None,
+    *,
+    dry_run: Literal[False] = False,
+    **options: Unpack[ExperimentKeywords],
+) -> Comparison: ...
+@overload
+def experiment(
+    file: PathLike, dataset: Datasets | None = None, *, dry_run: Literal[True], **options: Unpack[ExperimentKeywords]
+) -> Forecast: ...
+@takes(keywords.EXPERIMENT)
 @public_call()
-def experiment(file: PathLike, *, out: PathLike = "runs", **flags: Any) -> Any:
-    """Runs the rows × datasets of a YAML file.
+def experiment(
+    file: PathLike, dataset: Datasets | None = None, *, dry_run: bool = False, **options: Unpack[ExperimentKeywords]
+) -> Comparison | Forecast:
+    """Runs the rows × datasets of a YAML file, or of a bundled experiment. The options narrow or shrink it.
 
-    Args:
-        file: its path, or the name of a bundled one.
-        out: the results folder.
-        **flags: any other flag of `czsl experiment`, with underscores: `dataset="cub"`, `dry_run=True`.
-
-    Returns and raises as `compare` does.
+    It returns and raises as `compare` does.
     """
-    return ExperimentRequest.of("experiment", {"file": file, "out": out, **flags}).carry_out()
+    arguments = Arguments(keywords.EXPERIMENT, {"dataset": dataset, "dry_run": dry_run, **options})
+    return ExperimentRequest.of("experiment", arguments, file).run()
+
+
+def bundled_experiments() -> dict[str, str]:
+    """The name and the title of each experiment that comes with czsl."""
+    return {name: read_yaml(path)["title"] for name, path in spec_file.bundled_experiments().items()}
 
 
 @dataclass(frozen=True)
 class ExperimentRequest:
-    """All that can be checked without the data, or the machine that will run it."""
+    """An experiment's arguments, validated as far as they can be without the data or the machine that will run it."""
 
-    design: Design
-    slots: Sequence[layout.Slot]
+    spec: ExperimentSpec
+    plan: Sequence[PlannedCell]
+    arguments: Arguments
     resources: Resources
-    out: Path
-    data_root: Path | None
-    dry_run: bool
-    harmless_edit: bool
-    mlflow_experiment: str | None
 
     @classmethod
-    def of(cls, command: str, flags: Mapping[str, Any], elsewhere: bool = False) -> "ExperimentRequest":
-        """`elsewhere`, paths to data are another machine's."""
-        keywords = Keywords(flags)
-        out, data = as_path(keywords.peek("out") or "runs", "out"), DataChoice(keywords.path("data_root"))
-        design = DESIGNS[command](keywords, partial(data.source, out=out, elsewhere=elsewhere))
-        columns = [replace(each, source=each.source and followed(each.source, out)) for each in design.columns]
-        design, resources = replace(design, columns=columns), keywords.build(Resources)
-        dry_run, harmless_edit = keywords.flag("dry_run"), keywords.flag("harmless_edit")
-        mlflow_experiment = keywords.one("mlflow_experiment")
-        keywords.take("out")
-        keywords.finish()
-        return cls(
-            design, layout.lay_out(design), resources, out, data.data_root, dry_run, harmless_edit, mlflow_experiment
-        )
+    def of(
+        cls, command: str, arguments: Arguments, file: PathLike | None = None, remote: bool = False
+    ) -> "ExperimentRequest":
+        """Validates the options. If `remote` is true, data paths belong to the cluster and are not checked here."""
+        out, data = arguments.build(o.Output).out, o.DataOptions(arguments.build(o.DataOptions).data_root)
+        resolve = partial(source_of, data=data, out=out, remote=remote)
+        if command == "experiment":
+            spec = specs.experiment(file, arguments, resolve)
+        else:
+            spec = (specs.comparison if command == "compare" else specs.sweep)(arguments, resolve)
+        columns = [replace(each, source=each.source and followed(each.source, out)) for each in spec.columns]
+        spec, resources = replace(spec, columns=columns), arguments.build(Resources)
+        return cls(spec, plan_cells(spec), arguments, resources)
 
     @property
     def methods(self) -> list[Method]:
-        return self.design.methods
+        return self.spec.methods
 
-    def check_data(self) -> list[layout.Slot]:
-        return layout.with_data(self.design, self.slots, self.data_root)
+    def check_data(self) -> list[PlannedCell]:
+        return with_data(self.spec, self.plan, self.arguments.build(o.DataOptions).data_root)
 
-    @public_call()
-    def carry_out(self) -> Comparison | Forecast:
-        if self.dry_run:
-            return self._forecast()
-        lab = Lab(Store(self.out, self.harmless_edit), self.resources, self.methods, self.mlflow_experiment)
-        design, slots = self.design, self.check_data()
-        settled = settle(lab.store, self.methods)
-        slots = [slot.by(settled) for slot in slots]
-
-        def tune(plans: Mapping[str, Plan]) -> list[tuple[Study, str | None]]:
-            return _search_repeats(lab, plans, Budget(design.scheme.trials), self.harmless_edit)
-
-        if in_bf16 := [slot.cell.set for slot in slots if not slot.plans and slot.cell.set.get("precision") == "bf16"]:
-            warn_of_slow_precision(in_bf16[0], lab.executor.resources)
-        folder = folder_of(design, slots, self.out)
-        with lab:
+    def run(self) -> Comparison | Forecast:
+        store = Store(self.arguments.build(o.Output).out, self.arguments.build(o.Reuse).harmless_edit)
+        if self.arguments.build(o.ComparisonOptions).dry_run:
+            return self._forecast(store)
+        session = Session(store, self.resources, self.methods, self.arguments.build(o.Tracking))
+        spec, plan = self.spec, self.check_data()
+        resolved = resolve_versions(store, self.methods)
+        plan = [planned.by(resolved) for planned in plan]
+        tune = partial(_search_repeats, session, o.Budget(spec.options.trials))
+        if in_bf16 := [
+            planned.cell.set
+            for planned in plan
+            if not planned.study_specs and planned.cell.set.get("precision") == "bf16"
+        ]:
+            warn_of_slow_precision(in_bf16[0], session.executor.resources)
+        folder = folder_of(spec, plan, store.out)
+        with session:
             folder.mkdir(parents=True, exist_ok=True)
             with locked(folder, "experiment"):
-                log.info("Experiment %s: %s", folder.name, design.title)
-                record = run_experiment(design, slots, folder, lab.executor, tune)
-            lab.mirror.copy_experiment(folder)
+                log.info("Experiment %s: %s", folder.name, spec.title)
+                record = run_experiment(spec, plan, folder, session.executor, tune)
+            session.mlflow.copy_experiment(folder)
         return Comparison(record)
 
-    def _forecast(self) -> Forecast:
-        """As on this machine."""
+    def _forecast(self, store: Store) -> Forecast:
+        """Counts the runs, and estimates their time on this machine."""
         from czsl.execution.in_process import InProcess
 
         here = replace(self.resources, address=None, wait_for_nodes=0)  # type: ignore[arg-type]
-        slots = 1 if here.in_process else here.settled([here.local_node()]).slots([here.local_node()])
-        device = InProcess(Resources(device=here.device), Store(self.out)).device
-        return Forecast(forecast(self.design, self.check_data(), device, here.threads), slots)
+        slots = 1 if here.in_process else here.resolved([here.local_node()]).slots([here.local_node()])
+        device = InProcess(Resources(device=here.device), store).device
+        return Forecast(forecast(self.spec, self.check_data(), device, here.threads), slots)
 
 
 def _search_repeats(
-    lab: Lab, plans: Mapping[str, Plan], budget: Budget, harmless_edit: bool
-) -> list[tuple[Study, str | None]]:
+    session: Session, budget: o.Budget, study_specs: Mapping[str, StudySpec]
+) -> list[tuple[StoredStudy, str | None]]:
     """Rows that differ only in their labels, or that are all tuned on one other dataset, share their studies."""
-    places = {label: find_destination(lab.out, plan, harmless_edit=harmless_edit) for label, plan in plans.items()}
+    places = {
+        label: find_destination(session.out, study_spec, harmless_edit=session.store.harmless_edit)
+        for label, study_spec in study_specs.items()
+    }
     distinct = {place.folder: (label, place) for label, place in reversed(places.items())}
     with ExitStack() as opened:
         studies = {}
         for label, place in reversed(distinct.values()):
-            studies[label] = opened.enter_context(lab.working_on(replace(place, notice=None, repeat=True)))
-        errors = search_side_by_side(studies, lab.executor, budget, lab.mirror.changed)
+            studies[label] = opened.enter_context(session.working_on(replace(place, notice=None, repeat=True)))
+        errors = search_side_by_side(studies, session.executor, budget, session.mlflow.changed)
     found = {study.folder: (study, error) for study, error in zip(studies.values(), errors, strict=True)}
     return [found[place.folder] for place in places.values()]

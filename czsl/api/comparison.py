@@ -1,4 +1,4 @@
-"""What a comparison, a sweep or an experiment found, as its owner sees it."""
+"""The public Comparison, and the Forecast of one."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 from czsl.api.display import Shown
 from czsl.api.keywords import PathLike
+from czsl.api.reporting import write_report
 from czsl.labels import MISSING, counted, duration
-from czsl.report.experiment_tables import coverage, experiment_tables
-from czsl.report.table import Table
-from czsl.studies.experiment import Cell, Contrast, Experiment
+from czsl.report.tables.experiments import coverage, experiment_tables
+from czsl.report.tables.table import Table
+from czsl.storage.experiment import Cell, Contrast, Experiment
+from czsl.storage.selection import Filter
 
 if TYPE_CHECKING:
     import pandas
 
-    from czsl.experiments.forecast import Cost
+    from czsl.workflows.experiment.forecast import Cost
 
 
 class Comparison(Shown):
+    """What a comparison, a sweep or an experiment found. `id` is what `--study` takes."""
+
     def __init__(self, record: Experiment) -> None:
         self.record, self.id, self.notes = record, record.id, [*record.notes]
 
@@ -43,14 +47,12 @@ class Comparison(Shown):
 
     @property
     def errors(self) -> list[str]:
-        """Of the cells that failed."""
+        """A message for each cell that failed."""
         return [f"{cell.label} failed on {cell.column}: {cell.error}" for cell in self.record.cells if cell.error]
 
     def report(self, to: PathLike | None = None, *, metrics: Sequence[str] | None = None, force: bool = False) -> Path:
         """Writes its tables and figures into the folder `to`, and returns the page."""
-        from czsl.api.results import Results
-
-        return Results(self.record.out).report(to, metrics=metrics, force=force, study=self.record.folder.name)
+        return write_report(self.record.out, Filter({"study": self.record.folder.name}), to, metrics, force)
 
     @cached_property
     def _tables(self) -> list[Table]:
@@ -60,6 +62,7 @@ class Comparison(Shown):
         return [*self._tables]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         record = self.record
         facts = {"experiment": record.folder.name, "on": record.stage, "objective": record.objective}
         return {
@@ -98,10 +101,12 @@ class Forecast(Shown):
 
     @property
     def runs(self) -> int:
+        """How many there would be."""
         return sum(cost.runs for cost in self.costs)
 
     @property
     def seconds(self) -> float:
+        """The estimated wall time."""
         return sum(cost.seconds or 0 for cost in self.costs) / self.slots
 
     def parts(self) -> list[Table | str]:
@@ -124,6 +129,7 @@ class Forecast(Shown):
         return [table, f"{total} Runs that are stored already will cost nothing. Nothing has been trained."]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         rows = [{**_row(cost.cell), "runs": cost.runs, "seconds": cost.seconds} for cost in self.costs]
         return {"runs": self.runs, "seconds": self.seconds, "rows": rows}
 

@@ -1,71 +1,84 @@
-"""Naming, making and checking datasets."""
+"""Finds, checks and fetches datasets."""
 
-import logging
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
+from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call
-from czsl.api.keywords import Keywords
-from czsl.data import arrays, inspection
+from czsl.api.display import Shown
+from czsl.api.keywords import DataKeywords, PathLike
+from czsl.data import inspection, writing
 from czsl.data import source as sources
 from czsl.data.dataset import Dataset
+from czsl.data.fetch import fetch
 from czsl.data.source import Source
 from czsl.errors import InputError
+from czsl.options import DataOptions
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import check_protocol
+from czsl.report.tables.table import Table
 
-log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class DataChoice:
-    data_root: Path | None = None
-    features: str | None = None
-    attributes: str | None = None
-
-    @classmethod
-    def of(cls, keywords: Keywords) -> "DataChoice":
-        return cls(keywords.path("data_root"), **keywords.take("features", "attributes"))
-
-    def source(self, dataset: object, out: Path, elsewhere: bool = False) -> Source:
-        if isinstance(dataset, Dataset):
-            if self.features or self.attributes:
-                raise InputError(
-                    "features and attributes choose among a folder's files, and a Dataset has one of each."
-                )
-            return arrays.kept_in(out, dataset)
-        if not isinstance(dataset, str | os.PathLike):
-            raise InputError(f"A dataset is a name, a folder or a czsl.Dataset, not a {type(dataset).__name__}.")
-        return sources.named(os.fspath(dataset), self.data_root, self.features, self.attributes, elsewhere)
+def source_of(dataset: object, data: DataOptions, out: Path, remote: bool = False) -> Source:
+    """Where a dataset is. One that is given as arrays is first written into `out`."""
+    if isinstance(dataset, Dataset):
+        if data.features or data.attributes:
+            raise InputError("features and attributes choose among a folder's files, and a Dataset has one of each.")
+        return writing.kept_in(out, dataset)
+    if not isinstance(dataset, str | os.PathLike):
+        raise InputError(f"A dataset is a name, a folder or a czsl.Dataset, not a {type(dataset).__name__}.")
+    return sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes, remote)
 
 
 def followed(source: Source, out: Path) -> Source:
-    """Arrays that are kept with the results move with them."""
-    home = arrays.home_in(out, source.dataset, source.fingerprint or "")
+    """The source with its present folder: arrays that are kept with the results move with them."""
+    home = writing.home_in(out, source.dataset, source.fingerprint or "")
     return replace(source, folder=str(home.resolve())) if source.fingerprint and home.is_dir() else source
 
 
-@dataclass(frozen=True)
-class Description:
-    source: Source
+@dataclass(frozen=True, repr=False)
+class DatasetCheck(Shown):
+    """What a dataset holds, and what is wrong with it."""
+
+    title: str
     facts: Mapping[str, Any]
-    doubts: list[str]
-    refusal: InputError | None  # why no run could use it
+    warnings: list[str]
+    error: str | None  # why no run could use it
+
+    def parts(self) -> list[Table | str]:
+        spelt = {name: " to ".join(map(str, x)) if isinstance(x, list) else x for name, x in self.facts.items()}
+        return ["\n".join([self.title, *(f"  {name.replace('_', ' ')}: {value}" for name, value in spelt.items())])]
 
 
+@takes([DataOptions])
 @public_call()
-def describe(dataset: str, data: DataChoice = DataChoice()) -> Description:
-    found, source = sources.load(sources.named(dataset, data.data_root, data.features, data.attributes), data.data_root)
-    doubts, errors = inspection.doubts(found), {}
+def check_dataset(dataset: PathLike, **options: Unpack[DataKeywords]) -> DatasetCheck:
+    """Describes a dataset, given by its name or its folder, and says what is wrong with it."""
+    data = Arguments([DataOptions], options).build(DataOptions)
+    named = sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes)
+    found, source = sources.load(named, data.data_root)
+    warnings, errors = inspection.warnings(found), {}
     for protocol in (Protocol(tasks=2), Protocol("offline", 1)):
         try:
             check_protocol(found, protocol)
         except InputError as error:
-            errors[protocol.setting] = error
+            errors[protocol.setting] = str(error)
     if len(errors) == 1:
         usable = "--setting dynamic and offline" if "static" in errors else "the static setting"
-        doubts.append(f"Only {usable} can use it. {next(iter(errors.values()))}")
-    return Description(source, inspection.describe(found), doubts, errors["static"] if len(errors) == 2 else None)
+        warnings.append(f"Only {usable} can use it. {next(iter(errors.values()))}")
+    files = f": {source.features} and {source.attributes} in {source.folder}" if source.folder else ""
+    unusable = errors["static"] if len(errors) == 2 else None
+    return DatasetCheck(source.label + files, inspection.describe(found), warnings, unusable)
+
+
+@public_call()
+def fetch_datasets(source: str | None = None, *, data_root: PathLike | None = None) -> dict[Path, bool]:
+    """Installs the benchmarks from the official archive, or from `source`: a zip file or a URL.
+
+    Returns each dataset's folder, and whether it is new. One that was there already is left as it is.
+    """
+    root = sources.install_root(None if data_root is None else as_path(data_root, "data_root"))
+    return {root / name: new for name, new in fetch(source, root).items()}

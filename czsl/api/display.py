@@ -3,8 +3,8 @@
 from abc import ABC, abstractmethod
 from html import escape
 
-from czsl.report import formats
-from czsl.report.table import Table
+from czsl.report.tables import formats
+from czsl.report.tables.table import Table
 
 
 class Shown(ABC):

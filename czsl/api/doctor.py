@@ -1,20 +1,21 @@
-"""`czsl doctor`: what a search would use, and what is wrong with it."""
+"""`czsl.doctor`: what a search would use, and what is wrong with it."""
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from czsl import fields
+from czsl.api import keywords
+from czsl.api.arguments import Arguments, takes
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
+from czsl.api.keywords import DoctorKeywords
 from czsl.execution.machines import Machine
-from czsl.execution.on_ray import OnRay
+from czsl.execution.ray.executor import OnRay
 from czsl.execution.resources import Resources
 from czsl.files import nearest_existing
 from czsl.labels import MISSING
-from czsl.report.table import Table
-from czsl.studies.store import Store
+from czsl.options import Output
+from czsl.report.tables.table import Table
+from czsl.storage.runs import Store
 from czsl.tracking import database
 
 GIB = 2**30
@@ -23,6 +24,8 @@ LEAST_MEMORY, LEAST_SHARED_MEMORY, LEAST_DISK = 4 * GIB, GIB // 2, GIB
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis(Shown):
+    """What `czsl.doctor` found."""
+
     machines: list[Machine]
     store: str
     problems: list[str]
@@ -37,13 +40,14 @@ class Diagnosis(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         found = {"passed": not self.problems, "problems": self.problems, "advice": self.advice}
-        return {**found, "machines": [*map(asdict, self.machines)], "mlflow": self.store}
+        machines = [{"cards" if key == "gpus" else key: x for key, x in asdict(each).items()} for each in self.machines]
+        return {**found, "machines": machines, "mlflow": self.store}
 
     def _facts(self, machine: Machine) -> dict[str, str]:
         return {
             "device": machine.device,
-            "cards": machine.cards.names,
-            "build": machine.cards.build,
+            "GPUs": machine.gpus.names,
+            "build": machine.gpus.build,
             "cores": str(machine.cores),
             "memory": _size(machine.memory),
             "free shared memory": _size(machine.shared_memory),
@@ -52,9 +56,12 @@ class Diagnosis(Shown):
         }
 
 
+@takes(keywords.DOCTOR)
 @public_call()
-def diagnose(out: Path, flags: Mapping[str, Any]) -> Diagnosis:
-    resources, problems = fields.build(Resources, flags), list[str]()
+def doctor(**options: Unpack[DoctorKeywords]) -> Diagnosis:
+    """Says what a search would use, runs one tiny step on the device, and names what is wrong."""
+    arguments, problems = Arguments(keywords.DOCTOR, options), list[str]()
+    resources, out = arguments.build(Resources), arguments.build(Output).out
     if resources.address:
         with OnRay(resources, Store(out), []) as cluster:
             surveyed = cluster.survey()
@@ -66,9 +73,9 @@ def diagnose(out: Path, flags: Mapping[str, Any]) -> Diagnosis:
     if resources.device == "cuda" and not offering:
         problems.append("No node offers a GPU.")
     for machine in machines:
-        offered = resources.may_use_gpus and (machine.cards.listed or machine.name in offering)
-        if offered and not machine.cards.usable:
-            problems.append(machine.cards.refusal(machine.name))
+        offered = resources.may_use_gpus and (machine.gpus.listed or machine.name in offering)
+        if offered and not machine.gpus.usable:
+            problems.append(machine.gpus.error(machine.name))
         if machine.step:
             problems.append(f"{machine.name}: {machine.step}")
         if machine.disk < LEAST_DISK:

@@ -1,68 +1,210 @@
-"""A call's keywords, which are the flags' names, sorted into the typed values that the layers below take."""
+"""The option classes that each public call takes, and their keywords as a type checker sees them.
 
-import dataclasses
+A test holds each TypedDict equal to its option classes.
+"""
+
 import os
-from collections.abc import Mapping
+import typing
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union
 
-from czsl import fields
-from czsl.errors import InputError, canonical, choose
+from czsl import options as o
+from czsl.protocol.settings import Protocol
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from czsl.data.dataset import Dataset
+    from czsl.methods.learner import Learner
+
+
+class StudyLike(typing.Protocol):
+    @property
+    def folder(self) -> Path: ...
+
+
 PathLike = str | os.PathLike[str]
+DatasetLike = Union[PathLike, "Dataset"]
+MethodLike = Union[str, type["Learner[Any]"]]  # noqa: UP007
+FileOrDict = PathLike | Mapping[str, Any]
+Duration = float | str
+
+RUN = o.DataOptions, Protocol, o.RunOptions, o.FixedOptions
+SESSION = o.Reuse, o.Tracking, o.ResourceOptions
+FILTERS = o.Datasets, o.Methods, *RUN, o.SpaceOptions, o.Objective, o.StudyChoice
+SEARCH = *FILTERS[:-1], o.Output, o.Budget, o.SearchOptions, o.ConfirmOptions, *SESSION
+CONFIRM = o.ConfirmOptions, *SESSION
+TRAIN = o.TrainOptions, *RUN, o.DeviceOptions, o.Reuse, o.Overwrite, o.Output
+EXPERIMENT = o.Datasets, *RUN, o.ExperimentOptions, o.ComparisonOptions, o.MetricOptions, o.Output, *SESSION
+COMPARE = o.Methods, o.SpaceOptions, *EXPERIMENT
+SWEEP = o.Methods, o.SweepOptions, *EXPERIMENT
+IMPORT = o.ClassOptions, o.TableOptions, o.Overwrite
+DESCRIBE = o.TextOptions, o.EncodingOptions, o.DataOptions
+PREDICT = o.PredictOptions, o.TableOptions, o.Overwrite
+DOCTOR = o.DoctorOptions, o.Output
 
 
-class Keywords:
-    """None stands for one that was not given. Whatever nobody takes is refused."""
-
-    def __init__(self, given: Mapping[str, Any]) -> None:
-        self._given = {name: value for name, value in given.items() if value is not None}
-        self._known: list[str] = []
-
-    def take(self, *names: str) -> dict[str, Any]:
-        self._known += names
-        return {name: self._given.pop(name) for name in names if name in self._given}
-
-    def one(self, name: str, default: Any = None) -> Any:
-        return self.take(name).get(name, default)
-
-    def flag(self, name: str) -> bool:
-        return fields.truth(name, self.one(name, False))
-
-    def peek(self, name: str) -> Any:
-        return self._given.get(name)
-
-    def fields_of(self, cls: type) -> dict[str, Any]:
-        return fields.parse_all(cls, self.take(*(field.name for field in dataclasses.fields(cls))))
-
-    def build(self, cls: type[T]) -> T:
-        return cls(**self.fields_of(cls))
-
-    def path(self, name: str) -> Path | None:
-        return None if (given := self.one(name)) is None else as_path(given, name)
-
-    def fixed(self) -> dict[str, Any]:
-        """The fields of `set`, for which `precision` is short."""
-        if not isinstance(chosen := self.one("set", {}), Mapping):
-            raise InputError(f'set takes a dict of fields, such as {{"epochs": 5}}, not {chosen!r}.')
-        short = self.take("precision")
-        if short and any(
-            canonical(name) == "precision" and value != short["precision"] for name, value in chosen.items()
-        ):
-            raise InputError("--precision and --set precision disagree. Keep one.")
-        return {**chosen, **short}
-
-    def finish(self) -> None:
-        for name in self._given:
-            raise InputError(f"Write the keyword '{name}' as {choose('keyword', name, self._known)}.")
+class DataKeywords(TypedDict, total=False):
+    data_root: PathLike | None
+    features: str | None
+    attributes: str | None
 
 
-def as_path(given: object, what: str) -> Path:
-    if not isinstance(given, str | os.PathLike):
-        raise InputError(f"{what} must be a path, not {given!r}.")
-    return Path(given).expanduser()
+class RunKeywords(DataKeywords, total=False):
+    setting: Literal["static", "dynamic", "offline"]
+    tasks: int | None
+    classes: int | None
+    split: Literal["stratified", "reference"]
+    split_seed: int
+    order_seed: int | None
+    select_on: Literal["stream", "prefix"]
+    seed: int | None
+    quick: bool
+    skip_last_task: bool
+    folds: int
+    set: Mapping[str, Any] | None
+    precision: Literal["float32", "bf16"] | None
 
 
-def as_list(given: Any) -> list[Any]:
-    return [*given] if isinstance(given, list | tuple) else [given]
+class SessionKeywords(TypedDict, total=False):
+    harmless_edit: bool
+    mlflow_experiment: str | None
+    no_mlflow: bool
+    device: Literal["auto", "cpu", "cuda"]
+    in_process: bool
+    cpus_per_trial: float
+    gpus_per_trial: float | None
+    max_concurrent: int | None
+    cpus: int | None
+    gpus: int | None
+    address: str | None
+    wait_for_nodes: Duration
+    checkpoints: PathLike | None
+    checkpoint_every: Duration
+    include: Sequence[PathLike]
+
+
+class StudyKeywords(RunKeywords, total=False):
+    space: FileOrDict | None
+    objective: Literal["mHA", "mUA", "mSA", "top1", "mAUC"]
+    pareto: bool
+
+
+class FilterKeywords(StudyKeywords, total=False):
+    dataset: DatasetLike | Sequence[DatasetLike]
+    method: MethodLike | Sequence[MethodLike]
+
+
+class ConfirmKeywords(SessionKeywords, total=False):
+    top: int
+    seeds: int
+    test_seeds: int
+
+
+class SearchKeywords(StudyKeywords, ConfirmKeywords, total=False):
+    out: PathLike
+    trials: int | None
+    time_budget: Duration
+    sampler: Literal["tpe", "gp", "random", "grid"]
+    asha: bool
+    name: str | None
+    start_from: PathLike | StudyLike | Sequence[PathLike | StudyLike]
+    confirm: bool
+
+
+class TrainKeywords(RunKeywords, total=False):
+    config: FileOrDict | None
+    on: Literal["val", "test"]
+    save: PathLike | None
+    diagnostics: bool
+    rerun: bool
+    name: str | None
+    device: Literal["auto", "cpu", "cuda"]
+    harmless_edit: bool
+    force: bool
+    out: PathLike
+
+
+class ExperimentKeywords(RunKeywords, SessionKeywords, total=False):
+    trials: int | None
+    seeds: int | None
+    orders: int
+    on: Literal["val", "test"]
+    objective: Literal["mHA", "mUA", "mSA", "top1", "mAUC", "BWT", "forgetting", "lastH"]
+    margin: float | None
+    against: str | None
+    tune_on: DatasetLike | None
+    name: str | None
+    metrics: Sequence[str]
+    out: PathLike
+
+
+class CompareKeywords(ExperimentKeywords, total=False):
+    method: Sequence[MethodLike | Mapping[str, Any]]
+    space: FileOrDict | None
+
+
+class SweepKeywords(ExperimentKeywords, total=False):
+    vary: typing.Required[Mapping[str, Iterable[Any]]]
+    config: FileOrDict | None
+
+
+class LaunchKeywords(ExperimentKeywords, total=False):
+    """Those of all four commands, with files and names in place of objects."""
+
+    file: PathLike
+    dataset: PathLike | Sequence[PathLike]
+    method: str | Sequence[str]
+    space: PathLike
+    vary: Mapping[str, Sequence[Any]]
+    config: PathLike
+    pareto: bool
+    time_budget: Duration
+    sampler: Literal["tpe", "gp", "random", "grid"]
+    asha: bool
+    start_from: PathLike | Sequence[PathLike]
+    confirm: bool
+    top: int
+    test_seeds: int
+
+
+class DescribeKeywords(DataKeywords, total=False):
+    descriptions: PathLike | None
+    text_model: str | None
+    encoding: str | None
+
+
+class TableKeywords(TypedDict, total=False):
+    encoding: str | None
+    decimal: Literal[",", "."] | None
+    label_column: str | None
+    header: Sequence[str]
+    name_column: str | None
+    drop: Sequence[str]
+    keep: Sequence[str]
+    classes_in: Literal["rows", "columns"] | None
+    class_names: PathLike | None
+    features_array: str | None
+    labels_array: str | None
+    attributes: PathLike | None
+    force: bool
+
+
+class ImportKeywords(TableKeywords, total=False):
+    descriptions: PathLike | None
+    text_model: str | None
+    roles: PathLike | None
+    seed: int
+
+
+class PredictKeywords(TableKeywords, total=False):
+    features: PathLike | None
+    images: PathLike | None
+    classes: Sequence[str]
+    top: int | None
+    to: PathLike | None
+
+
+class DoctorKeywords(TypedDict, total=False):
+    device: Literal["auto", "cpu", "cuda"]
+    address: str | None
+    out: PathLike

@@ -1,61 +1,99 @@
-"""A command's flags, checked here and made fit for a cluster."""
+"""`czsl.launch`: validates a command's options here, and rewrites their paths for a cluster."""
 
+import os
 import shlex
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, Unpack, cast
 
+from czsl.api import keywords
+from czsl.api.arguments import Arguments, as_list
 from czsl.api.calls import public_call
 from czsl.api.comparing import ExperimentRequest
-from czsl.api.designing import method_entry
-from czsl.api.keywords import as_list
+from czsl.api.keywords import LaunchKeywords
 from czsl.api.searching import SearchRequest
-from czsl.cluster.launchers import LAUNCHERS, Work, Written
-from czsl.errors import InputError, canonical
-from czsl.experiments.design_file import BUNDLED, beside, experiment_path
+from czsl.api.specs import method_entry
+from czsl.cluster.launchers import LAUNCHERS, LaunchFolder, Work
+from czsl.cluster.options import Cluster, Slurm
+from czsl.errors import InputError, canonical, choose
+from czsl.fields import truth
 from czsl.hashing import digest
-from czsl.methods.core.method import Method
-from czsl.methods.core.shipping import shipped_files
-from czsl.methods.core.versions import Versions
-from czsl.studies.space_file import SPACES, WrittenSpace
-from czsl.studies.warm_start import earlier_bests
+from czsl.hpo.space_file import SPACES, WrittenSpace
+from czsl.methods.loader.method import Method
+from czsl.methods.loader.shipping import shipped_files
+from czsl.methods.loader.versions import Versions
+from czsl.options import Output
+from czsl.workflows.experiment.spec_file import BUNDLED, beside, experiment_path
+from czsl.workflows.warm_start import earlier_bests
 from czsl.yaml_files import read_yaml, to_yaml
+
+COMMANDS = {
+    "search": keywords.SEARCH,
+    "compare": keywords.COMPARE,
+    "sweep": keywords.SWEEP,
+    "experiment": keywords.EXPERIMENT,
+}
 
 
 @public_call()
-def write_launch(
-    launcher: str, options: Mapping[str, Any], command: str, flags: Mapping[str, Any], force: bool
-) -> Written:
-    """Data is checked only where the cluster shares this machine's files. Elsewhere, paths are the head node's."""
+def launch(
+    cluster: Cluster,
+    command: Literal["search", "compare", "sweep", "experiment"] = "search",
+    *,
+    json: bool = False,
+    force: bool = False,
+    **options: Unpack[LaunchKeywords],
+) -> LaunchFolder:
+    """Writes the files that run a command on a cluster. Nothing is submitted until the result's `submit()`.
+
+    `cluster` is a `czsl.Slurm`, `RayJob`, `KubeRay` or `RayUp`. The options are the command's, with names and files in
+    place of objects. With `json`, the job prints JSON. Data is checked only for Slurm, which shares this machine's
+    files. For the others, data paths are the head node's.
+    """
+    command, force = cast(Any, choose("command", command, COMMANDS)), truth("force", force)
+    file = options.pop("file", None) if command == "experiment" else None
+    arguments, shares_files = Arguments(COMMANDS[command], options), isinstance(cluster, Slurm)
+    given = {"file": file, **arguments.values, "json": truth("json", json)}
+    flags = {name: _as_text(name, value) for name, value in given.items() if value is not None and value is not False}
     if taken := [name for name in ("address", "cpus", "gpus") if name in flags]:
         raise InputError(f"The launcher sets the search's --{taken[0]}. Give its own options before `--`.")
-    if "dry_run" in flags or "listing" in flags:
+    if "dry_run" in flags:
         raise InputError(f"That would launch nothing. Run it here, as `czsl {command}`, or give --dry-run before `--`.")
-    shares_files = launcher == "slurm"
-    if flags.get("in_process") and not (shares_files and options["nodes"] == 1):
+    if flags.get("in_process") and not (isinstance(cluster, Slurm) and cluster.nodes == 1):
         raise InputError("--in-process uses one process, and this launch has several nodes. Leave it out.")
-    keywords = {name: value for name, value in flags.items() if name != "json"}
     request = (
-        SearchRequest.of(keywords, not shares_files)
+        SearchRequest.of(arguments, not shares_files)
         if command == "search"
-        else ExperimentRequest.of(command, keywords, not shares_files)
+        else ExperimentRequest.of(command, arguments, file, not shares_files)
     )
+    out, write = arguments.build(Output).out, partial(LAUNCHERS[cluster.launcher], options=vars(cluster))
     if shares_files:
         if request.resources.include:
             raise InputError("A Slurm job reads your files where they are. Leave out --include.")
         request.check_data()  # a download happens now: compute nodes are often offline
-        return LAUNCHERS[launcher](Work(command, flags, request.out.resolve(), request.resources, force), options)
-    luggage = _Luggage(request.out)
-    moved = {name: luggage.flag(name, value) for name, value in flags.items()}
-    code = _code_files(request.methods, request.out, request.resources.include)
+        return write(Work(command, flags, out.resolve(), request.resources, force))
+    packer = _Packer(out)
+    moved = {name: packer.flag(name, value) for name, value in flags.items()}
+    code = _code_files(request.methods, out, request.resources.include)
     if data := [name for name in code if not name.endswith(".py") or "include" in flags]:
         moved["include"] = data  # for the head node to pass on to the workers
-    work = Work(command, moved, request.out.resolve(), request.resources, force, code, luggage.files)
-    return LAUNCHERS[launcher](work, options)
+    return write(Work(command, moved, out.resolve(), request.resources, force, code, packer.files))
 
 
-class _Luggage:
-    """The job starts in another folder, where the user's code and YAML files lie under their bare names."""
+def _as_text(name: str, value: Any) -> Any:
+    """The value as a command line can hold it."""
+    if isinstance(value, list | tuple):
+        return [_as_text(name, each) for each in value]
+    if isinstance(value, Mapping) and name in ("set", "vary"):
+        return {key: _as_text(name, each) for key, each in value.items()}
+    if value is None or isinstance(value, str | int | float | os.PathLike):
+        return "null" if value is None else value if isinstance(value, bool) else str(value)
+    raise InputError(f"A launch takes a name or a file for {name}, not a {type(value).__name__}.")
+
+
+class _Packer:
+    """Rewrites options for the job's folder, which holds the user's code and YAML files under their bare names."""
 
     def __init__(self, out: Path) -> None:
         self.out = out

@@ -1,32 +1,64 @@
-"""Making a dataset from features or from images, and adding a description to one."""
+"""Makes a dataset from features or from images, and adds a description to one."""
 
 import logging
+import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
+from typing import Literal, Unpack
 
+from czsl import options as o
+from czsl.api import keywords
+from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call
-from czsl.api.datasets import DataChoice
+from czsl.api.keywords import DescribeKeywords, ImportKeywords, PathLike
 from czsl.api.progress import progress_bar
-from czsl.data import importing, texts, xlsa
 from czsl.data import source as sources
+from czsl.data import writing, xlsa
 from czsl.data.about import About
-from czsl.data.descriptions import read_texts
-from czsl.data.features import read_features
-from czsl.data.hub import lasting_name
-from czsl.data.images import labelled_images
-from czsl.data.importing import Classes, ClassFiles
 from czsl.data.names import few
 from czsl.errors import InputError, canonical
 from czsl.files import safe_name
+from czsl.ingest import importing, texts
+from czsl.ingest.descriptions import read_texts
+from czsl.ingest.features import read_features
+from czsl.ingest.hub import lasting_name
+from czsl.ingest.images import labelled_images
+from czsl.ingest.importing import Classes, ClassFiles
+from czsl.ingest.tables import Hints
+from czsl.options import DEFAULT_BACKBONE
 
 log = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class NewDataset:
+    """Where a dataset was written."""
+
+    folder: Path
+    features: str  # the name of its feature file
+
+    @property
+    def must_name_features(self) -> bool:
+        """Whether a command needs --features to take that file."""
+        return xlsa.is_fine_tuned(self.features) or len(xlsa.feature_files(self.folder)) > 1
+
+
+@takes(keywords.IMPORT)
 @public_call()
-def import_features(features: Path, labels: Path | None, files: ClassFiles, to: Path, force: bool) -> None:
+def import_dataset(
+    features: PathLike, labels: PathLike | None = None, *, to: PathLike, **options: Unpack[ImportKeywords]
+) -> NewDataset:
+    """Makes a dataset in the folder `to` from a file of features, joined to their classes' descriptions by name.
+
+    `features` is NumPy, HDF5, .mat, Parquet, tensors or a table. `labels` has each image's class, unless that file has.
+    """
+    features, to = as_path(features, "features"), as_path(to, "to")
+    labels = None if labels is None else as_path(labels, "labels")
+    files, force = _class_files(Arguments(keywords.IMPORT, options))
     importing.check_destination(to, force, [features, labels, *files.paths])
     found = read_features(features, labels, files.hints)
     if found.labels is None:
@@ -35,14 +67,28 @@ def import_features(features: Path, labels: Path | None, files: ClassFiles, to: 
     classes = importing.describe_classes(names, files)
     files.hints.check_all_used()
     importing.write_dataset(to, found.matrix, names, classes, About(features="features", feature_names=found.columns))
+    return NewDataset(to, "features")
 
 
+@takes(keywords.IMPORT)
 @public_call()
-def extract_features(
-    images: Path, model: str, class_folders: str | None, files: ClassFiles, to: Path, force: bool
-) -> None:
-    from czsl.data.extraction import extract
+def extract_dataset(
+    images: PathLike,
+    *,
+    to: PathLike,
+    model: str = DEFAULT_BACKBONE,
+    class_folders: Literal["top", "leaf", "path"] | None = None,
+    **options: Unpack[ImportKeywords],
+) -> NewDataset:
+    """Makes a dataset in the folder `to` from images: a folder for each class, or a table of paths and labels.
 
+    Called again, it resumes. `model` is on Hugging Face, or in a folder. `class_folders` says which of nested folders
+    name the classes.
+    """
+    from czsl.ingest.extraction import extract
+
+    images, to = as_path(images, "images"), as_path(to, "to")
+    files, force = _class_files(Arguments(keywords.IMPORT, options))
     importing.check_destination(to, force, [images, *files.paths])
     paths, readings = labelled_images(images, files.hints)
     if class_folders:
@@ -66,14 +112,24 @@ def extract_features(
     about = About(features=safe_name(Path(model).name), extractor=lasting_name(model))
     importing.write_dataset(to, extracted.features, labels, classes, about)
     shutil.rmtree(cache)
+    return NewDataset(to, str(about.features))
 
 
+@takes(keywords.DESCRIBE)
 @public_call()
-def add_description(dataset: str, data: DataChoice, name: str, files: ClassFiles, to: Path | None) -> Path:
-    """Into the dataset's folder, or a new one that links to its files. Returns the folder."""
+def describe_classes(
+    dataset: PathLike, name: str, *, to: PathLike | None = None, **options: Unpack[DescribeKeywords]
+) -> Path:
+    """Adds a description of a dataset's classes, from their names or from texts, and returns its file.
+
+    `attributes=name` then chooses it. It goes into the dataset's folder, or into `to`, which links to the other files.
+    """
+    arguments, to = Arguments(keywords.DESCRIBE, options), None if to is None else as_path(to, "to")
+    data, files, hints = arguments.build(o.DataOptions), arguments.build(o.TextOptions), arguments.build(Hints)
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,39}", name):
         raise InputError(f"--as takes up to 40 letters, digits, _ and -, not '{name}'.")
-    found, source = sources.load(sources.named(dataset, data.data_root, data.features, data.attributes), data.data_root)
+    named = sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes)
+    found, source = sources.load(named, data.data_root)
     if not source.folder:
         raise InputError("demo is generated, and its classes have no real names.")
     home, names = Path(source.folder), found.class_names
@@ -84,13 +140,11 @@ def add_description(dataset: str, data: DataChoice, name: str, files: ClassFiles
     if to:
         importing.check_destination(to)
     if files.descriptions:
-        described = texts.from_texts(read_texts(files.descriptions, names, files.hints), files.text_model).ordered(
-            names
-        )
+        described = texts.from_texts(read_texts(files.descriptions, names, hints), files.text_model).ordered(names)
     else:
         described = texts.from_names(names, files.text_model)
     try:
-        importing.write_descriptions(
+        writing.write_descriptions(
             to or home, found.labels, names, found.standard, {name: importing.variables_of(described, found.about)}
         )
     except OSError as error:
@@ -100,19 +154,27 @@ def add_description(dataset: str, data: DataChoice, name: str, files: ClassFiles
     for path in home.iterdir() if to else ():
         if to and path.suffix.lower() in (".mat", ".txt") and not (to / path.name).exists():
             (to / path.name).symlink_to(path)
-    return to or home
+    return (to or home) / f"{name}_splits.mat"
+
+
+def _class_files(arguments: Arguments) -> tuple[ClassFiles, bool]:
+    """The user's files about the classes, and `force`."""
+    files = ClassFiles(**arguments.given(o.ClassOptions), hints=arguments.build(Hints))
+    return files, arguments.build(o.Overwrite).force
 
 
 def _classes(root: Path, readings: Mapping[str, Sequence[str]], files: ClassFiles) -> tuple[Sequence[str], Classes]:
     """Of nested folders, the first reading whose classes the user's table knows."""
     ways = "; ".join(f"{way} gives {few([*dict.fromkeys(labels)], 4)}" for way, labels in readings.items())
-    doubt = f"The folders under {root} hold further folders. Say which are the classes, with --class-folders: {ways}."
+    question = (
+        f"The folders under {root} hold further folders. Say which are the classes, with --class-folders: {ways}."
+    )
     if len(readings) > 1 and not (files.attributes or files.descriptions):
-        raise InputError(doubt)
+        raise InputError(question)
     errors = []
     for labels in readings.values():
         try:
             return labels, importing.describe_classes(labels, files)
         except InputError as error:
             errors.append(error)
-    raise errors[0] if len(readings) == 1 else InputError(f"{errors[0]} {doubt}")
+    raise errors[0] if len(readings) == 1 else InputError(f"{errors[0]} {question}")

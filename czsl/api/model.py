@@ -1,31 +1,41 @@
-"""A trained model, as its owner sees it."""
+"""The public Model."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from czsl.api import keywords
+from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call
-from czsl.api.keywords import PathLike, as_path
+from czsl.api.keywords import PathLike, PredictKeywords
+from czsl.api.predictions import Predictions, blocks_of_scores, predict_files
 from czsl.data import arrays
 from czsl.data.names import in_order_of
-from czsl.errors import CzslError, InputError
+from czsl.errors import InputError
 from czsl.fields import truth
-from czsl.training import model as stored
-from czsl.training.failure import Failure
+
+if TYPE_CHECKING:
+    from czsl.training.model import TrainedModel
 
 
 class Model:
-    def __init__(self, record: stored.Model) -> None:
-        self.record = record
+    """A trained model, from `run.model` or from `czsl.load`."""
+
+    def __init__(self, record: "TrainedModel", file: Path | None = None) -> None:
+        self.record, self._file = record, file
 
     @property
     def classes(self) -> list[str]:
-        """Those of its dataset, in the order of the columns of `scores`."""
+        """The classes of its dataset, in the order of the columns of `scores`."""
         return [*self.record.class_names]
 
     @public_call()
-    def predict(self, features: Any, attributes: Any = None, class_names: Sequence[str] | None = None) -> np.ndarray:
+    def predict(
+        self, features: ArrayLike, attributes: arrays.Attributes | None = None, class_names: Sequence[str] | None = None
+    ) -> np.ndarray:
         """Each image's class: its name, or its number where the classes have only numbers.
 
         Args:
@@ -41,13 +51,21 @@ class Model:
         return np.array([*map(int, names)] if numbered else names)[best]
 
     @public_call()
-    def scores(self, features: Any, attributes: Any = None, class_names: Sequence[str] | None = None) -> np.ndarray:
-        """(images, classes), less the seen offset. The arguments are those of `predict`."""
+    def scores(
+        self, features: ArrayLike, attributes: arrays.Attributes | None = None, class_names: Sequence[str] | None = None
+    ) -> np.ndarray:
+        """Each image's score for each class, less the seen offset. The arguments are those of `predict`."""
         return np.vstack([*blocks_of_scores(self.record, features, *self._candidates(attributes, class_names))])
+
+    @takes(keywords.PREDICT)
+    @public_call()
+    def predict_files(self, **options: Unpack[PredictKeywords]) -> Predictions:
+        """Classifies a file of features or a folder of photographs, among any classes that are described to it."""
+        return predict_files(self.record, self._file, Arguments(keywords.PREDICT, options))
 
     @public_call()
     def save(self, to: PathLike, *, force: bool = False) -> None:
-        """Into the file `to`, for `czsl.load` and `czsl predict`. `force` replaces a file that is not a model."""
+        """Writes the file `to`, for `czsl.load` and `czsl predict`. `force` replaces a file that is not a model."""
         self.record.save(as_path(to, "to"), truth("force", force))
 
     def __repr__(self) -> str:
@@ -55,7 +73,7 @@ class Model:
         return f"<Model: {recipe.method.label} on {recipe.data.label}, {len(self.classes)} classes>"
 
     def _candidates(self, attributes: Any, class_names: Sequence[str] | None) -> tuple[list[str], np.ndarray, bool]:
-        """Their names, their attributes, and whether the order of those is in doubt."""
+        """The candidates' names and attributes, and whether the order of the attributes is unknown."""
         if attributes is None:
             if class_names is not None:
                 raise InputError("class_names names the rows of attributes, so it needs them.")
@@ -69,18 +87,3 @@ class Model:
             raise InputError("attributes holds NaN or infinity.")
         trained, given = self.record.about.attribute_names, arrays.column_names(attributes)
         return names, rows[:, in_order_of(trained, given, "attributes")], not (trained and given)
-
-
-def blocks_of_scores(
-    record: stored.Model, features: Any, names: Sequence[str], rows: np.ndarray, doubtful: bool
-) -> Iterator[np.ndarray]:
-    matrix = arrays.as_matrix(features, "features", np.float32)
-    matrix = matrix[:, in_order_of(record.about.feature_names, arrays.column_names(features), "features")]
-    if not np.isfinite(matrix).all():
-        raise InputError("features holds NaN or infinity.")
-    try:
-        yield from record.scores(matrix, names, rows, doubtful)
-    except InputError:
-        raise
-    except (Exception, SystemExit) as error:  # it runs the user's own code
-        raise CzslError(f"The model could not score these images: {Failure.of(error).message}") from error

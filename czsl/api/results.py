@@ -6,30 +6,33 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack, overload
 
+from czsl.api import keywords
+from czsl.api.arguments import Arguments, as_path
 from czsl.api.calls import public_call
 from czsl.api.comparison import Comparison
 from czsl.api.display import Shown
-from czsl.api.keywords import Keywords, PathLike, as_list, as_path
+from czsl.api.keywords import FilterKeywords, MethodLike, PathLike
+from czsl.api.model import Model
+from czsl.api.reporting import write_report
 from czsl.api.study import Best, Study
 from czsl.errors import InputError, canonical
 from czsl.fields import truth
 from czsl.labels import counted
-from czsl.methods.core.method import Method
+from czsl.methods.loader.method import Method
+from czsl.options import FixedOptions, Output
 from czsl.overwriting import check_replaceable
-from czsl.protocol.settings import Protocol
-from czsl.report import summaries
-from czsl.report.table import Table
-from czsl.studies.experiment import Experiment, measures, stored_experiments
-from czsl.studies.opening import locked
-from czsl.studies.selection import Filter, matching_studies, only_study, without_outranked
-from czsl.studies.store import Store
-from czsl.studies.study import Study as StoredStudy
-from czsl.studies.study import stored_studies
-from czsl.studies.trained import trained_runs
+from czsl.report.tables import summaries
+from czsl.report.tables.table import Table
+from czsl.storage.experiment import Experiment, stored_experiments
+from czsl.storage.opening import locked
+from czsl.storage.runs import Store
+from czsl.storage.selection import Filter, matching_studies, only_study, without_outranked
+from czsl.storage.study import StoredStudy, stored_studies
+from czsl.storage.trained import trained_runs
 from czsl.tracking import database
-from czsl.tracking.mirror import Mirror
+from czsl.tracking.sync import MlflowSync
 from czsl.tracking.ui import Ui
 from czsl.training.result import Result
 
@@ -38,30 +41,31 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-FILTERS = (
-    *("study", "dataset", "method", "features", "attributes", "seed", "quick", "space", "objective", "pareto"),
-    *("skip_last_task", "folds", *Protocol.__dataclass_fields__),
-)
 
-
+@overload
+def load(path: PathLike = "runs") -> "Loaded": ...
+@overload
+def load(path: PathLike, *, method: MethodLike | None = None, harmless_edit: bool = False) -> Model: ...
 @public_call()
-def load(path: PathLike = "runs", *, method: Any = None, harmless_edit: bool = False) -> Any:
+def load(
+    path: PathLike = "runs", *, method: MethodLike | None = None, harmless_edit: bool = False
+) -> "Results | Model":
     """Opens a results folder, or a model's file.
 
     Args:
         path: what `out` or `save` was given.
         method: for a model of a user's method, where that is. It is needed unless you have run that very code.
-        harmless_edit: vouches that edits of that code change no prediction.
+        harmless_edit: declares that edits of that code change no prediction.
 
     Raises:
         InputError: if it is neither.
     """
     path = as_path(path, "path")
     if path.is_file():
-        from czsl.api.model import Model
-        from czsl.training import model
+        from czsl.training.model import TrainedModel
 
-        return Model(model.Model.load(path, None if method is None else Method.of(method), harmless_edit))
+        given = None if method is None else Method.of(method)
+        return Model(TrainedModel.load(path, given, truth("harmless_edit", harmless_edit)), path)
     if not path.is_dir():
         raise InputError(f"There is no results folder or model at {path}.")
     if method is not None:
@@ -70,17 +74,20 @@ def load(path: PathLike = "runs", *, method: Any = None, harmless_edit: bool = F
 
 
 class Results(Shown):
-    """Its filters are the keywords of `czsl.search` that say what was searched, and `study`: an id or a name."""
+    """A results folder.
 
-    def __init__(self, out: Path) -> None:
-        self.out = out
+    Its methods filter by `study`, an id or a name, and by the options of `czsl.search` that say what was searched.
+    """
+
+    def __init__(self, out: PathLike | None = None) -> None:
+        self.out = Arguments([Output], {"out": out}).build(Output).out
 
     @property
     def studies(self) -> "pandas.DataFrame":
         """A row for each study."""
         import pandas
 
-        return pandas.DataFrame(self.listing())
+        return pandas.DataFrame(self._listing())
 
     @property
     @public_call()
@@ -92,9 +99,9 @@ class Results(Shown):
         return pandas.DataFrame([*rows.values()])
 
     @public_call()
-    def study(self, study: str | None = None, **filters: Any) -> Study:
+    def study(self, study: str | None = None, **filters: Unpack[FilterKeywords]) -> Study:
         """The one study that matches. A quick search is passed over for a full one on the same terms."""
-        chosen = _filter({"study": study, **filters})
+        chosen = _filter(filters, study)
         found = matching_studies(self.out, chosen, finished=False)
         return Study(only_study(without_outranked([each for each in found if each.leaders()] or found)))
 
@@ -107,70 +114,67 @@ class Results(Shown):
 
     @public_call()
     def report(
-        self, to: PathLike | None = None, *, metrics: Sequence[str] | None = None, force: bool = False, **filters: Any
+        self,
+        to: PathLike | None = None,
+        *,
+        metrics: Sequence[str] | None = None,
+        force: bool = False,
+        study: str | None = None,
+        **filters: Unpack[FilterKeywords],
     ) -> Path:
         """Writes the tables and figures of all that matches into the folder `to`, and returns the page."""
-        from czsl.report.entries import collect
+        return write_report(self.out, _filter(filters, study), to, metrics, force)
 
-        chosen, shown = _filter(filters), measures(metrics) if metrics else None
-        experiments = [each for each in stored_experiments(self.out) if chosen.matches_experiment(each)]
-        if experiments and "study" in chosen.wanted:
-            experiments = [max(experiments, key=lambda each: each.made)]
-        studies = [study for study in stored_studies(self.out) if chosen.matches(study) and study.leaders()]
-        if "study" not in chosen.wanted:  # their comparison stands for them
-            studies = [study for study in studies if not study.repeat or study.confirmation()]
-        trained = [each for each in trained_runs(self.out) if chosen.matches_run(each.result.recipe)]
-        if not (entries := collect(studies, trained)) and not experiments:
-            if chosen:
-                matching_studies(self.out, chosen)  # which says what there is instead
-            raise InputError(f"{self.out} holds no result. Run `czsl search` first, or point --out at its results.")
-        from czsl.report.page import write_report
-
-        folder = self.out / "report" if to is None else as_path(to, "to")
-        unlisted = to is None and not (folder / ".czsl-report.json").exists()  # release 0.1 kept no list of its files
-        return write_report(entries, studies, experiments, folder, shown, truth("force", force) or unlisted)
-
-    def named(self, name: str) -> "StoredStudy | Experiment":
-        """The study or the experiment with that id or name."""
-        if self._experiments(name) and not any(map(_filter({"study": name}).matches, stored_studies(self.out))):
-            return self.experiment(name).record
-        return self.study(name).record
+    @public_call()
+    def contents(self, study: str) -> tuple[str, str]:
+        """The full name of that study or experiment, and what it holds in words."""
+        record = self._named(study)
+        return record.folder.name, record.contents()
 
     @public_call()
     def remove(self, study: str) -> None:
         """Deletes that study or experiment, the runs that nothing else refers to, and its records in MLflow."""
-        record = self.named(study)
+        record = self._named(study)
         with locked(record.folder):
             doomed = self._runs_of_only(record)
             if database.server_uri() or (self.out / "mlflow.db").exists():
-                with Mirror(self.out) as mirror:
-                    mirror.forget(record)
+                with MlflowSync(self.out) as mlflow:
+                    mlflow.forget(record)
             shutil.rmtree(record.folder)
         for run in doomed:
             Store(self.out).remove(run)
 
     @public_call()
-    def finished(self, **filters: Any) -> list[Study]:
-        """Those that match and have a best configuration."""
-        return [*map(Study, without_outranked(matching_studies(self.out, _filter(filters))))]
+    def finished(self, study: str | None = None, **filters: Unpack[FilterKeywords]) -> Study:
+        """The one study that matches and has a best configuration."""
+        return Study(only_study(without_outranked(matching_studies(self.out, _filter(filters, study)))))
 
-    def only_finished(self, **filters: Any) -> Study:
-        return Study(only_study([study.record for study in self.finished(**filters)]))
-
-    def export(self, to: Path, every: bool, memory_budget: int | None, force: bool, **filters: Any) -> dict[Path, Best]:
-        """Into the file or the folder `to`."""
-        studies = self.finished(**filters) if every else [self.only_finished(**filters)]
-        sizes, places = Counter(study.record.plan.family for study in studies), {}
-        for study in studies:
-            family = study.record.plan.family
-            name = family if sizes[family] == 1 else study.record.folder.name
+    @public_call()
+    def export(
+        self,
+        to: PathLike,
+        *,
+        every: bool = False,
+        memory_budget: int | None = None,
+        force: bool = False,
+        study: str | None = None,
+        **filters: Unpack[FilterKeywords],
+    ) -> dict[Path, Best]:
+        """Writes the best config of the one study that matches, or of `every` one, into the file or the folder `to`."""
+        to, every, force = as_path(to, "to"), truth("every", every), truth("force", force)
+        found = without_outranked(matching_studies(self.out, _filter(filters, study)))
+        sizes, places = Counter(each.spec.family for each in found), {}
+        for each in found if every else [only_study(found)]:
+            name = each.spec.family if sizes[each.spec.family] == 1 else each.folder.name
             check_replaceable(path := to / f"{name}.yaml" if every or to.is_dir() else to, "config", force)
-            places[path] = study
-        return {path: study.export(path, memory_budget=memory_budget, force=force) for path, study in places.items()}
+            places[path] = Study(each)
+        return {path: each.export(path, memory_budget=memory_budget, force=force) for path, each in places.items()}
 
-    def ui(self, port: int) -> Ui:
+    def ui(self, port: int = 5000) -> Ui:
+        """MLflow's UI on these results, not yet started."""
         return Ui(self.out, port)
 
+    @public_call()
     def output(self, run: str) -> str:
         """What the run with that digest printed."""
         store = Store(self.out)
@@ -178,18 +182,27 @@ class Results(Shown):
             raise InputError(f"{self.out} holds no run '{run}'.")
         return store.output(run)
 
+    def to_dict(self) -> dict[str, Any]:
+        """What `czsl list --json` prints."""
+        return {"studies": self._listing(), "experiments": self._experiment_listing()}
+
+    def _named(self, name: str) -> StoredStudy | Experiment:
+        if self._experiments(name) and not any(map(Filter({"study": name}).matches, stored_studies(self.out))):
+            return self.experiment(name).record
+        return self.study(name).record
+
     @public_call()
-    def listing(self) -> list[dict[str, Any]]:
+    def _listing(self) -> list[dict[str, Any]]:
         rows = []
         for study in stored_studies(self.out):
-            plan, best = study.plan, study.best()
-            row = {"id": study.id, "name": study.name, "study": study.folder.name, "dataset": plan.source.dataset}
-            row |= {"method": plan.method.name, "space": plan.space_name, "objective": plan.objective}
-            outcome = {"best": best and best.value, "marks": best.marks if best else [], "description": plan.describe()}
+            spec, best = study.spec, study.best()
+            row = {"id": study.id, "name": study.name, "study": study.folder.name, "dataset": spec.source.dataset}
+            row |= {"method": spec.method.name, "space": spec.space_name, "objective": spec.objective}
+            outcome = {"best": best and best.value, "marks": best.marks if best else [], "description": spec.describe()}
             rows.append({**row, "trials": sum(study.counts().values()), **study.counts(), **outcome})
         return rows
 
-    def experiment_listing(self) -> list[dict[str, Any]]:
+    def _experiment_listing(self) -> list[dict[str, Any]]:
         return [
             {"id": each.id, "name": each.name, "title": each.title, "cells": len(each.cells), "runs": len(each.runs())}
             for each in stored_experiments(self.out)
@@ -197,7 +210,7 @@ class Results(Shown):
 
     def parts(self) -> list[Table | str]:
         studies, trained = stored_studies(self.out), len([*trained_runs(self.out)])
-        experiments = [[*map(str, row.values())] for row in self.experiment_listing()]
+        experiments = [[*map(str, row.values())] for row in self._experiment_listing()]
         tables = [
             summaries.studies_table(studies),
             Table("", "", ["id", "name", "experiment", "cells", "runs"], experiments),
@@ -209,7 +222,7 @@ class Results(Shown):
         return [*(table for table in tables if table.rows), line]
 
     def _runs_of_only(self, record: "StoredStudy | Experiment") -> set[str]:
-        """None while another record is damaged, since it may need any of them."""
+        """The runs that no other record uses. There are none while another is damaged, since it may need any."""
         studies, experiments, trained = (
             stored_studies(self.out),
             stored_experiments(self.out),
@@ -240,16 +253,21 @@ class Results(Shown):
         yield from Store(self.out).all()
 
 
-def _filter(filters: Mapping[str, Any]) -> Filter:
-    keywords = Keywords(filters)
-    wanted, fixed = keywords.take(*FILTERS), keywords.fixed()
-    keywords.take("data_root")  # so that a search's own flags can be repeated
-    keywords.finish()
+if TYPE_CHECKING:
+
+    class Loaded(Results, Model):
+        """What a type checker takes `load` to return, since only the path says which of the two it is."""
+
+
+def _filter(filters: Mapping[str, Any], study: str | None) -> Filter:
+    arguments = Arguments(keywords.FILTERS, {**filters, "study": study})
+    ignored = [*arguments.given(FixedOptions), "data_root"]  # so that a search's own options can be repeated
+    wanted = {name: value for name, value in arguments.values.items() if name not in ignored}
     if "method" in wanted:
-        wanted["method"] = [getattr(each, "__qualname__", each) for each in as_list(wanted["method"])]
+        wanted["method"] = [getattr(each, "__qualname__", each) for each in wanted["method"]]
     if "dataset" in wanted:
-        wanted["dataset"] = [getattr(each, "name", each) for each in as_list(wanted["dataset"])]
-    return Filter(wanted, fixed)
+        wanted["dataset"] = [getattr(each, "name", each) for each in wanted["dataset"]]
+    return Filter(wanted, arguments.build(FixedOptions).values)
 
 
 def _run_row(run: str, result: Result) -> dict[str, Any]:

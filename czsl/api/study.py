@@ -1,35 +1,41 @@
-"""A study, as its owner sees it."""
+"""The public Study, with its best configuration and its confirmation."""
 
 import logging
 import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
+from czsl import options as o
+from czsl.api import advice, keywords
+from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call
 from czsl.api.datasets import followed
 from czsl.api.display import Shown
-from czsl.api.keywords import Keywords, PathLike, as_path
-from czsl.api.lab import Lab
+from czsl.api.keywords import ConfirmKeywords, MethodLike, PathLike
+from czsl.api.reporting import write_report
+from czsl.api.session import Session
 from czsl.errors import InputError
 from czsl.execution.resources import Resources
-from czsl.experiments.confirmation import Effort, confirm
 from czsl.fields import truth
-from czsl.methods.core.method import Method
-from czsl.methods.core.reopening import reopened
+from czsl.hpo.planning import with_data
+from czsl.labels import shown
+from czsl.methods.loader.method import Method
+from czsl.methods.loader.reopening import reopened
 from czsl.overwriting import write_for_user
 from czsl.protocol.gain import Gain
 from czsl.protocol.metrics import METRICS
-from czsl.report import summaries
-from czsl.report.table import Table
-from czsl.studies import study as stored
-from czsl.studies import verdict as verdicts
-from czsl.studies.opening import resumption
-from czsl.studies.planning import with_data
-from czsl.studies.settling import settle
-from czsl.studies.store import Store
+from czsl.report.tables import formats, summaries
+from czsl.report.tables.table import Table
+from czsl.storage import confirmation as verdicts
+from czsl.storage import study as stored
+from czsl.storage.opening import resumption
+from czsl.storage.runs import Store
+from czsl.storage.selection import Filter
 from czsl.training.config_file import config_text
+from czsl.workflows.code_versions import resolve_versions
+from czsl.workflows.confirm import confirm
 
 if TYPE_CHECKING:
     import pandas
@@ -39,16 +45,22 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, repr=False)
 class Best(Shown):
+    """A study's best configuration."""
+
     value: float  # its validation score, in the search
-    params: Mapping[str, Any]  # the fields that were searched
+    params: Mapping[str, Any]  # the hyperparameters that were searched
     config: dict[str, Any]  # all that `czsl.train(config=...)` needs
     marks: list[str]
     trial: int | None
     caveat: str | None
     expected: verdicts.Expected | None  # its validation score on a confirmation's fresh seeds; None before one
 
+    def to_yaml(self) -> str:
+        """The config as `export` writes it."""
+        return config_text(self.config)
+
     @classmethod
-    def of(cls, best: stored.Best) -> "Best":
+    def of(cls, best: stored.StoredBest) -> "Best":
         expected = best.confirmation.expected if best.confirmation else None
         return cls(best.value, best.params, best.config, best.marks, best.trial, best.caveat, expected)
 
@@ -58,39 +70,57 @@ class Best(Shown):
 
 @dataclass(frozen=True, repr=False)
 class Confirmation(Shown):
-    distinguishable: bool  # whether the gain over the default can be told from luck
+    """A selected configuration's test scores, and its gain over the default."""
+
+    distinguishable: bool  # whether the gain over the default is significant
     gain: Gain
     verdict: str
-    test: verdicts.Scores  # the pick's, by metric
+    test: verdicts.Scores  # the selected configuration's, by metric
     default: verdicts.Scores
-    calibration: verdicts.Calibration | None  # the gain's two parts, if only the pick is calibrated
+    calibration: verdicts.Calibration | None  # the gain's two parts, if only the selected configuration is calibrated
     config: dict[str, Any]
-    record: verdicts.Confirmation = field(compare=False)
+    record: verdicts.StoredConfirmation = field(compare=False)
 
     def parts(self) -> list[Table | str]:
         return [*summaries.confirmation_tables(self.record), self.verdict]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         plain = self.record.to_dict()
         keys = "gain", "distinguishable", "verdict", "test", "default", "candidates", "calibration", "trials"
         return {"config": self.config, **{key: plain[key] for key in keys}}
 
 
 class Study(Shown):
-    def __init__(self, record: stored.Study, resources: Resources = Resources(), error: str | None = None) -> None:
-        self.record, self.error, self._resources = record, error, resources
+    """One search of one method on one dataset. `error` says why it stopped, if it had to."""
+
+    def __init__(
+        self,
+        record: stored.StoredStudy,
+        resources: Resources = Resources(),
+        error: str | None = None,
+        tracking: o.Tracking = o.Tracking(),
+    ) -> None:
+        self.record, self.error, self._resources, self._tracking = record, error, resources, tracking
+
+    @property
+    def folder(self) -> Path:
+        """Where it is stored."""
+        return self.record.folder
 
     @property
     def id(self) -> str:
+        """What `--study` takes."""
         return self.record.id
 
     @property
     def name(self) -> str | None:
+        """The name that its search was given."""
         return self.record.name
 
     @property
     def best(self) -> Best | None:
-        """The confirmed pick if there is one, and otherwise the best trial."""
+        """The configuration that a confirmation selected if there is one, and otherwise the best trial."""
         return Best.of(best) if (best := self.record.best()) else None
 
     @property
@@ -98,14 +128,14 @@ class Study(Shown):
         """A row for each trial: its state, its objective as `value`, its parameters and its validation metrics."""
         import pandas
 
-        plan, rows = self.record.plan, []
+        spec, rows = self.record.spec, []
         for trial in self.record.journal.trials():
             result = trial.result if trial.state == "complete" else None
             metrics = result.metrics if result else dict.fromkeys(METRICS, math.nan)
             row = {
                 "trial": trial.number,
                 "state": trial.state,
-                "value": metrics[plan.objective],
+                "value": metrics[spec.objective],
                 **trial.params,
                 **metrics,
             }
@@ -118,6 +148,7 @@ class Study(Shown):
 
     @property
     def confirmation(self) -> Confirmation | None:
+        """The latest, or None before `confirm`."""
         if not (best := self.record.best()) or not (found := best.confirmation):
             return None
         words = best.config["result"]["verdict"]
@@ -125,37 +156,44 @@ class Study(Shown):
             found.distinguishable, found.gain, words, found.test, found.default, found.calibration, best.config, found
         )
 
+    @takes(keywords.CONFIRM)
     @public_call()
-    def confirm(self, **flags: Any) -> Confirmation:
-        """Reruns the leaders and the default on fresh seeds, picks one, and tests it against the default.
+    def confirm(
+        self, *, method: MethodLike | None = None, data_root: PathLike | None = None, **options: Unpack[ConfirmKeywords]
+    ) -> Confirmation:
+        """Reruns the best trials and the default on fresh seeds, selects one, and tests it against the default.
 
-        Args:
-            **flags: `top`, `seeds`, `test_seeds`, `data_root`, `method`, `harmless_edit` and the resource flags.
-                Without any of the last, it runs where the search did.
+        `method` and `data_root` say where those are now, if they have moved. Without any option about resources, it
+        runs where the search did.
         """
-        keywords, out = Keywords(flags), self.record.out
-        effort, resources = keywords.build(Effort), keywords.fields_of(Resources)
-        data_root, store = keywords.path("data_root"), Store(out, keywords.flag("harmless_edit"))
-        given = keywords.one("method")
-        keywords.finish()
+        arguments, out = Arguments(keywords.CONFIRM, options), self.record.out
+        resources = arguments.build(Resources) if arguments.given(Resources) else self._resources
+        tracking = arguments.build(o.Tracking) if arguments.given(o.Tracking) else self._tracking
+        store, given = Store(out, arguments.build(o.Reuse).harmless_edit), method
         self._stored_best()
-        study, own = stored.Study(self.record.folder), self.record.plan.method
+        study, own = stored.StoredStudy(self.record.folder), self.record.spec.method
         if given is None and own.program and not own.sources:
             given = own.load()
-        then = study.plan.method
+        then = study.spec.method
         loaded = reopened(then, None if given is None else Method.of(given), "study", out, store.harmless_edit)
-        lab = Lab(store, Resources(**resources) if resources else self._resources, [loaded])
-        method = settle(store, [loaded], then.code or "")[loaded]
+        session = Session(store, resources, [loaded], tracking)
+        current = resolve_versions(store, [loaded], then.code or "")[loaded]
         # A class runs as it is now, under a code of its own, and the trials only say which configurations to try.
-        as_a_class = not method.bundled and not method.sources
-        destination = resumption(study, replace(method, code=then.code) if as_a_class else method, store.harmless_edit)
-        default = replace(destination.plan.default, data=followed(destination.plan.source, out))
-        (plan,) = with_data([replace(destination.plan, default=default)], data_root)
-        if plan.source.identity != study.plan.source.identity:
-            raise InputError(f"Equal rows crossed the split of {study.folder.name}, which flatters it. Search again.")
-        with lab, lab.working_on(replace(destination, plan=plan), searching=False) as self.record:
-            self.record.plan = plan.by(method)
-            confirm(self.record, lab.executor, effort)
+        as_a_class = not current.bundled and not current.sources
+        destination = resumption(
+            study, replace(current, code=then.code) if as_a_class else current, store.harmless_edit
+        )
+        default = replace(destination.spec.default, data=followed(destination.spec.source, out))
+        (spec,) = with_data(
+            [replace(destination.spec, default=default)], None if data_root is None else as_path(data_root, "data_root")
+        )
+        if spec.source.identity != study.spec.source.identity:
+            raise InputError(
+                f"Equal rows crossed the split of {study.folder.name}, so its scores are biased upwards. Search again."
+            )
+        with session, session.working_on(replace(destination, spec=spec), searching=False) as self.record:
+            self.record.spec = spec.by(current)
+            confirm(self.record, session.executor, arguments.build(o.ConfirmOptions))
         assert self.confirmation
         return self.confirmation
 
@@ -177,12 +215,28 @@ class Study(Shown):
 
     def report(self, to: PathLike | None = None, *, force: bool = False) -> Path:
         """Writes this study's tables and figures into the folder `to`, and returns the page."""
-        from czsl.api.results import Results
+        return write_report(self.record.out, Filter({"study": self.folder.name}), to, None, force)
 
-        return Results(self.record.out).report(to, force=force, study=self.record.folder.name)
+    def edge_warnings(self) -> list[str]:
+        """A sentence for each of the best hyperparameters that lies at the edge of its range."""
+        space, best = self.record.spec.space, self._stored_best()
+        at_edge = {name: value for name, value in best.params.items() if space[name].at_edge(value)}
+        return [f"{name}={shown(x)} is at the edge of its range, {space[name]}." for name, x in at_edge.items()]
+
+    def next_step(self) -> tuple[str, list[str]]:
+        """The command that is most worth running next: the reason, and its words after `czsl`."""
+        return advice.next_step(self.record)
+
+    def leaderboard(self) -> str:
+        """The best trials, as a table in text."""
+        return formats.text(summaries.leaders_table(self.record))
+
+    def outputs(self) -> dict[int, str]:
+        """The `output` of every trial, by its number."""
+        return {trial.number: self.output(trial.number) for trial in self.record.journal.trials()}
 
     def what_mattered(self) -> str | None:
-        """A sentence with each searched field's importance. None with too few trials."""
+        """A sentence with each searched hyperparameter's importance. None with too few trials."""
         if not (found := self.record.importances()) or len(found) < 2:
             return None
         shares = ", ".join(f"{name} {share:.0%}" for name, share in found.items())
@@ -202,6 +256,7 @@ class Study(Shown):
         return [summaries.leaders_table(self.record), *(best.parts() if best else [])]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         best, record = self.best, self.record
         answer: dict[str, Any] = {"study": record.folder.name, "name": self.name, "trials": record.counts()}
         answer["best"] = best and {
@@ -210,17 +265,17 @@ class Study(Shown):
             "expected": best.expected and asdict(best.expected),
         }
         answer["mattered"] = record.importances()
-        if record.plan.pareto:
+        if record.spec.pareto:
             front = record.pareto_front()
             answer["pareto"] = [
                 {"trial": t.number, "value": record.score(t), "memory": t.outcome.capacity} for t in front
             ]
         return {**answer, "error": self.error} if self.error else answer
 
-    def _stored_best(self, memory_budget: float = math.inf) -> stored.Best:
+    def _stored_best(self, memory_budget: float = math.inf) -> stored.StoredBest:
         if best := self.record.best(memory_budget):
             if memory_budget < math.inf and not best.result.declares_memory:
-                raise InputError(f"{best.plan.method.label} does not declare its memory, so no budget can be checked.")
+                raise InputError(f"{best.spec.method.label} does not declare its memory, so no budget can be checked.")
             return best
         if not (front := self.record.pareto_front()):
             raise InputError(f"{self.record.folder.name} has no finished trial.")

@@ -5,37 +5,38 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import torch
 
 from czsl import fields
+from czsl import options as o
+from czsl.api import keywords
+from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call
-from czsl.api.datasets import DataChoice, followed
+from czsl.api.datasets import followed, source_of
 from czsl.api.display import Shown
-from czsl.api.keywords import Keywords, PathLike, as_path
-from czsl.api.lab import warn_of_slow_precision
+from czsl.api.keywords import DatasetLike, MethodLike, PathLike, TrainKeywords
 from czsl.api.model import Model
+from czsl.api.session import warn_of_slow_precision
 from czsl.data import source as sources
-from czsl.data.source import Source
-from czsl.errors import InputError, choose
+from czsl.errors import InputError
 from czsl.execution.in_process import InProcess
 from czsl.execution.jobs import Job
 from czsl.execution.resources import Resources
-from czsl.experiments.single import Single, train_one
 from czsl.files import check_writable
-from czsl.methods.core.method import Method
+from czsl.methods.loader.method import Method
 from czsl.overwriting import check_replaceable, write_for_user
 from czsl.protocol.settings import Protocol
-from czsl.protocol.stream import Stage
-from czsl.report import summaries
-from czsl.report.table import Table
-from czsl.studies.settling import settle
-from czsl.studies.store import Store
+from czsl.report.tables import summaries
+from czsl.report.tables.table import Table
+from czsl.storage.runs import Store
+from czsl.training import loop
 from czsl.training import model as models
-from czsl.training import run as loop
 from czsl.training.config_file import config_text, read_config
-from czsl.training.recipe import CHOSEN_RUN_FIELDS, Recipe, resolve_protocol
+from czsl.training.recipe import Recipe, resolve_protocol
+from czsl.workflows.code_versions import resolve_versions
+from czsl.workflows.train import Single, train_one
 
 if TYPE_CHECKING:
     import pandas
@@ -43,74 +44,56 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+@takes(keywords.TRAIN)
 @public_call()
 def train(
-    dataset: Any = None,
-    method: Any = None,
-    *,
-    config: Mapping[str, Any] | PathLike | None = None,
-    set: Mapping[str, Any] | None = None,
-    on: str = "test",
-    seed: int | None = None,
-    save: PathLike | None = None,
-    out: PathLike = "runs",
-    **flags: Any,
+    dataset: DatasetLike | None = None, method: MethodLike | None = None, **options: Unpack[TrainKeywords]
 ) -> "Run":
     """Trains one configuration in this process, unless that very run is stored in `out` already.
 
-    Args:
-        dataset: a benchmark's name, `demo`, a folder, or a `czsl.Dataset`.
-        method: a bundled method's name (by default `icgzsl`), a `Learner` class, or `path/to/file.py:Class`.
-        config: an exported file, or `study.best.config`. The other arguments override it.
-        set: fields of the method's config.
-        on: `val` trains on train. `test` trains on train + validation.
-        seed: seeds the learner.
-        save: a file for the model.
-        out: the results folder.
-        **flags: any other flag of `czsl train`, with underscores: `tasks=10`, `quick=True`, `rerun=True`.
+    `dataset` may also be a `czsl.Dataset`, `method` a `Learner` class, and `config` a dict such as `study.best.config`.
 
     Raises:
         InputError: if an argument is wrong.
         CzslError: if the method fails. Its own exception is the `__cause__`.
     """
-    keywords, out = Keywords({"set": set, "seed": seed, **flags}), as_path(out, "out")
-    data, protocol, fixed = DataChoice.of(keywords), keywords.fields_of(Protocol), keywords.fixed()
-    run, resources = keywords.take(*CHOSEN_RUN_FIELDS), fields.build(Resources, keywords.take("device"))
-    rerun, diagnose, name = keywords.flag("rerun"), keywords.flag("diagnostics"), keywords.one("name")
-    store, force = Store(out, keywords.flag("harmless_edit")), keywords.flag("force")
-    keywords.finish()
-    stage: Stage = "val" if choose("stage", on, ["val", "test"]) == "val" else "test"
-    if config is None and dataset is None:
+    arguments = Arguments(keywords.TRAIN, {"dataset": dataset, "method": method, **options})
+    asked, force = arguments.build(o.TrainOptions), arguments.build(o.Overwrite).force
+    if asked.config is None and dataset is None:
         raise InputError("Give --config FILE, or --dataset NAME to train a method's defaults.")
-    source = None if dataset is None else data.source(dataset, out)
-    executor = InProcess(resources, store)
-    if config is None:
-        assert source
-        recipe = Recipe.new(Method.of(method or "icgzsl"), source, protocol, fixed, **run)
-    else:
-        given = config if isinstance(config, Mapping) else as_path(config, "config")
-        recipe = read_config(
-            given, None if method is None else Method.of(method), out, store.harmless_edit, executor.device
-        )
-        recipe = _overridden(replace(recipe, data=followed(recipe.data, out)), source, data, protocol, fixed, run)
-    recipe = replace(recipe, data=sources.load(recipe.data, data.data_root)[1])
+    store = Store(arguments.build(o.Output).out, arguments.build(o.Reuse).harmless_edit)
+    executor = InProcess(arguments.build(Resources), store)
+    recipe = _recipe(arguments, store, executor.device)
+    recipe = replace(recipe, data=sources.load(recipe.data, arguments.build(o.DataOptions).data_root)[1])
     recipe = replace(recipe, threads=recipe.threads or torch.get_num_threads())
-    check_writable(out)
-    recipe = recipe.by(settle(store, [recipe.method])[recipe.method])
+    check_writable(store.out)
+    recipe = recipe.by(resolve_versions(store, [recipe.method])[recipe.method])
     warn_of_slow_precision(recipe.params, executor.resources)
-    if file := None if save is None else as_path(save, "save"):
-        check_replaceable(file, "model", force, _inputs(recipe, config))
-    return _carry_out(executor, recipe, stage, rerun, file, force, diagnose, name and str(name))
+    if asked.save:
+        check_replaceable(asked.save, "model", force, _inputs(recipe, asked.config))
+    return _train(executor, recipe, asked, force)
 
 
 class Run(Shown):
+    """One trained configuration.
+
+    Attributes:
+        metrics: each metric in percent, or None where it is undefined.
+        config: what replays it, with `czsl.train(config=...)`.
+        seconds: how long it trained.
+        marks: what a reader must know before comparing its score with another.
+        path: the file with each class's accuracy after each task.
+        diagnostics: the analyses that `diagnostics=True` asks for.
+    """
+
     def __init__(self, single: Single, retrain: Callable[[], Single]) -> None:
         self.record, self._retrain = single.record, retrain
-        self._model = models.Model.of(single.live) if single.live else None
+        self._model = models.TrainedModel.of(single.live) if single.live else None
         result = single.record.result
         self.metrics: Mapping[str, Any] = result.metrics  # None where one is undefined
         self.config: dict[str, Any] = result.config  # which replays it
         self.seconds, self.marks = result.seconds, result.marks
+        self.path = single.record.path
         self.diagnostics: Mapping[str, Any] | None = None
 
     @property
@@ -131,12 +114,13 @@ class Run(Shown):
 
     @cached_property
     def model(self) -> Model:
+        """The trained model. A run that was stored already is trained again for it."""
         if not self._model:
             with public_call():
                 log.info("A stored run has no model, so it is trained again.")
                 live = self._retrain().live
                 assert live
-                self._model = models.Model.of(live)
+                self._model = models.TrainedModel.of(live)
         return Model(self._model)
 
     @public_call()
@@ -148,6 +132,7 @@ class Run(Shown):
         return [summaries.run_table(self.record.result)]
 
     def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
         result = self.record.result
         answer = {**result.summary(), "on": result.stage, "logs": result.logs}
         return {**answer, "diagnostics": self.diagnostics} if self.diagnostics else answer
@@ -162,14 +147,18 @@ def _inputs(recipe: Recipe, config: object) -> list[Path]:
     ]
 
 
-def _overridden(
-    stored: Recipe,
-    source: Source | None,
-    data: DataChoice,
-    protocol: Mapping[str, Any],
-    fixed: Mapping[str, Any],
-    run: Mapping[str, Any],
-) -> Recipe:
+def _recipe(arguments: Arguments, store: Store, device: str) -> Recipe:
+    """The method's defaults or the given config, under the other arguments."""
+    asked, data, out = arguments.build(o.TrainOptions), arguments.build(o.DataOptions), store.out
+    protocol, run = arguments.given(Protocol), arguments.given(o.RunOptions)
+    fixed, method = arguments.build(o.FixedOptions).values, None if asked.method is None else Method.of(asked.method)
+    source = None if asked.dataset is None else source_of(asked.dataset, data, out)
+    if asked.config is None:
+        assert source
+        return Recipe.new(method or Method.of("icgzsl"), source, protocol, fixed, **run)
+    config = asked.config if isinstance(asked.config, Mapping) else as_path(asked.config, "config")
+    stored = read_config(config, method, out, store.harmless_edit, device)
+    stored = replace(stored, data=followed(stored.data, out))
     if not source or (source.dataset == stored.data.dataset and not source.folder):
         source = replace(stored.data, features=data.features or stored.data.features)
         source = replace(source, attributes=data.attributes or stored.data.attributes)
@@ -179,27 +168,19 @@ def _overridden(
     settings = {kept["setting"], protocol.get("setting", kept["setting"])}
     if len(settings) > 1 and "offline" in settings:
         del kept["tasks"]
-    config_class, run = type(stored.config), fields.parse_all(Recipe, run)
+    config_class = type(stored.config)
     changed = replace(stored, data=source, protocol=resolve_protocol(source, {**kept, **protocol}), **run)
     reduced = {name: value for name, value in config_class.reduced(stored.params).items() if name in config_class.quick}
     budget = fields.parse_all(config_class, reduced) if run.get("quick") else {}
     return changed.with_params({**budget, **fields.parse_all(config_class, fixed)}).checked()
 
 
-def _carry_out(
-    executor: InProcess,
-    recipe: Recipe,
-    stage: Stage,
-    rerun: bool,
-    save: Path | None,
-    force: bool,
-    diagnose: bool,
-    name: str | None,
-) -> Run:
-    """Everything is stored before anything is shown."""
+def _train(executor: InProcess, recipe: Recipe, asked: o.TrainOptions, force: bool) -> Run:
+    """Runs it, and stores everything before anything is shown."""
+    stage, save, diagnose, name = asked.on, asked.save, asked.diagnostics, asked.name
     diagnostics = None
     if diagnose:
-        from czsl.report.diagnostics import Diagnostics
+        from czsl.report.figures.diagnostics import Diagnostics
 
         diagnostics = Diagnostics(recipe)
     if save and recipe.skip_last_task:
@@ -207,14 +188,14 @@ def _carry_out(
     if (save or diagnose) and recipe.folds > 1 and stage == "val":
         raise InputError("Validation folds train a model each, so there is no one model. Give --folds 1, or --on test.")
 
-    def after_task(live: loop.Run) -> None:
+    def after_task(live: loop.TrainingLoop) -> None:
         if save and live.evaluation.tasks_done == 1 and not live.finished and not recipe.method.bundled:
             _refuse_early_if_unsavable(live)
         if diagnostics:
             diagnostics.observe(live)
 
     job = Job(None, recipe, stage, reuses=not (save or diagnose), resumes=not diagnose)
-    single = train_one(executor, job, rerun, after_task, name)
+    single = train_one(executor, job, asked.rerun, after_task, name)
     run = Run(single, partial(train_one, executor, replace(job, reuses=False), name=name))
     executor.release()
     if save:
@@ -225,7 +206,7 @@ def _carry_out(
     return run
 
 
-def _refuse_early_if_unsavable(live: loop.Run) -> None:
-    """Not hours from now. Trying it scores images, which may change a learner, so it is done only where in doubt."""
+def _refuse_early_if_unsavable(live: loop.TrainingLoop) -> None:
+    """Refuses now, not hours later. The test scores images, which may change a learner, so it needs a cause."""
     if live.snapshot().lost:
-        models.Model.of(live).checked_content()
+        models.TrainedModel.of(live).checked_content()

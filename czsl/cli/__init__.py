@@ -5,12 +5,13 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stderr, redirect_stdout
+from contextvars import copy_context
 from typing import NoReturn
 
 import click
 
 from czsl import __version__
-from czsl.api.calls import public_call
+from czsl.api.calls import FROM_CLI, public_call
 from czsl.cli import (
     check,
     confirm,
@@ -36,7 +37,7 @@ INTERRUPTED = 130
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(__version__)
 def czsl() -> None:
-    """Tune continual zero-shot learning methods, and tell a gain from luck."""
+    """Tune continual zero-shot learning methods, and tell a gain from noise."""
 
 
 for module in (search, confirm, export, train, predict, check, logs, report, ui, launch, data, doctor):
@@ -58,12 +59,13 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
         sys.stdout.reconfigure(errors="replace")  # a terminal without ± must not lose a result
     output.show_log()
     with redirect_stdout(output.Forgiving(sys.stdout)), redirect_stderr(output.Forgiving(sys.stderr)):
-        code = _exit_code(arguments)
+        code = copy_context().run(_exit_code, arguments)
         sys.stdout.flush()
     sys.exit(code)
 
 
 def _exit_code(arguments: Sequence[str] | None) -> int:
+    FROM_CLI.set(True)
     try:
         with public_call():
             return czsl.main(arguments, "czsl", standalone_mode=False) or 0

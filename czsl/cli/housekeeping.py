@@ -2,43 +2,41 @@ from pathlib import Path
 
 import click
 
+import czsl
+from czsl import options as o
 from czsl.cli import options, output
 from czsl.errors import InputError
 
 
 @click.command("list", cls=options.Command)
-@options.out
+@options.flags(o.Output)
 @options.as_json
-def list_(out: Path, json: bool) -> None:
+def list_(out: Path | None, json: bool) -> None:
     """Show the studies and experiments that --out holds."""
-    from czsl.api.results import Results
-
     with output.answer(json) as answer:
-        output.say(Results(out))
+        output.say(czsl.Results(out))
         if json:
-            answer |= {"studies": Results(out).listing(), "experiments": Results(out).experiment_listing()}
+            answer |= czsl.Results(out).to_dict()
 
 
 @click.command("remove", cls=options.Command)
 @click.argument("name", metavar="STUDY", required=False)
 @click.option("--study", metavar="ID", help="The same as STUDY.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-@options.out
+@options.flags(o.Output)
 @options.as_json
-def remove(name: str | None, study: str | None, yes: bool, out: Path, json: bool) -> None:
+def remove(name: str | None, study: str | None, yes: bool, out: Path | None, json: bool) -> None:
     """Delete STUDY, a study's or an experiment's id or name, the runs that only it uses, and its records in MLflow."""
-    from czsl.api.results import Results
-
     if len(typed := {name, study} - {None}) != 1:
         raise InputError("Name one study, by its id or its name. `czsl list` shows them.")
     with output.answer(json) as answer:
-        record = Results(out).named(str(typed.pop()))
-        output.note(f"{record.folder.name}, with {record.contents()}")
+        name, contents = czsl.Results(out).contents(str(typed.pop()))
+        output.note(f"{name}, with {contents}")
         if not yes and not _agreed():
             raise InputError("Nothing was removed. Answer y, or give --yes.")
-        Results(out).remove(record.folder.name)
-        output.say(f"Removed {record.folder.name}.")
-        answer |= {"removed": record.folder.name, "studies": Results(out).listing()}
+        czsl.Results(out).remove(name)
+        output.say(f"Removed {name}.")
+        answer |= {"removed": name, "studies": czsl.Results(out).to_dict()["studies"]}
 
 
 def _agreed() -> bool:

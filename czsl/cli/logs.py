@@ -3,31 +3,32 @@ from typing import Any
 
 import click
 
+import czsl
+from czsl import options as o
+from czsl.api import keywords
 from czsl.cli import options, output
 from czsl.errors import InputError
 
 
 @click.command("logs", cls=options.Command)
-@options.stored_study_flags
+@options.flags(*keywords.FILTERS, o.Output)
 @click.option("--trial", type=click.IntRange(0), metavar="N", help="One trial. Default: all that printed anything.")
 @click.option("--run", metavar="DIGEST", help="Any stored run instead, such as one of a confirmation.")
 @options.as_json
-def command(trial: int | None, run: str | None, out: Path, json: bool, **filters: Any) -> None:
+def command(trial: int | None, run: str | None, out: Path | None, json: bool, **filters: Any) -> None:
     """Show what a study's trials printed, and their tracebacks.
 
     The flags of `czsl search` choose the study, if --out holds several.
     """
-    from czsl.api.results import Results
-
     if run and (trial is not None or options.given(filters)):
         raise InputError("--run names one run by itself. Leave out the flags that choose a study or a trial.")
     with output.answer(json) as answer:
         if run:
-            texts = {f"run {run}": Results(out).output(run)}
+            texts = {f"run {run}": czsl.Results(out).output(run)}
         else:
-            study = Results(out).study(**options.given(filters))
-            numbers = [each.number for each in study.record.journal.trials()] if trial is None else [trial]
-            texts = {f"trial {number}": study.output(number) for number in numbers}
+            study = czsl.Results(out).study(**options.given(filters))
+            printed = study.outputs() if trial is None else {trial: study.output(trial)}
+            texts = {f"trial {number}": text for number, text in printed.items()}
         answer["output"] = texts
         for title, text in texts.items():
             if text:

@@ -5,10 +5,14 @@ import json
 import logging
 import os
 import shlex
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
 from typing import Any
+
+from czsl.api.calls import Notes
 
 
 def say(text: object = "") -> None:
@@ -20,8 +24,6 @@ def note(text: str) -> None:
 
 
 def show_log() -> None:
-    from czsl.api.calls import Notes
-
     logger = logging.getLogger("czsl")
     logger.handlers, logger.propagate = [Notes()], False
     logger.setLevel(logging.INFO)
@@ -74,11 +76,13 @@ def answer(as_json: bool) -> Iterator[dict[str, Any]]:
 
 
 def command_line(*words: object) -> str:
-    """As the user can type it: `czsl` is on the PATH only where its environment is active."""
-    import shutil
-    from pathlib import Path
-
+    """A command as the user can type it: `czsl` is on the PATH only where its environment is active."""
     program = Path(sys.executable).with_name("czsl")
     if program.is_relative_to(Path.cwd()):
         program = program.relative_to(Path.cwd())
     return shlex.join(["czsl" if shutil.which("czsl") else str(program), *map(str, words)])
+
+
+def where(out: Path | None) -> list[object]:
+    """The words that point a suggested command at the same results."""
+    return ["--out", out] if out else []

@@ -2,17 +2,17 @@ from pathlib import Path
 
 import click
 
+import czsl
+from czsl import options as o
 from czsl.cli import options, output
 
 
 @click.command("ui", cls=options.Command)
-@options.out
+@options.flags(o.Output)
 @click.option("--port", type=click.IntRange(1, 65_535), default=5000, help="Default: 5000.")
-def command(out: Path, port: int) -> None:
+def command(out: Path | None, port: int) -> None:
     """Start the MLflow UI on the results, for whoever has the link that it prints. Ctrl-C ends it."""
-    from czsl.api.results import Results
-
-    ui = Results(out).ui(port)
+    ui = czsl.Results(out).ui(port)
     if ui.server:
         output.say(f"MLFLOW_TRACKING_URI names a server, which has the UI: {ui.server}")
         return

@@ -14,13 +14,13 @@ from urllib.parse import urlsplit
 import jinja2
 
 from czsl.errors import InputError
-from czsl.execution.cards import WHEELS
-from czsl.experiments.design_file import BUNDLED
+from czsl.execution.gpus import WHEELS
 from czsl.hashing import digest
-from czsl.methods.core.shipping import included
+from czsl.hpo.space_file import SPACES
+from czsl.methods.loader.shipping import included
 from czsl.overwriting import write_folder
-from czsl.studies.space_file import SPACES
 from czsl.tracking import database
+from czsl.workflows.experiment.spec_file import BUNDLED
 
 log = logging.getLogger(__name__)
 

@@ -1,5 +1,6 @@
 """Each kind of cluster: which flags it sets for the search, which files it needs, and how it is submitted."""
 
+import os
 import shlex
 import shutil
 import subprocess
@@ -31,7 +32,7 @@ class Work:
     files: Mapping[str, str] = field(default_factory=dict)
 
     def on_nodes_of(self, options: Mapping[str, Any]) -> Resources:
-        return self.resources.settled([{"CPU": options["cpus"], "GPU": options["gpus"]}], "each node has")
+        return self.resources.resolved([{"CPU": options["cpus"], "GPU": options["gpus"]}], "each node has")
 
     def launch(self, launcher: str, options: Mapping[str, Any], results: object, **defaults: object) -> Launch:
         unset = {name: value for name, value in defaults.items() if name not in self.flags}
@@ -43,13 +44,15 @@ class Work:
 
 
 @dataclass(frozen=True)
-class Written:
+class LaunchFolder:
+    """The files of a launch, which you can read and edit before `submit`."""
+
     folder: Path
     steps: Mapping[str, str]  # what the user does next
     programs: Sequence[str] = ()  # that `submit.sh` needs
     jobs_server: str | None = None  # to which czsl itself submits, to get the search's exit code
     needs: Sequence[str] = ()  # what the user must provide first
-    refusal: str | None = None  # why it cannot be submitted as it stands
+    error: str | None = None  # why it cannot be submitted as it stands
 
     @property
     def script(self) -> str:
@@ -58,11 +61,11 @@ class Written:
     def submit(self) -> int:
         """Returns the search's exit code if it is followed to its end, and otherwise 0."""
         if self.jobs_server:
-            from czsl.execution.ray_jobs import submit_and_follow
+            from czsl.execution.ray.jobs import submit_and_follow
 
             return submit_and_follow(self.jobs_server, self.folder / "bundle")
-        if self.refusal:
-            raise InputError(self.refusal)
+        if self.error:
+            raise InputError(self.error)
         if missing := [program for program in self.programs if not shutil.which(program)]:
             raise InputError(
                 f"There is no `{missing[0]}` on the PATH. Run {self.script} where there is, or give --dry-run."
@@ -74,7 +77,7 @@ class Written:
         return 0
 
 
-def slurm(work: Work, options: Mapping[str, Any]) -> Written:
+def slurm(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
     work.on_nodes_of(options)
     lines = [line.removeprefix("#SBATCH").strip() for line in options["sbatch"]]
     if wrong := [line for line in lines if not line.startswith("-")]:
@@ -84,18 +87,19 @@ def slurm(work: Work, options: Mapping[str, Any]) -> Written:
     launch = work.launch("slurm", options, work.out, **shared)
     launch.write({"job.sbatch": "job.sbatch", "slurm-submit.sh": "submit.sh"}, bundle=False)
     follow = f"squeue --name {launch.name}; tail -f {_quoted(launch.folder)}/slurm-*.log"
-    return Written(launch.folder, {"Follow it": follow, "Results": _quoted(work.out)}, ["sbatch"])
+    return LaunchFolder(launch.folder, {"Follow it": follow, "Results": _quoted(work.out)}, ["sbatch"])
 
 
-def ray_job(work: Work, options: Mapping[str, Any]) -> Written:
-    results, address = options["results"] or work.out, options["address"]
+def ray_job(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
+    results = options["results"] or work.out
+    address = options["address"] or os.environ.get("RAY_API_SERVER_ADDRESS") or "http://127.0.0.1:8265"
     address = address if "://" in address else f"http://{address}"
     launch = work.launch("ray-job", {**options, "address": address}, results, address="auto")
     launch.write({"ray-job-submit.sh": "submit.sh"})
-    return Written(launch.folder, {"Results, on the head node": _quoted(results)}, jobs_server=address)
+    return LaunchFolder(launch.folder, {"Results, on the head node": _quoted(results)}, jobs_server=address)
 
 
-def kuberay(work: Work, options: Mapping[str, Any]) -> Written:
+def kuberay(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
     volume, share, image = (
         PurePosixPath("/results"),
         work.on_nodes_of(options).gpus_per_trial,
@@ -118,10 +122,12 @@ def kuberay(work: Work, options: Mapping[str, Any]) -> Written:
         "a Secret called czsl, if MLflow or a bucket needs credentials",
     ]
     unnamed = "Name the image with --image REGISTRY/NAME:TAG. Then build and push it, as above."
-    return Written(launch.folder, steps, ["kubectl"], needs=needs, refusal=unnamed if image == UNNAMED_IMAGE else None)
+    return LaunchFolder(
+        launch.folder, steps, ["kubectl"], needs=needs, error=unnamed if image == UNNAMED_IMAGE else None
+    )
 
 
-def ray_up(work: Work, options: Mapping[str, Any]) -> Written:
+def ray_up(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
     resources = work.on_nodes_of(options)
     slots = resources.slots([{"CPU": options["cpus"], "GPU": options["gpus"]}] * options["max_workers"])
     wanted = {"gpus_per_trial": resources.gpus_per_trial, "max_concurrent": slots, "wait_for_nodes": NODE_WAIT}
@@ -144,7 +150,7 @@ def ray_up(work: Work, options: Mapping[str, Any]) -> Written:
         _torch_note(launch),
         *([f"the bucket {options['bucket']}"] if options["bucket"] else []),
     ]
-    return Written(launch.folder, steps, ["ray", "aws"], needs=needs)
+    return LaunchFolder(launch.folder, steps, ["ray", "aws"], needs=needs)
 
 
 LAUNCHERS = {"slurm": slurm, "ray-job": ray_job, "kuberay": kuberay, "ray-up": ray_up}
@@ -160,7 +166,7 @@ def _spelt(name: str, value: object) -> list[list[str]]:
     if name == "file":
         return [[str(value)]]
     if isinstance(value, Mapping):
-        value = tuple(f"{key}={','.join(x) if isinstance(x, list) else x}" for key, x in value.items())
+        value = tuple(f"{key}={','.join(map(str, x)) if isinstance(x, list) else x}" for key, x in value.items())
     if value is True:
         return [[flag]]
     return [[flag, str(entry)] for entry in (value if isinstance(value, tuple | list) else [value])]

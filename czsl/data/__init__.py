@@ -1,1 +1,1 @@
-"""Files in, one validated Dataset out."""
+"""The Dataset, the benchmarks' layout, their download, and the demo."""

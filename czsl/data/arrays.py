@@ -2,24 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from czsl.data import importing
 from czsl.data.about import About
-from czsl.data.dataset import Dataset
 from czsl.data.names import matched, refuse_lookalikes
-from czsl.data.source import DEMO, Source
-from czsl.data.xlsa import about_variable, unit_rows
+from czsl.data.split import StandardSplit, drawn_roles, number_and_split
 from czsl.errors import InputError
 
+DEMO = "demo"
+Attributes = ArrayLike | Mapping[Any, ArrayLike]
 
-def from_arrays(
+
+def dataset_fields(
     features: Any, labels: Any, attributes: Any, class_names: Sequence[str] | None, name: str, seed: int
-) -> Dataset:
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...], StandardSplit, str, About]:
     if not re.fullmatch(r"\w[\w.-]{0,59}", str(name)) or name.lower() == DEMO:
         raise InputError(
             f"A dataset's name has up to 60 letters, digits and _ . - and is not demo. {name!r} will not do."
@@ -41,34 +40,15 @@ def from_arrays(
     if unknown := [label for label in distinct if label not in places]:
         refuse_lookalikes(distinct, unknown)
         raise InputError(f"The label '{unknown[0]}' names no row of attributes. Give the rows' names as class_names.")
-    classes = importing.Classes(names, {}, importing.drawn_roles(names, seed), seed)
     about = About(column_names(attributes), features="features", feature_names=column_names(features))
-    numbered, split = importing.number_and_split(matrix, [names[places[label]] for label in spelt], classes)
-    return Dataset(matrix, numbered, unit_rows(rows).astype(np.float32), tuple(names), split, name.lower(), about)
+    named = [names[places[label]] for label in spelt]
+    numbered, split = number_and_split(matrix, named, names, drawn_roles(names, seed), seed)
+    return matrix, numbered, unit_rows(rows).astype(np.float32), tuple(names), split, name.lower(), about
 
 
-def kept_in(out: Path, dataset: Dataset) -> Source:
-    """Written once beside the results, so that they can be replayed after the arrays are gone."""
-    dataset = replace(dataset)  # which has no fingerprint yet: its arrays may have been changed in place
-    folder = home_in(out, dataset.name, dataset.fingerprint)
-    stored = folder / "features.mat"
-    if not stored.exists() or _names_in(folder) != dataset.class_names:
-        matrices = {"att": {"att": dataset.attributes.T, **about_variable(dataset.about)}}
-        importing.write_folder(
-            folder, stored.stem, dataset.features, dataset.labels, dataset.class_names, dataset.standard, matrices
-        )
-    return Source(dataset.name, folder=str(folder.resolve()))
-
-
-def home_in(out: Path, name: str, fingerprint: str) -> Path:
-    return out / "datasets" / fingerprint / name
-
-
-def _names_in(folder: Path) -> tuple[str, ...]:
-    from czsl.data.matfile import read_variables
-
-    names = read_variables(folder / "att_splits.mat", ("allclasses_names",))["allclasses_names"]
-    return tuple(str(name).strip() for name in np.ravel(names))
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """As the benchmarks' attributes are, on which the methods' defaults were set."""
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
 
 
 def described(attributes: Any, class_names: Sequence[str] | None) -> tuple[list[str] | None, np.ndarray]:

@@ -3,37 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from czsl.data.about import About
+from czsl.data.arrays import Attributes, dataset_fields
+from czsl.data.split import MAX_CLASSES, StandardSplit, first_equal_rows
 from czsl.errors import InputError
 from czsl.hashing import digest_arrays
-from czsl.lazy import environment_kept
 
 MAX_FEATURE_VALUES = 4_000_000_000  # ImageNet-1k at 2,048 features is 2.6 billion
-MAX_CLASSES = 50_000
-
-
-def first_equal_rows(rows: np.ndarray) -> np.ndarray:
-    """For each row, the number of the first that equals it."""
-    first: dict[int, int] = {}
-    return np.array([first.setdefault(hash((row + 0.0).tobytes()), number) for number, row in enumerate(rows)], int)
-
-
-@dataclass(frozen=True)
-class StandardSplit:
-    """The benchmark's own split: image indices from 0, and the seen classes that it sets aside for validation."""
-
-    trainval: np.ndarray
-    test_seen: np.ndarray
-    test_unseen: np.ndarray
-    validation_classes: np.ndarray
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """Image features, their labels, and each class's attributes. Make one with `from_arrays`."""
+
     features: np.ndarray  # (images, width), float32
     labels: np.ndarray  # (images,), from 0
     attributes: np.ndarray  # (classes, attributes), float32
@@ -45,9 +31,9 @@ class Dataset:
     @classmethod
     def from_arrays(
         cls,
-        features: Any,
-        labels: Any,
-        attributes: Any,
+        features: ArrayLike,
+        labels: ArrayLike,
+        attributes: Attributes,
         *,
         class_names: Sequence[str] | None = None,
         name: str = "arrays",
@@ -64,10 +50,7 @@ class Dataset:
             name: what results call it.
             seed: draws the unseen classes and the test images of the dynamic and offline settings.
         """
-        with environment_kept():
-            from czsl.data.arrays import from_arrays
-
-        return from_arrays(features, labels, attributes, class_names, name, seed)
+        return cls(*dataset_fields(features, labels, attributes, class_names, name, seed))
 
     def __repr__(self) -> str:
         (images, width), (classes, attributes) = self.features.shape, self.attributes.shape

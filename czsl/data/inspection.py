@@ -25,7 +25,7 @@ def describe(dataset: Dataset) -> dict[str, Any]:
     }
 
 
-def doubts(dataset: Dataset) -> list[str]:
+def warnings(dataset: Dataset) -> list[str]:
     names, found = dataset.class_names, []
     for twin, first in enumerate(first_equal_rows(dataset.attributes)):
         if twin != first:

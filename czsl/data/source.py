@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl.data import demo, xlsa
+from czsl.data.arrays import DEMO
 from czsl.data.dataset import Dataset
 from czsl.data.fetch import cache_root, fetch
 from czsl.errors import InputError, NoSuchDataError, canonical, choose
@@ -15,7 +16,7 @@ from czsl.fields import build, option
 
 log = logging.getLogger(__name__)
 
-DEMO, SYNTHETIC = "demo", " (synthetic)"
+SYNTHETIC = " (synthetic)"
 BENCHMARK_TASKS = {"sun": 15, "cub": 20, "awa1": 5, "awa2": 5, "apy": 4}
 OTHER_TASKS = 5
 BENCHMARK_IMAGES = {"sun": 14_340, "cub": 11_788, "awa1": 30_475, "awa2": 37_322, "apy": 15_339}
@@ -67,17 +68,17 @@ def named(
     root: Path | None = None,
     features: str | None = None,
     attributes: str | None = None,
-    elsewhere: bool = False,
+    remote: bool = False,
 ) -> Source:
     """The source that `--dataset` means: a benchmark, demo, a folder under the data root, or a path.
 
-    `elsewhere`, a path or a data root is another machine's, and is taken on trust.
+    If `remote` is true, a path or a data root belongs to the cluster, and is not checked here.
     """
     known = [*BENCHMARK_TASKS, DEMO]
     if canonical(typed) in known:
         return Source(canonical(typed), features, attributes)
     path = Path(typed).expanduser()
-    if not (typed and path.is_dir()) and not (elsewhere and (os.sep in typed or (root and not root.is_dir()))):
+    if not (typed and path.is_dir()) and not (remote and (os.sep in typed or (root and not root.is_dir()))):
         if os.sep in typed:
             raise InputError(f"There is no folder {path}. --dataset takes a benchmark's name or a dataset's folder.")
         folders = _dataset_folders(_given_root(root) or cache_root())

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from czsl.data.about import About
-from czsl.data.dataset import Dataset, StandardSplit
+from czsl.data.arrays import unit_rows
+from czsl.data.dataset import Dataset
 from czsl.data.matfile import read_variables
+from czsl.data.split import StandardSplit
 from czsl.errors import InputError, NoSuchDataError, canonical, choose
 
 ABOUT = "czsl_about"  # JSON
@@ -73,11 +75,6 @@ def read_folder(folder: Path, features: str, attributes: str) -> Dataset:
 
 def about_variable(about: About) -> dict[str, np.ndarray]:
     return {ABOUT: np.array([json.dumps(asdict(about))])}
-
-
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    """As the benchmarks' attributes are, on which the methods' defaults were set."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
 
 
 def _parts(folder: Path, attributes: str | None) -> list[str | None]:

@@ -1,1 +1,1 @@
-"""Where a run happens: in this process, or on Ray. Only here is Ray imported."""
+"""Where a run happens: in this process, or on Ray."""

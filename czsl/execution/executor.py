@@ -8,10 +8,10 @@ from pathlib import Path
 
 from czsl.data import source as sources
 from czsl.errors import InputError
-from czsl.execution.jobs import Job, Order, Progress, Queue, Report
+from czsl.execution.jobs import Job, Progress, Queue, Report, WorkOrder
 from czsl.execution.resources import Resources
 from czsl.protocol.stream import Stream, build_stream
-from czsl.studies.store import Store
+from czsl.storage.runs import Store
 from czsl.training.checkpoints import Checkpoints
 from czsl.training.failure import Failure
 
@@ -22,10 +22,10 @@ class Executor(AbstractContextManager, ABC):
     def __init__(self, resources: Resources, store: Store) -> None:
         self.resources, self.store = resources, store
         self.progress: Progress = lambda done, total: None
-        self.slots, self.card_names = 1, ""
+        self.slots, self.gpu_names = 1, ""
         self._shares_done: dict[int, float] = {}  # of each running order
         self._warned: set[str] = set()
-        self._retries: list[Order] = []
+        self._retries: list[WorkOrder] = []
         self._announced = False
 
     @abstractmethod
@@ -46,7 +46,7 @@ class Executor(AbstractContextManager, ABC):
     def _gpu_share(self) -> float:
         return self.resources.gpus_per_trial or 0
 
-    def _next_order(self, queue: Queue) -> Order | None:
+    def _next_work_order(self, queue: Queue) -> WorkOrder | None:
         if self._retries:
             return self._retries.pop(0)
         while job := queue.next():
@@ -60,10 +60,10 @@ class Executor(AbstractContextManager, ABC):
                 self.store.output_path(run).unlink(missing_ok=True)
             if not self._announced:
                 self._announced = True
-                log.info("Device: %s.", f"cuda ({self.card_names})" if self.device == "cuda" else "cpu")
+                log.info("Device: %s.", f"cuda ({self.gpu_names})" if self.device == "cuda" else "cpu")
             self._show(queue)
             checkpoints = self._checkpoints(queue.folder_of(job)) if job.resumes and recipe.method.resumable else None
-            return Order(job, run, self.device, self._gpu_share(), checkpoints, self.resources.checkpoint_every)
+            return WorkOrder(job, run, self.device, self._gpu_share(), checkpoints, self.resources.checkpoint_every)
         return None
 
     def _stream(self, job: Job) -> Stream:
@@ -71,11 +71,11 @@ class Executor(AbstractContextManager, ABC):
         dataset, _ = sources.load(job.recipe.data, warn=False)
         return build_stream(dataset, job.recipe.protocol, job.stage)
 
-    def _hear(self, queue: Queue, order: Order, report: Report) -> bool:
+    def _hear(self, queue: Queue, order: WorkOrder, report: Report) -> bool:
         """Whether the order has ended."""
         job = order.job
-        if report.refusal:
-            raise InputError(report.refusal)
+        if report.error:
+            raise InputError(report.error)
         if changed := self.store.versions.note(job.recipe.method, report.files):
             cause = f"{', '.join(changed)} changed while {job.recipe.method.label} was running. Run the command again."
             report = replace(report, failure=Failure(cause, "method", "a changed file"))
@@ -106,7 +106,7 @@ class Executor(AbstractContextManager, ABC):
         self._show(queue)
         return True
 
-    def _retry_with_more(self, order: Order) -> None:
+    def _retry_with_more(self, order: WorkOrder) -> None:
         """Its queue never hears of it, so it is not held against the configuration."""
         larger = 1 / max(1, int(1 / (2 * order.gpu_share)))
         log.info("A run outgrew %.3g of a GPU, so it runs again with %.3g.", order.gpu_share, larger)

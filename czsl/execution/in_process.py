@@ -4,13 +4,13 @@ import logging
 from dataclasses import replace
 
 from czsl.errors import InputError
-from czsl.execution.cards import Cards
 from czsl.execution.executor import Executor, stream_key
+from czsl.execution.gpus import Gpus
 from czsl.execution.jobs import Job, Queue
 from czsl.execution.resources import Resources
 from czsl.execution.worker import Worker
 from czsl.protocol.stream import Stream
-from czsl.studies.store import Store
+from czsl.storage.runs import Store
 
 log = logging.getLogger(__name__)
 
@@ -19,16 +19,16 @@ class InProcess(Executor):
     def __init__(self, resources: Resources, store: Store) -> None:
         if resources.gpus_per_trial not in (None, 0, 1):
             raise InputError("--in-process runs one trial at a time, with the whole GPU. Leave out --gpus-per-trial.")
-        cards = Cards.here() if resources.may_use_gpus else None
-        if cards and not cards.usable:
+        gpus = Gpus.here() if resources.may_use_gpus else None
+        if gpus and not gpus.usable:
             if resources.device == "cuda" or resources.gpus or resources.gpus_per_trial:
-                raise InputError(cards.refusal("This machine"))
-            if cards.listed:
-                log.warning("%s", cards.refusal("This machine"))
-        on_gpu = bool(cards and cards.usable)
+                raise InputError(gpus.error("This machine"))
+            if gpus.listed:
+                log.warning("%s", gpus.error("This machine"))
+        on_gpu = bool(gpus and gpus.usable)
         node = {**resources.local_node(), "GPU": int(on_gpu)}
-        super().__init__(replace(resources.settled([node]), gpus_per_trial=int(on_gpu)), store)
-        self.card_names = cards.names if cards else ""
+        super().__init__(replace(resources.resolved([node]), gpus_per_trial=int(on_gpu)), store)
+        self.gpu_names = gpus.names if gpus else ""
         self.worker = Worker()
         self._streams: dict[object, Stream] = {}
 
@@ -37,7 +37,7 @@ class InProcess(Executor):
         return "cuda" if self.resources.gpus_per_trial else "cpu"
 
     def run(self, queue: Queue) -> None:
-        while order := self._next_order(queue):
+        while order := self._next_work_order(queue):
             self.worker.begin(order, self.stream(order.job))
             while not self._hear(queue, order, self.worker.step()):
                 pass

@@ -27,7 +27,7 @@ class Job:
 
 
 @dataclass(frozen=True)
-class Order:
+class WorkOrder:
     """A job, with all that the executor has settled for it."""
 
     job: Job
@@ -46,7 +46,7 @@ class Report:
     result: Result | None = None
     finished: bool = False
     failure: Failure | None = None
-    refusal: str | None = None  # why its node can run no trial
+    error: str | None = None  # why its node can run no trial
     estimate: float | None = None
     warnings: tuple[str, ...] = ()
     output: str = ""  # what the method printed

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from czsl.errors import InputError
-from czsl.execution.cards import Cards
+from czsl.execution.gpus import Gpus
 from czsl.execution.resources import Resources
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class Machine:
     name: str
-    cards: Cards
+    gpus: Gpus
     device: str  # that a search would get
     cores: int
     memory: int  # bytes, as are the next two
@@ -32,11 +32,11 @@ class Machine:
         """`step_on` is auto, cpu or cuda."""
         import joblib
 
-        cards, shared = Cards.here(), Path("/dev/shm")
-        device = "cuda" if cards.usable and step_on != "cpu" else "cpu"
+        gpus, shared = Gpus.here(), Path("/dev/shm")
+        device = "cuda" if gpus.usable and step_on != "cpu" else "cpu"
         return cls(
             socket.gethostname(),
-            cards,
+            gpus,
             device,
             joblib.cpu_count(),
             os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
@@ -46,20 +46,20 @@ class Machine:
         )
 
 
-def cards_serve(resources: Resources, cards: Sequence[tuple[str, Cards]], declared: bool) -> bool:
+def gpus_are_used(resources: Resources, gpus: Sequence[tuple[str, Gpus]], declared: bool) -> bool:
     """Whether trials train on `cards`, which are those of each machine whose GPUs they may get.
 
     A GPU that the user `declared` with a flag, where there is no card, is logical: a way to try out the scheduling.
     Any other that torch cannot use is refused, since its trials would train on the CPU for days.
     """
-    unusable = [(where, found) for where, found in cards if not found.usable]
+    unusable = [(where, found) for where, found in gpus if not found.usable]
     if not unusable:
-        return bool(cards)
-    if declared and resources.device != "cuda" and not any(found.listed or found.usable for _, found in cards):
+        return bool(gpus)
+    if declared and resources.device != "cuda" and not any(found.listed or found.usable for _, found in gpus):
         log.warning("There is no card behind these GPUs, so they are logical: trials hold them, and train on CPUs.")
         return False
     where, found = unusable[0]
-    raise InputError(found.refusal(where))
+    raise InputError(found.error(where))
 
 
 def _failed_step(device: str) -> str | None:

@@ -10,26 +10,26 @@ from typing import Any
 
 import torch
 
-from czsl.execution.jobs import Order, Report
+from czsl.execution.jobs import Report, WorkOrder
 from czsl.execution.recording import Recorder
-from czsl.methods.core.generators import ONE_AT_A_TIME
+from czsl.methods.loader.generators import ONE_AT_A_TIME
 from czsl.protocol.stream import Stream
-from czsl.training.doubts import doubts
 from czsl.training.estimate import estimate_seconds
 from czsl.training.failure import Failure
 from czsl.training.folds import new_run
+from czsl.training.loop import TrainingLoop
+from czsl.training.low_scores import warnings
 from czsl.training.model import STATE_ADVICE
-from czsl.training.run import Run
 
 
 class Worker:
-    def __init__(self, on_start: Callable[[Run], None] = lambda run: None) -> None:
+    def __init__(self, on_start: Callable[[TrainingLoop], None] = lambda run: None) -> None:
         self.on_start, self.recorder = on_start, Recorder()
-        self.run: Run | None = None
+        self.run: TrainingLoop | None = None
         self._shared: dict[Any, Any] = {}
         self._shared_by: object = None
 
-    def begin(self, order: Order, stream: Stream) -> None:
+    def begin(self, order: WorkOrder, stream: Stream) -> None:
         recipe = order.job.recipe
         self.order, self.stream, self.run = order, stream, None
         self.device = torch.device(order.device)
@@ -72,13 +72,13 @@ class Worker:
         if not run.finished:
             self._checkpoint(run)
         result = run.result() if run.finished or self.order.job.report_scores else None
-        self._warnings += [*run.log.warnings, *(doubts(result) if result and run.finished else ())]
+        self._warnings += [*run.log.warnings, *(warnings(result) if result and run.finished else ())]
         return Report(run.evaluation.tasks_done, result, run.finished)
 
-    def _new_run(self) -> Run:
+    def _new_run(self) -> TrainingLoop:
         return new_run(self.order.job.recipe, self.stream, self.device, self._shared)
 
-    def _resumed(self) -> Run | None:
+    def _resumed(self) -> TrainingLoop | None:
         """From the latest checkpoint that is sound. An earlier point gives the same result, only later."""
         if not (checkpoints := self.order.checkpoints):
             return None
@@ -94,7 +94,7 @@ class Worker:
             self._warnings.append(f"A checkpoint cannot be used ({cause}), so its run goes on from an earlier point.")
         return None
 
-    def _checkpoint(self, run: Run) -> None:
+    def _checkpoint(self, run: TrainingLoop) -> None:
         checkpoints, method = self.order.checkpoints, run.recipe.method
         due = time.monotonic() - self._saved_at >= self.order.checkpoint_every
         trying_out = run.evaluation.tasks_done == 1 and not method.bundled  # so that a gap is named before it matters

@@ -11,20 +11,19 @@ if TYPE_CHECKING:
     from czsl.methods.icgzsl import Icgzsl, IcgzslConfig
     from czsl.methods.learner import Config, Learner, Problem, Task
     from czsl.methods.parts.memories import Memory
+else:  # a stored study opens without torch, which these would import
+    __getattr__ = exporter(
+        __name__,
+        {
+            "czsl.methods.class_norm": "ClassNorm ClassNormConfig",
+            "czsl.methods.czsl_ca": "CzslCa CzslCaConfig",
+            "czsl.methods.icgzsl": "Icgzsl IcgzslConfig",
+            "czsl.methods.learner": "Config Learner Problem Task",
+            "czsl.methods.parts.memories": "Memory",
+        },
+    )
 
 __all__ = [
     "ClassNorm", "ClassNormConfig", "Config", "CzslCa", "CzslCaConfig", "Icgzsl", "IcgzslConfig", "Learner", "Memory",
     "Problem", "Task", "option",
 ]  # fmt: skip
-
-# A stored study opens without torch, which these would import.
-__getattr__ = exporter(
-    __name__,
-    {
-        **dict.fromkeys(["Config", "Learner", "Problem", "Task"], "czsl.methods.learner"),
-        **dict.fromkeys(["ClassNorm", "ClassNormConfig"], "czsl.methods.class_norm"),
-        **dict.fromkeys(["CzslCa", "CzslCaConfig"], "czsl.methods.czsl_ca"),
-        **dict.fromkeys(["Icgzsl", "IcgzslConfig"], "czsl.methods.icgzsl"),
-        "Memory": "czsl.methods.parts.memories",
-    },
-)

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from czsl.fields import option
-from czsl.methods.core.log import Log
-from czsl.methods.core.state import Stateful, held
+from czsl.methods.log import Log
+from czsl.methods.state.snapshot import Stateful, held
 from czsl.protocol.calibration import Rule
 
 SEEN_OFFSET_HELP = "subtracted from seen scores; past solves for it from the classes so far, and auto from all"

@@ -6,20 +6,22 @@ from typing import Literal
 from czsl.errors import InputError
 from czsl.fields import option
 from czsl.labels import counted
+from czsl.options import MAX_SEED
 
-MAX_SEED = 2**32 - 1
 MAX_TASKS = 1000
 
 
 @dataclass(frozen=True)
 class Protocol:
-    setting: Literal["static", "dynamic", "offline"] = option("static", "how classes arrive")
-    tasks: int = option(5, "the number of tasks", low=1, high=MAX_TASKS)
-    classes: int | None = option(None, "use only the first N classes", low=2)
-    split: Literal["stratified", "reference"] = option("stratified", "the image split of the static setting")
-    split_seed: int = option(0, "seeds the image split", low=0, high=MAX_SEED)
-    order_seed: int | None = option(None, "seeds a shuffle of the classes; null is label order", low=0, high=MAX_SEED)
-    select_on: Literal["stream", "prefix"] = option("stream", "validate on every task, or on the first quarter")
+    setting: Literal["static", "dynamic", "offline"] = option("static", "How classes arrive")
+    tasks: int = option(5, "The number of tasks. Default: the dataset's usual one", low=1, high=MAX_TASKS)
+    classes: int | None = option(None, "Use only the first N classes", low=2, metavar="N")
+    split: Literal["stratified", "reference"] = option("stratified", "Of images. reference is that of ICGZSL's code")
+    split_seed: int = option(0, "Seeds the image split", low=0, high=MAX_SEED, metavar="N")
+    order_seed: int | None = option(
+        None, "Shuffles the class order. Default: label order", low=0, high=MAX_SEED, metavar="N"
+    )
+    select_on: Literal["stream", "prefix"] = option("stream", "Validate on every task, or on the first quarter")
 
     def __post_init__(self) -> None:
         if self.setting == "static" and self.tasks < 2:

@@ -206,8 +206,8 @@ def _assemble(dataset: Dataset, train: np.ndarray, held: np.ndarray, classes: np
     names = tuple(dataset.class_names[label] for label in classes)
     stream = Stream(gather(train), gather(held), dataset.attributes[classes], names, schedule)
     groups = [*map(schedule.new_classes, range(schedule.tasks)), *map(schedule.unseen_classes, range(schedule.scored))]
-    cure = "Equal rows count as one, so it needs more that differ." if dataset.has_repeats else "Use fewer tasks."
+    fix = "Equal rows count as one, so it needs more that differ." if dataset.has_repeats else "Use fewer tasks."
     for group in groups:
         if not len(stream.held_out.labels[stream.held_out.rows(group)]):
-            raise InputError(f"The task of class '{names[group.start]}' has no image to be scored on. {cure}")
+            raise InputError(f"The task of class '{names[group.start]}' has no image to be scored on. {fix}")
     return stream

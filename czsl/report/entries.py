@@ -12,9 +12,9 @@ from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.gain import Statistic, statistic
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import Stage
-from czsl.studies.experiment import measured
-from czsl.studies.study import Study
-from czsl.studies.trained import Trained
+from czsl.storage.experiment import measured
+from czsl.storage.study import StoredStudy
+from czsl.storage.trained import Trained
 from czsl.training.result import Result
 
 
@@ -49,7 +49,7 @@ class Entry:
         return tuple(mark for mark in (*marks, self.standing) if mark and mark not in ("synthetic", "confirmed"))
 
     @property
-    def yardstick(self) -> tuple[str | None, Protocol]:
+    def comparability_key(self) -> tuple[str | None, Protocol]:
         """Equal for runs that learn from the same images, and are tested on the same ones."""
         return self.source.identity, replace(self.protocol, select_on="stream")
 
@@ -61,24 +61,28 @@ class Entry:
         return statistic([measured(run, metric) for run in self.runs])
 
 
-def collect(studies: Sequence[Study], trained: Iterable[Trained]) -> list[Entry]:
+def collect(studies: Sequence[StoredStudy], trained: Iterable[Trained]) -> list[Entry]:
     found = [*(entry for study in studies for entry in of_study(study)), *_of_trained(trained)]
     # Two studies of one method test the same default on the same seeds.
-    distinct = {(e.row, e.yardstick, digest([run.recipe.identity() for run in e.runs])): e for e in found}.values()
-    claims = Counter((entry.row, entry.yardstick) for entry in distinct)
-    entries = [replace(e, label=f"{e.label} [{e.origin}]") if claims[e.row, e.yardstick] > 1 else e for e in distinct]
+    distinct = {
+        (e.row, e.comparability_key, digest([run.recipe.identity() for run in e.runs])): e for e in found
+    }.values()
+    claims = Counter((entry.row, entry.comparability_key) for entry in distinct)
+    entries = [
+        replace(e, label=f"{e.label} [{e.origin}]") if claims[e.row, e.comparability_key] > 1 else e for e in distinct
+    ]
     return sorted(
         entries, key=lambda entry: (entry.stage != "test", entry.label, entry.selection != "default", entry.row)
     )
 
 
-def of_study(study: Study) -> Iterator[Entry]:
-    plan, best, origin = study.plan, study.best(), study.name or study.id
+def of_study(study: StoredStudy) -> Iterator[Entry]:
+    spec, best, origin = study.spec, study.best(), study.name or study.id
     assert best
-    label = f"{plan.method.label} {assignments(plan.overrides)}".strip()
+    label = f"{spec.method.label} {assignments(spec.overrides)}".strip()
     label = f"{study.name} ({label})" if study.name else label
-    space = "" if plan.space_name == plan.method.label else f" in {plan.space_name}"
-    rule = f"best val {plan.objective}{space}, on {plan.protocol.select_on}"
+    space = "" if spec.space_name == spec.method.label else f" in {spec.space_name}"
+    rule = f"best val {spec.objective}{space}, on {spec.protocol.select_on}"
     if not best.confirmation:
         yield Entry(label, rule, [best.result], origin, best.standing)
         return
@@ -90,7 +94,9 @@ def of_study(study: Study) -> Iterator[Entry]:
 
 def column_titles(entries: Sequence[Entry]) -> dict[Any, str]:
     """For each yardstick, a title that no other has."""
-    sources = {entry.yardstick: entry.source for entry in sorted(entries, key=lambda entry: entry.source.dataset)}
+    sources = {
+        entry.comparability_key: entry.source for entry in sorted(entries, key=lambda entry: entry.source.dataset)
+    }
     titles = {}
     for (fingerprint, protocol), source in sources.items():
         files = [name for name in (source.features, source.attributes) if name]

@@ -7,25 +7,25 @@ from pathlib import Path
 
 import jinja2
 
-from czsl import __version__
 from czsl.files import to_csv
 from czsl.overwriting import write_folder
-from czsl.report import formats
-from czsl.report.drawing import styled
 from czsl.report.entries import Entry, of_study
-from czsl.report.experiment_figures import experiment_pictures
-from czsl.report.experiment_tables import experiment_tables
-from czsl.report.experiment_tables import long_form as experiments_long_form
-from czsl.report.run_figures import run_pictures
-from czsl.report.study_figures import study_pictures
-from czsl.report.tables import all_tables, long_form
-from czsl.studies.experiment import Experiment
-from czsl.studies.study import Study
+from czsl.report.figures.drawing import styled
+from czsl.report.figures.experiments import experiment_pictures
+from czsl.report.figures.runs import run_pictures
+from czsl.report.figures.studies import study_pictures
+from czsl.report.tables import formats
+from czsl.report.tables.experiments import experiment_tables
+from czsl.report.tables.experiments import long_form as experiments_long_form
+from czsl.report.tables.studies import all_tables, long_form
+from czsl.storage.experiment import Experiment
+from czsl.storage.study import StoredStudy
+from czsl.version import __version__
 
 
 def write_report(
     entries: Sequence[Entry],
-    studies: Sequence[Study],
+    studies: Sequence[StoredStudy],
     experiments: Sequence[Experiment],
     folder: Path,
     metrics: Sequence[str] | None = None,
@@ -58,7 +58,7 @@ def write_report(
     return folder / "index.html"
 
 
-def draw_study(study: Study) -> None:
+def draw_study(study: StoredStudy) -> None:
     """Into its folder, from where MLflow takes them."""
     with styled():
         for picture in chain(study_pictures(study), run_pictures(list(of_study(study)))):

@@ -14,7 +14,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from czsl.errors import InputError
-from czsl.files import nearest_existing, replacing, set_aside, write_text
+from czsl.files import nearest_existing, quarantine, replacing, write_text
 
 log = logging.getLogger(__name__)
 
@@ -76,8 +76,8 @@ def prepare(out: Path) -> bool:
         return False
     database = out.resolve() / "mlflow.db"
     with FileLock(database.with_name(".mlflow.lock")):  # two processes that create one database wreck its migrations
-        if database.exists() and not _is_sound(database):
-            database.replace(aside := set_aside(database))
+        if database.exists() and not _is_valid(database):
+            database.replace(aside := quarantine(database))
             database.with_name("mlflow.db-journal").unlink(missing_ok=True)
             log.warning(
                 "%s was damaged, so it is rebuilt from the journals. The old one is now %s.", database, aside.name
@@ -104,7 +104,7 @@ def examine(out: Path) -> tuple[str, str | None]:
             folder = nearest_existing(out)
             if not os.access(folder, os.W_OK):
                 fault = f"The folder {folder} cannot be written to. Give another --out."
-            elif (out / "mlflow.db").exists() and not _is_sound(out / "mlflow.db"):
+            elif (out / "mlflow.db").exists() and not _is_valid(out / "mlflow.db"):
                 fault = "MLflow's database is damaged. `czsl ui` rebuilds it from the journals."
     except InputError as error:
         fault = str(error)
@@ -117,7 +117,7 @@ def _sqlite_uri(path: Path) -> str:
     return f"sqlite:///{quote(str(path))}"
 
 
-def _is_sound(database: Path) -> bool:
+def _is_valid(database: Path) -> bool:
     try:
         with closing(sqlite3.connect(database, timeout=60)) as connection:
             return database.stat().st_size > 0 and connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
@@ -130,7 +130,7 @@ def _is_sound(database: Path) -> bool:
 def _create(path: Path) -> None:
     """MLflow's migrations take seconds, so an empty database of each of its versions is kept in the user's cache."""
     empty = user_cache_path("czsl") / f"empty-mlflow-{metadata.version('mlflow')}.db"
-    if empty.is_file() and _is_sound(empty):
+    if empty.is_file() and _is_valid(empty):
         shutil.copyfile(empty, path)
         return
     from mlflow import MlflowClient

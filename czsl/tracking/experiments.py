@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from czsl.studies.experiment import Cell, Experiment
+from czsl.storage.experiment import Cell, Experiment
 from czsl.tracking.records import NOTE, OWNER, Records, as_text
 
 

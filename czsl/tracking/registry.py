@@ -10,7 +10,7 @@ from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
 
 from czsl.hashing import digest
-from czsl.studies.study import Best, Study
+from czsl.storage.study import StoredBest, StoredStudy
 from czsl.tracking.ranking import Rank, reason_to_supersede
 from czsl.tracking.records import as_text
 from czsl.training.config_file import config_text
@@ -20,14 +20,14 @@ log = logging.getLogger(__name__)
 ALIAS = "best"
 
 
-def register(client: MlflowClient, run: str, best: Best, study: Study) -> None:
+def register(client: MlflowClient, run: str, best: StoredBest, study: StoredStudy) -> None:
     """Each study's own best has the alias `study-ID`. Earlier ones stay, as earlier versions."""
-    plan, name = best.plan, best.plan.family
+    spec, name = best.spec, best.spec.family
     with contextlib.suppress(MlflowException):  # it exists, or else the next call fails
         client.create_registered_model(
             name,
             description=as_text(
-                f"The best configurations of {plan.method.label} on {plan.source.label}, not trained models. "
+                f"The best configurations of {spec.method.label} on {spec.source.label}, not trained models. "
                 "Each version's tag 'config' is a file for czsl train --config."
             ),
         )
@@ -61,7 +61,7 @@ def unregister(client: MlflowClient, name: str, token: str, runs: Collection[str
             _elect(client, name)
 
 
-def _new_version(client: MlflowClient, run: str, best: Best, study: Study) -> ModelVersion:
+def _new_version(client: MlflowClient, run: str, best: StoredBest, study: StoredStudy) -> ModelVersion:
     text = config_text(best.config)
     tags = {
         "content": digest([run, best.config]),
@@ -75,8 +75,8 @@ def _new_version(client: MlflowClient, run: str, best: Best, study: Study) -> Mo
     }
     folder = f"versions/{tags['content']}"  # a version's files must not change when the study's best does
     client.log_text(run, text, f"{folder}/config.yaml")
-    source, description = f"{client.get_run(run).info.artifact_uri}/{folder}", f"{best.plan.describe()}. {best.verdict}"
-    return client.create_model_version(best.plan.family, source, run, tags, description=as_text(description))
+    source, description = f"{client.get_run(run).info.artifact_uri}/{folder}", f"{best.spec.describe()}. {best.verdict}"
+    return client.create_model_version(best.spec.family, source, run, tags, description=as_text(description))
 
 
 def _elect(client: MlflowClient, name: str, *first: ModelVersion) -> None:

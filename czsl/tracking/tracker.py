@@ -17,10 +17,10 @@ from czsl.files import FORMAT
 from czsl.hashing import digest
 from czsl.labels import assignments
 from czsl.protocol.metrics import TRANSFER_METRICS
-from czsl.studies.journal import ENDED, Trial
-from czsl.studies.live import read_live
-from czsl.studies.store import Store, read_run
-from czsl.studies.study import Best, Study
+from czsl.storage.journal import ENDED, Trial
+from czsl.storage.live import read_live
+from czsl.storage.runs import Store, read_run
+from czsl.storage.study import StoredBest, StoredStudy
 from czsl.tracking import database, registry
 from czsl.tracking.records import NOTE, Records, as_text, curves_of, milliseconds, scores_of
 from czsl.training.config_file import config_text
@@ -35,8 +35,8 @@ PLOTTED = 50  # a description holds 5,000 characters
 class Tracker:
     """It finds out what MLflow already holds and adds the rest, so it can take over at any point."""
 
-    def __init__(self, records: Records, study: Study) -> None:
-        self.records, self.client, self.study, self.plan = records, records.client, study, study.plan
+    def __init__(self, records: Records, study: StoredStudy) -> None:
+        self.records, self.client, self.study, self.spec = records, records.client, study, study.spec
         parent = self._parent()
         self.parent, self.experiment, self.status = parent.info.run_id, parent.info.experiment_id, parent.info.status
         self.children: dict[int, tuple[str, str | None]] = {}  # each trial's run, and its state there
@@ -59,7 +59,7 @@ class Tracker:
                 self._log_trial(trial)
         progress: dict[str, float] = {"trials_done": sum(trial.state in ENDED for trial in trials)}
         if scores := [self.study.score(trial) for trial in trials if trial.state == "complete"]:
-            progress[f"best_so_far_val_{self.plan.objective}"] = max(scores)
+            progress[f"best_so_far_val_{self.spec.objective}"] = max(scores)
         if progress != self.progress:
             self.records.log(
                 self.parent, metrics={name: [(int(progress["trials_done"]), x)] for name, x in progress.items()}
@@ -93,19 +93,19 @@ class Tracker:
             if run.info.lifecycle_stage == "active":
                 if named and home.name != database.experiment_name(""):
                     log.warning("This study began in the MLflow experiment '%s', and stays there.", home.name)
-                elif not named and home.name == database.experiment_name(self.plan.source.label):
-                    self.records.experiment(self.plan.source.label)  # which describes it
+                elif not named and home.name == database.experiment_name(self.spec.source.label):
+                    self.records.experiment(self.spec.source.label)  # which describes it
                 return run
         started = min((trial.started for trial in self.study.journal.trials() if trial.started), default=None)
         tags = {**self._tags(), "kind": "search", "search": self.study.token, "outcome": "not yet tested"}
-        tags[NOTE] = as_text(self.plan.describe())
+        tags[NOTE] = as_text(self.spec.describe())
         return self.client.create_run(
-            self.records.experiment(self.plan.source.label), milliseconds(started), tags, self._name()
+            self.records.experiment(self.spec.source.label), milliseconds(started), tags, self._name()
         )
 
     def _name(self) -> str:
-        name = self.study.name or f"{self.plan.label} {self.study.id}"
-        return f"{name} (quick)" if self.plan.quick else name
+        name = self.study.name or f"{self.spec.label} {self.study.id}"
+        return f"{name} (quick)" if self.spec.quick else name
 
     def _adopt(self, run: Run, trial: Trial | None) -> None:
         if not trial or any(run.data.params.get(name, str(x)) != str(x) for name, x in trial.params.items()):
@@ -122,19 +122,19 @@ class Tracker:
             self.records.log(run.info.run_id, metrics=dict.fromkeys(wrong, math.nan))
 
     def _tags(self) -> dict[str, Any]:
-        plan, source = self.plan, self.plan.source
+        spec, source = self.spec, self.spec.source
         return {
             "study": self.study.folder.name,
-            "method": plan.method.name,
+            "method": spec.method.name,
             "dataset": source.label,
             "fingerprint": source.fingerprint,
-            "protocol": plan.protocol.describe(),
-            "quick": str(plan.quick).lower(),
-            "objective": plan.objective,
+            "protocol": spec.protocol.describe(),
+            "quick": str(spec.quick).lower(),
+            "objective": spec.objective,
         }
 
     def _log_trial(self, trial: Trial) -> None:
-        if trial.state == "running" and len(trial.params) < len(self.plan.space):
+        if trial.state == "running" and len(trial.params) < len(self.spec.space):
             return  # the sampler is still at it
         run, logged = self._child(trial), self.children[trial.number][1]
         live, steps = read_live(self.study.folder, trial.number), self.steps.setdefault(trial.number, {})
@@ -151,7 +151,7 @@ class Tracker:
         if trial.state != "running":
             self.client.set_terminated(run, STATUSES[trial.state], milliseconds(trial.ended))
         scores = scores_of(result) if result and trial.state == "complete" else {}
-        self.records.log(run, {**self.plan.fixed, **trial.params}, {**curves, **scores}, {**tags, "state": trial.state})
+        self.records.log(run, {**self.spec.fixed, **trial.params}, {**curves, **scores}, {**tags, "state": trial.state})
         self.children[trial.number] = run, trial.state
         steps |= {name: points[-1][0] for name, points in curves.items()}
         if trial.state != "running":
@@ -164,19 +164,19 @@ class Tracker:
                 self.client.restore_run(run)
             return run
         tags = {**self._tags(), "kind": "trial", "mlflow.parentRunId": self.parent, "trial": str(trial.number)}
-        name = f"{self.study.name or self.plan.label} trial {trial.number}"
-        if trial.params == self.plan.default_params:
+        name = f"{self.study.name or self.spec.label} trial {trial.number}"
+        if trial.params == self.spec.default_params:
             name += " (default)"
         run = self.client.create_run(self.experiment, milliseconds(trial.started), tags, name).info.run_id
         self.children[trial.number] = run, None
         return run
 
-    def _log_best(self, best: Best) -> None:
-        plan, confirmation, default = self.plan, best.confirmation, self.study.default_trial()
-        params = {**asdict(plan.protocol), **{f"space.{name}": dimension for name, dimension in plan.space.items()}}
-        metrics = {f"best_val_{plan.objective}": best.value}
+    def _log_best(self, best: StoredBest) -> None:
+        spec, confirmation, default = self.spec, best.confirmation, self.study.default_trial()
+        params = {**asdict(spec.protocol), **{f"space.{name}": dimension for name, dimension in spec.space.items()}}
+        metrics = {f"best_val_{spec.objective}": best.value}
         if default:
-            metrics[f"default_val_{plan.objective}"] = self.study.score(default)
+            metrics[f"default_val_{spec.objective}"] = self.study.score(default)
         tags: dict[str, Any] = {f"best.{name}": value for name, value in best.params.items()}
         tags |= {
             "best_trial": best.trial,
@@ -185,7 +185,7 @@ class Tracker:
         }
         tags |= {"outcome": best.outcome, **self._description(best)}
         if confirmation:
-            metrics |= {f"expected_val_{plan.objective}_{part}": x for part, x in asdict(confirmation.expected).items()}
+            metrics |= {f"expected_val_{spec.objective}_{part}": x for part, x in asdict(confirmation.expected).items()}
             tags["verdict"] = best.verdict
             gains, sides = (
                 {"gain": confirmation.gain},
@@ -211,9 +211,9 @@ class Tracker:
             reason = database.without_secrets(str(error)).splitlines()[0][:150]
             log.warning("MLflow has the runs and the best config, but its model registry did not take it (%s).", reason)
 
-    def _description(self, best: Best) -> dict[str, str]:
+    def _description(self, best: StoredBest) -> dict[str, str]:
         """A tag is cut off in the UI, and this is not. One that the user has rewritten stays theirs."""
-        tags, plain = self.client.get_run(self.parent).data.tags, self.plan.describe()
+        tags, plain = self.client.get_run(self.parent).data.tags, self.spec.describe()
         if tags.get(NOTE, plain) not in (plain, as_text(plain)) and tags.get("described") != digest(tags[NOTE]):
             return {}
         lines = [plain, f"Best: {assignments(best.params)}.", best.verdict]
@@ -231,7 +231,7 @@ class Tracker:
         return f"\n\n[Parallel coordinates of its best trials](#/compare-runs?{query})"
 
 
-def stamp(study: Study) -> str:
+def stamp(study: StoredStudy) -> str:
     """Changes whenever the study does."""
     files = (study.folder / name for name in ("journal.log", "confirmation.json"))
     return " ".join([f"format {FORMAT}", *(str(path.stat().st_size) for path in files if path.exists())])

@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from czsl.errors import InputError
 from czsl.tracking import database
-from czsl.tracking.mirror import QUIET, Mirror
+from czsl.tracking.sync import QUIET, MlflowSync
 
 log = logging.getLogger(__name__)
 
@@ -47,10 +47,10 @@ class Ui:
         except OSError as error:
             raise InputError(f"Port {self.port} is taken. Choose another with --port.") from error
         self.out.mkdir(parents=True, exist_ok=True)
-        with Mirror(self.out) as mirror:
-            mirror.catch_up()
+        with MlflowSync(self.out) as mlflow:
+            mlflow.catch_up()
         link = self.home + "#/experiments/{}/runs?workflowType=machine_learning"  # its default is for language models
-        return {name: link.format(number) for name, number in mirror.experiments.items()}
+        return {name: link.format(number) for name, number in mlflow.experiments.items()}
 
     def serve(self) -> NoReturn:
         """In place of this process. MLflow's defaults would start 16."""

@@ -6,11 +6,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from czsl.errors import InputError
-from czsl.studies.experiment import stored_experiments
-from czsl.studies.opening import is_running
-from czsl.studies.store import Store, read_run
-from czsl.studies.study import stored_studies
-from czsl.studies.trained import Trained, trained_runs
+from czsl.storage.experiment import stored_experiments
+from czsl.storage.opening import is_running
+from czsl.storage.runs import Store, read_run
+from czsl.storage.study import stored_studies
+from czsl.storage.trained import Trained, trained_runs
 from czsl.tracking import registry
 from czsl.tracking.experiments import copy_experiment
 from czsl.tracking.records import OWNER, Records, curves_of, scores_of

@@ -10,9 +10,9 @@ from czsl import upgrade
 from czsl.data.source import Source
 from czsl.errors import InputError, canonical, choose
 from czsl.files import check_format
-from czsl.methods.core.catalogue import method_name
-from czsl.methods.core.method import Method
-from czsl.methods.core.reopening import reopened
+from czsl.methods.loader.method import Method
+from czsl.methods.loader.reopening import reopened
+from czsl.methods.registry import method_name
 from czsl.protocol.calibration import RULES
 from czsl.training.recipe import RUN_FIELDS, Recipe
 from czsl.yaml_files import as_mapping, read_yaml, to_yaml

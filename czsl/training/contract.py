@@ -12,13 +12,13 @@ from czsl.data import demo
 from czsl.data.dataset import Dataset
 from czsl.data.source import Source
 from czsl.errors import CzslError
-from czsl.methods.core.method import Method
+from czsl.methods.loader.method import Method
 from czsl.protocol.stream import build_stream
 from czsl.training.failure import Failure
-from czsl.training.model import STATE_ADVICE, Model
+from czsl.training.loop import TrainingLoop
+from czsl.training.model import STATE_ADVICE, TrainedModel
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
-from czsl.training.run import Run
 from czsl.training.scoring import score_blocks
 
 SHUFFLES = 2
@@ -80,7 +80,7 @@ class Contract:
 
     def saved_model(self) -> str | None:
         try:
-            Model.of(self.run).checked_content()
+            TrainedModel.of(self.run).checked_content()
         except CzslError as error:
             return str(error)
         return None
@@ -110,10 +110,12 @@ class Contract:
             "give them with --set."
         )
 
-    def _start(self, dataset: Dataset | None = None) -> Run:
-        return Run(self.recipe, build_stream(dataset or self.dataset, self.recipe.protocol, "val"), torch.device("cpu"))
+    def _start(self, dataset: Dataset | None = None) -> TrainingLoop:
+        return TrainingLoop(
+            self.recipe, build_stream(dataset or self.dataset, self.recipe.protocol, "val"), torch.device("cpu")
+        )
 
-    def _finished(self, dataset: Dataset | None = None) -> Run:
+    def _finished(self, dataset: Dataset | None = None) -> TrainingLoop:
         (run := self._start(dataset)).finish()
         return run
 
@@ -122,6 +124,6 @@ class Contract:
             return np.vstack([*score_blocks(self.run.learner, features, attributes)])
 
 
-def _alike(one: Run, other: Run) -> bool:
+def _alike(one: TrainingLoop, other: TrainingLoop) -> bool:
     first, second = one.evaluation, other.evaluation
     return np.array_equal(first.gaps, second.gaps) and np.array_equal(first.leads, second.leads)

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from czsl.protocol.stream import Stream
+from czsl.training.loop import TrainingLoop
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
-from czsl.training.run import Run
 
 PROBE_ROWS = 192
 
@@ -37,7 +37,7 @@ def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads:
     """For the other bundled methods too. None for a user's own that is not trained in epochs, or that fails."""
 
     def first_task(**params: int) -> float:
-        run = Run(recipe.with_params({**params, "seen_offset": 0.0}), stream, device)
+        run = TrainingLoop(recipe.with_params({**params, "seen_offset": 0.0}), stream, device)
         run.step()
         return run.seconds
 
@@ -54,7 +54,7 @@ def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads:
 
 def _timed(recipe: Recipe, stream: Stream, device: torch.device, images: np.ndarray, classes: int) -> float:
     run, arrays = (
-        Run(recipe, stream, device),
+        TrainingLoop(recipe, stream, device),
         (stream.train.features[images], stream.train.labels[images], stream.attributes[:classes]),
     )
     features, labels, attributes = (torch.tensor(array, device=device) for array in arrays)

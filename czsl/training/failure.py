@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from czsl.errors import CzslError, DivergedError, MethodError, lacks_memory
-from czsl.methods.core.tracebacks import origin, users_traceback
+from czsl.methods.loader.tracebacks import origin, users_traceback
 
 # `unknown` is an error that a bad configuration can raise, and so can a slip in the code.
 Blame = Literal["configuration", "method", "machine", "unknown"]

@@ -7,16 +7,16 @@ import numpy as np
 import torch
 
 from czsl.data.dataset import first_equal_rows
-from czsl.methods.core.state import Snapshot
+from czsl.methods.state.snapshot import Snapshot
 from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.splits import shuffled
 from czsl.protocol.stream import Images, Stream
+from czsl.training.loop import TrainingLoop
 from czsl.training.recipe import Recipe
-from czsl.training.run import Run
 
 
-def new_run(recipe: Recipe, stream: Stream, device: torch.device, shared: dict[Any, Any] | None = None) -> Run:
-    kind = FoldedRun if recipe.folds > 1 and stream.stage == "val" else Run
+def new_run(recipe: Recipe, stream: Stream, device: torch.device, shared: dict[Any, Any] | None = None) -> TrainingLoop:
+    kind = FoldedRun if recipe.folds > 1 and stream.stage == "val" else TrainingLoop
     return kind(recipe, stream, device, shared)
 
 
@@ -42,7 +42,7 @@ def fold_streams(stream: Stream, count: int, seed: int) -> list[Stream]:
     ]
 
 
-class FoldedRun(Run):
+class FoldedRun(TrainingLoop):
     """Its learner and its log are the first fold's. One seen offset serves them all."""
 
     def __init__(
@@ -50,7 +50,9 @@ class FoldedRun(Run):
     ) -> None:
         shared = {} if shared is None else shared
         streams = fold_streams(stream, recipe.folds, recipe.protocol.split_seed)
-        self.folds = [Run(recipe, each, device, shared.setdefault(fold, {})) for fold, each in enumerate(streams)]
+        self.folds = [
+            TrainingLoop(recipe, each, device, shared.setdefault(fold, {})) for fold, each in enumerate(streams)
+        ]
         vars(self).update(vars(self.folds[0]))
         self._pool()
 

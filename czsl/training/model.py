@@ -16,13 +16,13 @@ from czsl.data.xlsa import unit_rows
 from czsl.errors import CzslError, InputError
 from czsl.files import FORMAT, check_format
 from czsl.methods import Learner, Problem
-from czsl.methods.core.method import Method
-from czsl.methods.core.reopening import reopened
-from czsl.methods.core.state import restore, snapshot
+from czsl.methods.loader.method import Method
+from czsl.methods.loader.reopening import reopened
+from czsl.methods.state.snapshot import restore, snapshot
 from czsl.overwriting import write_for_user
+from czsl.training.loop import TrainingLoop, versions
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
-from czsl.training.run import Run, versions
 from czsl.training.scoring import score_blocks
 
 PROBE_IMAGES = 64
@@ -34,7 +34,7 @@ STATE_ADVICE = (
 
 
 @dataclass(frozen=True)
-class Model:
+class TrainedModel:
     recipe: Recipe
     learner: Learner
     class_names: list[str]  # of its dataset, the seen ones first
@@ -44,7 +44,7 @@ class Model:
     about: About = field(default_factory=About)
 
     @classmethod
-    def of(cls, run: Run) -> "Model":
+    def of(cls, run: TrainingLoop) -> "TrainedModel":
         stream, seen = run.stream, int(run.stream.schedule.seen[run.evaluation.tasks_done - 1])
         probe = stream.train.features[:: -(-len(stream.train.features) // PROBE_IMAGES)].copy()
         return cls(
@@ -52,7 +52,7 @@ class Model:
         )
 
     @classmethod
-    def load(cls, path: Path, method: Method | None = None, harmless_edit: bool = False) -> "Model":
+    def load(cls, path: Path, method: Method | None = None, harmless_edit: bool = False) -> "TrainedModel":
         with path.open("rb") as file:
             try:
                 stored = _read(file)
@@ -131,14 +131,14 @@ class Model:
                 yield block - offsets
 
     @classmethod
-    def _from_stored(cls, stored: Mapping[str, Any], method: Method, vouched: bool = False) -> "Model":
+    def _from_stored(cls, stored: Mapping[str, Any], method: Method, declared_harmless: bool = False) -> "TrainedModel":
         recipe = replace(Recipe.from_dict(stored["recipe"]), method=method.for_a_run())
         width, attributes, classes, tasks = stored["sizes"]
         problem = Problem(width, attributes, classes, tasks, _device_for(stored))
         with reproducibly(recipe, "start"):
             learner = recipe.method.load()(recipe.config, problem)
             if stored["format"] == 1:
-                if not (method.bundled or vouched):
+                if not (method.bundled or declared_harmless):
                     _refuse_lost_state(learner, stored["learner"])
                 learner.load_state_dict(stored["learner"])
             else:

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 import torch
 
 from czsl.hashing import derive_seed
-from czsl.methods.core.generators import Draws, seeded
+from czsl.methods.loader.generators import Draws, seeded
 from czsl.training.recipe import Recipe
 
 

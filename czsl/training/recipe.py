@@ -10,10 +10,11 @@ from czsl.errors import InputError
 from czsl.fields import option
 from czsl.files import FORMAT
 from czsl.hashing import digest
-from czsl.methods.core.method import Method
+from czsl.methods.loader.method import Method
+from czsl.options import RunOptions
 from czsl.protocol.calibration import RULES
 from czsl.protocol.evaluation import Offset
-from czsl.protocol.settings import MAX_SEED, Protocol
+from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import Stage
 
 if TYPE_CHECKING:
@@ -22,8 +23,7 @@ if TYPE_CHECKING:
 Value = bool | int | float | str | list[Any] | None
 Params = Mapping[str, Value]
 
-RUN_FIELDS = ("seed", "threads", "quick", "skip_last_task", "folds")
-CHOSEN_RUN_FIELDS = ("seed", "quick", "skip_last_task", "folds")  # those that are flags
+RUN_FIELDS = (*fields.names(RunOptions), "threads")
 
 
 @dataclass(frozen=True)
@@ -35,18 +35,14 @@ class Solved:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Recipe(RunOptions):
     """Plain values, so that a stored one opens without its data, its method's code, or torch."""
 
     method: Method
     data: Source
     protocol: Protocol
     params: Params  # the config's fields, each parsed and within its limits
-    seed: int = option(0, "seeds the learner", low=0, high=MAX_SEED)
     threads: int | None = option(None, "CPU threads, which change rounding", low=1, high=1024)
-    quick: bool = option(False, "whether the method's reduced budget was used")
-    skip_last_task: bool = option(False, "ends before the last static task, which mHA does not depend on")
-    folds: int = option(1, "validation folds; 1 is one held-out fifth", low=1, high=10)
     solved: Solved | None = None
 
     @classmethod
@@ -155,8 +151,7 @@ class Recipe:
             "seed": self.seed,
             "threads": self.threads,
             "quick": self.quick,
-            **({"skip_last_task": True} if self.skip_last_task else {}),
-            **({"folds": self.folds} if self.folds > 1 else {}),
+            **self.changed_options(),
         }
 
     @classmethod

@@ -9,10 +9,10 @@ import scipy.io
 
 from czsl.data.dataset import Dataset, StandardSplit
 from czsl.data.source import Source
-from czsl.methods.core.method import Method
+from czsl.methods.loader.method import Method
 from czsl.protocol.stream import build_stream
+from czsl.training.loop import TrainingLoop
 from czsl.training.recipe import Recipe
-from czsl.training.run import Run
 
 SIZES = {"sun": (14_340, 717, 102), "cub": (11_788, 200, 312), "awa2": (37_322, 50, 85)}  # images, classes, attributes
 WIDTH = 2048
@@ -40,9 +40,9 @@ def generated(name: str, images: int | None = None) -> Dataset:
 
 def new_run(
     dataset: Dataset, name: str, method: str, protocol: dict[str, Any], device: Any = "cpu", **fields: Any
-) -> Run:
+) -> TrainingLoop:
     import torch
 
     source, seed = Source(name), fields.pop("seed", 0)
     recipe = Recipe.new(Method.of(method), source, protocol, fields, seed=seed, threads=1)
-    return Run(recipe, build_stream(dataset, recipe.protocol, "test"), torch.device(device))
+    return TrainingLoop(recipe, build_stream(dataset, recipe.protocol, "test"), torch.device(device))

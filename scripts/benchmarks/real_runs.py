@@ -9,12 +9,12 @@ import torch
 
 from czsl.data import xlsa
 from czsl.data.source import Source
-from czsl.methods.core.method import Method
+from czsl.hpo.space import Range, Space
+from czsl.hpo.space_file import WrittenSpace
+from czsl.methods.loader.method import Method
 from czsl.protocol.stream import build_stream
-from czsl.studies.space import Range, Space
-from czsl.studies.space_file import WrittenSpace
+from czsl.training.loop import TrainingLoop
 from czsl.training.recipe import Recipe
-from czsl.training.run import Run
 from scripts.benchmarks.datasets import real_data
 
 RUNS = Path(__file__).with_name("real_runs.csv")
@@ -40,7 +40,7 @@ def main() -> None:
         stream = build_stream(xlsa.read_folder(folder, "res50", "att"), base.protocol, "val")
 
         def scored(params: dict, seed: int) -> dict:
-            run = Run(replace(base.with_params(params), seed=seed), stream, torch.device("cpu"))  # noqa: B023
+            run = TrainingLoop(replace(base.with_params(params), seed=seed), stream, torch.device("cpu"))  # noqa: B023
             return {"dataset": name, "seed": seed, **params, "mHA": round(run.finish().metrics["mHA"], 2)}  # noqa: B023
 
         own = [scored({field: _drawn(each, random) for field, each in space.items()}, 0) for _ in range(POINTS)]

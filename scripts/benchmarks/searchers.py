@@ -76,7 +76,7 @@ class _World:
 def _search(world: _World, name: str, sampler: str, budget: int, seed: int) -> tuple[list[Any], list[float]]:
     import optuna
 
-    from czsl.studies import samplers
+    from czsl.hpo import samplers
 
     space, random, tried, scores = _ranges(name), np.random.default_rng([seed, budget]), [], []
     shared = world.shared_luck * np.random.default_rng([seed // 2]).normal() * (-1) ** seed  # in pairs, so it cancels

@@ -112,7 +112,7 @@ def _search(
     """When it began and ended, its trials, and its memory over time."""
     import psutil
 
-    from czsl.studies.study import stored_studies
+    from czsl.storage.study import stored_studies
 
     with tempfile.TemporaryDirectory() as folder:
         space, out = Path(folder, "space.yaml"), Path(folder, "runs")

@@ -12,7 +12,7 @@ from czsl.data import xlsa
 from czsl.data.dataset import Dataset
 from czsl.protocol.stream import build_stream
 from czsl.training.estimate import estimate_seconds
-from czsl.training.run import Run
+from czsl.training.loop import TrainingLoop
 from scripts.benchmarks.datasets import generated, new_run, real_data
 from scripts.benchmarks.machine import Figures, in_new_process, peak_megabytes
 from scripts.benchmarks.steps import last_step, thin_out
@@ -71,11 +71,11 @@ def sun_cost() -> Figures:
     return {"core-hours, at most": (seconds or 0) / 3600}
 
 
-def _both(dataset: Dataset, name: str, protocol: dict[str, Any], **fields: Any) -> list[Run]:
+def _both(dataset: Dataset, name: str, protocol: dict[str, Any], **fields: Any) -> list[TrainingLoop]:
     return [new_run(dataset, name, "icgzsl", protocol, sparse=each, **fields) for each in (False, True)]
 
 
-def _speed_up(dense: Run, sparse: Run, tasks: int) -> float:
+def _speed_up(dense: TrainingLoop, sparse: TrainingLoop, tasks: int) -> float:
     new_run(generated("awa2", 250), "awa2", "icgzsl", {}, epochs=1, hidden=8).step()  # loads what torch loads late
     for _ in range(tasks):
         dense.step()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from czsl.execution.on_ray import OnRay
+from czsl.execution.ray.executor import OnRay
 from czsl.methods.parts import precision
 
 

@@ -92,7 +92,7 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
 def test_a_worker_that_cannot_use_its_card_refuses(work, node):
     """As one does that joins after the search has examined the others. Here the first look is deceived."""
     node("127.0.0.2", "--num-cpus=1", "--num-gpus=1", "--include-dashboard=false")
-    deceived = "import czsl.execution.on_ray as m, czsl.cli; m.cards_serve = lambda *a: True; czsl.cli.main()"
+    deceived = "import czsl.execution.ray.executor as m, czsl.cli; m.gpus_are_used = lambda *a: True; czsl.cli.main()"
     said = work.finish(work.spawn("python", "-c", deceived, "search", *SCRIPTED, "--address", work.address), 2).err
     assert "Node 127.0.0.2 has no NVIDIA card" in said
     assert not (work.control / "events").exists()
@@ -126,7 +126,7 @@ def test_a_slurm_job_resumes_after_the_time_limit_signal(work, nodes):
             log
         )
         assert work.studies()[0].counts() == {"complete": 5, "pruned": 0, "failed": 0}
-        assert work.studies()[0].plan.fixed["text"] == AWKWARD
+        assert work.studies()[0].spec.fixed["text"] == AWKWARD
         assert "Resuming" in log
     finally:
         cluster.communicate(b"\n", timeout=120)

@@ -6,10 +6,10 @@ import torch
 import transformers as hf
 from PIL import Image
 
-from czsl.data.extraction import extract
-from czsl.data.images import labelled_images
-from czsl.data.tables import Hints
 from czsl.errors import InputError
+from czsl.ingest.extraction import extract
+from czsl.ingest.images import labelled_images
+from czsl.ingest.tables import Hints
 
 TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
 VISION = {**TOWER, "image_size": 32, "patch_size": 8}

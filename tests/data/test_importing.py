@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
-from czsl.data import array_files, extraction, features
-from czsl.data.descriptions import read_attributes
 from czsl.data.source import load, named
-from czsl.data.tables import Hints
 from czsl.errors import InputError
+from czsl.ingest import array_files, extraction, features
+from czsl.ingest.descriptions import read_attributes
+from czsl.ingest.tables import Hints
 
 NAMES = ["Black_Tern", "Café Wren", "Rook"]
 CLEAN = "class,size,dark,wet\nBlack_Tern,1.5,0.25,1\nCafé Wren,-2,0.5,0\nRook,3,0.125,1\n"

@@ -13,10 +13,10 @@ from hypothesis import event, given, settings
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 
-from czsl.data.descriptions import read_attributes
-from czsl.data.features import read_features
-from czsl.data.tables import Hints
 from czsl.errors import InputError
+from czsl.ingest.descriptions import read_attributes
+from czsl.ingest.features import read_features
+from czsl.ingest.tables import Hints
 
 NAMES = ["owl", "wren", "tern", "rook", "kite", "swift"]
 ATTRIBUTES = np.random.RandomState(0).rand(6, 8).round(3)

@@ -7,11 +7,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from czsl.execution.cards import CONTEXT_BYTES, Card, Cards, allocator_fraction
+from czsl.execution.gpus import CONTEXT_BYTES, Gpu, Gpus, allocator_fraction
 from czsl.execution.resources import Resources
 from tests.commands import SCRIPTED, free_port
 
-CUDA_13 = Cards((), "2.13.0+cu130", "13.0", False, 7.5)
+CUDA_13 = Gpus((), "2.13.0+cu130", "13.0", False, 7.5)
 
 
 @pytest.fixture
@@ -39,16 +39,16 @@ def test_a_logical_gpu_is_refused_where_a_real_one_is_asked_for(work):
 @pytest.mark.parametrize(
     ("card", "cure"),
     [
-        (Card("A100", 535, 8.0), "torch==2.13.0+cu126"),
-        (Card("V100", 580, 7.0), "torch==2.13.0+cu126"),
-        (Card("T4", 470, 7.5), "Update the NVIDIA driver"),
-        (Card("B200", 570, 10.0), "Update the NVIDIA driver"),
-        (Card("H100", 580, 9.0), "LD_LIBRARY_PATH"),
+        (Gpu("A100", 535, 8.0), "torch==2.13.0+cu126"),
+        (Gpu("V100", 580, 7.0), "torch==2.13.0+cu126"),
+        (Gpu("T4", 470, 7.5), "Update the NVIDIA driver"),
+        (Gpu("B200", 570, 10.0), "Update the NVIDIA driver"),
+        (Gpu("H100", 580, 9.0), "LD_LIBRARY_PATH"),
     ],
 )
-def test_the_cure_fits_the_driver_and_the_card(card, cure):
-    assert cure in replace(CUDA_13, listed=(card,)).refusal("Here")
-    assert replace(CUDA_13, listed=(card,), available=True).usable == (card.name != "V100")
+def test_the_cure_fits_the_driver_and_the_card(gpu, fix):
+    assert fix in replace(CUDA_13, listed=(gpu,)).error("Here")
+    assert replace(CUDA_13, listed=(gpu,), available=True).usable == (gpu.name != "V100")
 
 
 @given(st.integers(2, 8), st.sampled_from([16, 24, 40, 80]))

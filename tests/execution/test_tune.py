@@ -12,8 +12,8 @@ from ray import tune
 from czsl.data import demo
 from czsl.data.source import Source
 from czsl.execution.jobs import Job, Order
-from czsl.execution.trainable import TaskSequence
-from czsl.methods.core.method import Method
+from czsl.execution.ray.trainable import TaskSequence
+from czsl.methods.loader.method import Method
 from czsl.protocol.stream import build_stream
 from czsl.training.recipe import Recipe
 

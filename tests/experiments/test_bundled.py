@@ -4,9 +4,11 @@ import re
 
 import pytest
 
+from czsl.api.arguments import Arguments
 from czsl.api.comparing import ExperimentRequest
+from czsl.api.keywords import EXPERIMENT
 from czsl.data.source import named
-from czsl.experiments.design_file import bundled_experiments, read_design
+from czsl.workflows.experiment.spec_file import bundled_experiments, read_spec
 from tests.builders import write_xlsa
 
 PAPERS = [
@@ -24,8 +26,9 @@ def test_every_table_and_figure_is_listed(work):
 @pytest.mark.parametrize("name", bundled_experiments())
 def test_its_rows_are_valid_and_distinct_on_its_own_data_and_on_other(name):
     for flags in ({}, {"dataset": "demo", "quick": True}):
-        slots = [slot for slot in ExperimentRequest.of("experiment", {"file": name, **flags}).slots if slot.recipes]
-        assert len({(slot.cell.column, str(slot.recipes[0].to_dict())) for slot in slots}) == len(slots) > 0
+        plan = ExperimentRequest.of("experiment", Arguments(EXPERIMENT, flags), name).plan
+        slots = [planned for planned in plan if planned.recipes]
+        assert len({(planned.cell.column, str(planned.recipes[0].to_dict())) for planned in slots}) == len(slots) > 0
 
 
 @pytest.mark.parametrize("name", [name for name in PAPERS if "table" in name])
@@ -37,7 +40,7 @@ def test_the_published_figures_stand_in_that_table_of_the_paper(name, real_data)
     caption = next(place for place, block in enumerate(blocks) if block.lstrip().startswith(f"Table {number}:"))
     lines = blocks[caption + (-1 if paper == "gczsl" else 1)].splitlines()
     printed = [[float(x) for x in re.findall(r"-?\d+(?:\.\d+)?", re.sub(r"\^\{.*?\}", "", line))] for line in lines]
-    cells = [cell for row in read_design(bundled_experiments()[name], named).rows for cell in row.published.values()]
+    cells = [cell for row in read_spec(bundled_experiments()[name], named).rows for cell in row.published.values()]
     for cell in cells:
         numbers = [float(x) / (100 if metric == "BWT" else 1) for metric, text in cell.items() for x in text.split("±")]
         assert any(all(round(x, 6) in line for x in numbers) for line in printed), cell

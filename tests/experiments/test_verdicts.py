@@ -1,21 +1,21 @@
 """Whether a comparison's verdict holds: its level, its terms, and what it refuses to judge."""
 
-import logging
 import zlib
 from dataclasses import dataclass
-from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
 import torch
 
 import czsl
+from czsl.api.arguments import Arguments
 from czsl.api.comparing import ExperimentRequest
+from czsl.api.keywords import COMPARE
+from czsl.hpo.space import Range
 from czsl.methods import ClassNorm, Config, Icgzsl, IcgzslConfig, Learner, option
-from czsl.studies.space import Range
 from tests.builders import write_xlsa
 
-SMALL = {"classes": 18, "tasks": 3, "in_process": True}
+SMALL = {"classes": 18, "tasks": 3, "in_process": True, "no_mlflow": True}
 
 
 @dataclass(frozen=True)
@@ -49,19 +49,12 @@ def separable():
 
 def rugged(data, out, landscapes, bonus=0.0, **flags):
     rows = [{"method": Rugged, "set": {"landscape": n, "bonus": bonus * (n % 2)}} for n in landscapes]
-    file_rows = {"trials": 2, "tasks": 2, "set": {"seen_offset": 0}, "in_process": True, "out": out, **flags}
-    return czsl.compare(data, rows, **file_rows).to_dict()["rows"]
-
-
-@pytest.fixture
-def without_mlflow(monkeypatch, caplog):
-    """Copying hundreds of searches would take most of the time, and no verdict depends on it."""
-    monkeypatch.setattr("czsl.api.lab.Mirror", MagicMock())
-    caplog.set_level(logging.WARNING, "czsl")
+    options = {"trials": 2, "tasks": 2, "set": {"seen_offset": 0}, "in_process": True, "out": out, **flags}
+    return czsl.compare(data, rows, no_mlflow=True, **options).to_dict()["rows"]
 
 
 @pytest.mark.slow
-def test_equal_methods_are_told_apart_in_at_most_one_comparison_in_twenty(separable, tmp_path, without_mlflow):
+def test_equal_methods_are_told_apart_in_at_most_one_comparison_in_twenty(separable, tmp_path):
     """With one search a method, whose pick all seeds share, most of these comparisons claim a difference."""
     count = 60
     found = [rugged(separable, tmp_path / str(n), (2 * n, 2 * n + 1), seed=n)[1] for n in range(count)]
@@ -70,20 +63,20 @@ def test_equal_methods_are_told_apart_in_at_most_one_comparison_in_twenty(separa
 
 
 @pytest.mark.slow
-def test_a_real_gap_is_found(separable, tmp_path, without_mlflow):
+def test_a_real_gap_is_found(separable, tmp_path):
     found = [rugged(separable, tmp_path / str(n), (2 * n, 2 * n + 1), bonus=0.3, seed=n)[1] for n in range(6)]
     assert [row["verdict"] for row in found].count("better") >= 4
 
 
 def slots(*methods, **flags):
-    return ExperimentRequest.of("compare", {"dataset": "demo", "method": methods, **flags}).slots
+    return ExperimentRequest.of("compare", Arguments(COMPARE, {"dataset": "demo", "method": methods, **flags})).plan
 
 
 def test_each_repeat_has_its_own_search_and_the_defaults_cost_what_one_search_does():
     first, _ = slots("icgzsl", "eszsl")
-    assert len({plan.seed for plan in first.plans}) == 5
-    assert [plan.seed for plan in first.plans] == [recipe.seed for recipe in first.recipes]
-    assert (first.plans[0].space_name, first.cell.selection) == (
+    assert len({spec.seed for spec in first.study_specs}) == 5
+    assert [spec.seed for spec in first.study_specs] == [recipe.seed for recipe in first.recipes]
+    assert (first.study_specs[0].space_name, first.cell.selection) == (
         "icgzsl-focused",
         "best val mHA of 8 trials, on stream",
     )
@@ -101,11 +94,11 @@ def test_a_variant_and_its_base_search_the_same_inherited_fields():
     class Small(Icgzsl):
         config_class, search_space = SmallConfig, {"own": {"low": 0, "high": 2}}
 
-    base, same, small, other = (slot.plans[0].space for slot in slots("icgzsl", Same, Small, "class-norm"))
+    base, same, small, other = (planned.study_specs[0].space for planned in slots("icgzsl", Same, Small, "class-norm"))
     assert [*base.items()] == [*same.items()]
     assert (base["lr_d"], "R" in base) == (Range(1e-3, 2e-3), True)
     assert ({*small} ^ {*base}, "R" in other) == ({"own", "buffer_size"}, False)
-    assert "R" not in slots("icgzsl R=2", Same)[0].plans[0].space
+    assert "R" not in slots("icgzsl R=2", Same)[0].study_specs[0].space
 
 
 def test_an_unchanged_subclass_ties_with_its_base(tmp_path):
@@ -124,8 +117,12 @@ def test_a_method_with_nothing_to_tune_takes_part_as_it_is():
     class Plain(Learner):
         learn, scores = Rugged.learn, Rugged.scores
 
-    for slot in slots(Plain, "eszsl alpha=1 lambda_a=1"):
-        assert (slot.plans, len(slot.recipes), slot.cell.selection.endswith("nothing to tune")) == ((), 5, True)
+    for planned in slots(Plain, "eszsl alpha=1 lambda_a=1"):
+        assert (planned.study_specs, len(planned.recipes), planned.cell.selection.endswith("nothing to tune")) == (
+            (),
+            5,
+            True,
+        )
 
 
 def experiment(work, text, *flags):

@@ -5,7 +5,7 @@ import unittest
 import torch
 
 from czsl.data import demo
-from czsl.methods.core.catalogue import METHODS
+from czsl.methods.registry import METHODS
 from tests.builders import new_run
 
 

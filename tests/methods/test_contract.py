@@ -5,12 +5,12 @@ from dataclasses import fields, replace
 import numpy as np
 import pytest
 
-from czsl.methods.core.catalogue import METHODS, learner_class
-from czsl.methods.core.method import Method
-from czsl.methods.core.state import plain_state
-from czsl.studies.space_file import SPACES, WrittenSpace
+from czsl.hpo.space_file import SPACES, WrittenSpace
+from czsl.methods.loader.method import Method
+from czsl.methods.registry import METHODS, learner_class
+from czsl.methods.state.snapshot import plain_state
 from czsl.training.contract import Contract
-from czsl.training.model import Model
+from czsl.training.model import TrainedModel
 from tests.builders import new_run, same_state, through_a_file
 
 VARIANTS = [
@@ -65,9 +65,9 @@ def test_the_seed_decides_the_result_even_across_a_checkpoint_or_a_saved_model(s
     assert broken.result().logs == unbroken.result().logs
     assert bool(unbroken.result().logs) == hasattr(unbroken.config, "precision")  # all but the closed-form ones
 
-    Model.of(unbroken).save(tmp_path / "model.pt")
+    TrainedModel.of(unbroken).save(tmp_path / "model.pt")
     stream, result = unbroken.stream, unbroken.result()
-    (scores,) = Model.load(tmp_path / "model.pt").scores(
+    (scores,) = TrainedModel.load(tmp_path / "model.pt").scores(
         stream.held_out.features, stream.class_names, stream.attributes
     )
     hits = result.evaluation.hits(stream.schedule.tasks - 1, result.offset)

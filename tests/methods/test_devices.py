@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from czsl.methods.core.catalogue import METHODS
+from czsl.methods.registry import METHODS
 from tests.commands import ROOT
 from tests.methods.test_contract import VARIANTS
 
@@ -28,7 +28,7 @@ def test_the_pretend_device_notices_a_tensor_that_stays_behind(work):
 
 def test_on_a_real_gpu(work):
     """In a process of its own, since every other test is kept from the cards."""
-    cards = {"CUDA_VISIBLE_DEVICES": os.environ["CZSL_TEST_CARDS"]}
+    gpus = {"CUDA_VISIBLE_DEVICES": os.environ["CZSL_TEST_CARDS"]}
     words = [sys.executable, "-m", "unittest", "tests.methods.on_a_gpu"]
-    if "skipped" in work.finish(work.spawn(*words, cwd=ROOT, env=cards)).err:
+    if "skipped" in work.finish(work.spawn(*words, cwd=ROOT, env=gpus)).err:
         pytest.skip("there is no GPU")

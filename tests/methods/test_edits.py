@@ -11,12 +11,12 @@ from pathlib import Path
 import pytest
 
 import czsl
+from czsl import libraries
 from czsl.methods import Learner
-from czsl.methods.core import libraries
-from czsl.methods.core.method import Method
-from czsl.methods.core.shipping import shipped_files
-from czsl.methods.core.versions import Versions
-from czsl.studies.store import Store, read_run
+from czsl.methods.loader.method import Method
+from czsl.methods.loader.shipping import shipped_files
+from czsl.methods.loader.versions import Versions
+from czsl.storage.runs import Store, read_run
 
 SMALL = {"classes": 12, "tasks": 3}
 FLAGS = ["--dataset", "demo", "--classes", 12, "--tasks", 3]
@@ -116,8 +116,8 @@ def test_after_random_edits_every_score_is_that_of_an_empty_folder(work, process
         numbers |= {name: 3 - numbers.get(name, 1)} if name else {}
         method, state = write(work.folder / "project", **numbers), tuple(numbers.get(each, 1) for each in NUMBERS)
         outcome = (work.call if processes == "one" else work.run)("train", *FLAGS, "--method", method, "--json")
-        elsewhere = write(work.folder / f"copy{step}", **numbers)
-        assert outcome.json["curves"] == curves(elsewhere, work.folder / f"empty{step}")
+        remote = write(work.folder / f"copy{step}", **numbers)
+        assert outcome.json["curves"] == curves(remote, work.folder / f"empty{step}")
         assert ("stored already" in outcome.err) == (state in met)
         assert state in met or outcome.json["curves"] not in met.values()  # or the edit proved nothing
         met[state] = outcome.json["curves"]
@@ -251,7 +251,7 @@ def test_a_run_from_another_torch_is_trained_again_unless_vouched_for(work, capl
     old = read_run(store.path(run))
     store.save(run, replace(old, versions={**old.versions, "torch": "2.6.0+cpu"}, seconds=99))
     (path := study.record.folder / "study.json").write_text(
-        czsl.files.sealed({**study.record.stored, "libraries": {"torch": "2.6.0"}})
+        czsl.files.with_checksum({**study.record.stored, "libraries": {"torch": "2.6.0"}})
     )
     assert czsl.train("demo", "eszsl", on="val", harmless_edit=True, **flags).seconds == 99
     assert czsl.search("demo", "eszsl", trials=1, in_process=True, harmless_edit=True, **flags).id == study.id
@@ -271,7 +271,7 @@ def test_a_change_of_folder_and_output_from_c_stay_the_learners_own(work):
 
 
 def test_a_worker_without_the_users_folder_runs_what_was_shipped(tmp_path):
-    from czsl.methods.core.loader import LoadedProgram
+    from czsl.methods.loader.program import LoadedProgram
 
     method = Method.of(write(tmp_path / "project", settings=5))
     sources = method.sources.for_a_cluster(

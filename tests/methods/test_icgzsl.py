@@ -7,8 +7,8 @@ import torch
 
 from czsl.data.source import Source
 from czsl.methods import Problem, Task
-from czsl.methods.core.method import Method
 from czsl.methods.icgzsl import Icgzsl, IcgzslConfig
+from czsl.methods.loader.method import Method
 from czsl.methods.parts.alignment import Alignment
 from czsl.methods.parts.hallucination import cap_norms, interpolate
 from czsl.methods.parts.tensors import unit

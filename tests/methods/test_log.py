@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from czsl.methods import ClassNorm, CzslCa, Icgzsl
-from czsl.methods.core.log import POINTS_PER_RUN, Log
+from czsl.methods.log import POINTS_PER_RUN, Log
 from tests.builders import new_run
 
 

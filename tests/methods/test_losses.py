@@ -5,11 +5,11 @@ import torch
 from torch.distributions import Normal, kl_divergence
 
 from czsl.methods import Problem, Task, gazsl, lsrgan
-from czsl.methods.core.catalogue import learner_class
 from czsl.methods.parts import wgan
 from czsl.methods.parts.alignment import Alignment
 from czsl.methods.parts.networks import mlp
 from czsl.methods.parts.tensors import unit
+from czsl.methods.registry import learner_class
 from tests import literal
 from tests.literal import cos
 from tests.methods.test_icgzsl import assert_same, exact  # noqa: F401

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 import czsl
 from czsl.methods import Problem, Task
-from czsl.methods.core.catalogue import learner_class
 from czsl.methods.parts.networks import mlp
 from czsl.methods.parts.sparse import SkippingMlp
+from czsl.methods.registry import learner_class
 from czsl.training import estimate
-from czsl.training.model import Model
+from czsl.training.model import TrainedModel
 from scripts.benchmarks.steps import thin_out
 from tests.builders import new_run
 
@@ -89,9 +89,9 @@ def test_the_path_follows_the_density():
 def test_a_saved_model_loads_either_way(dataset, tmp_path, sparse):
     run = new_run(dataset, epochs=1, hidden=64, sparse=sparse)  # as wide as the features, so a transposition would fit
     run.finish()
-    model = Model.of(run)
+    model = TrainedModel.of(run)
     replace(model, recipe=model.recipe.with_params({"sparse": not sparse})).save(tmp_path / "m.pt")
-    other = Model.load(tmp_path / "m.pt")
+    other = TrainedModel.load(tmp_path / "m.pt")
     assert other.learner.takes_sparse_path is not sparse
     scores = [next(each.scores(dataset.features[:9], model.class_names, model.attributes)) for each in (model, other)]
     np.testing.assert_allclose(*scores, atol=1e-5)

@@ -18,7 +18,7 @@ from torch.nn import utils
 from torch.nn.utils import parametrizations
 
 from czsl.methods import Config, Icgzsl, Learner, Problem
-from czsl.methods.core.state import PACKED, restore, snapshot
+from czsl.methods.state.snapshot import PACKED, restore, snapshot
 from tests.builders import new_run, through_a_file
 from tests.learners import Hoarder
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import czsl
-from czsl.methods.core.catalogue import METHODS, learner_class
+from czsl.methods.registry import METHODS, learner_class
 from czsl.protocol.calibration import past_offsets
 from czsl.protocol.stream import Schedule
 from czsl.yaml_files import read_yaml, to_yaml

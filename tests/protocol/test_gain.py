@@ -10,7 +10,7 @@ from czsl.protocol.gain import Difference, Gain, Statistic, holm_levels, statist
 from czsl.protocol.metrics import metric
 from czsl.protocol.samples import Sample, leading, paired_gain, resampled_weights, reweighted
 from czsl.protocol.stream import Schedule
-from czsl.studies.verdict import judged
+from czsl.storage.confirmation import judged
 
 LABELS = np.arange(120) % 20
 SCHEDULE = Schedule(np.array([10]), np.array([[10, 20]]), scored=1)

@@ -8,8 +8,8 @@ import torch
 from scipy.stats import sem, t
 
 import czsl
-from czsl.studies.samplers import importances
-from czsl.studies.space import Choices, Range
+from czsl.hpo.samplers import importances
+from czsl.hpo.space import Choices, Range
 from czsl.training.folds import FoldedRun, fold_streams
 from tests.builders import new_run, through_a_file
 
@@ -71,6 +71,6 @@ def test_folds_score_each_image_once_by_a_learner_that_never_met_it(dataset, pro
 
 
 def test_a_quick_search_leaves_its_start_up_early():
-    from czsl.studies.samplers import start_up_trials
+    from czsl.hpo.samplers import start_up_trials
 
     assert [start_up_trials(budget) for budget in (5, 10, 20, 40, 400)] == [3, 4, 8, 10, 10]

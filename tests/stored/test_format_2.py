@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import czsl
-from czsl.methods.core.libraries import other_libraries
-from czsl.studies.store import read_run
+from czsl.libraries import other_libraries
+from czsl.storage.runs import read_run
 
 SMALL = ["--dataset", "demo", "--classes", "12", "--tasks", "3"]
 ROUNDING = 1.5  # another processor rounds otherwise, which moves a trained score

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import czsl
-from czsl.methods.core.catalogue import METHODS, learner_class
+from czsl.methods.registry import METHODS, learner_class
 from czsl.protocol.metrics import class_accuracies
 from czsl.yaml_files import read_yaml
 from tests.builders import new_run

@@ -4,11 +4,11 @@ from hypothesis import strategies as st
 
 from czsl.errors import InputError
 from czsl.execution.resources import Resources
-from czsl.methods.core.method import Method
+from czsl.hpo.samplers import grid_points
+from czsl.hpo.space import Choices, Range
+from czsl.hpo.space_file import WrittenSpace
 from czsl.methods.icgzsl import IcgzslConfig
-from czsl.studies.samplers import grid_points
-from czsl.studies.space import Choices, Range
-from czsl.studies.space_file import WrittenSpace
+from czsl.methods.loader.method import Method
 
 CLEAN = """lr_d: {low: 1e-3, high: 1, log: true}
 R: {low: 0, high: 10, step: 5}
@@ -91,4 +91,4 @@ def test_the_edge_of_a_log_range_is_judged_on_its_own_scale():
 def test_a_trial_lies_on_one_card():
     nodes = [{"CPU": 16, "GPU": 2}, {"CPU": 3, "GPU": 4}, {"CPU": 8}]
     assert [Resources(gpus_per_trial=share).slots(nodes) for share in (0, 0.4, 0.1, 1)] == [27, 7, 19, 5]
-    assert [Resources().settled([node]).gpus_per_trial for node in nodes[1:]] == [0.25, 0]
+    assert [Resources().resolved([node]).gpus_per_trial for node in nodes[1:]] == [0.25, 0]

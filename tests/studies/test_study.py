@@ -8,28 +8,30 @@ from dataclasses import replace
 import pytest
 
 from czsl.data.source import Source
-from czsl.methods.core.catalogue import REVISIONS
-from czsl.methods.core.method import Method
+from czsl.hpo.planning import draft_spec, with_data
 from czsl.methods.eszsl import EszslConfig
-from czsl.studies import opening
-from czsl.studies.plan import Goal
-from czsl.studies.planning import draft_plan, with_data
-from czsl.tracking.mirror import Mirror
+from czsl.methods.loader.method import Method
+from czsl.methods.registry import REVISIONS
+from czsl.options import Objective
+from czsl.storage import opening
+from czsl.tracking.sync import MlflowSync
 from tests.builders import new_run
 from tests.commands import free_port, listens, wait_for
 
 
 def plan_of(protocol={}, fixed={}, objective="mHA", **run):  # noqa: B006
-    return with_data([draft_plan(Method.of("eszsl"), Source(), None, protocol, fixed, Goal(objective), **run)], None)[0]
+    return with_data(
+        [draft_spec(Method.of("eszsl"), Source(), None, protocol, fixed, Objective(objective), **run)], None
+    )[0]
 
 
-def open_study(out, plan):
-    return opening.open_study(opening.find_destination(out, plan))
+def open_study(out, spec):
+    return opening.open_study(opening.find_destination(out, spec))
 
 
 @contextmanager
 def mirrored(study):
-    with Mirror(study.out) as mirror, mirror.following(study.folder, searching=True):
+    with MlflowSync(study.out) as mlflow, mlflow.following(study.folder, searching=True):
         yield
 
 
@@ -45,7 +47,7 @@ def fill(result):
         for score in scores:
             number, params = study.journal.ask()
             metrics = {**result.metrics, "mHA": score(params) if callable(score) else score}
-            recipe = study.plan.default.with_params({**params, "seen_offset": 0.5})
+            recipe = study.spec.default.with_params({**params, "seen_offset": 0.5})
             study.journal.complete(number, replace(result, metrics=metrics, recipe=recipe))
 
     return fill
@@ -61,22 +63,22 @@ def test_a_studys_name_never_changes(tmp_path):
 
 
 def test_what_makes_scores_incomparable_makes_a_new_study():
-    plan = plan_of()
+    spec = plan_of()
     changes = [{"protocol": {"tasks": 4}}, {"fixed": {"alpha": 1}}, {"seed": 1}, {"quick": True}, {"objective": "top1"}]
     moved, changed = (
-        replace(plan.default, data=replace(plan.source, **{key: "other"})) for key in ("folder", "fingerprint")
+        replace(spec.default, data=replace(spec.source, **{key: "other"})) for key in ("folder", "fingerprint")
     )
     assert (
         len(
             {
-                plan.folder_name,
-                replace(plan, default=changed).folder_name,
+                spec.folder_name,
+                replace(spec, default=changed).folder_name,
                 *(plan_of(**change).folder_name for change in changes),
             }
         )
         == 7
     )
-    assert replace(plan, default=moved, space_name="renamed").folder_name == plan.folder_name
+    assert replace(spec, default=moved, space_name="renamed").folder_name == spec.folder_name
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "gp", "random"])
@@ -163,8 +165,8 @@ def test_a_truncated_database_is_rebuilt_with_every_study(work, fill):
 
 @pytest.mark.slow
 def test_the_alias_goes_to_the_best_full_search_even_after_its_experiment_is_deleted(work, fill):
-    for plan, score in ((plan_of(seed=1), 20), (plan_of(seed=2), 30), (plan_of(seed=3), 25), (plan_of(quick=True), 99)):
-        with open_study(work.folder / "runs", plan) as study, mirrored(study):
+    for spec, score in ((plan_of(seed=1), 20), (plan_of(seed=2), 30), (plan_of(seed=3), 25), (plan_of(quick=True), 99)):
+        with open_study(work.folder / "runs", spec) as study, mirrored(study):
             fill(study, [score])
         client, parents, _ = work.mlflow()
         client.delete_experiment(parents[0].info.experiment_id)

@@ -39,10 +39,10 @@ def test_what_is_stored_is_flushed_to_the_disk(tmp_path, monkeypatch):
 def cut_off(tmp_path, monkeypatch, capsys):
     """Trains until the fourth task begins, lets the test at the checkpoints, and goes on. Returns the tasks rerun."""
     from czsl.execution.resources import Resources
-    from czsl.training.run import Run
+    from czsl.training.loop import TrainingLoop
 
     def cut_off(method, meddle=lambda folder: None):
-        def step(run, step=Run.step):
+        def step(run, step=TrainingLoop.step):
             if run.evaluation.tasks_done == 3:
                 raise KeyboardInterrupt
             step(run)
@@ -51,7 +51,7 @@ def cut_off(tmp_path, monkeypatch, capsys):
         whole = czsl.train("demo", method, out=tmp_path / "whole", **SMALL)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(Resources, "__post_init__", lambda self: vars(self).update(checkpoint_every=0))
-            patch.setattr(Run, "step", step)
+            patch.setattr(TrainingLoop, "step", step)
             czsl.train("demo", method, out=tmp_path, **SMALL)
         meddle(tmp_path / "checkpoints")
         capsys.readouterr()

@@ -3,17 +3,17 @@
 from dataclasses import replace
 
 import czsl
-from czsl.training.doubts import doubts
+from czsl.training.low_scores import warnings
 from tests.builders import new_run
 
 
 def test_an_untrained_method_and_an_uncalibrated_one_are_told_apart(dataset):
     untrained = new_run(dataset, "class-norm", lr=1e-12, epochs=1, hidden=1).finish()
-    assert "near chance" in next(doubts(untrained))
-    sound = new_run(dataset, "eszsl").finish()
-    assert not [*doubts(sound)]
-    smothered = replace(sound, evaluation=replace(sound.evaluation, gaps=sound.evaluation.gaps + 100))
-    assert "seen_offset=past" in next(doubts(smothered.at_offset(0)))
+    assert "near chance" in next(warnings(untrained))
+    valid = new_run(dataset, "eszsl").finish()
+    assert not [*warnings(valid)]
+    smothered = replace(valid, evaluation=replace(valid.evaluation, gaps=valid.evaluation.gaps + 100))
+    assert "seen_offset=past" in next(warnings(smothered.at_offset(0)))
 
 
 def test_replay_that_comes_out_empty_is_named(work):

@@ -5,10 +5,10 @@ import pytest
 
 import czsl
 from czsl.errors import MethodError
-from czsl.methods.core.catalogue import learner_class
 from czsl.methods.eszsl import Eszsl
+from czsl.methods.registry import learner_class
 from czsl.training import scoring
-from czsl.training.run import Run
+from czsl.training.loop import TrainingLoop
 from tests.builders import new_run
 
 
@@ -51,7 +51,7 @@ def test_scoring_in_blocks_changes_only_rounding(dataset, method, monkeypatch):
     )
     whole.step()
     monkeypatch.setattr(scoring, "BLOCK_SCORES", 7 * 18)
-    (blocks := Run(whole.recipe, whole.stream, whole.device)).step()
+    (blocks := TrainingLoop(whole.recipe, whole.stream, whole.device)).step()
     np.testing.assert_allclose(blocks.evaluation.gaps, whole.evaluation.gaps, atol=1e-4)
 
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils import parameters_to_vector as flat
 
-from czsl.methods.core.state import Stateful
+from czsl.methods.state.snapshot import Stateful
 
 
 def project_gradients(parameters: Sequence[Tensor], reference_loss: Tensor) -> None:

@@ -1,0 +1,36 @@
+"""Chooses what a report shows, and writes it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from czsl.api.arguments import as_path
+from czsl.api.calls import public_call
+from czsl.api.keywords import PathLike
+from czsl.errors import InputError
+from czsl.fields import truth
+from czsl.report.entries import collect
+from czsl.storage.experiment import measures, stored_experiments
+from czsl.storage.selection import Filter, matching_studies
+from czsl.storage.study import stored_studies
+from czsl.storage.trained import trained_runs
+
+
+@public_call()
+def write_report(out: Path, chosen: Filter, to: PathLike | None, metrics: Sequence[str] | None, force: bool) -> Path:
+    shown = measures(metrics) if metrics else None
+    experiments = [each for each in stored_experiments(out) if chosen.matches_experiment(each)]
+    if experiments and "study" in chosen.wanted:
+        experiments = [max(experiments, key=lambda each: each.made)]
+    studies = [study for study in stored_studies(out) if chosen.matches(study) and study.leaders()]
+    if "study" not in chosen.wanted:  # their comparison stands for them
+        studies = [study for study in studies if not study.repeat or study.confirmation()]
+    trained = [each for each in trained_runs(out) if chosen.matches_run(each.result.recipe)]
+    if not (entries := collect(studies, trained)) and not experiments:
+        if chosen:
+            matching_studies(out, chosen)  # which says what there is instead
+        raise InputError(f"{out} holds no result. Run `czsl search` first, or point --out at its results.")
+    from czsl.report import page
+
+    folder = out / "report" if to is None else as_path(to, "to")
+    unlisted = to is None and not (folder / ".czsl-report.json").exists()  # release 0.1 kept no list of its files
+    return page.write_report(entries, studies, experiments, folder, shown, truth("force", force) or unlisted)

@@ -1,0 +1,69 @@
+"""A results folder in use: the executor that runs jobs for it, and its MLflow sync."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+
+from czsl.api.progress import progress_bar
+from czsl.execution.executor import Executor
+from czsl.execution.resources import Resources
+from czsl.files import check_writable
+from czsl.methods.loader.method import Method
+from czsl.options import Tracking
+from czsl.storage.opening import Destination, open_study
+from czsl.storage.runs import Store
+from czsl.storage.study import StoredStudy
+from czsl.tracking import database
+from czsl.tracking.sync import MlflowSync
+from czsl.training.recipe import Params
+
+log = logging.getLogger(__name__)
+
+
+class Session(ExitStack):
+    """Making one validates the resources. Entering it starts the MLflow sync."""
+
+    def __init__(self, store: Store, resources: Resources, methods: Sequence[Method], tracking: Tracking) -> None:
+        super().__init__()
+        if not tracking.no_mlflow:
+            database.check_uri()
+        self._tracking, self.mlflow = tracking, MlflowSync(store.out, tracking.mlflow_experiment)
+        self.store, self.out, self.executor = store, store.out, _executor(resources.checked(), store, methods)
+
+    def __enter__(self) -> "Session":
+        check_writable(self.out)
+        if not self._tracking.no_mlflow:
+            self.enter_context(self.mlflow)
+        self.enter_context(self.executor)
+        if not self.executor.resources.in_process:  # a bar would be in the way of a debugger's prompt
+            self.executor.progress = self.enter_context(progress_bar("Running"))
+        return self
+
+    @contextmanager
+    def working_on(self, destination: Destination, searching: bool = True) -> Iterator[StoredStudy]:
+        if not destination.repeat:
+            log.info("Study %s: %s", destination.folder.name, destination.spec.describe())
+        warn_of_slow_precision(destination.spec.fixed, self.executor.resources)
+        with open_study(destination) as study, self.mlflow.following(study.folder, searching):
+            yield study
+            if study.leaders() and not study.repeat:
+                from czsl.report.page import draw_study
+
+                draw_study(study)
+
+
+def warn_of_slow_precision(params: Params, resources: Resources) -> None:
+    from czsl.methods.parts.precision import warn_if_emulated
+
+    if not resources.address and not resources.gpus_per_trial:
+        warn_if_emulated(params)
+
+
+def _executor(resources: Resources, store: Store, methods: Sequence[Method]) -> Executor:
+    if resources.in_process:
+        from czsl.execution.in_process import InProcess
+
+        return InProcess(resources, store)
+    from czsl.execution.ray.executor import OnRay
+
+    return OnRay(resources, store, methods)

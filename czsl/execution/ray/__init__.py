@@ -1,0 +1,1 @@
+"""Runs on Ray Tune. Only here is Ray imported."""

@@ -1,0 +1,158 @@
+"""The process in which Ray Tune runs. Tune only schedules: the executor says what runs, and keeps the results."""
+
+import os
+import shutil
+import time
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+import ray
+from ray import tune
+from ray.tune.schedulers import FIFOScheduler
+
+from czsl.errors import CzslError
+from czsl.execution.ray import messages
+from czsl.execution.ray.start import Setup, connect, nodes, survey
+from czsl.execution.ray.trainable import TaskSequence
+from czsl.execution.resources import Resources
+
+WORKER_RESTARTS = 3
+RECOUNT_SECONDS = 2
+
+
+class _HungUp(BaseException):
+    """The executor is done, or dead. Tune would take an Exception for a trial's, and carry on."""
+
+
+class _Line:
+    def __init__(self, descriptor: int) -> None:
+        self._connection = Connection(descriptor)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return object, ()  # Tune pickles its helpers into snapshots that are never read
+
+    def tell(self, message: object) -> None:
+        try:
+            self._connection.send(message)
+        except OSError as error:
+            raise _HungUp from error
+
+    def listen(self) -> Any:
+        try:
+            return self._connection.recv()
+        except (EOFError, OSError) as error:
+            raise _HungUp from error
+
+    def pause(self) -> None:
+        if self._connection.poll(1):
+            raise _HungUp
+
+
+def main(descriptor: int) -> None:
+    os.set_inheritable(descriptor, False)
+    line = _Line(descriptor)
+    setup: Setup = line.listen()
+    try:
+        try:
+            resources = connect(setup, lambda text: line.tell(messages.Note(text)), line.pause)
+            if setup.examines:
+                line.tell(messages.Started(resources, nodes(), survey(resources.device)))
+                return
+            found = survey() if resources.address and resources.gpus_per_trial else messages.Survey([], [], [])
+            line.tell(messages.Started(resources, nodes(), found))
+            _tune(line, setup, resources)
+        except CzslError as error:
+            line.tell(error)
+        except Exception:
+            line.tell(CzslError(f"Ray Tune failed. What had finished is saved.\n{traceback.format_exc()}"))
+    finally:
+        ray.shutdown()
+        shutil.rmtree(setup.scratch, ignore_errors=True)
+        os._exit(0)  # Tune's threads would wait for trials that are gone
+
+
+def _tune(line: _Line, setup: Setup, resources: Resources) -> None:
+    scheduler = _Scheduler(line)
+    tune.Tuner(
+        TaskSequence,
+        tune_config=tune.TuneConfig(
+            search_alg=_Searcher(line, setup, resources),
+            scheduler=scheduler,
+            num_samples=-1,
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: "trial",
+        ),
+        run_config=tune.RunConfig(
+            name="czsl",
+            storage_path=str(setup.scratch / "tune"),
+            callbacks=[_Watcher(scheduler)],
+            failure_config=tune.FailureConfig(max_failures=WORKER_RESTARTS),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+        ),
+    ).fit()
+
+
+class _Searcher(tune.search.Searcher):
+    def __init__(self, line: _Line, setup: Setup, resources: Resources) -> None:
+        super().__init__()
+        self.line, self.resources, self.shipments = line, resources, dict[object, Any]()
+        self.nodes, self.counted_at = nodes(), time.monotonic()
+        self.surroundings = {
+            "home": None if resources.address else setup.home,
+            "path": os.pathsep.join(setup.search_path),
+        }
+
+    def suggest(self, trial_id: str) -> dict[str, Any] | None:
+        if time.monotonic() - self.counted_at > RECOUNT_SECONDS:
+            self.nodes, self.counted_at = nodes(), time.monotonic()
+        self.line.tell(messages.TrialRequest(trial_id, self.nodes))
+        while isinstance(answer := self.line.listen(), messages.PutObject):
+            self.shipments[answer.key] = ray.put(answer.content)
+        if answer is None:
+            return None
+        shipped = {"stream": self.shipments[answer.stream], "learner": self.shipments[answer.learner]}
+        wanted = {"cpus": self.resources.cpus_per_trial, "gpus": answer.gpu_share}
+        return {"params": answer.params, "order": answer.order, **wanted, **shipped, **self.surroundings}
+
+    def on_trial_complete(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def get_state(self) -> dict[str, Any]:
+        return {}
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+
+class _Scheduler(FIFOScheduler):
+    def __init__(self, line: _Line) -> None:
+        super().__init__()
+        self.line, self.ended = line, set[str]()
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        if trial.trial_id not in self.ended:
+            self.line.tell(messages.TaskResult(trial.trial_id, result["report"]))
+            if not self.line.listen():
+                return self.CONTINUE
+            self.ended.add(trial.trial_id)
+        return self.STOP
+
+
+class _Watcher(tune.Callback):
+    def __init__(self, scheduler: _Scheduler) -> None:
+        self.line, self.ended = scheduler.line, scheduler.ended
+
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        """When Tune gives up. The scheduler also hears of the errors after which Tune tries again."""
+        if trial.trial_id not in self.ended:
+            self.ended.add(trial.trial_id)
+            cause = f"Its worker died, and Ray gave up restarting it. Is memory short?\n{trial.get_error() or ''}"
+            self.line.tell(messages.Died(trial.trial_id, cause))
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
+    ) -> None:
+        """Tune would keep each trial's last report for good."""
+        result.pop("report", None)

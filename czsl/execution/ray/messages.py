@@ -1,0 +1,69 @@
+"""What the Ray executor and its tuner say to each other. The tuner asks, and the executor answers."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from czsl.execution.machines import Machine
+from czsl.execution.resources import Node, Resources
+
+
+@dataclass(frozen=True)
+class Note:
+    """For the user."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Survey:
+    """Of a cluster's nodes."""
+
+    machines: list[Machine]
+    with_gpus: list[str]  # the names of those that offer Ray a GPU
+    failures: list[str]  # of those that could not answer
+
+
+@dataclass(frozen=True)
+class Started:
+    resources: Resources  # with the share of a GPU decided
+    nodes: list[Node]
+    survey: Survey
+
+
+@dataclass(frozen=True)
+class TrialRequest:
+    """Tune could start a trial. The answer is any shipments and an assignment, or None."""
+
+    trial: str
+    nodes: list[Node]
+
+
+@dataclass(frozen=True)
+class PutObject:
+    """For Ray's object store, where a node's trials share one copy."""
+
+    key: object
+    content: object
+
+
+@dataclass(frozen=True)
+class Assignment:
+    params: dict[str, Any]  # the hyperparameters, for Tune to show
+    order: bytes
+    gpu_share: float
+    stream: object  # the keys of two shipments
+    learner: object
+
+
+@dataclass(frozen=True)
+class TaskResult:
+    """The answer is whether the trial has ended."""
+
+    trial: str
+    report: bytes
+
+
+@dataclass(frozen=True)
+class Died:
+    trial: str
+    cause: str

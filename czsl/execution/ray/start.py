@@ -1,0 +1,151 @@
+"""Starting Ray on this machine, or joining a cluster."""
+
+import logging
+import math
+import os
+import secrets
+import site
+import socket
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from czsl.errors import CzslError, InputError
+from czsl.execution.machines import Machine
+from czsl.execution.ray.messages import Survey
+from czsl.execution.resources import Node, Resources
+
+CZSL = Path(__file__).resolve().parents[2]
+SURVEY_SECONDS = 120
+_QUIET: dict[str, Any] = {"log_to_driver": False, "logging_level": logging.CRITICAL}
+
+
+@dataclass(frozen=True)
+class Setup:
+    resources: Resources
+    local_node: Node
+    scratch: Path
+    search_path: Sequence[str]  # where this machine's workers find the user's modules
+    home: str  # the user's, since a local Ray's processes are given another
+    examines: bool = False  # every node, and then runs nothing
+
+
+def driver_environment(resources: Resources, scratch: Path) -> dict[str, str]:
+    """All of it is set before the process starts: a variable added once Ray runs can crash its threads."""
+    environment = {
+        **os.environ,
+        "PYTHONPATH": os.pathsep.join(filter(None, [str(CZSL.parent), os.environ.get("PYTHONPATH")])),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_AIR_NEW_OUTPUT": "0",
+        "RAY_CHDIR_TO_TRIAL_DIR": "0",
+        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+        "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+        "TUNE_GLOBAL_CHECKPOINT_S": "1e9",  # the journal is the record, so Tune need not keep its own
+        "TUNE_MAX_PENDING_TRIALS_PG": "10000",  # the executor sets the limit
+    }
+    if resources.address:
+        return environment
+    # Ray asks the clouds' metadata addresses where it runs, unless its home holds this file.
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    return environment | {
+        "HOME": str(scratch),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_AUTH_TOKEN": secrets.token_hex(32),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # listen on loopback only
+    }
+
+
+def connect(setup: Setup, say: Callable[[str], None], pause: Callable[[], None]) -> Resources:
+    """Returns the resources, with the share of a GPU decided."""
+    import ray
+
+    resources, address = setup.resources, setup.resources.address
+    if not address:
+        cpus, gpus = (int(setup.local_node[kind]) for kind in ("CPU", "GPU"))
+        try:
+            ray.init(
+                "local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, _temp_dir=str(setup.scratch), **_QUIET
+            )
+        except Exception as error:
+            raise CzslError(f"Ray could not start: {error}") from error
+        return resources
+    say(f"Joining the Ray cluster at {address}.")
+    try:
+        ray.init(address, runtime_env={"py_modules": [str(CZSL)]}, **_QUIET)
+    except ray.exceptions.AuthenticationError as error:
+        raise InputError(
+            f"The Ray cluster at {address} wants its token. Point RAY_AUTH_TOKEN_PATH at a copy of the head node's "
+            "~/.ray/auth_token, or set RAY_AUTH_MODE=disabled if the cluster has none."
+        ) from error
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        raise InputError(f"Cannot join a Ray cluster at {address}: {error}") from error
+    if setup.examines:
+        return resources
+    if resources.wait_for_nodes and not resources.slots(nodes()):
+        say("Waiting for a node that fits a trial.")
+        _wait_for_a_node(resources, pause)
+    resources = resources.resolved(
+        nodes(), "the cluster's largest node has", " Or let nodes join, with --wait-for-nodes 10m."
+    )
+    if not resources.checkpoints:
+        say("Without --checkpoints, a lost node's trials start again from their first task. Finished ones are safe.")
+    return resources
+
+
+def nodes() -> list[Node]:
+    import ray
+
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def survey(step_on: str | None = None) -> Survey:
+    """Every node if there is a step to run, and otherwise those that offer GPUs."""
+    import ray
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    # It holds no resource, so it waits for nobody's trials, and it must see the cards all the same.
+    unmasked = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}}
+    examine = ray.remote(num_cpus=0, max_calls=1, runtime_env=unmasked)(lambda: Machine.here(None, step_on))
+    asked = [
+        (node, examine.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False)).remote())
+        for node in ray.nodes()
+        if node["Alive"] and (step_on or node["Resources"].get("GPU"))
+    ]
+    found = Survey([], [], [])
+    for node, answer in asked:
+        name = f"Node {node['NodeManagerAddress']}"
+        try:
+            found.machines.append(replace(ray.get(answer, timeout=SURVEY_SECONDS), name=name))
+        except ray.exceptions.RayError as error:
+            found.failures.append(f"{name} cannot run czsl: {str(error).strip().splitlines()[-1]}")
+        if node["Resources"].get("GPU"):
+            found.with_gpus.append(name)
+    return found
+
+
+def check_reachable(address: str) -> None:
+    """Ray would try for minutes."""
+    host, _, port = address.rpartition(":")
+    if "/" in address or not host or not port.isdecimal():
+        raise InputError(
+            "--address takes the head node's HOST:PORT, or auto. For a dashboard's URL, use `czsl launch ray-job`."
+        )
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
+    except (OSError, OverflowError) as error:
+        raise InputError(f"No Ray cluster answers at {address} ({error}). Is its head node running?") from error
+
+
+def _wait_for_a_node(resources: Resources, pause: Callable[[], None]) -> None:
+    from ray.autoscaler.sdk import request_resources
+
+    deadline = time.monotonic() + resources.wait_for_nodes
+    wanted = {"CPU": math.ceil(resources.cpus_per_trial), "GPU": math.ceil(resources.gpus_per_trial or 0)}
+    request_resources(bundles=[wanted])  # an autoscaler starts a node only when asked
+    try:
+        while time.monotonic() < deadline and not resources.slots(nodes()):
+            pause()
+    finally:
+        request_resources(bundles=[])

@@ -1,0 +1,1 @@
+"""What is searched: spaces, samplers and the spec of a study."""

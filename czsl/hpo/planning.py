@@ -1,0 +1,95 @@
+"""From what was asked for to checked plans, before anything runs."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from czsl import fields
+from czsl.data import source as sources
+from czsl.data.source import Source
+from czsl.errors import InputError
+from czsl.hpo.space import Space
+from czsl.hpo.space_file import WrittenSpace
+from czsl.hpo.study_spec import StudySpec
+from czsl.methods.loader.method import Method
+from czsl.options import Objective
+from czsl.protocol.stream import check_protocol
+from czsl.training.recipe import Params, Recipe
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Which of a method's fields are searched, and which are fixed."""
+
+    method: Method
+    space_name: str
+    space: Space
+    fixed: Params
+
+    @classmethod
+    def of(cls, method: Method, dataset: str, space: object, fixed: Params, others: Sequence[str] = ()) -> "Tuning":
+        """`others` are further datasets that the space may name."""
+        written, datasets = WrittenSpace.of(space, method), [*sources.BENCHMARK_TASKS, sources.DEMO, *others]
+        searched, constants = written.read(method.load().config_class, dataset, datasets)
+        return cls(method, written.name, searched, {**constants, **fixed})
+
+    def searched(self, quick: bool) -> Space:
+        taken = {*self.fixed, *(self.method.load().config_class.quick if quick else ())}
+        return {name: dimension for name, dimension in self.space.items() if name not in taken}
+
+    def spec(self, source: Source, protocol: Mapping[str, Any], objective: Objective, **run: Any) -> StudySpec:
+        default = Recipe.new(self.method, source, protocol, self.fixed, **run)
+        return StudySpec(
+            default, self.searched(default.quick), self.space_name, objective.objective, objective.pareto, self.fixed
+        )
+
+
+def draft_spec(
+    method: Method,
+    source: Source,
+    space: object,
+    protocol: Mapping[str, Any],
+    fixed: Params,
+    objective: Objective = Objective(),
+    other_datasets: Sequence[str] = (),
+    **run: Any,
+) -> StudySpec:
+    """All is checked that can be without reading data."""
+    return Tuning.of(method, source.dataset, space, fixed, other_datasets).spec(source, protocol, objective, **run)
+
+
+def with_data(specs: Sequence[StudySpec], root: Path | None) -> list[StudySpec]:
+    defaults = recipes_with_data([spec.default for spec in specs], root)
+    return [replace(spec, default=default) for spec, default in zip(specs, defaults, strict=True)]
+
+
+def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Recipe]:
+    """With their data's fingerprints, once each dataset has been read and found to fit their protocols."""
+    resolved = list(recipes)
+    for source in dict.fromkeys(recipe.data for recipe in recipes):
+        dataset, found = sources.load(source, root)
+        for protocol in dict.fromkeys(recipe.protocol for recipe in recipes if recipe.data == source):
+            check_protocol(dataset, protocol)
+        for number, recipe in enumerate(recipes):
+            if recipe.data == source:
+                resolved[number] = replace(recipe, data=found)
+    return resolved
+
+
+def fixed_by_method(fixed: Mapping[str, Any], methods: Sequence[Method]) -> list[Params]:
+    """With several methods, a field is set in those that have it."""
+    classes = [method.load().config_class for method in methods]
+    by_method: list[dict[str, Any]] = [{} for _ in methods]
+    for typed, raw in fixed.items():
+        errors = []
+        for config_class, chosen in zip(classes, by_method, strict=True):
+            try:
+                fields.field_name(config_class, typed)
+            except InputError as error:
+                errors.append(error)
+            else:
+                chosen[typed] = raw
+        if len(errors) == len(classes):
+            raise errors[0]
+    return [fields.parse_all(config_class, chosen) for config_class, chosen in zip(classes, by_method, strict=True)]

@@ -1,0 +1,128 @@
+"""What a study compares: everything that must be equal for two trials' scores to be comparable."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from czsl.data.source import Source
+from czsl.errors import InputError
+from czsl.files import safe_name
+from czsl.hashing import digest
+from czsl.hpo.space import Space, space_from_dict, space_to_dict
+from czsl.labels import assignments
+from czsl.methods.loader.method import Method
+from czsl.protocol.settings import Protocol
+from czsl.training.recipe import Params, Recipe
+
+
+@dataclass(frozen=True)
+class StudySpec:
+    default: Recipe  # trials differ from it in the space's fields
+    space: Space
+    space_name: str
+    objective: str = "mHA"
+    pareto: bool = False
+    overrides: Params = field(default_factory=dict)  # the fixed fields that the user chose, for labels
+
+    def __post_init__(self) -> None:
+        if not self.space:
+            raise InputError(
+                "Nothing is left to search: every field of the space is fixed. Use `czsl train` for one configuration."
+            )
+        if self.default.skip_last_task and self.objective == "mSA":
+            raise InputError("mSA depends on the last task, so it cannot go with --skip-last-task.")
+
+    @property
+    def method(self) -> Method:
+        return self.default.method
+
+    @property
+    def quick(self) -> bool:
+        return self.default.quick
+
+    @property
+    def seed(self) -> int:
+        return self.default.seed
+
+    @property
+    def source(self) -> Source:
+        return self.default.data
+
+    @property
+    def protocol(self) -> Protocol:
+        return self.default.protocol
+
+    @property
+    def fixed(self) -> Params:
+        return {name: value for name, value in self.default.params.items() if name not in self.space}
+
+    @property
+    def default_params(self) -> Params:
+        return {name: {**self.method.added_fields, **self.default.params}[name] for name in self.space}
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What two searches must share to be one study. A run option enters only if it is not at its default."""
+        return {
+            "method": self.method.name,
+            "data": self.source.identity,
+            "protocol": asdict(self.protocol),
+            "space": space_to_dict(self.space),
+            "fixed fields": self.fixed,
+            "seed": self.seed,
+            "budget": "quick" if self.quick else "full",
+            "objective": [self.objective, self.pareto],
+            **self.method.version,
+            **{name: x for name, x in self.default.changed_options().items() if name not in ("seed", "quick")},
+        }
+
+    def by(self, method: Method) -> "StudySpec":
+        return replace(self, default=self.default.by(method))
+
+    def differences(self, other: "StudySpec") -> list[str]:
+        ours, theirs = self.identity, other.identity
+        return [part for part in {**ours, **theirs} if ours.get(part) != theirs.get(part)]
+
+    @property
+    def comparability_key(self) -> str:
+        """Equal for studies whose scores measure the same thing, whatever their methods."""
+        folds = [self.default.folds] if self.default.folds > 1 else []
+        return digest([self.source.identity, asdict(self.protocol), self.objective, *folds])
+
+    @property
+    def family(self) -> str:
+        return safe_name(f"{self.source.dataset}-{self.method.label}")
+
+    @property
+    def folder_name(self) -> str:
+        """For a new study."""
+        return f"{self.family}-{digest(self.identity)[:8]}"
+
+    @property
+    def label(self) -> str:
+        """The method, and its space unless that is the usual one."""
+        method = self.method.label
+        return self.space_name if self.space_name.startswith(method) else f"{method} {self.space_name}"
+
+    def describe(self) -> str:
+        source, method = self.source, self.method
+        version = "".join(f" ({kind} {value})" for kind, value in method.version.items())
+        files = "" if source.synthetic else f" ({source.features}, {source.attributes})"
+        details = [self.protocol.describe(), f"space {self.space_name}", *self.default.option_marks()]
+        if self.seed:
+            details.append(f"seed {self.seed}")
+        if self.pareto:
+            details.append("against memory")
+        if self.overrides:
+            details.append(f"with {assignments(self.overrides)}")
+        return f"{method.label}{version} on {source.label}{files}: {', '.join(details)}"
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "default": self.default.to_dict(), "space": space_to_dict(self.space)}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "StudySpec":
+        default, space = Recipe.from_dict(stored["default"]), space_from_dict(stored["space"])
+        return cls(
+            default, space, stored["space_name"], stored["objective"], stored["pareto"], stored.get("overrides", {})
+        )

@@ -1,0 +1,1 @@
+"""Reads users' files, tables, images and texts, and writes a dataset."""

@@ -1,0 +1,83 @@
+"""Finding a user's images, and the class of each."""
+
+import logging
+import os
+from pathlib import Path
+
+from czsl.data.names import key
+from czsl.errors import InputError
+from czsl.ingest.kinds import error, kind_of
+from czsl.ingest.tables import Hints, no_label_column, read_rows
+
+log = logging.getLogger(__name__)
+
+MAX_IMAGES = 2_000_000
+_NOT_IMAGES = {".txt", ".csv", ".json", ".xml", ".md", ".db", ".ini"}
+_SPLITS = {"train", "training", "trainval", "val", "valid", "validation", "test", "testing"}
+
+
+def find_images(root: Path) -> list[Path]:
+    """At any depth."""
+    if not root.is_dir():
+        raise InputError(f"There is no folder {root}.")
+    images, visited = [], set()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        inner[:] = [] if (real := os.path.realpath(folder)) in visited else [name for name in inner if _shown(name)]
+        visited.add(real)
+        images += [
+            Path(folder, name) for name in names if _shown(name) and Path(name).suffix.lower() not in _NOT_IMAGES
+        ]
+        if len(images) > MAX_IMAGES:
+            raise InputError(f"{root} holds over {MAX_IMAGES:,} images, the limit.")
+    return sorted(images)
+
+
+def labelled_images(place: Path, hints: Hints) -> tuple[list[Path], dict[str, list[str]]]:
+    """The images of a folder or a list, and their labels in each way that --class-folders could take them."""
+    if place.is_file():
+        images, labels = _listed(place, hints)
+        return images, {"top": labels}
+    images = [image for image in find_images(place) if image.parent != place]
+    folders = [image.relative_to(place).parts[:-1] for image in images]
+    if folders and all(key(parts[0]) in _SPLITS and len(parts) > 1 for parts in folders):
+        log.warning(
+            "The images of %s are pooled, and czsl draws its own split.",
+            " and ".join(sorted({f"{parts[0]}/" for parts in folders})),
+        )
+        folders = [parts[1:] for parts in folders]
+    if not images:
+        raise InputError(f"{place} must hold a folder of images for each class, named after the class.")
+    readings = {"top": [parts[0] for parts in folders]}
+    if any(len(parts) > 1 for parts in folders):
+        readings |= {"path": [*map("/".join, folders)], "leaf": [parts[-1] for parts in folders]}
+    return images, readings
+
+
+def _listed(path: Path, hints: Hints) -> tuple[list[Path], list[str]]:
+    """A table of paths and labels. A path starts from the table's folder."""
+    if kind_of(path) != "text":
+        raise error(path, "images", "give a folder of images, or a table of paths and labels.")
+    rows = [row for row in read_rows(path, hints.encoding) if len(row.cells) > 1]
+    found = (
+        (number, column)
+        for number, row in enumerate(rows[:10])
+        for column, cell in enumerate(row.cells)
+        if os.path.isfile(path.parent / cell)  # noqa: PTH113 (Path.is_file raises on a long cell)
+    )
+    start, column = next(found, (None, 0))
+    if start is None or len(rows) > MAX_IMAGES:
+        raise InputError(
+            f"{path} must list up to {MAX_IMAGES:,} images, each with its path from {path.parent} and its label."
+        )
+    label = hints.label_place(path, rows[start - 1].cells if start else [])
+    if label is None and (len(rows[start].cells) > 2 or hints.label_column):
+        raise no_label_column(path, hints)
+    label, rows = 1 - column if label is None else label, rows[start:]
+    for line, cells in rows:
+        if len(cells) <= max(column, label) or not (path.parent / cells[column]).is_file():
+            raise InputError(f"{path}, line {line}: it has no label, or its image is not there.")
+    return [path.parent / row.cells[column] for row in rows], [row.cells[label] for row in rows]
+
+
+def _shown(name: str) -> bool:
+    return not name.startswith((".", "__MACOSX"))

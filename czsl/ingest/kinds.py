@@ -1,0 +1,67 @@
+"""What kind of file a path holds, and its text if it is text."""
+
+import codecs
+from pathlib import Path
+
+from czsl.errors import InputError
+
+MAX_TEXT_BYTES = 2 * 10**9
+_BY_SUFFIX = {
+    **{".npy": "NumPy", ".npz": "NumPy", ".h5": "HDF5", ".hdf5": "HDF5", ".hdf": "HDF5", ".mat": "MATLAB"},
+    **{".parquet": "Parquet", ".pq": "Parquet", ".safetensors": "safetensors", ".pt": "PyTorch", ".pth": "PyTorch"},
+    **{".json": "JSON", ".pkl": "pickle", ".pickle": "pickle", ".joblib": "pickle"},
+    **dict.fromkeys([".xlsx", ".xls", ".ods", ".numbers"], "spreadsheet"),
+    **dict.fromkeys([".zip", ".gz", ".bz2", ".xz", ".tar", ".7z", ".rar"], "packed"),
+    **{".feather": "Arrow", ".arrow": "Arrow", ".tfrecord": "TFRecord", ".rds": "R", ".rdata": "R", ".pdf": "PDF"},
+}
+_BY_START = {
+    **{b"\x93NUMPY": "NumPy", b"\x89HDF": "HDF5", b"MATLAB ": "MATLAB", b"PAR1": "Parquet", b"\x1f\x8b": "packed"},
+    **{b"PK\x03\x04": "spreadsheet", b"\x80\x04\x95": "pickle", b"\x80\x05\x95": "pickle"},
+}
+_FIXES = {
+    "spreadsheet": "From the spreadsheet, save it as CSV UTF-8.",
+    "packed": "Unpack it first.",
+    "pickle": "czsl unpickles nothing, since that can run code. Open it yourself, and {cure}",
+}
+
+
+def kind_of(path: Path) -> str:
+    """By its suffix, or else by how it starts. Anything else is `text`."""
+    if not path.is_file():
+        raise InputError(f"There is no file {path}.")
+    with path.open("rb") as file:
+        start = file.read(32)
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer. Run `git lfs pull` to get the data.")
+    return _BY_SUFFIX.get(path.suffix.lower()) or next(
+        (kind for mark, kind in _BY_START.items() if start.startswith(mark)), "text"
+    )
+
+
+def error(path: Path, what: str, fix: str) -> InputError:
+    kind = kind_of(path)
+    advice = _FIXES.get(kind, "Instead, {cure}").format(fix=fix)
+    return InputError(f"{path} is a {kind} file, from which czsl does not read {what}. {advice}")
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    if path.stat().st_size > MAX_TEXT_BYTES:
+        raise InputError(f"{path} is over {MAX_TEXT_BYTES // 10**9} GB, the limit for a text file. Save it as .npy.")
+    if not path.stat().st_size:
+        raise InputError(f"{path} is empty.")
+    if "\0" in (text := decoded(path.read_bytes(), path, encoding)):
+        raise InputError(f"{path} is not text. If it is UTF-16 without a byte-order mark, give --encoding utf-16-le.")
+    return text
+
+
+def decoded(content: bytes, path: Path, encoding: str | None) -> str:
+    usual = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
+    try:
+        return content.decode(encoding or usual).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"There is no encoding '{encoding}'. Examples are utf-8, cp1251, gbk and shift_jis.") from None
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not in the encoding {encoding or 'UTF-8'}. Save it as UTF-8, or name its encoding, as in "
+            "--encoding cp1252 (Western Europe), cp1251 (Cyrillic) or gbk (Chinese)."
+        ) from None

@@ -1,0 +1,57 @@
+"""Telling the user's own code from Python's, czsl's and that of installed packages."""
+
+import functools
+import sys
+import sysconfig
+from importlib import metadata, util
+from pathlib import Path
+from types import ModuleType
+
+STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+RECORDED_WITH_EVERY_RUN = ("torch", "numpy")
+
+
+def is_library(file: str) -> bool:
+    return file.startswith(_library_folders()) or "/site-packages/" in file or "/dist-packages/" in file
+
+
+def users_modules(also: str = "") -> dict[str, ModuleType]:
+    """Those that are imported now, but for `__main__`. The package `also` counts even if it is installed."""
+    modules = dict(sys.modules)
+    tops = {also, *(name for name, module in modules.items() if "." not in name and _is_users(module))}
+    return {name: module for name, module in modules.items() if name.partition(".")[0] in tops - {"__main__"}}
+
+
+@functools.cache
+def installed_version(module: str) -> str:
+    """Of the packages that provide a top-level module. torch's build, such as +cpu, is left out."""
+    packages = [module] if module in RECORDED_WITH_EVERY_RUN else _providers().get(module, [])
+    return " ".join(sorted({metadata.version(package).partition("+")[0] for package in packages}))
+
+
+def library_versions() -> dict[str, str]:
+    return {name: installed_version(name) for name in RECORDED_WITH_EVERY_RUN}
+
+
+def other_libraries(versions: dict[str, str]) -> str:
+    """Those of a stored result that are not today's, in words. Empty if there are none."""
+    then = {name: versions.get(name, now).partition("+")[0] for name, now in library_versions().items()}
+    return " and ".join(f"{name} {version}" for name, version in then.items() if version != installed_version(name))
+
+
+_providers = functools.cache(metadata.packages_distributions)
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    """On a cluster, libraries are often outside site-packages. They lie where torch and NumPy do."""
+    homes = [
+        Path(spec.origin).parents[1] for spec in map(util.find_spec, RECORDED_WITH_EVERY_RUN) if spec and spec.origin
+    ]
+    return "<frozen ", *(f"{folder}/" for folder in (STANDARD_LIBRARY, Path(__file__).parent, *homes))
+
+
+def _is_users(module: object) -> bool:
+    spec = getattr(module, "__dict__", {}).get("__spec__")
+    place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
+    return bool(place and place.startswith("/") and not is_library(place))

@@ -1,0 +1,44 @@
+"""Which of a user's files go to a cluster: those that the method is known to use, and those that were asked for."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from czsl.errors import InputError
+from czsl.methods.loader.method import Method
+from czsl.methods.loader.sources import PACKAGE
+from czsl.methods.loader.versions import Versions
+
+log = logging.getLogger(__name__)
+
+MAX_INCLUDED_BYTES = 100 * 2**20
+
+
+def shipped_files(method: Method, versions: Versions, include: Sequence[str]) -> dict[str, bytes]:
+    """By their paths here. What is private, large or outside the method's folder goes only if it is included."""
+    if not (sources := method.sources):
+        return {}
+    keys = dict.fromkeys([*sources.record, *(key for version in versions.of(method)[:1] for key in version.files)])
+    known = {sources.path(key): sources.shareable(key) for key in keys if not key.startswith(PACKAGE)}
+    files = {str(path): content for path, content in known.items() if content is not None}
+    files = {str(path): path.read_bytes() for path in included(include)} | files
+    log.info("%s travels with: %s.", method.label, ", ".join(map(sources.key, files)))
+    if left := [sources.key(str(path)) for path in known if str(path) not in files and path.is_file()]:
+        log.info("It also reads %s. Unless the cluster has that in the same place, give --include.", ", ".join(left))
+    return files
+
+
+def included(typed: Sequence[str]) -> list[Path]:
+    """Of a folder, every file that is not hidden. Links to other folders are not followed."""
+    paths = []
+    for path in (Path(each).expanduser().absolute() for each in typed):
+        if not path.exists():
+            raise InputError(f"--include names {path}, which is not there.")
+        inner = (each for each in path.rglob("*") if each.is_file())
+        shown = [
+            each for each in inner if not any(p.startswith((".", "__pycache__")) for p in each.relative_to(path).parts)
+        ]
+        paths += sorted(shown) if path.is_dir() else [path]
+    if sum(path.stat().st_size for path in paths) > MAX_INCLUDED_BYTES:
+        raise InputError(f"--include names over {MAX_INCLUDED_BYTES // 2**20} MB. Put that on the cluster yourself.")
+    return paths

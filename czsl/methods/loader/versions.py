@@ -1,0 +1,145 @@
+"""The versions of users' methods that a results folder has met. Runs and studies are filed under their `code`.
+
+A version grows by the files that its runs open, and is used again only while every one of them matches.
+"""
+
+import dataclasses
+import difflib
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from filelock import FileLock
+
+from czsl.errors import InputError
+from czsl.files import read_json, replacing, write_json
+from czsl.hashing import digest
+from czsl.methods.loader.method import Method
+from czsl.methods.loader.sources import PACKAGE, Sources, content_digest
+
+log = logging.getLogger(__name__)
+
+MOST_DIFF_LINES = 40
+
+
+@dataclass
+class Version:
+    method: str
+    code: str  # a harmless edit has that of the version that it goes on with
+    fields: list[str]  # of its config, when that code began
+    id: str = ""
+    loaded: str = ""  # a digest of what importing it read
+    file: str | None = None
+    files: dict[str, str] = field(default_factory=dict)
+    used: float = 0
+
+
+class Versions:
+    def __init__(self, out: Path) -> None:
+        self.folder = out / "code"
+        self._in_use: dict[Method, Version] = {}
+
+    def resolve_versions(self, method: Method, declared_equal_to: Version | None = None) -> Method:
+        """With the code under which its results are stored. The user may have vouched that it equals another."""
+        if method.bundled:
+            return method
+        defaults = _defaults(method)
+        with self._locked():
+            found = self.matching(method)
+            if not found or (declared_equal_to and declared_equal_to.code != found.code):
+                found = self._begin(method, declared_equal_to, [*defaults])
+            found.used = time.time()
+            self._save(found, method.sources)
+        added = {name: default for name, default in defaults.items() if name not in found.fields}
+        self._in_use[resolved := replace(method, code=found.code, added_fields=added)] = found
+        return resolved
+
+    def matching(self, method: Method) -> Version | None:
+        """Two methods of one call never share one: each may yet open a file of its own."""
+        taken = {version.id for other, version in self._in_use.items() if other.file != method.file}
+        sources = method.sources
+        for version in self.of(method):
+            alike = version.loaded == method.code and version.id not in taken
+            if alike and all(sources and sources.now(key) == entry for key, entry in version.files.items()):
+                return version
+        return None
+
+    def of(self, method: Method) -> list[Version]:
+        """Those of that name: the ones in its own file first, and of those the latest."""
+        versions = []
+        for path in self.folder.glob("*.json"):
+            with suppress(InputError):  # a damaged one is never matched, so its runs are trained again
+                versions.append(Version(**read_json(path)["version"]))
+        versions = [version for version in versions if version.method == method.name]
+        return sorted(versions, key=lambda version: (version.file == method.file, version.used), reverse=True)
+
+    def note(self, method: Method, files: Mapping[str, str]) -> list[str]:
+        """Adds what a run has opened. Returns the files that no longer hold what its version has recorded."""
+        if not (version := self._in_use.get(method)) or files.items() <= version.files.items():
+            return []
+        with self._locked():
+            version.files = read_json(self.folder / f"{version.id}.json")["version"]["files"]
+            if not (changed := [key for key, entry in files.items() if version.files.get(key, entry) != entry]):
+                version.files |= files
+                self._save(version, method.sources)
+        return changed
+
+    def difference(self, files: Mapping[str, str], sources: Sources) -> str:
+        """The files that differ from a record, and then a diff of those whose texts are kept. Empty if none does."""
+        changed = [key for key, entry in files.items() if not key.startswith(PACKAGE) and sources.now(key) != entry]
+        lines: list[str] = []
+        for key in changed:
+            with suppress(OSError, UnicodeError):
+                then, now = (path.read_text() for path in (self._text(key, files[key]), sources.path(key)))
+                lines += difflib.unified_diff(then.splitlines(), now.splitlines(), key, key, n=1, lineterm="")
+        return "\n".join([", ".join(changed), *lines[:MOST_DIFF_LINES]])
+
+    def _begin(self, method: Method, declared_equal_to: Version | None, fields: list[str]) -> Version:
+        name = loaded = str(method.code)
+        while (self.folder / f"{name}.json").exists():
+            name = digest(name)[:8]
+        if not declared_equal_to and (earlier := [each for each in self.of(method) if each.file == method.file]):
+            self._explain(method, earlier[0])
+        code, fields = (declared_equal_to.code, declared_equal_to.fields) if declared_equal_to else (name, fields)
+        # What the earlier code opened in training, this will too. A change of it must not go unnoticed.
+        known = (
+            {key: method.sources.now(key) for key in declared_equal_to.files}
+            if declared_equal_to and method.sources
+            else {}
+        )
+        return Version(method.name, code, fields, name, loaded, method.file, {**known, **method.files})
+
+    def _explain(self, method: Method, earlier: Version) -> None:
+        if not method.sources:
+            log.info("%s is given as a class, so earlier results serve only with harmless_edit=True.", method.label)
+            return
+        changed = [key for key, entry in earlier.files.items() if method.sources.now(key) != entry]
+        log.info(
+            "%s has changed, in: %s. So nothing that is stored serves. If no score can change, give --harmless-edit.",
+            *(method.label, ", ".join(changed or method.files.keys() - earlier.files.keys())),
+        )
+
+    def _save(self, version: Version, sources: Sources | None) -> None:
+        for key, entry in version.files.items():
+            content = sources and sources.shareable(key)
+            if content and not self._text(key, entry).exists() and content_digest(key, content) == entry:
+                with replacing(self._text(key, entry)) as temporary:
+                    temporary.write_bytes(content)
+        write_json(self.folder / f"{version.id}.json", {"version": asdict(version)})
+
+    def _text(self, key: str, entry: str) -> Path:
+        return self.folder / "texts" / Path(f"{entry}-{Path(key).name}").name
+
+    def _locked(self) -> FileLock:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / ".lock")
+
+
+def _defaults(method: Method) -> dict[str, object]:
+    return {
+        each.name: each.default if each.default_factory is dataclasses.MISSING else each.default_factory()
+        for each in dataclasses.fields(method.load().config_class)
+    }

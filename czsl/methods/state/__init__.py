@@ -1,0 +1,1 @@
+"""Saves and restores a learner's state as tensors and plain values."""

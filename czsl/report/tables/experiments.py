@@ -1,0 +1,201 @@
+"""An experiment's tables: its scores, its differences from the baseline, and what tuning picked."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import astuple
+
+from czsl.labels import MISSING, assignments, counted, duration
+from czsl.protocol.gain import LEVEL, POWER, Statistic
+from czsl.report.tables.table import Table
+from czsl.storage.experiment import Cell, Contrast, Experiment
+
+
+def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = None) -> list[Table]:
+    tables = [
+        _scores(experiment, metrics or experiment.metrics),
+        _differences(experiment),
+        _overall(experiment),
+        _picks(experiment),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def file_stem(experiment: Experiment) -> str:
+    """Plain enough for LaTeX's \\input."""
+    return "-".join(re.findall(r"[A-Za-z0-9]+", experiment.folder.name))
+
+
+def coverage(experiment: Experiment, subject: str = "An interval", images: bool = True) -> str:
+    """Sentences that say which sources of noise `subject` allows for, and which it does not."""
+    repeats = [repeat for cell in experiment.cells for repeat in cell.repeats]
+    chosen = {
+        "which configuration a search finds": any(repeat.study for repeat in repeats),
+        "the solved seen offset": any(repeat.recipe.solved for repeat in repeats),
+    }
+    by_seed = experiment.independent_repeats or experiment.orders > 1
+    covered = [source for source, applies in chosen.items() if applies and by_seed] + ["the training seed"]
+    fixed = ["the classes", "the split of their images"]
+    (covered if experiment.orders > 1 else fixed).append("the class order")
+    if images:
+        covered.append("which images were scored")
+    text = f"{subject} covers {_joined(covered)}. It holds fixed {_joined(fixed)}."
+    if missed := [source for source, applies in chosen.items() if applies and not by_seed]:
+        text += (
+            f" It does not cover {' or '.join(missed)}, since all seeds shared one, so it compares these "
+            "configurations and not the methods. Run the experiment again for that."
+        )
+    return text
+
+
+def cell_text(metric: str, found: Statistic | None) -> str:
+    if metric == "memory" and not found:
+        return "not declared"
+    if found and metric in ("seconds", "memory", "parameters"):
+        return duration(found.mean) if metric == "seconds" else f"{found.mean:,.0f}"
+    return str(found or MISSING)
+
+
+def long_form(experiments: Sequence[Experiment]) -> list[list[object]]:
+    """Every metric as numbers, for further analysis."""
+    header = "experiment data row method selection scored_on marks metric mean sd n published difference low high"
+    rows: list[list[object]] = [[*header.split()]]
+    for experiment in experiments:
+        for cell in experiment.cells:
+            start = [experiment.folder.name, cell.column, cell.label, cell.method, cell.selection, experiment.stage]
+            for metric, found in cell.metrics.items():
+                contrast = cell.contrast if metric == experiment.objective else None
+                difference = [contrast.mean, contrast.low, contrast.high] if contrast else [None] * 3
+                if found:
+                    numbers = [*astuple(found), cell.published.get(metric), *difference]
+                    rows.append([*start, ", ".join(cell.marks), metric, *numbers])
+    return rows
+
+
+def _scores(experiment: Experiment, metrics: Sequence[str]) -> Table:
+    columns, by_row = experiment.columns, dict[str, dict[str, Cell]]()
+    for cell in experiment.cells:
+        by_row.setdefault(cell.label, {})[cell.column] = cell
+    places = [(column, metric) for column in columns for metric in metrics]
+    leaders = {place: set(experiment.leaders(*place)) for place in places}
+    rows, bold = [], set()
+    for number, (label, cells) in enumerate(by_row.items()):
+        selection = " / ".join(dict.fromkeys(cell.selection for cell in cells.values() if cell.metrics))
+        marks = dict.fromkeys(mark for cell in cells.values() for mark in cell.marks if mark != "synthetic")
+        scores = [_score(cells.get(column), metric) for column, metric in places]
+        rows.append([label, *scores, ", ".join(marks), selection or MISSING])
+        bold |= {(number, 1 + index) for index, place in enumerate(places) if label in leaders[place]}
+
+    repeats = counted(experiment.seeds, "repeat" if experiment.independent_repeats else "seed")
+    if experiment.orders > 1:
+        repeats += f" in each of {experiment.orders} class orders"
+    caption = (
+        f"{experiment.title}. Scored on {experiment.stage} images, in percent: mean ± sample standard deviation over "
+        f"{repeats}. {coverage(experiment, 'The deviation', images=False)}"
+    )
+    if bold:
+        caption += " Bold marks the best, and the runners-up that cannot be told from it."
+    if "memory" in metrics:
+        caption += " Memory is in feature vectors' worth."
+    if any(cell.published for cell in experiment.cells):
+        caption += " Published figures are in brackets."
+    groups = [("", 1), *((column, len(metrics)) for column in columns), ("", 2)]
+    header = ["Row", *(metric for _, metric in places), "Marks", "Selection"]
+    notes = [*experiment.notes, *_gaps(experiment)]
+    return Table(file_stem(experiment), caption, header, rows, groups, bold, notes, experiment.title)
+
+
+def _score(cell: Cell | None, metric: str) -> str:
+    if cell is None:
+        return ""
+    own = "failed" if cell.error else "not run" if cell.lacks else cell_text(metric, cell.metrics[metric])
+    if metric not in cell.published:
+        return own
+    return f"[{cell.published[metric]}]" if cell.lacks else f"{own} [{cell.published[metric]}]"
+
+
+def _gaps(experiment: Experiment) -> list[str]:
+    lacking: dict[str, dict[str, None]] = {}
+    for column, cells in experiment.columns.items():
+        for cell in cells:
+            if cell.lacks:
+                whole_column = cell.method and all(other.lacks for other in cells)
+                where = column if whole_column else f"{cell.label} on {column}" if cell.method else cell.label
+                lacking.setdefault(cell.lacks, {})[where] = None
+    failed = [cell for cell in experiment.cells if cell.error]
+    return [
+        *(f"Not run, since {reason}: {', '.join(places)}." for reason, places in lacking.items()),
+        *(f"{cell.label} failed on {cell.column}: {str(cell.error).splitlines()[0]}" for cell in failed),
+    ]
+
+
+def _differences(experiment: Experiment) -> Table:
+    judged = [(cell, cell.contrast) for cell in experiment.cells if cell.contrast]
+    rows = [[cell.column, cell.label, *_judgement(contrast, experiment)] for cell, contrast in judged]
+    header, notes = ["Data", "Row", *_judgement_header(experiment)], []
+    undecided = [contrast.verdict(experiment.objective) == "not significant" for _, contrast in judged]
+    if any(undecided) and experiment.independent_repeats:
+        unit = "seeds" if experiment.orders == 1 else "orders"
+        header += ["Could see", f"More {unit} help"]
+        notes.append(
+            f"Could see: the true difference that this experiment would find {POWER:.0%} of the time. More {unit} "
+            "help: whether up to 100 would show a difference of the size found, if it is real."
+        )
+        for row, (_, contrast), open_question in zip(rows, judged, undecided, strict=True):
+            helps = f"about {contrast.repeats_needed} would" if contrast.repeats_needed else "no"
+            row += [f"{contrast.detectable:.1f}", helps] if open_question else ["", ""]
+    caption = (
+        f"Paired differences in {experiment.stage} {experiment.objective}, "
+        f"{_intervals([contrast for _, contrast in judged], experiment)}. {coverage(experiment)}"
+    )
+    return Table(f"{file_stem(experiment)}-differences", caption, header, rows, notes=notes, title="Differences")
+
+
+def _overall(experiment: Experiment) -> Table:
+    rows = []
+    for each in experiment.overall:
+        verdicts = [
+            cell.contrast.verdict(experiment.objective)
+            for cell in experiment.cells
+            if cell.label == each.label and cell.column in each.columns and cell.contrast
+        ]
+        tally = f"{verdicts.count('better')} and {verdicts.count('worse')} of {len(verdicts)}"
+        rows.append([each.label, *_judgement(each.contrast, experiment), tally])
+    intervals = _intervals([each.contrast for each in experiment.overall], experiment)
+    caption = f"Mean differences over the datasets, {intervals}. {coverage(experiment)} It says nothing of other data."
+    header = ["Row", *_judgement_header(experiment), "Datasets better and worse"]
+    return Table(f"{file_stem(experiment)}-overall", caption, header, rows, title="Over the datasets")
+
+
+def _judgement_header(experiment: Experiment) -> list[str]:
+    margin = [f"No worse by more than {experiment.margin:g}"] if experiment.margin else []
+    return ["Against", "Difference", "Interval", "Verdict", *margin]
+
+
+def _judgement(contrast: Contrast, experiment: Experiment) -> list[str]:
+    interval = MISSING if contrast.low is None else f"{contrast.low:+.1f} to {contrast.high:+.1f}"
+    cells = [contrast.baseline, f"{contrast.mean:+.1f}", interval, contrast.verdict(experiment.objective)]
+    if experiment.margin:
+        cells.append("yes" if contrast.no_worse_than(experiment.margin, experiment.objective) else "not shown")
+    return cells
+
+
+def _intervals(contrasts: Sequence[Contrast], experiment: Experiment) -> str:
+    tested = sum(contrast.low is not None for contrast in contrasts)
+    correction = f"{'Bonferroni' if experiment.margin else 'Holm'}'s correction over these {tested}"
+    return f"with {LEVEL:.0%} intervals" + (f", widened by {correction}" if tested > 1 else "")
+
+
+def _picks(experiment: Experiment) -> Table:
+    picks = {
+        (cell.column, cell.label, repeat.study.rpartition("-")[2]): assignments(repeat.picked)
+        for cell in experiment.cells
+        for repeat in cell.repeats
+        if repeat.study
+    }
+    rows, header = [[*place, pick] for place, pick in picks.items()], ["Data", "Row", "Study", "Pick"]
+    caption = "What each search picked on validation images."
+    return Table(f"{file_stem(experiment)}-picks", caption, header, rows, title="Picks")
+
+
+def _joined(phrases: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))

@@ -1,0 +1,148 @@
+"""What a confirmation found: its pick, the pick's test scores, and whether its gain is more than luck."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from czsl.protocol.evaluation import Offset
+from czsl.protocol.gain import LEVEL, Difference, Gain, Statistic, statistic
+from czsl.protocol.metrics import METRICS
+from czsl.training.recipe import Value, as_offset
+from czsl.training.result import Result
+
+Scores = Mapping[str, Statistic | None]  # by metric
+COVERAGE = (
+    "An interval covers the training seed and which images were scored. It holds fixed the two configurations, the "
+    "classes, the split of their images and the class order."
+)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    label: str
+    searched: float | None  # its score in the search
+    fresh: Sequence[float] | None  # on fresh seeds; None if one failed
+    calibrated: bool | None = None
+
+
+@dataclass(frozen=True)
+class Expected:
+    """A configuration's mean validation score over fresh seeds, with Student's interval. One seed gives none."""
+
+    mean: float
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A calibrated pick's gain over a default that is not calibrated like it, in its two parts."""
+
+    default: Scores  # calibrated as the pick is
+    gain_from_calibration: Gain  # of the calibrated default over the default
+    gain_from_tuning: Gain  # of the pick over the calibrated default
+
+
+@dataclass(frozen=True)
+class StoredConfirmation:
+    objective: str
+    trial: int | None  # None for a default that lies outside the space
+    result: Result  # the pick's validation run
+    trials: int  # those that had ended when it was made
+    candidates: Sequence[Candidate]
+    picked: str
+    seeds: Sequence[int]
+    test_seeds: Sequence[int]
+    test: Scores
+    default: Scores
+    gain: Gain
+    runs: Mapping[str, Sequence[str]]  # the stored runs of the winner, the default, and validation
+    rules: Mapping[str, Value]  # each tested side's `seen_offset`
+    offsets: Mapping[str, Sequence[Offset | None]]  # of each of its runs; None is the one that it is stored with
+    calibration: Calibration | None = None
+
+    @property
+    def distinguishable(self) -> bool:
+        return self.gain.distinguishable
+
+    @property
+    def expected(self) -> Expected:
+        picked = next(each for each in self.candidates if each.label == self.picked)
+        found = statistic(picked.fresh or ())
+        assert found
+        if found.std is None:
+            return Expected(found.mean)
+        interval = Difference(found.mean, found.std / found.n**0.5, 0, found.n).interval()
+        return Expected(found.mean, max(interval.low, 0), min(interval.high, 100))
+
+    @property
+    def gain_from_tuning(self) -> Gain | None:
+        """None where format 1 did not tell it from the gain of calibration."""
+        if self.calibration:
+            return self.calibration.gain_from_tuning
+        return None if self.rules["winner"] and not self.rules["default"] else self.gain
+
+    @property
+    def verdict(self) -> str:
+        if self.picked == self.candidates[0].label:
+            return (
+                "No searched configuration beat the default on fresh seeds: the search's lead was luck, if it had one."
+            )
+        verdict = judged(self.gain, self.objective, "the default")
+        if parts := self.calibration:
+            tuning = judged(parts.gain_from_tuning, self.objective, "the calibrated default")
+            otherwise = " calibrated alike" if self.rules["default"] else ""
+            return (
+                f"{verdict} But it is calibrated and the default is not{otherwise}, and calibrating the default alone "
+                f"gives {parts.gain_from_calibration}. {tuning}"
+            )
+        if not self.gain_from_tuning:
+            return f"{verdict} But it is calibrated and the default is not: `czsl confirm` tells the two gains apart."
+        if self.rules["default"] and not self.rules["winner"]:
+            return f"{verdict} The default is calibrated, and it is not."
+        return verdict
+
+    def to_dict(self) -> dict[str, Any]:
+        stored = {**vars(self), "result": self.result.summary(), "gain": asdict(self.gain)}
+        stored |= {side: _plain(getattr(self, side)) for side in ("test", "default")}
+        stored["candidates"] = [asdict(candidate) for candidate in self.candidates]
+        stored["calibration"] = self.calibration and asdict(self.calibration)
+        return {**stored, "distinguishable": self.distinguishable, "verdict": self.verdict}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "StoredConfirmation":
+        values = {name: stored.get(name) for name in cls.__dataclass_fields__}
+        values |= {"result": Result.from_summary(stored["result"], "val"), "gain": Gain(**stored["gain"])}
+        values |= {side: _typed(stored[side]) for side in ("test", "default")}
+        values["candidates"] = [Candidate(**candidate) for candidate in stored["candidates"]]
+        values["offsets"] = {
+            side: [None if each is None else as_offset(each) for each in offsets]
+            for side, offsets in stored["offsets"].items()
+        }
+        if parts := stored.get("calibration"):
+            gains = (Gain(**parts[name]) for name in ("gain_from_calibration", "gain_from_tuning"))
+            values["calibration"] = Calibration(_typed(parts["default"]), *gains)
+        return cls(**values)  # type: ignore[arg-type]
+
+
+def scores_of(results: Sequence[Result]) -> Scores:
+    return {name: statistic([result.metrics[name] for result in results]) for name in METRICS}
+
+
+def judged(gain: Gain, objective: str, baseline: str) -> str:
+    interval = f"{gain.mean:+.1f} test {objective}, {LEVEL:.0%} interval {gain.low:+.1f} to {gain.high:+.1f}"
+    if not gain.informative:
+        return (
+            f"The difference from {baseline} is {gain.mean:+.1f}. These are too few test seeds for a useful interval."
+        )
+    if not gain.distinguishable:
+        return f"The difference from {baseline} cannot be told from luck ({interval})."
+    return f"The tuned configuration is {'better' if gain.mean > 0 else 'worse'} than {baseline} ({interval})."
+
+
+def _plain(scores: Scores) -> dict[str, Any]:
+    return {name: each and asdict(each) for name, each in scores.items()}
+
+
+def _typed(stored: Mapping[str, Any]) -> Scores:
+    return {name: each and Statistic(**each) for name, each in stored.items()}

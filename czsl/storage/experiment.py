@@ -1,0 +1,252 @@
+"""An experiment's record: rows × datasets, what each cell scored, and how it differs from its baseline."""
+
+import logging
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+from czsl import upgrade
+from czsl.errors import DamagedError, InputError, choose
+from czsl.files import read_json, write_json
+from czsl.hashing import digest
+from czsl.protocol.gain import Statistic
+from czsl.protocol.metrics import LAST_H, SCORES
+from czsl.protocol.samples import Sample, leading
+from czsl.storage.runs import Store, read_run
+from czsl.training.recipe import Params, Recipe
+from czsl.training.result import Result
+
+log = logging.getLogger(__name__)
+
+MEASURES = (*SCORES, "memory", "parameters", "seconds")
+_OTHER_NAMES = {"top-1": "top1", "AUC": "mAUC", "mH": "mHA", "time": "seconds"}
+
+
+def measures(typed: str | Iterable[str]) -> list[str]:
+    """From names as people type them."""
+    names = (name for each in ([typed] if isinstance(typed, str) else typed) for name in str(each).split(","))
+    chosen = (choose("metric", name, [*MEASURES, *_OTHER_NAMES]) for name in names)
+    return [*dict.fromkeys(_OTHER_NAMES.get(name, name) for name in chosen)]
+
+
+def measured(result: Result, name: str) -> float | None:
+    if name == LAST_H:
+        return result.curves["harmonic"][-1]
+    return result.metrics[name] if name in result.metrics else getattr(result, name)
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """A row's paired difference from its baseline."""
+
+    baseline: str
+    mean: float
+    low: float | None = None
+    high: float | None = None
+    level: float | None = None  # of the interval, after the correction for several differences
+    detectable: float | None = None  # the true difference that the experiment would usually have found
+    repeats_needed: int | None = None  # to show one of this size; None if the images alone would hide it
+    untested: str | None = None  # why it has no interval and no verdict
+
+    @property
+    def distinguishable(self) -> bool:
+        return self.low is not None and self.high is not None and (self.low > 0 or self.high < 0)
+
+    def verdict(self, objective: str) -> str:
+        if self.low is None:
+            return f"no verdict: {self.untested}"
+        if self.distinguishable:
+            return "better" if (self.mean > 0) != (objective == "forgetting") else "worse"
+        return "identical" if self.low == self.high else "not significant"
+
+    def no_worse_than(self, margin: float, objective: str) -> bool:
+        """Whether the interval rules out that the row is worse than its baseline by more than `margin`."""
+        if self.low is None or self.high is None:
+            return False
+        return self.high < margin if objective == "forgetting" else self.low > -margin
+
+
+@dataclass(frozen=True)
+class Overall:
+    """A row's difference from its baseline, averaged over several datasets."""
+
+    label: str
+    columns: Sequence[str]
+    contrast: Contrast
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """A cell's search, calibration and scored run, with one seed and in one class order."""
+
+    recipe: Recipe
+    picked: Params  # by its search
+    run: str
+    study: str | None = None
+    validation: float | None = None  # the pick's score in its search
+    calibration_run: str | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    label: str
+    column: str
+    dataset: str
+    method: str | None
+    set: Params = field(default_factory=dict)  # the fields and options that were asked for
+    published: Mapping[str, str] = field(default_factory=dict)  # by metric, as printed
+    point: tuple[str, float] | None = None  # the curve that it lies on, and where
+    lacks: str | None = None  # why it cannot be run
+    selection: str = ""
+    error: str | None = None
+    searched: Sequence[str] = ()
+    varies_offset: bool = False  # so that calibration is the very thing that its row is there to test
+    repeats: Sequence[Repeat] = ()  # by class order, and then by seed
+    marks: Sequence[str] = ()
+    metrics: Mapping[str, Statistic | None] = field(default_factory=dict)
+    harmonic: Sequence[Sequence[float]] = ()  # each run's H after each task
+    contrast: Contrast | None = None
+
+    @property
+    def offset_rule(self) -> str:
+        return self.repeats[0].recipe.offset_rule
+
+    @property
+    def best_pick(self) -> Params:
+        """The one that scored highest on validation, if all were scored in one class order."""
+        if len({repeat.recipe.protocol for repeat in self.repeats}) != 1:
+            return {}
+        return max(self.repeats, key=lambda repeat: repeat.validation or 0).picked
+
+    def to_dict(self) -> dict[str, Any]:
+        repeats = [{**vars(repeat), "recipe": repeat.recipe.to_dict()} for repeat in self.repeats]
+        metrics = {name: each and asdict(each) for name, each in self.metrics.items()}
+        return {
+            **vars(self),
+            "repeats": repeats,
+            "metrics": metrics,
+            "contrast": self.contrast and asdict(self.contrast),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> "Cell":
+        typed = {
+            "repeats": [Repeat(**{**each, "recipe": Recipe.from_dict(each["recipe"])}) for each in stored["repeats"]],
+            "metrics": {name: each and Statistic(**each) for name, each in stored["metrics"].items()},
+            "contrast": stored["contrast"] and Contrast(**stored["contrast"]),
+        }
+        return cls(**{**stored, **typed})
+
+
+@dataclass(frozen=True)
+class Experiment:
+    folder: Path
+    name: str
+    title: str
+    stage: str
+    objective: str
+    seeds: int
+    orders: int
+    metrics: Sequence[str]  # those that its table shows
+    curve: str | None  # `task`, `running`, or the field along which cells lie
+    cells: Sequence[Cell]
+    notes: Sequence[str]
+    overall: Sequence[Overall] = ()
+    margin: float | None = None
+    ranked: bool = True  # whether its table marks the best row
+    independent_repeats: bool = True  # false where all seeds shared one search and one offset, as before format 3
+    made: float = field(default_factory=time.time)
+
+    @property
+    def id(self) -> str:
+        return self.folder.name.rpartition("-")[2]
+
+    @property
+    def out(self) -> Path:
+        return self.folder.parents[1]
+
+    @property
+    def columns(self) -> dict[str, list[Cell]]:
+        columns: dict[str, list[Cell]] = {}
+        for cell in self.cells:
+            columns.setdefault(cell.column, []).append(cell)
+        return columns
+
+    def contents(self) -> str:
+        return f"{len(self.runs())} runs: {self.title}"
+
+    def stamp(self) -> str:
+        """Changes whenever what it shows does."""
+        return digest([[cell.error, str(cell.metrics.get(self.objective))] for cell in self.cells])
+
+    def runs(self) -> set[str]:
+        repeats = [repeat for cell in self.cells for repeat in cell.repeats]
+        return {run for repeat in repeats for run in (repeat.run, repeat.calibration_run) if run}
+
+    def results(self, cell: Cell) -> list[Result]:
+        """Of each repeat, with each image's outcome."""
+        store, results = Store(self.out), []
+        for repeat in cell.repeats:
+            solved = repeat.recipe.solved.offset if repeat.recipe.solved else None
+            results.append(read_run(store.path(repeat.run)).at_offset(repeat.recipe.seen_offset, solved))
+        return results
+
+    def leaders(self, column: str, metric: str) -> list[str]:
+        """The labels of the best cell, and of those that cannot be told from it."""
+        cells = [cell for cell in self.columns[column] if cell.metrics.get(metric)]
+        if metric not in SCORES or len(cells) < 2 or not self.ranked or not calibrated_alike(cells):
+            return []
+        try:
+            samples = [sample_of(self.results(cell), self.seeds, metric) for cell in cells]
+        except DamagedError as error:
+            log.warning("%s Nothing in its column is bold until the experiment has been repeated.", error)
+            return []
+        numbers = {cell.label: number for number, cell in enumerate(cells)}
+        verdicts = {  # so that bold never contradicts the table of differences
+            frozenset((numbers[cell.label], numbers[cell.contrast.baseline])): cell.contrast.distinguishable
+            for cell in cells
+            if cell.contrast and metric == self.objective
+        }
+        return [cell.label for cell in compress(cells, leading(samples, metric == "forgetting", verdicts))]
+
+    def save(self) -> None:
+        stored = {
+            **vars(self),
+            "cells": [cell.to_dict() for cell in self.cells],
+            "overall": [*map(asdict, self.overall)],
+        }
+        write_json(self.folder / "experiment.json", {key: value for key, value in stored.items() if key != "folder"})
+
+    @classmethod
+    def load(cls, folder: Path) -> "Experiment":
+        stored = {**upgrade.experiment(read_json(folder / "experiment.json")), "folder": folder}
+        del stored["format"]
+        stored.setdefault("made", (folder / "experiment.json").stat().st_mtime)
+        stored["overall"] = [
+            Overall(**{**each, "contrast": Contrast(**each["contrast"])}) for each in stored["overall"]
+        ]
+        return cls(**{**stored, "cells": [*map(Cell.from_dict, stored["cells"])]})
+
+
+def sample_of(results: Sequence[Result], seeds: int, metric: str) -> Sample:
+    """`results` are a cell's, by class order and then by seed."""
+    scored = [result.scored for result in results]
+    return Sample.of(metric, [scored[start : start + seeds] for start in range(0, len(scored), seeds)])
+
+
+def calibrated_alike(cells: Sequence[Cell]) -> bool:
+    """Calibration alone can be worth many points, so no verdict is given across a mix."""
+    return len({cell.offset_rule for cell in cells}) == 1 or all(cell.varies_offset for cell in cells)
+
+
+def stored_experiments(out: Path) -> list[Experiment]:
+    found = []
+    for path in sorted(out.glob("experiments/*/experiment.json")):
+        try:
+            found.append(Experiment.load(path.parent))
+        except InputError as error:
+            log.warning("%s That experiment is left out. Repeating its command repairs it.", error)
+    return found

@@ -1,0 +1,75 @@
+"""The journal's file: Optuna's lines of JSON, each with a checksum. It is trusted up to the first damaged one."""
+
+import contextlib
+import logging
+import os
+import shutil
+from pathlib import Path
+from typing import Any
+
+from optuna.storages.journal import BaseJournalBackend
+
+from czsl.files import quarantine, unsealed, with_checksum
+
+log = logging.getLogger(__name__)
+
+
+class JournalFile(BaseJournalBackend):
+    """It takes no lock, since Optuna's would outlive a killed writer. The study's lock already admits only one."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._valid_bytes, self._valid_lines, self._with_checksum, self.damaged = 0, 0, False, False
+
+    def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
+        if log_number_from != self._valid_lines:
+            self._valid_bytes, self._valid_lines, self._with_checksum = 0, 0, False
+        records, first = [], self._valid_lines
+        for line in self._whole_lines():
+            try:
+                record = unsealed(line, required=self._with_checksum)
+                record["op_code"]
+            except (ValueError, KeyError):
+                self._note_damage()
+                break
+            records.append(record)
+            self._with_checksum = self._with_checksum or b'"checksum": "' in line[-40:]
+            self._valid_bytes, self._valid_lines = self._valid_bytes + len(line), self._valid_lines + 1
+        return records[log_number_from - first :]
+
+    def append_logs(self, logs: list[dict[str, Any]]) -> None:
+        with self.path.open("ab") as file:
+            file.write("".join(f"{with_checksum(record)}\n" for record in logs).encode())
+            file.flush()
+            os.fsync(file.fileno())
+
+    def cut_back(self) -> list[dict[str, Any]]:
+        """Ends the file at its last sound line, and returns the records that could still be read beyond it.
+
+        A kill or a full disk can leave half a line, which would spoil the next one.
+        """
+        if not self.path.exists():
+            return []
+        self.read_logs(self._valid_lines)
+        beyond = []
+        if self.damaged:
+            shutil.copy(self.path, quarantine(self.path))
+            for line in self._whole_lines():
+                with contextlib.suppress(ValueError):
+                    beyond.append(unsealed(line))
+        os.truncate(self.path, self._valid_bytes)
+        return beyond
+
+    def _whole_lines(self) -> list[bytes]:
+        with contextlib.suppress(FileNotFoundError), self.path.open("rb") as file:
+            file.seek(self._valid_bytes)
+            return [line for line in file if line.endswith(b"\n")]
+        return []
+
+    def _note_damage(self) -> None:
+        if not self.damaged:
+            log.warning(
+                "%s is damaged at line %d, so later trials are left out. Repeating the search takes them up again.",
+                *(self.path, self._valid_lines + 1),
+            )
+        self.damaged = True

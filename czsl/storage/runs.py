@@ -1,0 +1,112 @@
+"""Every finished run, once, under its recipe's digest, with what it printed."""
+
+import json
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from czsl.errors import DamagedError, InputError
+from czsl.files import FORMAT, check_format, quarantine, replacing
+from czsl.hashing import digest
+from czsl.libraries import library_versions, other_libraries
+from czsl.methods.loader.versions import Versions
+from czsl.protocol.evaluation import Evaluation
+from czsl.protocol.stream import Stage
+from czsl.training.recipe import Recipe
+from czsl.training.result import Result
+
+log = logging.getLogger(__name__)
+
+
+class Store:
+    def __init__(self, out: Path, harmless_edit: bool = False) -> None:
+        """With `harmless_edit`, the user vouches that no change of the code or its libraries changes a score."""
+        self.out, self.harmless_edit, self.versions = out, harmless_edit, Versions(out)
+
+    def name_of(self, recipe: Recipe, stage: Stage, device: str) -> str:
+        """A run from another torch or NumPy keeps its name, since studies refer to it. Today's gets another."""
+        run = recipe.digest(stage, device)
+        if self.path(todays := digest([run, library_versions()])).exists():
+            return todays
+        with suppress(InputError):
+            if not self.harmless_edit and other_libraries(dict(read_run(self.path(run), whole=False).versions)):
+                return todays
+        return run
+
+    def path(self, run: str) -> Path:
+        return self.out / "results" / f"{run}.npz"
+
+    def output_path(self, run: str) -> Path:
+        return self.path(run).with_suffix(".txt")
+
+    def save(self, run: str, result: Result) -> None:
+        assert result.evaluation
+        record = {"format": FORMAT, **result.summary(), "on": result.stage, "logs": result.logs}
+        record["first_offset"] = result.first_offset
+        with replacing(self.path(run)) as temporary:
+            np.savez_compressed(temporary, summary=json.dumps(record), **result.evaluation.arrays())  # type: ignore[arg-type]
+
+    def note_output(self, run: str, text: str) -> None:
+        self.output_path(run).parent.mkdir(parents=True, exist_ok=True)
+        with self.output_path(run).open("a", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+
+    def output(self, run: str) -> str:
+        path = self.output_path(run)
+        return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
+
+    def find(self, run: str, recipe: Recipe) -> Result | None:
+        """That run, if a sound one is stored and serves the recipe."""
+        if not (path := self.path(run)).exists():
+            return None
+        try:
+            result = read_run(path)
+        except DamagedError as error:
+            log.warning("%s Its run is trained again.", error)
+            path.replace(quarantine(path))
+            return None
+        if recipe.needs_rehearsal(result.stage) and result.first_offset is None:
+            return None
+        return result.as_run_of(replace(recipe, method=replace(recipe.method, files=result.recipe.method.files)))
+
+    def all(self) -> Iterator[tuple[str, Result]]:
+        """Each run's digest and result, without each image's outcome."""
+        found = set()
+        for path in [*sorted(self.out.glob("results/[!.]*.npz")), *sorted(self.out.glob("studies/*/runs/[!.]*.npz"))]:
+            try:
+                result = read_run(path, whole=path.parent.name != "results")
+            except DamagedError as error:
+                log.warning("%s It is left out.", error)
+                continue
+            run = path.stem if path.parent.name == "results" else result.recipe.digest(result.stage, result.device)
+            if run not in found:
+                found.add(run)
+                yield run, result
+
+    def remove(self, run: str) -> None:
+        self.path(run).unlink(missing_ok=True)
+        self.output_path(run).unlink(missing_ok=True)
+
+
+def read_run(path: Path, whole: bool = True) -> Result:
+    """An archive has a checksum for each of its arrays."""
+    try:
+        with np.load(path) as arrays:
+            record = json.loads(arrays["summary"].item())
+            evaluation = Evaluation.from_arrays(dict(arrays)) if whole else None
+    except FileNotFoundError as error:
+        raise DamagedError(f"{path} is missing.") from error
+    except Exception as error:  # a damaged archive can raise nearly anything
+        raise DamagedError(f"{path} is damaged ({error}).") from error
+    found = check_format(record.get("format", 1), str(path))
+    result = Result.from_summary(record, record.get("on") or path.name.partition("-")[0])  # type: ignore[arg-type]
+    result = replace(
+        result, evaluation=evaluation, logs=record.get("logs", {}), first_offset=record.get("first_offset")
+    )
+    return (
+        result.at_offset(result.recipe.seen_offset, result.offset) if whole and found == 1 else result
+    )  # which corrects BWT and forgetting

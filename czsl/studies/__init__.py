@@ -1,1 +1,0 @@
-"""What is searched and what was found. Only here is Optuna imported."""

@@ -1,0 +1,81 @@
+"""A fixed list of runs. Those that are stored are not run again, so whatever is cut off resumes."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from czsl.execution.executor import Executor
+from czsl.execution.jobs import Job, Queue
+from czsl.labels import duration
+from czsl.protocol.stream import Stage
+from czsl.training.failure import Failure
+from czsl.training.result import Result
+from czsl.workflows.calibrate import Labelled, Outcome, calibrate
+
+log = logging.getLogger(__name__)
+
+
+def run_all(executor: Executor, folder: Path, labelled: Sequence[Labelled], stage: Stage, metric: str) -> list[Outcome]:
+    """An outcome for each recipe, in order. Test runs are calibrated first. A failure does not stop the others."""
+    if stage == "val":
+        return _run(executor, folder, labelled, "val", metric)
+    calibrated = calibrate(labelled, lambda unsolved: _run(executor, folder, unsolved, "val", metric))
+    ready = [
+        (label, recipe)
+        for (label, _), (recipe, solving) in zip(labelled, calibrated, strict=True)
+        if not (solving and solving.failure)
+    ]
+    tested = iter(_run(executor, folder, ready, "test", metric))
+    return [
+        solving
+        if solving and solving.failure
+        else replace(next(tested), calibration_run=solving.run if solving else None)
+        for _, solving in calibrated
+    ]
+
+
+def _run(executor: Executor, folder: Path, labelled: Sequence[Labelled], stage: Stage, metric: str) -> list[Outcome]:
+    queue = _Batch(folder, labelled, stage, metric)
+    executor.run(queue)
+    if queue.reused:
+        log.info("%d of those %d runs were stored already.", queue.reused, queue.total)
+    return [queue.outcomes[number] for number in range(len(labelled))]
+
+
+class _Batch(Queue):
+    def __init__(self, folder: Path, labelled: Sequence[Labelled], stage: Stage, metric: str) -> None:
+        self.folder, self.metric, self.done, self.total, self.reused = folder, metric, 0, len(labelled), 0
+        self.labels = [label for label, _ in labelled]
+        self.outcomes: dict[int, Outcome] = {}
+        self.runs: dict[int, str] = {}
+        twins: dict[str, list[Job]] = {}  # jobs that are one run, of which only the first is handed out
+        for number, (_, recipe) in enumerate(labelled):
+            twins.setdefault(recipe.digest(stage, ""), []).append(Job(number, recipe, stage))
+        for jobs in twins.values():
+            jobs.sort(key=lambda job: not job.recipe.needs_rehearsal(stage))
+        self.twins = {jobs[0].key: jobs for jobs in twins.values()}
+        self.firsts = (jobs[0] for jobs in twins.values())
+
+    def next(self) -> Job | None:
+        return next(self.firsts, None)
+
+    def named(self, job: Job, run: str) -> None:
+        self.runs[job.key] = run
+
+    def finished(self, job: Job, result: Result, reused: bool) -> None:
+        for each in self.twins[job.key]:
+            own = result if each.key == job.key else result.as_run_of(each.recipe)
+            self.outcomes[each.key] = Outcome(self.runs[job.key], own)
+            self.done, self.reused = self.done + 1, self.reused + reused
+        if not reused:
+            self._say(job, f"{self.metric} {result.metrics[self.metric]:.2f}, {duration(result.seconds)}")
+
+    def failed(self, job: Job, failure: Failure) -> None:
+        for each in self.twins[job.key]:
+            self.outcomes[each.key] = Outcome(self.runs[job.key], failure=failure)
+            self.done += 1
+        self._say(job, f"failed ({failure.headline}). `czsl logs --run {self.runs[job.key]}` shows more.")
+
+    def _say(self, job: Job, outcome: str) -> None:
+        log.info("[%d/%d] %s: %s", self.done, self.total, self.labels[job.key], outcome)

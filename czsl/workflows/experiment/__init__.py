@@ -1,0 +1,1 @@
+"""Comparisons, sweeps and experiments: their spec, plan, runs and statistics."""

@@ -1,0 +1,104 @@
+"""What an experiment's runs show: each cell's scores, its difference from the baseline, and what a reader must know."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from czsl.protocol.gain import statistic
+from czsl.storage.experiment import MEASURES, Cell, Experiment, calibrated_alike, measured
+from czsl.training.result import Result
+from czsl.workflows.experiment.contrasts import contrasts
+from czsl.workflows.experiment.plan import PlannedCell
+from czsl.workflows.experiment.spec import ExperimentSpec, spelt
+
+
+def conclude(
+    spec: ExperimentSpec,
+    plan: Sequence[PlannedCell],
+    cells: Sequence[Cell],
+    runs: Sequence[Sequence[Result]],
+    folder: Path,
+    notes: Sequence[str],
+) -> Experiment:
+    options, cells = spec.options, [_scored(cell, own) for cell, own in zip(cells, runs, strict=True)]
+    found, overall = contrasts(options, cells, [planned.against for planned in plan], runs)
+    cells = [replace(cell, contrast=found.get(number)) for number, cell in enumerate(cells)]
+
+    remarks = [*spec.notes, *_against_the_paper(spec, plan), *notes]
+    if spec.run.get("quick"):
+        remarks.insert(0, "This is a --quick run, at a reduced budget. It is not fit for a paper.")
+    columns: dict[str, list[tuple[Cell, Result]]] = {}
+    for planned, cell, own in zip(plan, cells, runs, strict=True):
+        if own:
+            columns.setdefault(cell.column, []).append((cell, own[0]))
+        if planned.against and not cell.contrast and cell.metrics.get(options.objective):
+            remarks.append(f"{planned.against} has no score on {cell.column}, so nothing there is judged against it.")
+    remarks += [remark for column in columns.values() for remark in _unlike(column)]
+    if any(contrast.untested == "too few repeats" for contrast in found.values()):
+        flag, count = ("--seeds", options.seeds) if options.orders == 1 else ("--orders", options.orders)
+        remarks.append(
+            f"With {flag} {count} there are too few repeats for a useful interval. Give {max(5, 2 * count)}."
+        )
+    if not spec.ranked:
+        remarks.append("No row is marked as the best: to choose among these by their test scores is to tune on test.")
+    return Experiment(
+        *(folder, spec.name, spec.title, options.on, options.objective, options.seeds, options.orders),
+        *(spec.metrics, spec.curve, cells, [*dict.fromkeys(remarks)], overall, options.margin, spec.ranked),
+    )
+
+
+def _scored(cell: Cell, results: Sequence[Result]) -> Cell:
+    if not results:
+        return cell
+    marks = dict.fromkeys(mark for result in results for mark in result.marks)
+    metrics = {name: statistic([measured(result, name) for result in results]) for name in MEASURES}
+    return replace(cell, marks=[*marks], metrics=metrics, harmonic=[result.curves["harmonic"] for result in results])
+
+
+def _unlike(column: Sequence[tuple[Cell, Result]]) -> Iterator[str]:
+    """The ways in which the rows of one column did not meet on equal terms."""
+
+    def some(mark: str) -> str | None:
+        marked = [cell.label for cell, _ in column if mark in cell.marks]
+        return _few(marked) if 0 < len(marked) < len(column) else None
+
+    if labels := some("transductive"):
+        yield f"Inductive and transductive methods are compared. These train on unseen classes' attributes: {labels}."
+    if not calibrated_alike([cell for cell, _ in column]):
+        rules = _few([f"{cell.label} ({cell.offset_rule})" for cell, _ in column])
+        yield f"Calibration alone can be worth many points, and these rows are not calibrated alike: {rules}."
+    kept = {cell.label: round(memory.mean) for cell, _ in column if (memory := cell.metrics["memory"])}
+    if kept and max(kept.values()) > 1.1 * min(kept.values()):
+        least, most = min(kept, key=lambda label: kept[label]), max(kept, key=lambda label: kept[label])
+        yield (
+            f"Memory is unequal on {column[0][0].column}: from {kept[least]:,} feature vectors' worth ({least}) to "
+            f"{kept[most]:,} ({most})."
+        )
+    problems = {(run.recipe.data.fingerprint, replace(run.recipe.protocol, select_on="stream")) for _, run in column}
+    if len(problems) > 1:
+        yield "The rows differ in their data or protocol, so a difference is between problems, not only methods."
+
+
+def _against_the_paper(spec: ExperimentSpec, plan: Sequence[PlannedCell]) -> Iterator[str]:
+    if not spec.paper:
+        return
+    run = [planned for planned in plan if planned.recipes]
+    others = dict.fromkeys(planned.cell.column for planned in run if not planned.official)
+    changed = {**spec.from_cli.set, **spec.from_cli.options}
+    reasons = [f"the data of {', '.join(others)} is not the benchmark's official features"] if others else []
+    if spec.run.get("quick"):
+        reasons.append("the budget is --quick")
+    if changed:
+        reasons.append(f"it ran with {spelt(changed)}")
+    if any(planned.recipes[0].calibrated for planned in run):
+        reasons.append("it is calibrated")
+    if spec.options.trials or spec.options.on == "val" or spec.options.orders > 1:
+        reasons.append("it was tuned, scored or ordered otherwise")
+    if reasons:
+        yield f"These figures are NOT comparable with those of {spec.paper}: {'; '.join(reasons)}."
+    else:
+        yield f"The data and the budget are those of {spec.paper}."
+
+
+def _few(labels: Sequence[str], most: int = 6) -> str:
+    return ", ".join(labels[:most]) + (f" and {len(labels) - most} more" if len(labels) > most else "")

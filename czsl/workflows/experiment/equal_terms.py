@@ -1,0 +1,63 @@
+"""What the rows of one column search and how they are calibrated, so that a difference is one between methods."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import fields, replace
+
+from czsl.hpo.planning import Tuning
+from czsl.hpo.space_file import bundled_base
+from czsl.methods.loader.method import Method
+from czsl.training.recipe import Params, Value
+
+
+def strongest_space(method: Method, fixed: Params) -> object:
+    """For a row that names no space. None is the one that the method declares."""
+    if method.load().search_space is not None:
+        return None
+    match bundled_base(method):
+        case "icgzsl":
+            return "icgzsl-focused"
+        case "class-norm" if fixed.get("retention") in ("ewc", "mas"):
+            return "class-norm-penalty"
+    return None if _defaults(method).keys() - {"seen_offset", *fixed} else {}
+
+
+def searching_alike(tunings: Sequence[Tuning]) -> list[Tuning]:
+    """A variant and its base search the same inherited fields, or the one with the better space would win.
+
+    A field that a row fixes stays fixed, and so does one to which the variant gives a default of its own.
+    """
+    alike, pairs = [*tunings], [*_variants_and_bases(tunings)]
+    for variant, base in reversed(pairs):  # so that the first variant's range stands
+        own, known = alike[base], _defaults(tunings[base].method)
+        inherited = {name: dimension for name, dimension in tunings[variant].space.items() if name in known}
+        alike[base] = replace(own, space={**own.space, **inherited})
+    for variant, base in pairs:
+        own = alike[variant]
+        unchanged = dict(_defaults(tunings[base].method).items() & _defaults(own.method).items())
+        inherited = {name: dimension for name, dimension in alike[base].space.items() if name in unchanged}
+        alike[variant] = replace(own, space={**inherited, **own.space})
+    return [
+        new if new.space == old.space else replace(new, space_name=f"{old.space_name}+shared")
+        for old, new in zip(tunings, alike, strict=True)
+    ]
+
+
+def common_offset(defaults: Sequence[Value]) -> Params:
+    """For the rows that were given no `seen_offset`, from what each would take. None is one that is searched."""
+    return {"seen_offset": "past"} if len({*defaults}) > 1 or None in defaults else {}
+
+
+def _variants_and_bases(tunings: Sequence[Tuning]) -> Iterator[tuple[int, int]]:
+    """Their positions. Only a user's method counts as a variant: each bundled one has a space made for it."""
+    for number, tuning in enumerate(tunings):
+        if not tuning.method.bundled:
+            bases = {_home(base) for base in tuning.method.load().__mro__[1:]}
+            yield from ((number, other) for other, each in enumerate(tunings) if _home(each.method.load()) in bases)
+
+
+def _home(learner: type) -> tuple[str, str]:
+    return learner.__module__, learner.__qualname__
+
+
+def _defaults(method: Method) -> dict[str, str]:
+    return {field.name: repr(field.default) for field in fields(method.load().config_class)}

@@ -1,0 +1,224 @@
+"""From a design to the recipes and searches of each of its cells, all checked before anything runs."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from czsl import fields
+from czsl.data import source as sources
+from czsl.data.dataset import Dataset
+from czsl.data.source import Source
+from czsl.errors import InputError, NoSuchDataError, canonical
+from czsl.hashing import derive_seed
+from czsl.hpo.planning import Tuning, fixed_by_method
+from czsl.hpo.study_spec import StudySpec
+from czsl.methods.loader.method import Method
+from czsl.options import Objective
+from czsl.protocol.settings import Protocol
+from czsl.protocol.stream import check_protocol
+from czsl.storage.experiment import Cell
+from czsl.training.recipe import Params, Recipe, Value
+from czsl.workflows.experiment.equal_terms import common_offset, searching_alike, strongest_space
+from czsl.workflows.experiment.spec import PROTOCOL_OPTIONS, Column, ExperimentSpec, Row, Settings, spelt
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PlannedCell:
+    """A cell that is still to be run."""
+
+    cell: Cell
+    recipes: Sequence[Recipe] = ()  # one for each repeat, by class order and then by seed, before any tuning
+    study_specs: Sequence[StudySpec] = ()  # likewise, if it is tuned
+    official: bool = False  # whether its data has a benchmark's own features and size
+    against: str | None = None  # the label of its baseline
+
+    def by(self, resolved: Mapping[Method, Method]) -> "PlannedCell":
+        recipes = [recipe.by(resolved[recipe.method]) for recipe in self.recipes]
+        return replace(
+            self,
+            recipes=recipes,
+            study_specs=[study_spec.by(resolved[study_spec.method]) for study_spec in self.study_specs],
+        )
+
+
+def plan_cells(spec: ExperimentSpec) -> list[PlannedCell]:
+    """Column by column. No data is read."""
+    if not spec.columns:
+        raise InputError("Name the data with --dataset: sun, cub, awa1, awa2, apy, a folder, or demo for a first try.")
+    if not spec.options.trials and any(row.space for row in spec.rows):
+        log.warning("With --trials 0 nothing is searched, so no search space is used.")
+    methods, plan = spec.methods, []
+    shared, typed = (_by_method(settings, methods) for settings in (spec.shared, spec.from_cli))
+    _refuse_what_no_row_takes(spec, typed)
+    for column in spec.columns:
+        of_column = _by_method(column.settings, methods)
+        rows, chosen = spec.rows_of(column), {}
+        for row in rows:
+            if row.method and column.source:
+                layers = [*(each[row.method] for each in (shared, of_column, typed)), row.settings.set]
+                chosen[row.label] = {name: value for layer in layers for name, value in layer.items()}
+        tunings, baselines = _on_equal_terms(spec, column, chosen), spec.baselines(column)
+        for row in rows:
+            with _naming(row):
+                planned = _planned_cell(spec, column, row, tunings.get(row.label))
+            plan.append(replace(planned, against=baselines.get(row.label)))
+    return plan
+
+
+def with_data(spec: ExperimentSpec, plan: Sequence[PlannedCell], root: Path | None) -> list[PlannedCell]:
+    """With their data's fingerprints. Where a paper's table needs data that is not here, its cells say so."""
+    recipes: dict[Source, list[Recipe]] = {}
+    for planned in plan:
+        for recipe in (*planned.recipes, *(study_spec.default for study_spec in planned.study_specs)):
+            recipes.setdefault(recipe.data, []).append(recipe)
+    resolved, official, missing = dict[int, Recipe](), set(), dict[Source, NoSuchDataError]()
+    for source, users in recipes.items():
+        try:
+            dataset, found = sources.load(source, root)
+        except NoSuchDataError as error:
+            missing[source] = error
+            continue
+        for protocol in dict.fromkeys(recipe.protocol for recipe in users):
+            check_protocol(dataset, protocol)
+        resolved |= {id(recipe): replace(recipe, data=found) for recipe in users}
+        if _is_official(dataset, found):
+            official.add(source)
+    tuned_on = {study_spec.source for planned in plan for study_spec in planned.study_specs} if spec.tune_on else set()
+    if missing and (not spec.paper or not resolved or tuned_on & {*missing}):
+        raise next(iter(missing.values()))
+
+    def filled(planned: PlannedCell) -> PlannedCell:
+        if not planned.recipes:
+            return planned
+        if planned.recipes[0].data in missing:
+            return PlannedCell(replace(planned.cell, lacks="its data is not here"))
+        own = [resolved[id(recipe)] for recipe in planned.recipes]
+        study_specs = [
+            replace(study_spec, default=resolved[id(study_spec.default)]) for study_spec in planned.study_specs
+        ]
+        if spec.tune_on and study_specs and study_specs[0].source.fingerprint == own[0].data.fingerprint:
+            raise InputError(f"--tune-on names the data that {planned.cell.column} is tested on. Name another dataset.")
+        return replace(planned, recipes=own, study_specs=study_specs, official=planned.recipes[0].data in official)
+
+    return [*map(filled, plan)]
+
+
+def seeds_of(spec: ExperimentSpec, order: int) -> list[int]:
+    """Those of `czsl confirm`, whose runs then serve. Each order has its own, so that orders are independent."""
+    purpose, seed = "test" if spec.options.on == "test" else "confirmation", spec.run.get("seed", 0)
+    of_order = [order] if order else []
+    return [derive_seed(seed, purpose, number, *of_order) for number in range(spec.options.seeds)]
+
+
+@contextmanager
+def _naming(row: Row) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{row.label}: {error}") from error
+
+
+def _on_equal_terms(spec: ExperimentSpec, column: Column, chosen: Mapping[str, Params]) -> dict[str, Tuning]:
+    """By the label of each row that can be run. `chosen` has the fields that the user fixed in it."""
+    if not column.source:
+        return {}
+    dataset, tunings, offsets = (spec.tune_on or column.source).dataset, {}, dict[str, Value]()
+    datasets = [dataset, *(each.source.dataset for each in spec.columns if each.source)]
+    for row in spec.rows_of(column):
+        if not row.method:
+            continue
+        fixed = chosen[row.label]
+        space = strongest_space(row.method, fixed) if row.space is None else row.space
+        with _naming(row):
+            tunings[row.label] = tuning = Tuning.of(
+                row.method, dataset, space if spec.options.trials else {}, fixed, datasets
+            )
+        if "seen_offset" not in fixed:
+            default = tuning.fixed.get("seen_offset", row.method.load().config_class.seen_offset)
+            offsets[row.label] = None if "seen_offset" in tuning.space else default
+    for label in offsets:
+        tunings[label] = replace(tunings[label], fixed={**tunings[label].fixed, **common_offset([*offsets.values()])})
+    return dict(zip(tunings, searching_alike([*tunings.values()]), strict=True))
+
+
+def _planned_cell(spec: ExperimentSpec, column: Column, row: Row, tuning: Tuning | None) -> PlannedCell:
+    source, options = column.source, spec.options
+    title = column.label or (source.dataset if source else "")
+    cell = Cell(
+        row.label,
+        title + sources.SYNTHETIC if source and source.synthetic else title,
+        source.dataset if source else title,
+        row.method.name if row.method else None,
+        published=row.published.get(column.label or "", {}),
+        point=_point(row, spec.curve),
+        lacks=row.lacks or column.lacks,
+        varies_offset="seen_offset" in row.varied,
+    )
+    if not (tuning and source):
+        return PlannedCell(cell)
+    chosen = {**spec.shared.options, **column.settings.options, **spec.from_cli.options, **row.settings.options}
+    files: dict[str, Any] = {name: str(chosen[name]) for name in ("features", "attributes") if chosen.get(name)}
+    source = replace(source, **files, fingerprint=None) if files else source
+    protocols = _protocols(chosen, row, options.orders)
+    repeats = [(order, seed) for order in range(options.orders) for seed in seeds_of(spec, order)]
+    by_order = [Recipe.new(tuning.method, source, each, tuning.fixed, **spec.run) for each in protocols]
+    recipes = [replace(by_order[order], seed=seed) for order, seed in repeats]
+    cell = replace(cell, set={**tuning.fixed, **row.settings.options})
+    if not tuning.searched(recipes[0].quick):
+        selection = "as given" if tuning.fixed.keys() - {"seen_offset"} else "defaults"
+        return PlannedCell(
+            replace(cell, selection=f"{selection}, nothing to tune" if options.trials else selection), recipes
+        )
+
+    objective, tuned_on = fields.build(Objective, {"objective": options.objective}), spec.tune_on or source
+    drafts = [tuning.spec(tuned_on, each, objective, **spec.run) for each in protocols]
+    study_specs = [replace(drafts[order], default=replace(drafts[order].default, seed=seed)) for order, seed in repeats]
+    rule = f"best val {options.objective} of {options.trials} trials, on {study_specs[0].protocol.select_on}"
+    cell = replace(
+        cell, selection=f"{rule} of {tuned_on.label}" if spec.tune_on else rule, searched=[*study_specs[0].space]
+    )
+    return PlannedCell(cell, recipes, study_specs)
+
+
+def _protocols(options: Mapping[str, Any], row: Row, orders: int) -> list[dict[str, Any]]:
+    protocol = fields.parse_all(Protocol, {name: options[name] for name in PROTOCOL_OPTIONS if name in options})
+    if canonical(row.settings.options.get("setting")) == "offline" and "tasks" not in row.settings.options:
+        protocol.pop("tasks", None)  # it is meant for the other rows
+    if orders == 1:
+        return [protocol]
+    if "order_seed" in row.varied:
+        raise InputError("--orders already varies the class order. Keep one of the two.")
+    first = 1 if protocol.get("order_seed") is None else protocol["order_seed"]
+    return [{**protocol, "order_seed": first + number} for number in range(orders)]
+
+
+def _point(row: Row, curve: str | None) -> tuple[str, float] | None:
+    if type(value := row.varied.get(curve or "")) not in (int, float):
+        return None
+    others = {name: each for name, each in row.varied.items() if name != curve}
+    return f"{row.stem} {spelt(others)}".strip(), float(str(value))
+
+
+def _by_method(settings: Settings, methods: Sequence[Method]) -> dict[Method, Params]:
+    return dict(zip(methods, fixed_by_method(settings.set, methods), strict=True))
+
+
+def _refuse_what_no_row_takes(spec: ExperimentSpec, typed: Mapping[Method, Params]) -> None:
+    """A row's own setting wins, or its label would lie."""
+    asked, taken = dict[str, Any](), set[str]()
+    for row in spec.rows:
+        if row.method:
+            own, given = {**row.settings.set, **row.settings.options}, {**typed[row.method], **spec.from_cli.options}
+            asked |= given
+            taken |= {name for name in given if name not in own}
+    if ignored := [name for name in asked if name not in taken]:
+        raise InputError(f"Every row has a {ignored[0]} of its own, so the one given for all would be ignored.")
+
+
+def _is_official(dataset: Dataset, source: Source) -> bool:
+    return source.features == "res101" and len(dataset.labels) == sources.BENCHMARK_IMAGES.get(source.dataset)

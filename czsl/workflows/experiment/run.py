@@ -1,0 +1,136 @@
+"""Carrying an experiment out. Each repeat of each cell has its own search, its own calibration and its own run."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from czsl.execution.executor import Executor
+from czsl.files import safe_name
+from czsl.hashing import digest
+from czsl.hpo.study_spec import StudySpec
+from czsl.labels import counted
+from czsl.libraries import library_versions
+from czsl.storage.experiment import Experiment, Repeat
+from czsl.storage.study import StoredStudy
+from czsl.training.recipe import Params, Recipe
+from czsl.workflows.batch import run_all
+from czsl.workflows.calibrate import Outcome
+from czsl.workflows.experiment.conclusions import conclude
+from czsl.workflows.experiment.plan import PlannedCell
+from czsl.workflows.experiment.spec import ExperimentSpec
+
+log = logging.getLogger(__name__)
+
+SEARCHES_AT_ONCE = 64  # each holds a lock, which is an open file
+# Searches side by side, and returns each one's study and what went wrong. The keys are labels.
+Tune = Callable[[Mapping[str, StudySpec]], Sequence[tuple[StoredStudy, str | None]]]
+
+
+@dataclass
+class _Part:
+    """One repeat of one cell."""
+
+    cell_number: int
+    label: str
+    recipe: Recipe
+    study_spec: StudySpec | None
+    picked: Params = field(default_factory=dict)
+    study: str | None = None
+    validation: float | None = None
+    outcome: Outcome | None = None
+    error: str | None = None
+
+    def record(self) -> Repeat:
+        assert self.outcome
+        assert self.outcome.result
+        recipe, run = self.outcome.result.recipe, self.outcome.run
+        return Repeat(recipe, self.picked, run, self.study, self.validation, self.outcome.calibration_run)
+
+
+def folder_of(spec: ExperimentSpec, plan: Sequence[PlannedCell], out: Path) -> Path:
+    cells = [
+        [
+            planned.cell.label,
+            planned.cell.column,
+            planned.against,
+            [each.identity() for each in planned.recipes],
+            [p.identity for p in planned.study_specs],
+        ]
+        for planned in plan
+    ]
+    return out / "experiments" / f"{safe_name(spec.name)}-{digest([vars(spec.options), cells, library_versions()])[:8]}"
+
+
+def run_experiment(
+    spec: ExperimentSpec, plan: Sequence[PlannedCell], folder: Path, executor: Executor, tune: Tune
+) -> Experiment:
+    """A cell that fails does not stop the others."""
+    by_cell = [_parts(number, planned) for number, planned in enumerate(plan)]
+    parts, notes = [part for own in by_cell for part in own], []
+    to_tune = [(part, part.study_spec) for part in _valid(parts) if part.study_spec]
+    if to_tune:
+        log.info("Searches to run: %d, of %s each.", len(to_tune), counted(spec.options.trials, "trial"))
+    for start in range(0, len(to_tune), SEARCHES_AT_ONCE):
+        group = to_tune[start : start + SEARCHES_AT_ONCE]
+        for (part, _), (study, error) in zip(
+            group, tune({part.label: study_spec for part, study_spec in group}), strict=True
+        ):
+            notes += _take_pick(part, study, error, spec.options.trials)
+    _score(spec, _valid(parts), folder, executor)
+
+    cells, results = [], []
+    for planned, own in zip(plan, by_cell, strict=True):
+        error = next((part.error for part in own if part.error), None)
+        valid = [] if error else own  # leaving out only the repeats that failed would bias the rest
+        cells.append(replace(planned.cell, error=error, repeats=[part.record() for part in valid]))
+        results.append([part.outcome.result for part in valid if part.outcome and part.outcome.result])
+    experiment = conclude(spec, plan, cells, results, folder, notes)
+    experiment.save()
+    return experiment
+
+
+def _parts(number: int, planned: PlannedCell) -> list[_Part]:
+    where = f"{planned.cell.label} on {planned.cell.column}"
+    return [
+        _Part(
+            number,
+            f"{where}, repeat {repeat + 1}",
+            recipe,
+            planned.study_specs[repeat] if planned.study_specs else None,
+        )
+        for repeat, recipe in enumerate(planned.recipes)
+    ]
+
+
+def _take_pick(part: _Part, study: StoredStudy, error: str | None, budget: int) -> list[str]:
+    """A study may hold more trials than this budget, or a confirmation. Its rivals had neither."""
+    trials = [trial for trial in study.journal.trials() if trial.spends_budget][:budget]
+    if error or not (complete := [trial for trial in trials if trial.state == "complete"]):
+        part.error = error or f"None of the first {counted(budget, 'trial')} of {study.folder.name} finished."
+        return []
+    best = max(complete, key=study.score)
+    part.picked, part.study, part.validation = best.params, study.folder.name, study.score(best)
+    # The trial's offset serves if its run is this one's validation run. Otherwise it is solved for again.
+    part.recipe = replace(part.recipe.with_params(best.params), solved=best.outcome.recipe.solved)
+    if any(trial.carried_over or trial.state == "pruned" for trial in trials):
+        return [
+            f"The search of {part.label} ran earlier with --start-from or --asha, so its budget is not quite equal."
+        ]
+    return []
+
+
+def _score(spec: ExperimentSpec, parts: Sequence[_Part], folder: Path, executor: Executor) -> None:
+    log.info("Scoring %s on %s images.", counted(len(parts), "run"), spec.options.on)
+    labelled = [(part.label, part.recipe) for part in parts]
+    for part, outcome in zip(parts, run_all(executor, folder, labelled, spec.options.on, "mHA"), strict=True):
+        part.outcome, part.error = outcome, outcome.failure.message if outcome.failure else None
+
+
+def _valid(parts: Sequence[_Part]) -> list[_Part]:
+    """In an order that keeps those on one stream together, since a worker holds one at a time."""
+    failed, streams = {part.cell_number for part in parts if part.error}, dict[object, list[_Part]]()
+    for part in parts:
+        if part.cell_number not in failed:
+            streams.setdefault((part.recipe.data, part.recipe.protocol), []).append(part)
+    return [part for group in streams.values() for part in group]

@@ -1,0 +1,171 @@
+"""What an experiment asks for: rows × datasets. A comparison, a sweep and an experiment's file each make one."""
+
+import dataclasses
+import itertools
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from czsl import fields
+from czsl.data.source import Source
+from czsl.errors import InputError, canonical, choose
+from czsl.methods.loader.method import Method
+from czsl.options import ExperimentOptions
+from czsl.protocol.settings import Protocol
+
+MAX_ROWS, MAX_RUNS = 1000, 200_000
+PROTOCOL_OPTIONS = tuple(Protocol.__dataclass_fields__)
+OPTIONS = (*PROTOCOL_OPTIONS, "features", "attributes")
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Fields of a method's config, and options of the protocol and the data."""
+
+    set: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str
+    method: Method | None
+    settings: Settings = field(default_factory=Settings)
+    space: object = None
+    lacks: str | None = None  # why czsl cannot run it
+    only: Sequence[str] | None = None  # the labels of the columns that it is in
+    published: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by column and metric
+    varied: Mapping[str, Any] = field(default_factory=dict)
+    stem: str = ""  # its label without what is varied
+    against: str | None = None  # the row that it is judged against, as typed
+
+    @classmethod
+    def of(cls, method: Method, chosen: Mapping[str, Any], space: object = None, label: object = None) -> "Row":
+        """Labelled by what is particular to it."""
+        typed = fields.parse_all(method.load().config_class, chosen)
+        return cls(str(label or f"{method.label} {spelt(typed)}".strip()), method, Settings(typed), space)
+
+    def over(self, vary: Mapping[str, Sequence[Any]]) -> list["Row"]:
+        """A row for each combination of the values."""
+        axes = dict(self._axis(name, values) for name, values in vary.items())
+        if len(axes) < len(vary):
+            raise InputError("One field is varied twice. List its values once.")
+        if (count := math.prod(map(len, axes.values()))) > MAX_ROWS:
+            raise InputError(f"Those values make {count:,} rows, and the limit is {MAX_ROWS:,}. Try `czsl search`.")
+        return [self.at(dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values())]
+
+    def at(self, varied: Mapping[str, Any]) -> "Row":
+        options = {name: value for name, value in varied.items() if name in OPTIONS}
+        chosen = {name: value for name, value in varied.items() if name not in OPTIONS}
+        settings = Settings({**self.settings.set, **chosen}, {**self.settings.options, **options})
+        label = f"{self.label} {spelt(varied)}".strip()
+        return replace(self, label=label, settings=settings, varied=varied, stem=self.label)
+
+    def _axis(self, typed: str, values: Sequence[Any]) -> tuple[str, list[Any]]:
+        assert self.method
+        instead = {"seed": "--seeds N", "method": "`czsl compare`", "dataset": "several --dataset"}
+        if canonical(typed) in instead:
+            raise InputError(f"To vary the {canonical(typed)}, use {instead[canonical(typed)]}.")
+        config_class = self.method.load().config_class
+        name = choose("field", typed, [*(each.name for each in dataclasses.fields(config_class)), *OPTIONS])
+        if not isinstance(values, list | tuple) or not values:
+            raise InputError(f"The values of {name} must be a list, not {values!r}.")
+        owner = Protocol if name in PROTOCOL_OPTIONS else Source if name in OPTIONS else config_class
+        parsed = [fields.parse(owner, name, None if canonical(x) == "null" else x) for x in values]
+        if twice := [value for value, count in Counter(map(str, parsed)).items() if count > 1]:
+            raise InputError(f"{name} lists {twice[0]} twice. Commas part the values, so write 0.5 with a point.")
+        return name, parsed
+
+
+@dataclass(frozen=True)
+class Column:
+    label: str | None  # None takes the dataset's
+    source: Source | None
+    settings: Settings = field(default_factory=Settings)
+    lacks: str | None = None
+
+
+@dataclass(frozen=True)
+class ExperimentSpec:
+    name: str
+    title: str
+    rows: Sequence[Row]
+    columns: Sequence[Column]
+    options: ExperimentOptions
+    shared: Settings = field(default_factory=Settings)  # the priority is: the row's, `from_cli`, the column's, these
+    from_cli: Settings = field(default_factory=Settings)
+    run: Mapping[str, Any] = field(default_factory=dict)  # the RunOptions that were given
+    tune_on: Source | None = None
+    metrics: Sequence[str] = ("mSA", "mUA", "mHA")
+    curve: str | None = None
+    paper: str | None = None  # whose figures it holds
+    notes: Sequence[str] = ()
+    against: str | None = None  # the baseline of the rows that name none, as typed
+    ranked: bool = True  # whether its table marks the best row
+
+    def __post_init__(self) -> None:
+        options = self.options
+        for column in self.columns:
+            labels = Counter(row.label for row in self.rows_of(column))
+            if twice := [label for label, count in labels.items() if count > 1]:
+                raise InputError(f"Two rows are called '{twice[0]}'. Drop one, or give each a label of its own.")
+        if len(self.rows) > MAX_ROWS:
+            raise InputError(f"It has {len(self.rows):,} rows, and the limit is {MAX_ROWS:,}.")
+        runs = len(self.rows) * len(self.columns) * options.orders * options.seeds * (1 + options.trials)
+        if runs > MAX_RUNS:
+            raise InputError(f"That would be {runs:,} runs, and the limit is {MAX_RUNS:,}.")
+        if self.tune_on and not options.trials:
+            raise InputError("--tune-on says where the searches run, and there are none. Give --trials N.")
+        if options.trials and options.on == "val" and not self.tune_on:
+            raise InputError(
+                "The validation images pick the configurations, so they cannot judge them. Give --on test."
+            )
+        for typed in filter(None, {self.against, *(row.against for row in self.rows)}):
+            self.label_of(typed)
+        if own := [row.label for row in self.rows if row.against and self.label_of(row.against) == row.label]:
+            raise InputError(f"The row '{own[0]}' is to be judged against itself. Name another row.")
+
+    @property
+    def methods(self) -> list[Method]:
+        return [*dict.fromkeys(row.method for row in self.rows if row.method)]
+
+    def label_of(self, typed: str) -> str:
+        """Of the row that `typed` names: by its label, or by its method if no other row has that."""
+        labels = [*dict.fromkeys(row.label for row in self.rows if row.method)]
+        if typed in labels:
+            return typed
+        method = canonical(Path(typed).name.replace(".py:", ":"))
+        by_method = {
+            row.label
+            for row in self.rows
+            if row.method and method in map(canonical, (row.method.label, row.method.name.rpartition(":")[2]))
+        }
+        if len(by_method) == 1 and canonical(typed) not in map(canonical, labels):
+            return by_method.pop()
+        return choose("row", typed, labels)
+
+    def baselines(self, column: Column) -> dict[str, str]:
+        """From each row that is judged to its baseline. Once a row names one, only what was asked for is judged."""
+        rows = [row for row in self.rows_of(column) if row.method]
+        usual = self.against or (rows[0].label if rows and not any(row.against for row in self.rows) else None)
+        named = {row.label: self.label_of(typed) for row in rows if (typed := row.against or usual)}
+        return {label: baseline for label, baseline in named.items() if label != baseline}
+
+    def rows_of(self, column: Column) -> list[Row]:
+        """All, in a column that the user has put in place of the file's."""
+        rows = [row for row in self.rows if row.only is None or column.label in row.only]
+        return rows or [*{row.label: row for row in self.rows}.values()]
+
+
+def spelt(values: Mapping[str, Any]) -> str:
+    """With every digit, since it tells rows apart."""
+
+    def word(value: object) -> str:
+        if isinstance(value, bool) or value is None:
+            return {True: "true", False: "false", None: "null"}[value]
+        return str(value).removesuffix(".0")
+
+    return " ".join(f"{name}={word(value)}" for name, value in values.items())

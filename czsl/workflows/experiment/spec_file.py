@@ -1,0 +1,169 @@
+"""An experiment as people write it in YAML. `docs/experiments.md` has the format."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from czsl import fields
+from czsl.data.source import Source
+from czsl.errors import InputError, canonical, choose
+from czsl.methods.loader.method import Method
+from czsl.options import ExperimentOptions, RunOptions
+from czsl.storage.experiment import measures
+from czsl.workflows.experiment.spec import OPTIONS, Column, ExperimentSpec, Row, Settings
+from czsl.yaml_files import as_mapping, read_yaml
+
+_PACKAGE = Path(__file__).parents[2]
+BUNDLED = _PACKAGE / "papers" if (_PACKAGE / "papers").is_dir() else _PACKAGE.parent / "experiments"
+
+_TOP = (
+    "title",
+    "paper",
+    "notes",
+    "metrics",
+    "curve",
+    "tune_on",
+    "against",
+    "method",
+    "datasets",
+    "rows",
+    "set",
+    *OPTIONS,
+    *fields.names(RunOptions),
+)
+_ROW = ("label", "method", "set", "space", "vary", "datasets", "published", "lacks", "against", *OPTIONS)
+_COLUMN = ("label", "dataset", "set", "lacks", *OPTIONS)
+_SINGULAR = {"dataset": "datasets", "name": "label"}
+
+Resolve = Callable[[str], Source]
+
+
+def bundled_experiments() -> dict[str, Path]:
+    def by_number(path: Path) -> tuple[str, int]:
+        stem, _, number = path.stem.rpartition("-")
+        return (stem, int(number)) if number.isdecimal() else (path.stem, 0)
+
+    return {path.stem: path for path in sorted(BUNDLED.glob("*.yaml"), key=by_number)}
+
+
+def experiment_path(typed: str) -> Path:
+    if (path := Path(typed).expanduser()).is_file():
+        return path
+    if len(path.parts) > 1 and path.parent.name != "experiments":
+        raise InputError(f"There is no experiment file {path}.")
+    return bundled_experiments()[choose("experiment", path.name.removesuffix(".yaml"), bundled_experiments())]
+
+
+def read_spec(path: Path, resolve: Resolve) -> ExperimentSpec:
+    document = read_yaml(path)
+    try:
+        return _spec(_keys(document, (*_TOP, *ExperimentOptions.__dataclass_fields__), "It"), path, resolve)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def beside(file: Path, typed: str) -> str:
+    """A path in the file starts from its folder, if it leads anywhere from there."""
+    place = typed.rpartition(":")[0] if ".py:" in typed else typed
+    is_path = "/" in place or place.endswith((".py", ".yaml", ".yml"))
+    return str(file.absolute().parent / typed) if is_path and (file.parent / place).exists() else typed
+
+
+def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpec:
+    def source(name: object) -> Source:
+        return resolve(beside(path, str(name)))
+
+    options = fields.build(
+        ExperimentOptions, {name: top[name] for name in ExperimentOptions.__dataclass_fields__ if name in top}
+    )
+    metrics = measures(_listed(top["metrics"])) if top.get("metrics") else ExperimentSpec.metrics
+    columns = [_column(entry, source) for entry in _listed(top.get("datasets"))]
+    if not top.get("rows"):
+        raise InputError("It has no rows. List them under 'rows:', each as in '- {method: icgzsl, set: {R: 1}}'.")
+    if len({column.label for column in columns}) < len(columns):
+        raise InputError("Two datasets have one name. Drop one, or give each a label.")
+    rows: list[Row] = []
+    for number, entry in enumerate(_listed(top["rows"]), start=1):
+        try:
+            rows += _rows(entry, top.get("method"), path, [str(column.label) for column in columns], metrics)
+        except InputError as error:
+            raise InputError(f"row {number}: {error}") from error
+    varied = dict.fromkeys(name for row in rows for name in row.varied)
+    return ExperimentSpec(
+        path.stem,
+        str(top.get("title") or path.stem),
+        rows,
+        columns,
+        options,
+        _settings(top),
+        run=fields.parse_all(RunOptions, {name: top[name] for name in fields.names(RunOptions) if name in top}),
+        tune_on=source(top["tune_on"]) if top.get("tune_on") else None,
+        metrics=metrics,
+        curve=choose("curve", top["curve"], ["task", "running", *varied]) if top.get("curve") else None,
+        paper=top.get("paper") and str(top["paper"]),
+        notes=[*map(str, _listed(top.get("notes")))],
+        against=_text(top.get("against")),
+    )
+
+
+def _column(entry: object, source: Resolve) -> Column:
+    keys = _keys(entry, _COLUMN, "A dataset") if isinstance(entry, dict) else {"dataset": entry}
+    if keys.get("lacks") and keys.get("label"):
+        return Column(str(keys["label"]), None, lacks=str(keys["lacks"]))
+    if not (name := keys.get("dataset")):
+        raise InputError("Each entry of 'datasets' is a name, or has a 'dataset'.")
+    found = source(str(name))
+    return Column(str(keys.get("label") or found.dataset), found, _settings(keys))
+
+
+def _rows(entry: object, usual: object, path: Path, columns: Sequence[str], metrics: Sequence[str]) -> Iterator[Row]:
+    keys = _keys(entry, _ROW, "A row") if isinstance(entry, dict) else {"method": entry}
+    only = [choose("dataset", name, columns) for name in _listed(keys.get("datasets"))] or None
+    published = {
+        choose("dataset", column, columns): _figures(figures, metrics)
+        for column, figures in as_mapping(keys.get("published") or {}, "published").items()
+    }
+    if keys.get("lacks") and keys.get("label"):
+        yield Row(str(keys["label"]), None, lacks=str(keys["lacks"]), only=only, published=published)
+        return
+    if not (named := keys.get("method") or usual):
+        raise InputError("It names no method.")
+    settings, space = _settings(keys), keys.get("space")
+    space = beside(path, space) if isinstance(space, str) else space
+    row = Row.of(Method.of(beside(path, str(named))), settings.set, space, keys.get("label"))
+    row = replace(row, settings=replace(row.settings, options=settings.options), only=only, published=published)
+    row = replace(row, against=_text(keys.get("against")))
+    if not keys.get("label"):
+        row = replace(row, label=row.at(settings.options).label)
+    if published and keys.get("vary"):
+        raise InputError("A published figure belongs to one row, so it cannot go with 'vary'.")
+    yield from row.over(as_mapping(keys["vary"], "vary")) if keys.get("vary") else [row]
+
+
+def _figures(figures: object, metrics: Sequence[str]) -> dict[str, str]:
+    if len(listed := _listed(figures)) != len(metrics):
+        raise InputError(f"'published' needs a figure, or null, for each of {', '.join(metrics)}.")
+    return {name: str(figure) for name, figure in zip(metrics, listed, strict=True) if figure is not None}
+
+
+def _settings(keys: Mapping[str, Any]) -> Settings:
+    return Settings(as_mapping(keys.get("set") or {}, "set"), {name: keys[name] for name in OPTIONS if name in keys})
+
+
+def _keys(entry: object, valid: Sequence[str], what: str) -> dict[str, Any]:
+    def name(key: str) -> str:
+        other = _SINGULAR.get(canonical(key))
+        return other if other and other in valid and canonical(key) not in valid else choose("key", key, valid)
+
+    return {name(key): value for key, value in as_mapping(entry, what).items()}
+
+
+def _text(label: object) -> str | None:
+    if isinstance(label, list | dict):
+        raise InputError("'against' takes the label of one row.")
+    return None if label is None else str(label)
+
+
+def _listed(value: object) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]

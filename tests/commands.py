@@ -66,7 +66,9 @@ def listens(port):
 class Workspace(contextlib.AbstractContextManager):
     """A user's folder. Every process started from it carries its mark, by which it ends those and no others."""
 
-    def __init__(self, folder):
+    def __init__(self, folder, with_mlflow=False):
+        """Starting MLflow costs more than most searches here do, so only the tests that look at it ask for it."""
+        self.with_mlflow = with_mlflow
         self.folder, self.mark, self.control = folder, uuid.uuid4().hex, folder / "control"
         self.environment = {
             "CZSL_TEST_MARK": self.mark,
@@ -92,7 +94,7 @@ class Workspace(contextlib.AbstractContextManager):
         return process
 
     def start(self, *words, **options):
-        return self.spawn(sys.executable, "-m", "czsl", *words, **options)
+        return self.spawn(sys.executable, "-m", "czsl", *self._command(words), **options)
 
     def finish(self, process, code=0):
         return Outcome(process.wait(PATIENCE), *(log.read_text() for log in process.logs)).expect(code)
@@ -109,7 +111,7 @@ class Workspace(contextlib.AbstractContextManager):
         logger = logging.getLogger("czsl")
         with contextlib.chdir(self.folder), contextlib.redirect_stdout(out), contextlib.redirect_stderr(err):
             try:
-                main(list(map(str, words)))
+                main(self._command(words))
             except SystemExit as exit:
                 return Outcome(exit.code, out.getvalue(), err.getvalue()).expect(code)
             finally:
@@ -117,6 +119,10 @@ class Workspace(contextlib.AbstractContextManager):
                 logger.setLevel(logging.NOTSET)
                 for number, handler in handlers.items():
                     signal.signal(number, handler)
+
+    def _command(self, words):
+        tracks = words and words[0] in ("search", "confirm", "compare", "sweep", "experiment") and "--list" not in words
+        return [*map(str, words), *(["--no-mlflow"] if tracks and not self.with_mlflow else [])]
 
     def processes(self):
         found = []

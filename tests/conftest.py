@@ -12,6 +12,8 @@ from tests.commands import Workspace
 # No result may depend on whether the machine has a card. These numbers name none, and Ray takes them for logical GPUs.
 os.environ.setdefault("CZSL_TEST_CARDS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
 os.environ["CUDA_VISIBLE_DEVICES"] = "96,97,98,99"
+os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # a thread that spins would slow the tests that run beside it
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles czsl anew
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -66,15 +68,15 @@ def dataset():
 
 
 @pytest.fixture
-def work(tmp_path):
-    with Workspace(tmp_path) as workspace:
+def work(tmp_path, request):
+    with Workspace(tmp_path, bool(request.node.get_closest_marker("mlflow"))) as workspace:
         yield workspace
 
 
 @pytest.fixture(scope="session")
 def searched(tmp_path_factory):
     """One real, confirmed search of ICGZSL on two halves of a logical GPU. Tests read it, or change a copy."""
-    with Workspace(tmp_path_factory.mktemp("searched")) as workspace:
+    with Workspace(tmp_path_factory.mktemp("searched"), with_mlflow=True) as workspace:
         flags = "--dataset demo --tasks 3 --classes 18 --set epochs=2 --set hidden=32 --trials 9"
         workspace.flags = flags.split()
         more = ["--confirm", "--top", 2, "--seeds", 2, "--test-seeds", 3, "--gpus", 1, "--gpus-per-trial", 0.5]

@@ -16,7 +16,7 @@ def next_step(study: StoredStudy) -> tuple[str, list[str]]:
         reason = "since these five fields moved the score little, search those that do"
         return reason, ["search", *_flags(spec), *fixed, "--space", "icgzsl-focused", "--start-from", name]
     if best.caveat:
-        return "tell its gain from luck", ["confirm", "--study", name]
+        return "test whether its gain is noise", ["confirm", "--study", name]
     bundled_space = (SPACES / f"{spec.space_name}.yaml").exists() and spec.method.bundled
     if spec.quick and bundled_space:
         reason = "search at the full budget, from what did best here"

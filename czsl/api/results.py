@@ -4,6 +4,7 @@ import logging
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, overload
@@ -16,6 +17,7 @@ from czsl.api.display import Shown
 from czsl.api.keywords import FilterKeywords, MethodLike, PathLike
 from czsl.api.model import Model
 from czsl.api.reporting import write_report
+from czsl.api.session import draw_for_mlflow
 from czsl.api.study import Best, Study
 from czsl.errors import InputError, canonical
 from czsl.fields import truth
@@ -26,7 +28,7 @@ from czsl.overwriting import check_replaceable
 from czsl.report.tables import summaries
 from czsl.report.tables.table import Table
 from czsl.storage.experiment import Experiment, stored_experiments
-from czsl.storage.opening import locked
+from czsl.storage.opening import is_running, locked
 from czsl.storage.runs import Store
 from czsl.storage.selection import Filter, matching_studies, only_study, without_outranked
 from czsl.storage.study import StoredStudy, stored_studies
@@ -172,6 +174,11 @@ class Results(Shown):
 
     def ui(self, port: int = 5000) -> Ui:
         """MLflow's UI on these results, not yet started."""
+        for study in stored_studies(self.out):
+            drawn = max((path.stat().st_mtime for path in study.folder.glob("figures/*")), default=0)
+            if drawn < study.used and not is_running(study.folder):  # it was last worked on without MLflow
+                with suppress(OSError):  # a read-only folder
+                    draw_for_mlflow(study)
         return Ui(self.out, port)
 
     @public_call()

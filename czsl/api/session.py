@@ -46,10 +46,16 @@ class Session(ExitStack):
         warn_of_slow_precision(destination.spec.fixed, self.executor.resources)
         with open_study(destination) as study, self.mlflow.following(study.folder, searching):
             yield study
-            if study.leaders() and not study.repeat:
-                from czsl.report.page import draw_study
+            if not self._tracking.no_mlflow:
+                draw_for_mlflow(study)
 
-                draw_study(study)
+
+def draw_for_mlflow(study: StoredStudy) -> None:
+    """Draws a study's figures into its folder, from where MLflow takes them."""
+    if study.leaders() and not study.repeat:
+        from czsl.report.page import draw_study
+
+        draw_study(study)
 
 
 def warn_of_slow_precision(params: Params, resources: Resources) -> None:

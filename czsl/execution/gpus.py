@@ -1,11 +1,11 @@
-"""A machine's NVIDIA cards, whether torch can use them, and the cure if it cannot."""
+"""A machine's NVIDIA GPUs, whether torch can use them, and the fix if it cannot."""
 
 import os
 import subprocess
 from dataclasses import dataclass
 
 WHEELS = "https://download.pytorch.org/whl"
-CONTEXT_BYTES = 768 * 2**20  # what a process holds on a card outside torch's allocator; an allowance, not a measurement
+CONTEXT_BYTES = 768 * 2**20  # what a process holds on a GPU outside torch's allocator; an allowance, not a measurement
 _QUERY = ["nvidia-smi", "--query-gpu=index,uuid,name,driver_version,compute_cap", "--format=csv,noheader"]
 
 
@@ -18,7 +18,7 @@ class Gpu:
 
 @dataclass(frozen=True)
 class Gpus:
-    """The driver's view beside torch's. Ray goes by the driver's, so it hands out a card that torch cannot use."""
+    """The driver's view beside torch's. Ray goes by the driver's, so it hands out a GPU that torch cannot use."""
 
     listed: tuple[Gpu, ...]
     torch: str
@@ -51,7 +51,7 @@ class Gpus:
     def error(self, where: str) -> str:
         """Why a GPU cannot be used there, and what cures it."""
         if not self.listed:
-            cause = f"{where} has no NVIDIA card or no driver in reach (nvidia-smi lists none), and has {self.build}."
+            cause = f"{where} has no NVIDIA GPU or no driver in reach (nvidia-smi lists none), and has {self.build}."
             fix = "In a container, give it the GPUs and put the driver's libraries on LD_LIBRARY_PATH."
             if not self.cuda:
                 fix += f" Then install a CUDA build: `{self._install('cu126')}`."
@@ -72,7 +72,7 @@ class Gpus:
         else:
             return "Update the NVIDIA driver to 580 or later."
         if self.cuda == cuda:
-            return "That build fits the card, so the driver's libraries may be missing from LD_LIBRARY_PATH."
+            return "That build fits the GPU, so the driver's libraries may be missing from LD_LIBRARY_PATH."
         return f"Install a build that fits: `{self._install(build)}`."
 
     def _install(self, build: str) -> str:

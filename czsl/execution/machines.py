@@ -47,16 +47,16 @@ class Machine:
 
 
 def gpus_are_used(resources: Resources, gpus: Sequence[tuple[str, Gpus]], declared: bool) -> bool:
-    """Whether trials train on `cards`, which are those of each machine whose GPUs they may get.
+    """Whether trials train on `GPUs`, which are those of each machine whose GPUs they may get.
 
-    A GPU that the user `declared` with a flag, where there is no card, is logical: a way to try out the scheduling.
+    A GPU that the user `declared` with a flag, where there is no GPU, is logical: a way to try out the scheduling.
     Any other that torch cannot use is refused, since its trials would train on the CPU for days.
     """
     unusable = [(where, found) for where, found in gpus if not found.usable]
     if not unusable:
         return bool(gpus)
     if declared and resources.device != "cuda" and not any(found.listed or found.usable for _, found in gpus):
-        log.warning("There is no card behind these GPUs, so they are logical: trials hold them, and train on CPUs.")
+        log.warning("There is no GPU behind these GPUs, so they are logical: trials hold them, and train on CPUs.")
         return False
     where, found = unusable[0]
     raise InputError(found.error(where))

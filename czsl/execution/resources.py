@@ -46,7 +46,7 @@ class Resources(ResourceOptions):
         }
 
     def slots(self, nodes: Iterable[Node]) -> int:
-        """A trial lies on one node, and on one card."""
+        """A trial lies on one node, and on one GPU."""
         total = 0
         for node in nodes:
             fitting = _times(self.cpus_per_trial, node.get("CPU", 0))
@@ -58,7 +58,7 @@ class Resources(ResourceOptions):
     def spread(self, nodes: Sequence[Node], runs: int) -> float:
         """The largest share at which as many of the runs still fit at once.
 
-        Ray fills one card before it starts on the next, so only a larger share moves runs to the idle cards.
+        Ray fills one GPU before it starts on the next, so only a larger share moves runs to the idle GPUs.
         """
         least, at_once = self.gpus_per_trial or 0, min(runs, self.slots(nodes))
         if not least or sum(node.get("GPU", 0) for node in nodes) < 2:

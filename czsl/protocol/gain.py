@@ -1,4 +1,4 @@
-"""Whether one configuration beats another, given the luck of the seeds and of the images that were scored."""
+"""Whether one configuration beats another, given the noise of the seeds and of the images that were scored."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -73,7 +73,7 @@ class Difference:
 
         if not (error := np.hypot(self.by_repeats, self.by_images)):
             return 0.0
-        # With few repeats the interval's own width is a matter of luck, so this averages over the widths it could have.
+        # With few repeats the interval's own width is noisy, so this averages over the widths it could have.
         freedom = self.repeats - 1
         ratios = np.sqrt(special.chdtri(freedom, np.arange(0.5, 200) / 200) / freedom)
         widths = np.array([replace(self, by_repeats=self.by_repeats * ratio).half_width(level) for ratio in ratios])

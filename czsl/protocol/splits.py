@@ -36,7 +36,7 @@ def hold_out_reference(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def together(sides: tuple[np.ndarray, np.ndarray], originals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(kept, held out), with each image on the side of the first of its equals. A copy would flatter the score."""
+    """(kept, held out), with each image on the side of the first of its equals. A copy would bias the score upwards."""
     images = np.sort(np.concatenate(sides))
     _, first, group = np.unique(originals[images], return_index=True, return_inverse=True)
     held = np.isin(images[first], sides[1])[group]

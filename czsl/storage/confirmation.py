@@ -1,4 +1,4 @@
-"""What a confirmation found: its pick, the pick's test scores, and whether its gain is more than luck."""
+"""What a confirmation found: its pick, the pick's test scores, and whether its gain is more than noise."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -86,7 +86,7 @@ class StoredConfirmation:
     def verdict(self) -> str:
         if self.picked == self.candidates[0].label:
             return (
-                "No searched configuration beat the default on fresh seeds: the search's lead was luck, if it had one."
+                "No searched configuration beat the default on fresh seeds: the search's lead was noise, if it had one."
             )
         verdict = judged(self.gain, self.objective, "the default")
         if parts := self.calibration:
@@ -136,7 +136,7 @@ def judged(gain: Gain, objective: str, baseline: str) -> str:
             f"The difference from {baseline} is {gain.mean:+.1f}. These are too few test seeds for a useful interval."
         )
     if not gain.distinguishable:
-        return f"The difference from {baseline} cannot be told from luck ({interval})."
+        return f"The difference from {baseline} is not significant ({interval})."
     return f"The tuned configuration is {'better' if gain.mean > 0 else 'worse'} than {baseline} ({interval})."
 
 

@@ -195,7 +195,7 @@ class Experiment:
         return results
 
     def leaders(self, column: str, metric: str) -> list[str]:
-        """The labels of the best cell, and of those that cannot be told from it."""
+        """The labels of the best cell, and of those that are not significantly different from it."""
         cells = [cell for cell in self.columns[column] if cell.metrics.get(metric)]
         if metric not in SCORES or len(cells) < 2 or not self.ranked or not calibrated_alike(cells):
             return []

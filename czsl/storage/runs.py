@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 class Store:
     def __init__(self, out: Path, harmless_edit: bool = False) -> None:
-        """With `harmless_edit`, the user vouches that no change of the code or its libraries changes a score."""
+        """With `harmless_edit`, the user declares that no change of the code or its libraries changes a score."""
         self.out, self.harmless_edit, self.versions = out, harmless_edit, Versions(out)
 
     def name_of(self, recipe: Recipe, stage: Stage, device: str) -> str:

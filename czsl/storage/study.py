@@ -58,7 +58,7 @@ class StoredBest:
     @property
     def caveat(self) -> str | None:
         if not self.confirmation:
-            return "Part of its lead may be luck."
+            return "Part of its lead may be noise."
         if self.standing == "confirmed":
             return None
         return (
@@ -69,7 +69,7 @@ class StoredBest:
     @property
     def verdict(self) -> str:
         if not self.confirmation:
-            return "Its gain over the default is not yet tested: czsl confirm tells it from luck."
+            return "Its gain over the default is not yet tested: czsl confirm tests it."
         return " ".join(filter(None, [self.confirmation.verdict, self.caveat]))
 
     @property

@@ -1,4 +1,4 @@
-"""The process that writes to MLflow. It reads the mirror's requests, a line each, until the mirror hangs up."""
+"""The process that writes to MLflow. It reads MlflowSync's requests, a line each, until it hangs up."""
 
 import json
 import logging
@@ -21,7 +21,7 @@ RETRY_SECONDS = 30
 
 
 class Requests(threading.Thread):
-    """Read from the start, so that the mirror never waits to be heard. Equal ones in waiting count once."""
+    """Read from the start, so that the sender never waits. Equal requests in the queue count once."""
 
     def __init__(self) -> None:
         super().__init__(daemon=True)
@@ -69,7 +69,7 @@ class Writer:
         from czsl.tracking.tracker import Tracker
 
         if folder not in self.trackers:
-            # The scribe of a search that was killed may still be at work.
+            # The MLflow process of a search that was killed may still be at work.
             self.locks.setdefault(folder, FileLock(Path(folder, ".mlflow.lock"))).acquire()
             self.trackers[folder] = Tracker(self.records, StoredStudy(Path(folder)))
         self.trackers[folder].update()

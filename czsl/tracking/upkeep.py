@@ -26,7 +26,7 @@ def catch_up(records: Records, out: Path) -> None:
         parent = parents.get(study.token)
         if parent and (parent.info.lifecycle_stage == "deleted" or parent.data.tags.get("copied") == stamp(study)):
             continue
-        if is_running(study.folder):  # its own scribe sees to it
+        if is_running(study.folder):  # its own MLflow process copies it
             if not parent:
                 _await_parent(records, study.token)
             continue

@@ -53,7 +53,7 @@ def _explained(error: BaseException) -> tuple[str, Blame]:
     import torch
 
     if isinstance(error, torch.OutOfMemoryError):
-        return f"{_NO_GPU_MEMORY}, with the whole card. Lower the widths or the batch size.", "machine"
+        return f"{_NO_GPU_MEMORY}, with the whole GPU. Lower the widths or the batch size.", "machine"
     if lacks_memory(error):
         return "Out of memory. Lower the widths, the buffer or the batch size, or run fewer trials at once.", "machine"
     if isinstance(error, SystemExit):

@@ -1,4 +1,4 @@
-"""Why a finished run scored next to nothing, and the cure."""
+"""Why a finished run scored next to nothing, and the fix."""
 
 from collections.abc import Iterator
 

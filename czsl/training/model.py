@@ -104,7 +104,7 @@ class TrainedModel:
     ) -> Iterator[np.ndarray]:
         """Blocks of (images, classes). A class is seen, and gets the seen offset, if it was trained on by that name.
 
-        `doubtful` says that no names vouch for the order of the attributes' columns.
+        `doubtful` says that no names confirm the order of the attributes' columns.
         """
         problem = self.learner.problem
         for what, given, width in (

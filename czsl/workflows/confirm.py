@@ -1,4 +1,4 @@
-"""Telling a gain from luck: pick among the leaders on fresh seeds, then test the pick against the default."""
+"""Confirms a search: selects among its best trials on fresh seeds, then tests that config against the default."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -50,7 +50,7 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
         log.info("The default is not calibrated as the pick is, so it is also tested calibrated.")
         rule = pick.seen_offset if pick.seen_offset in RULES else "past"  # the pick's number would not fit it
         sides[CALIBRATED_DEFAULT] = {**default.params, "seen_offset": rule}
-    # Neither these seeds nor these images had a say in the choice, so they cannot flatter it.
+    # Neither these seeds nor these images had a say in the choice, so its score is not biased upwards.
     test_seeds = [derive_seed(study.spec.seed, "test", number) for number in range(options.test_seeds)]
     log.info("Picked %s. Training on train + validation, and scoring on test, over %d seeds.", picked, len(test_seeds))
     tested = _run(study, executor, sides, test_seeds, "test")

@@ -119,6 +119,7 @@ def test_without_mlflow_nothing_of_it_is_written_and_the_ui_catches_up(tmp_path)
     runs = client.search_runs([client.get_experiment_by_name(name).experiment_id for name in links])
     assert {*study.trials.value} <= {value for run in runs for value in run.data.metrics.values()}
     assert {run.info.status for run in runs} == {"FINISHED"}
+    assert any(client.list_artifacts(run.info.run_id, "figures") for run in runs)
     assert client.get_model_version_by_alias("demo-eszsl", "best")
 
 

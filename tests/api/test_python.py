@@ -156,6 +156,7 @@ def test_runs_in_two_threads_do_not_draw_from_each_others_generators(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_list_remove_and_the_runs_that_studies_share(work):
     out, flags = work.folder / "runs", {"in_process": True, "sampler": "grid"}
     czsl.search("demo", "eszsl", space={"alpha": {"choices": [1, 100]}}, name="few", out=out, **flags)

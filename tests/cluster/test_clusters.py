@@ -57,7 +57,7 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
         f"text={AWKWARD}",
     ]
     joined = ["search", *search, "--address", work.address]
-    assert re.search("Node 127.0.0.. has no NVIDIA card", work.run(*joined, code=2).err)
+    assert re.search("Node 127.0.0.. has no NVIDIA GPU", work.run(*joined, code=2).err)
     found = work.run("doctor", "--address", work.address, "--json", code=1).json
     assert sorted(machine["name"] for machine in found["machines"]) == ["Node 127.0.0.2", "Node 127.0.0.3"]
     assert len(found["problems"]) == 2
@@ -94,7 +94,7 @@ def test_a_worker_that_cannot_use_its_card_refuses(work, node):
     node("127.0.0.2", "--num-cpus=1", "--num-gpus=1", "--include-dashboard=false")
     deceived = "import czsl.execution.ray.executor as m, czsl.cli; m.gpus_are_used = lambda *a: True; czsl.cli.main()"
     said = work.finish(work.spawn("python", "-c", deceived, "search", *SCRIPTED, "--address", work.address), 2).err
-    assert "Node 127.0.0.2 has no NVIDIA card" in said
+    assert "Node 127.0.0.2 has no NVIDIA GPU" in said
     assert not (work.control / "events").exists()
 
 

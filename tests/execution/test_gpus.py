@@ -33,7 +33,7 @@ def test_a_card_that_torch_cannot_use_is_refused_with_the_cure(work, old_card):
 
 
 def test_a_logical_gpu_is_refused_where_a_real_one_is_asked_for(work):
-    assert "no NVIDIA card" in work.call("search", *SCRIPTED, "--gpus", 1, "--device", "cuda", code=2).err
+    assert "no NVIDIA GPU" in work.call("search", *SCRIPTED, "--gpus", 1, "--device", "cuda", code=2).err
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_runs_are_spread_so_that_the_fullest_card_holds_the_fewest():
 @pytest.mark.slow
 def test_four_trials_take_four_cards(work):
     work.hold_after(0)
-    driver = work.start("search", *SCRIPTED, "--trials", 4, "--cpus", 16, "--gpus", 4)
+    driver = work.start("search", *SCRIPTED, "--trials", 4, "--cpus", 5, "--gpus", 4)
     work.held(4)
     work.release()
     said = work.finish(driver).err
@@ -97,7 +97,7 @@ def test_the_doctor_names_what_is_wrong_and_creates_nothing(work, monkeypatch):
     (machine,) = work.call("doctor", "--json").json["machines"]
     assert (machine["device"], machine["cards"]["torch"], machine["step"]) == ("cpu", torch.__version__, None)
     assert not (work.folder / "runs").exists()
-    assert "no NVIDIA card" in work.call("doctor", "--device", "cuda", code=1).out
+    assert "no NVIDIA GPU" in work.call("doctor", "--device", "cuda", code=1).out
     for uri, problem in ((f"http://me:hunter2@127.0.0.1:{free_port()}", "does not answer"), ("/mlruns", "folder")):
         monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
         said = work.call("doctor", code=1).out

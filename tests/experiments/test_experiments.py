@@ -18,6 +18,7 @@ SMALL = ["--dataset", "demo", "--classes", 18, "--tasks", 3, "--in-process"]
 LABEL = "=my_own & 100% <b>"
 
 
+@pytest.mark.mlflow
 def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
     methods = ["--method", "eszsl,gp-lda", "--method", f"scripted.py:Scripted label='{LABEL}'", "--space", "space.yaml"]
     failing = ["--method", "learners.py:Faulty fault=typo space=lr.yaml"]

@@ -44,7 +44,8 @@ class Rugged(Learner):
 @pytest.fixture(scope="module")
 def separable():
     labels = np.arange(4000) % 4
-    return czsl.Dataset.from_arrays(np.eye(4)[labels], labels, np.eye(4))
+    noise = np.random.RandomState(0).rand(4000, 4) / 100  # equal rows would count as one
+    return czsl.Dataset.from_arrays(np.eye(4)[labels] + noise, labels, np.eye(4))
 
 
 def rugged(data, out, landscapes, bonus=0.0, **flags):

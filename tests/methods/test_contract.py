@@ -128,6 +128,11 @@ def test_a_search_space_fits_its_config_and_holds_its_default(path):
 
 
 def test_every_method_file_is_registered_with_a_space():
-    modules = {path.stem for path in (SPACES.parent / "czsl" / "methods").glob("*.py")} - {"__init__", "learner"}
+    modules = {path.stem for path in (SPACES.parent / "czsl" / "methods").glob("*.py")} - {
+        "__init__",
+        "learner",
+        "log",
+        "registry",
+    }
     assert {target.partition(":")[0].removeprefix("czsl.methods.") for target in METHODS.values()} == modules
     assert set(METHODS) <= {path.stem for path in SPACES.glob("*.yaml")}

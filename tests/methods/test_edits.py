@@ -283,3 +283,11 @@ def test_a_worker_without_the_users_folder_runs_what_was_shipped(tmp_path):
     with program.running():
         assert Path(importlib.import_module("parts.late").__file__).exists()
         assert importlib.import_module("dynamic").VALUE == 1
+
+
+@pytest.mark.slow
+def test_the_script_that_names_a_method_is_not_a_part_of_it(work):
+    """torch reads its callers' sources as it is first imported."""
+    program = "from czsl.methods.loader.method import Method; print(*Method.of('learners.py:Hoarder').files)"
+    (work.folder / "script.py").write_text(program)
+    assert work.finish(work.spawn(sys.executable, "script.py")).out.split() == ["learners.py"]

@@ -55,7 +55,9 @@ def test_the_deviation_is_the_samples():
     assert statistic([1]) == Statistic(mean=1, std=None, n=1)
 
 
-@pytest.mark.parametrize(("gain", "words"), [((2, 1, 3), "better"), ((-2, -3, -1), "worse"), ((2, -1, 5), "luck")])
+@pytest.mark.parametrize(
+    ("gain", "words"), [((2, 1, 3), "better"), ((-2, -3, -1), "worse"), ((2, -1, 5), "not significant")]
+)
 def test_the_verdict_follows_the_interval(gain, words):
     assert words in judged(Gain(*gain), "mHA", "the default")
 

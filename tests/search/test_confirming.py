@@ -26,6 +26,7 @@ def rows(page):
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_more_trials(search, tmp_path, caplog):
     study = search(6, confirm=True, seeds=1, test_seeds=2)
     confirmation, parts = study.confirmation, study.confirmation.calibration

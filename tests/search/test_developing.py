@@ -43,7 +43,7 @@ def test_every_trial_keeps_its_score_across_a_kill_on_either_executor(work):
 
 
 @pytest.mark.slow
-def test_an_edit_starts_a_new_study_unless_it_is_vouched_for(work):
+def test_an_edit_starts_a_new_study_unless_it_is_declared_harmless(work):
     search = [*HOARDER, "--in-process", "--trials"]
     assert "task 0 at lr" in work.call(*search, 2, "--name", "first").out
     edit(

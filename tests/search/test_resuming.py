@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 SEARCH = ["search", *SCRIPTED, "--cpus", 1, "--checkpoint-every", 0]
 
 
+@pytest.mark.mlflow
 def test_a_search_survives_every_way_of_being_stopped(work):
     def finished():
         return {trial.number: trial for trial in work.trials() if trial.state == "complete"}
@@ -56,6 +57,7 @@ def test_a_search_survives_every_way_of_being_stopped(work):
     assert work.call(*replay, "--set", f"x={resumed.params['x']!r}").json["curves"] == resumed.result["curves"]
 
 
+@pytest.mark.mlflow
 def test_a_moved_search_goes_from_4_to_8_trials_despite_a_full_disk(work):
     work.run(*SEARCH, "--trials", 4)
     before = work.trials()

@@ -42,6 +42,7 @@ sys.addaudithook(note)
 """
 
 
+@pytest.mark.mlflow
 def test_the_default_is_first_and_mlflow_has_every_trial(searched):
     answer, trials = searched.outcome.json, searched.trials()
     assert answer["trials"] == {"complete": 9, "pruned": 0, "failed": 0}
@@ -137,6 +138,7 @@ def test_no_score_depends_on_test_images_nor_a_prefix_on_later_classes(work, dat
         assert len({str(curves) for _, curves, _ in one}) > 6
 
 
+@pytest.mark.mlflow
 def test_pruned_and_failed_trials_are_recorded_as_such_and_never_win(work):
     answer = work.run(
         "search", *SCRIPTED, "--trials", 14, "--asha", "--set", "fail_above=0.8", "--cpus", 1, "--json"
@@ -157,6 +159,7 @@ def test_pruned_and_failed_trials_are_recorded_as_such_and_never_win(work):
     assert "unconfirmed" in answer["best"]["config"]["result"]["marks"]
 
 
+@pytest.mark.mlflow
 def test_three_searches_share_an_empty_folder(work):
     """One fails in every trial, one weighs memory, and one runs out of time."""
     (work.folder / "memory.yaml").write_text("x: {choices: [0, 1]}\nkept: {choices: [0, 50]}")

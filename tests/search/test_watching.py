@@ -6,6 +6,7 @@ from tests.commands import SCRIPTED, free_port, listens, wait_for
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_a_live_search_can_be_watched_in_a_browser(work, page):
     port = free_port()
     work.hold_after(2)
@@ -43,6 +44,7 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
 
 
 @pytest.mark.parametrize("uri", ["./mlruns", "file:///tmp/mlruns"])
+@pytest.mark.mlflow
 def test_a_folder_as_the_tracking_uri_is_refused_with_the_cure(work, monkeypatch, uri):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     assert "sqlite:///" in work.call("search", *SCRIPTED, code=2).err
@@ -59,6 +61,7 @@ def test_databricks_gets_a_path_for_a_name(monkeypatch):
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_a_server_without_a_registry_gets_the_runs(work):
     port, store = free_port(), f"sqlite:///{work.folder}/server.db"
     (work.folder / "serve.py").write_text(

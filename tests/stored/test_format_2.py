@@ -81,6 +81,7 @@ def test_the_study_of_a_users_variant_exports_trains_and_goes_on_if_vouched_for(
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_a_search_that_was_cut_off_resumes_by_its_command_and_mlflow_keeps_its_records(stored):
     before = {run.info.run_id for runs in stored.mlflow()[1:] for run in runs}
     stored.call("search", *SMALL, "--set", "epochs=30", "--set", "hidden=16", "--trials", 3, "--in-process", *VOUCH)

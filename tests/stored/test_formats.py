@@ -24,6 +24,7 @@ SEARCH = "search --dataset demo --classes 12 --tasks 3 --method gp-lda --trials 
 @pytest.mark.parametrize(
     "folder", [path for path in sorted(HERE.glob("format-*")) if path.is_dir()], ids=lambda path: path.name
 )
+@pytest.mark.mlflow
 def test_a_stored_study_config_and_model_open(work, dataset, folder):
     shutil.copytree(folder, work.folder, dirs_exist_ok=True)
     assert "3 trials already" in work.call(*SEARCH.split(), *VOUCH).err
@@ -89,6 +90,7 @@ def test_backward_transfer_is_worked_out_again_or_else_not_shown(gradient):
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_an_old_confirmation_is_completed_and_mlflow_is_corrected(gradient):
     effort = ["--top", 1, "--seeds", 1, "--test-seeds", 2, "--in-process", "--json"]
     outcome = gradient.call("confirm", "--study", "5da1f9d6", *effort)

@@ -19,6 +19,7 @@ def holder(work, name="demo-eszsl", **where):
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_only_a_better_or_a_fuller_search_takes_the_alias_and_export_asks(work):
     search(work, "--classes=12", "--tasks=3", "--trials=2")
     first = search(work, "--quick", "--trials=2", "--classes=20", "--tasks=3")
@@ -43,6 +44,7 @@ def test_only_a_better_or_a_fuller_search_takes_the_alias_and_export_asks(work):
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_current_code_takes_the_alias_though_the_old_scored_higher(work):
     flags, path = ["--space=space.yaml", "--trials=1"], work.folder / "scripted.py"
     leaky, original = search(work, *flags, method="scripted.py:Scripted"), path.read_text()
@@ -59,6 +61,7 @@ def test_current_code_takes_the_alias_though_the_old_scored_higher(work):
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_two_folders_on_one_server_touch_only_their_own_records(work, monkeypatch):
     port, quiet = free_port(), {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     work.spawn(

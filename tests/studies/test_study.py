@@ -153,6 +153,7 @@ def test_a_corrected_method_starts_afresh_and_its_old_study_is_marked(work, fill
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_a_truncated_database_is_rebuilt_with_every_study(work, fill):
     for seed in (1, 2):
         with open_study(work.folder / "runs", plan_of(seed=seed)) as study, mirrored(study):
@@ -164,6 +165,7 @@ def test_a_truncated_database_is_rebuilt_with_every_study(work, fill):
 
 
 @pytest.mark.slow
+@pytest.mark.mlflow
 def test_the_alias_goes_to_the_best_full_search_even_after_its_experiment_is_deleted(work, fill):
     for spec, score in ((plan_of(seed=1), 20), (plan_of(seed=2), 30), (plan_of(seed=3), 25), (plan_of(quick=True), 99)):
         with open_study(work.folder / "runs", spec) as study, mirrored(study):

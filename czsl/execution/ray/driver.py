@@ -97,7 +97,7 @@ def _tune(line: _Line, setup: Setup, resources: Resources) -> None:
 class _Searcher(tune.search.Searcher):
     def __init__(self, line: _Line, setup: Setup, resources: Resources) -> None:
         super().__init__()
-        self.line, self.resources, self.shipments = line, resources, dict[object, Any]()
+        self.line, self.resources, self.objects = line, resources, dict[object, Any]()
         self.nodes, self.counted_at = nodes(), time.monotonic()
         self.surroundings = {
             "home": None if resources.address else setup.home,
@@ -109,10 +109,10 @@ class _Searcher(tune.search.Searcher):
             self.nodes, self.counted_at = nodes(), time.monotonic()
         self.line.tell(messages.TrialRequest(trial_id, self.nodes))
         while isinstance(answer := self.line.listen(), messages.PutObject):
-            self.shipments[answer.key] = ray.put(answer.content)
+            self.objects[answer.key] = ray.put(answer.content)
         if answer is None:
             return None
-        shipped = {"stream": self.shipments[answer.stream], "learner": self.shipments[answer.learner]}
+        shipped = {"stream": self.objects[answer.stream], "learner": self.objects[answer.learner]}
         wanted = {"cpus": self.resources.cpus_per_trial, "gpus": answer.gpu_share}
         return {"params": answer.params, "order": answer.order, **wanted, **shipped, **self.surroundings}
 

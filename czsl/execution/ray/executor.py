@@ -1,6 +1,6 @@
 """Several runs at a time, on Ray.
 
-Ray and Tune live in a process of their own, the tuner. They take over signals, environment variables and loggers, and
+Ray and Tune live in a child process, the Tune driver. They take over signals, environment variables and loggers, and
 a process can have only one Ray session, so the caller's must not be theirs.
 """
 
@@ -95,7 +95,7 @@ class OnRay(Executor):
         self._scratch = Path(tempfile.mkdtemp(prefix="czsl", dir=parent if len(parent) <= MAX_TEMP_PATH else "/tmp"))
         ours, theirs = socket.socketpair()
         self._line = Connection(ours.detach())
-        with theirs, (self._scratch / "tuner.log").open("wb") as said:
+        with theirs, (self._scratch / "driver.log").open("wb") as said:
             self._driver = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"from czsl.execution.ray.driver import main; main({theirs.fileno()})"],
                 env=driver_environment(self.resources, self._scratch),
@@ -178,7 +178,7 @@ class OnRay(Executor):
             try:
                 message = self._line.recv()
             except (EOFError, ConnectionError) as error:
-                said = self._scratch / "tuner.log"
+                said = self._scratch / "driver.log"
                 last_words = said.read_text(errors="replace")[-2000:] if said.exists() else ""
                 raise CzslError(
                     f"Ray has stopped. What had finished is saved: run the same command.\n{last_words}"

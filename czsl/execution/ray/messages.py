@@ -1,4 +1,4 @@
-"""What the Ray executor and its tuner say to each other. The tuner asks, and the executor answers."""
+"""What the Ray executor and the Tune driver send each other. The driver asks, and the executor answers."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -32,7 +32,7 @@ class Started:
 
 @dataclass(frozen=True)
 class TrialRequest:
-    """Tune could start a trial. The answer is any shipments and an assignment, or None."""
+    """Tune could start a trial. The answer is any PutObjects and an Assignment, or None."""
 
     trial: str
     nodes: list[Node]
@@ -51,7 +51,7 @@ class Assignment:
     params: dict[str, Any]  # the hyperparameters, for Tune to show
     order: bytes
     gpu_share: float
-    stream: object  # the keys of two shipments
+    stream: object  # the keys of two PutObjects
     learner: object
 
 

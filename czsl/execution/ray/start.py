@@ -105,7 +105,7 @@ def survey(step_on: str | None = None) -> Survey:
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-    # It holds no resource, so it waits for nobody's trials, and it must see the cards all the same.
+    # It holds no resource, so it waits for nobody's trials, and it must see the GPUs all the same.
     unmasked = {"env_vars": {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}}
     examine = ray.remote(num_cpus=0, max_calls=1, runtime_env=unmasked)(lambda: Machine.here(None, step_on))
     asked = [

@@ -29,7 +29,7 @@ class TaskSequence(tune.Trainable):
         if config["home"]:
             os.environ["HOME"] = config["home"]
         sys.path += [path for path in config["path"].split(os.pathsep) if path and path not in sys.path]
-        import torch  # only here, since the tuner imports this module too, and has no use for it
+        import torch  # only here, since the Tune driver imports this module too, and has no use for it
 
         from czsl.execution.worker import Worker
 

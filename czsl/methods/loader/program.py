@@ -9,6 +9,7 @@ import os
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager
 from importlib import abc, util
@@ -109,7 +110,7 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
         exec(code, vars(module))
 
     def saw_open(self, path: str, flags: int) -> None:
-        if self._busy or threading.get_ident() in self._bystanders or _is_machinery(path):
+        if self._busy or threading.get_ident() in self._bystanders or _is_machinery(path) or _is_running(path):
             return
         if "/__pycache__/" in path and not flags & os.O_ACCMODE:
             raise FileNotFoundError(path)  # so that Python reads the source, which is then recorded
@@ -184,6 +185,11 @@ def _search_path(folder: Path) -> list[str]:
 
 def _is_machinery(path: str) -> bool:
     return path.startswith(_NOT_INPUTS) or is_library(path) or any(part in path for part in _COMPILER_CACHES)
+
+
+def _is_running(path: str) -> bool:
+    """Whether it is the source of a caller. Warnings read those, and so does torch as it is first imported."""
+    return any(frame.f_code.co_filename == path for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 @functools.cache

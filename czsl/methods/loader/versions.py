@@ -43,7 +43,7 @@ class Versions:
         self._in_use: dict[Method, Version] = {}
 
     def resolve_versions(self, method: Method, declared_equal_to: Version | None = None) -> Method:
-        """With the code under which its results are stored. The user may have vouched that it equals another."""
+        """With the code under which its results are stored. The user may have declared that it equals another."""
         if method.bundled:
             return method
         defaults = _defaults(method)

@@ -93,7 +93,7 @@ def _scores(experiment: Experiment, metrics: Sequence[str]) -> Table:
         f"{repeats}. {coverage(experiment, 'The deviation', images=False)}"
     )
     if bold:
-        caption += " Bold marks the best, and the runners-up that cannot be told from it."
+        caption += " Bold marks the best, and the runners-up that are not significantly different from it."
     if "memory" in metrics:
         caption += " Memory is in feature vectors' worth."
     if any(cell.published for cell in experiment.cells):

@@ -47,7 +47,7 @@ def _signature(function: Any) -> str:
 
 def _prose(thing: Any) -> str:
     """A docstring in Markdown, whose sections become lists."""
-    text = inspect.cleandoc(thing.__doc__ or "").partition("\n\nOptions:")[0]
+    text = inspect.cleandoc(thing.__doc__ or "").partition("\n\nOptions:")[0].replace("\n" + " " * 8, " ")
     return re.sub(r"(?m)^    (?=\S)", "- ", re.sub(r"(?m)^(\w+):$", r"\1:\n", text))
 
 

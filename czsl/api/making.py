@@ -43,7 +43,7 @@ class NewDataset:
 
     @property
     def must_name_features(self) -> bool:
-        """Whether a command needs --features to take that file."""
+        """Whether a command must name `features` to take that file."""
         return xlsa.is_fine_tuned(self.features) or len(xlsa.feature_files(self.folder)) > 1
 
 

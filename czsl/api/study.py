@@ -50,10 +50,10 @@ class Best(Shown):
     value: float  # its validation score, in the search
     params: Mapping[str, Any]  # the hyperparameters that were searched
     config: dict[str, Any]  # all that `czsl.train(config=...)` needs
-    marks: list[str]
-    trial: int | None
-    caveat: str | None
-    expected: verdicts.Expected | None  # its validation score on a confirmation's fresh seeds; None before one
+    marks: list[str]  # what a reader must know before comparing its score with another
+    trial: int | None  # its number
+    caveat: str | None  # why its score may not hold
+    expected: verdicts.Expected | None  # `mean`, `low` and `high` on a confirmation's fresh seeds; None before one
 
     def to_yaml(self) -> str:
         """The config as `export` writes it."""
@@ -73,12 +73,12 @@ class Confirmation(Shown):
     """A selected configuration's test scores, and its gain over the default."""
 
     distinguishable: bool  # whether the gain over the default is significant
-    gain: Gain
-    verdict: str
-    test: verdicts.Scores  # the selected configuration's, by metric
-    default: verdicts.Scores
+    gain: Gain  # over the default, on test
+    verdict: str  # in words
+    test: verdicts.Scores  # the selected configuration's `mean`, `std` and `n`, by metric
+    default: verdicts.Scores  # the default's, likewise
     calibration: verdicts.Calibration | None  # the gain's two parts, if only the selected configuration is calibrated
-    config: dict[str, Any]
+    config: dict[str, Any]  # the selected configuration
     record: verdicts.StoredConfirmation = field(compare=False)
 
     def parts(self) -> list[Table | str]:

@@ -11,6 +11,8 @@ WIDEST_USEFUL = 50  # points between the ends of an interval
 
 @dataclass(frozen=True)
 class Gain:
+    """A difference in points, with its 95% interval."""
+
     mean: float
     low: float
     high: float

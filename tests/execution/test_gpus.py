@@ -37,7 +37,7 @@ def test_a_logical_gpu_is_refused_where_a_real_one_is_asked_for(work):
 
 
 @pytest.mark.parametrize(
-    ("card", "cure"),
+    ("gpu", "fix"),
     [
         (Gpu("A100", 535, 8.0), "torch==2.13.0+cu126"),
         (Gpu("V100", 580, 7.0), "torch==2.13.0+cu126"),

@@ -97,6 +97,8 @@ def _keyword(match: re.Match[str]) -> str:
     if name == "set" and "=" in word:
         key, _, value = word.partition("=")
         return f"`set={{{key!r}: {value if re.fullmatch(r'[-0-9.e]+', value) else repr(value)}}}`"
-    if word in choices or word.isupper() or re.fullmatch(r"[\d.]+", word):
-        return f"`{name}={repr(word) if word in choices else word}`"
+    if word.isupper() or re.fullmatch(r"[\d.]+", word):
+        return f"`{name}={word}`"
+    if word in choices or re.search(r"[\d_]", word):  # no word of a sentence looks so
+        return f"`{name}={word!r}`"
     return f"`{name}`{following}"

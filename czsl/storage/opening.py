@@ -116,6 +116,8 @@ def _new(out: Path, related: Sequence[StoredStudy], spec: StudySpec, same: Store
         return Destination(folder, spec)
     nearest = min(related, key=lambda study: len(spec.differences(study.spec)))
     differences = ", ".join(spec.differences(nearest.spec))
+    if (then := nearest.spec.method).superseded:
+        differences += f". It ran revision {then.revision} of {then.label}, which is now at {spec.method.revision}"
     return Destination(
         folder, spec, notice=f"A new study starts beside {nearest.folder.name}, which differs in: {differences}."
     )

@@ -73,7 +73,7 @@ def test_importing_changes_nothing():
         (lambda: czsl.search("demo", time_budget="soon"), "length of time"),
         (lambda: czsl.search("demo", method=dict), "subclass"),
         (lambda: czsl.search(np.zeros((3, 3))), "czsl.Dataset"),
-        (lambda: czsl.train("demo", set=["epochs=1"]), "dict of fields"),
+        (lambda: czsl.train("demo", set=["epochs=1"]), "takes a dict"),
         (lambda: czsl.train("demo", set={"lr_d": 1, "LR-D": 2}), "twice"),
         (lambda: czsl.train("demo", on="train"), "val, test"),
         (lambda: czsl.train("demo", seed=-1), "at least 0"),

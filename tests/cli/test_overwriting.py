@@ -93,9 +93,9 @@ def test_a_reports_numbers_are_numbers_and_its_labels_text(work):
     assert all(float(row["Low"]) < float(row["Difference"]) < float(row["High"]) for row in rows)
 
 
-def test_a_launch_ships_and_lists_only_what_the_method_uses(work):
+def test_a_launch_ships_and_lists_only_what_the_method_uses(work, tmp_path_factory):
     (package := work.folder / "lab").mkdir()
-    (outside := work.folder / "outside").mkdir()
+    outside = tmp_path_factory.mktemp("outside")
     shutil.move(work.folder / "scripted.py", package)
     texts = {
         "credentials.yaml": "hunter2",

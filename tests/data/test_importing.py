@@ -172,6 +172,7 @@ def test_bad_features_name_the_cause_and_write_nothing(work, inputs, change, mes
     assert not (work.folder / "own").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "width"), [("microsoft/resnet-50", 2048), ("facebook/dinov2-small", 384)])
 def test_extraction_resumes_and_lists_unreadable_images(work, real_data, monkeypatch, model, width):
     if not try_to_load_from_cache(model, "model.safetensors"):

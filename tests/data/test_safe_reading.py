@@ -151,6 +151,6 @@ def test_text_in_another_encoding_is_refused_until_that_is_named(work):
 
 def test_fine_tuned_features_must_be_asked_for_and_mark_their_results(tmp_path, dataset):
     (write_xlsa(tmp_path / "d", dataset) / "res101.mat").rename(tmp_path / "d" / "res101_finetuned.mat")
-    with pytest.raises(czsl.InputError, match="--features res101_finetuned"):
+    with pytest.raises(czsl.InputError, match="features='res101_finetuned'"):
         czsl.train(tmp_path / "d", "eszsl", out=tmp_path)
     assert "fine-tuned features" in czsl.train(tmp_path / "d", "eszsl", features="res101_finetuned", out=tmp_path).marks

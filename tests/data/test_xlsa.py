@@ -82,10 +82,12 @@ def test_check_describes_and_warns(work, dataset):
     attributes[3], attributes[6] = 0, attributes[5]
     folder = write_xlsa(work.folder / "own", dataset, att=attributes.T)
     (folder / "res101.mat").rename(folder / "res101_finetuned.mat")
-    outcome = work.call("data", "check", "./own", "--json")
+    assert "only fine-tuned" in work.call("data", "check", "./own", code=2).err
+    outcome = work.call("data", "check", "./own", "--features", "res101_finetuned", "--json")
     assert (outcome.json["images"], outcome.json["unseen_classes"]) == (3200, 10)
-    assert all(words in outcome.err for words in ("Fine-tuned", "synthetic 4 is all zero", "the same description"))
-    shutil.copy(folder / "res101_finetuned.mat", folder / "vit.mat")
+    assert all(words in outcome.err for words in ("synthetic 4 is all zero", "the same description"))
+    for name in ("vit.mat", "dino.mat"):
+        shutil.copy(folder / "res101_finetuned.mat", folder / name)
     assert "Choose with --features" in work.call("data", "check", "./own", code=2).err
 
 

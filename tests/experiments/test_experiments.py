@@ -29,7 +29,8 @@ def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
     assert ("netwrok" in failed["error"], failed["metrics"], first["difference"]) == (True, {}, None)
     assert all("calibrated" in row["marks"] and row["metrics"]["mHA"]["n"] == 3 for row in rows[:3])
     assert own["difference"]["mean"] == pytest.approx(own["metrics"]["mHA"]["mean"] - first["metrics"]["mHA"]["mean"])
-    assert any("Memory is unequal" in note for note in outcome.json["notes"])
+    assert own["metrics"]["memory"] is None
+    assert not any("Memory is unequal" in note for note in outcome.json["notes"])
 
     results = czsl.load(work.folder / "runs")
     record = results.experiment("compare").record
@@ -181,3 +182,8 @@ def test_a_repeat_takes_its_pick_from_its_own_budget_though_its_study_has_more_t
     longer, shorter = (czsl.compare("demo", ["eszsl", "gp-lda"], trials=trials, **flags).record for trials in (9, 1))
     assert longer.cells[0].repeats[0].study == shorter.cells[0].repeats[0].study
     assert longer.cells[0].best_pick != shorter.cells[0].best_pick == {"alpha": 100, "lambda_a": 1}
+
+
+def test_unequal_memory_is_noted(work):
+    methods = ["--method", "eszsl", "--method", "class-norm epochs=1", "--trials", 0, "--seeds", 1]
+    assert any("Memory is unequal" in note for note in work.call("compare", *SMALL, *methods, "--json").json["notes"])

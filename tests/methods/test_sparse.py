@@ -104,16 +104,14 @@ def test_a_config_from_before_the_field_stays_dense(tmp_path):
     assert not earlier.model.record.learner.takes_sparse_path
 
 
-def test_the_estimate_times_the_later_steps_sparse(dataset, monkeypatch):
-    asked = []
-    monkeypatch.setattr(
-        estimate._Probe, "seconds", lambda _, seen, rows, density=None: asked.append((rows.sum(), density)) or 0
-    )
-    for sparse in (False, True):
-        run = new_run(dataset, epochs=500, sparse=sparse)
-        estimate.estimate_seconds(run.recipe, run.stream, run.device)
-    (total, none), (dense, _), (later, density) = asked
-    assert (none, density, dense, dense + later) == (None, estimate.LATER_DENSITY, 64 * estimate.DENSE_STEPS, total)
+def test_the_estimate_is_a_rows_time_for_every_row_of_every_epoch(dataset, monkeypatch):
+    def timed(recipe, stream, device, images, classes):
+        return 7 + 0.01 * len(images) * recipe.params["epochs"]
+
+    monkeypatch.setattr(estimate, "_timed", timed)
+    run = new_run(dataset, epochs=500, buffer_size=0)
+    rows = 500 * len(run.stream.train.labels)
+    assert estimate.estimate_seconds(run.recipe, run.stream, run.device) == pytest.approx(0.01 * rows)
 
 
 def test_skipping_the_last_task_keeps_mha_and_leaves_what_needs_it_null(work):

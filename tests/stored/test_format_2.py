@@ -47,7 +47,7 @@ def test_it_lists_exports_and_reports_its_scores_and_no_file_changes(stored):
 def test_its_comparison_keeps_its_scores_and_says_what_it_did_not_cover(stored):
     comparison, printed = stored.results.experiment("compare"), stored.printed["compared"]["rows"]
     for row, old, cell in zip(comparison.to_dict()["rows"], printed, comparison.record.cells, strict=True):
-        assert (row["metrics"], row["set"]) == (old["metrics"], old["set"])
+        assert (row["metrics"], row["set"]) == ({**old["metrics"], "parameters": None}, old["set"])
         assert (row["difference"] or {}).get("low") == (old["difference"] or {}).get("low")
         assert "calibrated on future classes" in row["marks"]
         again = [run.metrics["mHA"] for run in comparison.record.results(cell)]

@@ -148,7 +148,7 @@ def test_a_corrected_method_starts_afresh_and_its_old_study_is_marked(work, fill
     assert destination.folder != old.folder
     assert "ran revision 1 of eszsl, which is now at 2" in destination.notice
     assert "since corrected" in work.call("export", "--to", "old.yaml").out
-    assert "now at 2" in work.call("confirm", code=2).err
+    assert "since corrected" in work.call("confirm", code=2).err
     assert "has been corrected" in work.call("train", "--config", "old.yaml").err
 
 

@@ -122,13 +122,14 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
                 self.sources.note(str(Path(path).absolute()) if moved else path, hold=self._importing)
 
     def _imported(self) -> "type[Learner]":
+        name = self._name.rpartition(":")[2]
         try:
-            found = getattr(importlib.import_module(self.sources.module), self._name.rpartition(":")[2], None)
+            found = getattr(importlib.import_module(self.sources.module), name, None)
         except (Exception, SystemExit) as error:
             trace = users_traceback(error).removeprefix("Traceback (most recent call last):\n")
             raise InputError(f"Cannot load the method '{self._name}': importing it failed.\n{trace}") from error
         if found is None:
-            raise InputError(f"Cannot load the method '{self._name}': its module has no such class.")
+            raise InputError(f"Cannot load the method '{self._name}': its module has no class '{name}'.")
         fields.type_hints((learner := checked_learner(found, self._name)).config_class)  # which needs its module
         return learner
 

@@ -33,7 +33,7 @@ class DivergedError(CzslError):
 
 
 def lacks_memory(error: BaseException) -> bool:
-    """torch reports it as a RuntimeError like any other."""
+    """Whether an error means that memory ran out. torch reports that as a plain RuntimeError."""
     return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and "DefaultCPUAllocator" in str(error))
 
 

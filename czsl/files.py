@@ -46,12 +46,12 @@ def flush_to_disk(path: Path) -> None:
 
 
 def nearest_existing(path: Path) -> Path:
-    """It, or else the folder in which it would be made."""
+    """Returns the path if it exists, and otherwise its nearest existing parent."""
     return next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
 
 
 def check_writable(folder: Path) -> None:
-    """Before hours of work whose result could not be kept."""
+    """Refuses a folder that cannot be written, before any work is spent."""
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
         raise InputError(f"The folder {folder} cannot be written to. Choose another.")
@@ -66,7 +66,7 @@ def check_file_writable(path: Path) -> None:
 
 
 def quarantine(path: Path) -> Path:
-    """A place for a damaged file. It is never deleted, since a person may get more out of it."""
+    """Returns a path to move a damaged file to. Such a file is never deleted, since a person may recover more of it."""
     return path.with_name(f"{path.name}.damaged-{uuid.uuid4().hex[:6]}")
 
 
@@ -76,7 +76,7 @@ def write_text(path: Path, text: str) -> None:
 
 
 def with_checksum(record: dict[str, Any]) -> str:
-    """As one line of JSON, with a checksum."""
+    """Returns a record as one line of JSON, with a checksum."""
     return json.dumps({**record, "checksum": digest(json.loads(json.dumps(record)))})
 
 
@@ -96,7 +96,7 @@ def write_json(path: Path, record: dict[str, Any]) -> None:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A file that czsl stored."""
+    """Reads a JSON file that czsl stored."""
     content = path.read_bytes()
     try:
         found = unsealed(content)["format"]
@@ -114,19 +114,22 @@ def check_format(found: object, what: str) -> int:
 
 
 def safe_name(text: str) -> str:
-    """For a file, or a model in MLflow's registry."""
+    """Makes a name safe for a file, or for a model in MLflow's registry."""
     name = re.sub(r"[^\w.-]+", "_", text).strip(".")[:MAX_NAME_CHARACTERS]
     return name.encode()[:MAX_NAME_BYTES].decode(errors="ignore")
 
 
 def to_csv(rows: Iterable[Iterable[object]]) -> str:
-    """Text that a spreadsheet would run as a formula gets the quote that keeps it text."""
+    """Formats rows as CSV. Text that a spreadsheet would run as a formula gets the quote that keeps it text."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows([f"'{x}" if _is_formula(x) else x for x in row] for row in rows)
     return text.getvalue()
 
 
 def _is_formula(cell: object) -> bool:
-    """A signed number is none, nor one with its deviation and a published figure."""
+    """Whether a spreadsheet would run this text.
+
+    A signed number is safe, also with its deviation or a published figure.
+    """
     figure = r"[-+]\d+(\.\d+)?(e[-+]?\d+)?( ± [\d.]+)?( \[[-\d. ±]+\])?"
     return isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) and not re.fullmatch(figure, cell)

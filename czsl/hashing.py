@@ -7,7 +7,7 @@ import numpy as np
 
 
 def digest(value: object) -> str:
-    """Of anything that JSON can hold."""
+    """Hashes anything that JSON can hold."""
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 

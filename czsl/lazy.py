@@ -35,7 +35,7 @@ def exporter(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
 
 
 def import_rich() -> None:
-    """As it is first imported, rich draws from Python's generator, which is the caller's."""
+    """Imports rich without disturbing the caller's `random` state, from which its first import draws."""
     state = random.getstate()
     importlib.import_module("rich.style")
     random.setstate(state)

@@ -16,7 +16,7 @@ def is_library(file: str) -> bool:
 
 
 def users_modules(also: str = "") -> dict[str, ModuleType]:
-    """Those that are imported now, but for `__main__`. The package `also` counts even if it is installed."""
+    """Returns the user's imported modules, except `__main__`. The package `also` counts even if it is installed."""
     modules = dict(sys.modules)
     tops = {also, *(name for name, module in modules.items() if "." not in name and _is_users(module))}
     return {name: module for name, module in modules.items() if name.partition(".")[0] in tops - {"__main__"}}
@@ -24,7 +24,7 @@ def users_modules(also: str = "") -> dict[str, ModuleType]:
 
 @functools.cache
 def installed_version(module: str) -> str:
-    """Of the packages that provide a top-level module. torch's build, such as +cpu, is left out."""
+    """Returns the version of the packages that provide a top-level module, without a build such as +cpu."""
     packages = [module] if module in RECORDED_WITH_EVERY_RUN else _providers().get(module, [])
     return " ".join(sorted({metadata.version(package).partition("+")[0] for package in packages}))
 
@@ -34,7 +34,7 @@ def library_versions() -> dict[str, str]:
 
 
 def other_libraries(versions: dict[str, str]) -> str:
-    """Those of a stored result that are not today's, in words. Empty if there are none."""
+    """Names the library versions of a stored result that differ from today's. It is empty if none does."""
     then = {name: versions.get(name, now).partition("+")[0] for name, now in library_versions().items()}
     return " and ".join(f"{name} {version}" for name, version in then.items() if version != installed_version(name))
 
@@ -44,7 +44,10 @@ _providers = functools.cache(metadata.packages_distributions)
 
 @functools.cache
 def _library_folders() -> tuple[str, ...]:
-    """On a cluster, libraries are often outside site-packages. They lie where torch and NumPy do."""
+    """Returns the folders of Python, czsl and the libraries.
+
+    On a cluster, libraries are often outside site-packages. They lie where torch and NumPy do.
+    """
     homes = [
         Path(spec.origin).parents[1] for spec in map(util.find_spec, RECORDED_WITH_EVERY_RUN) if spec and spec.origin
     ]

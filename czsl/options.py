@@ -55,7 +55,7 @@ class RunOptions:
     folds: int = option(1, "Validate on K folds, at K times the cost", low=1, high=10, metavar="K", mark="{} folds")
 
     def changed_options(self) -> dict[str, Any]:
-        """Those that are not at their defaults. Only they enter an id, so a new option leaves every id as it was."""
+        """Returns the options that are not at their defaults. Only they enter an id, so a new option changes no id."""
         defaults = RunOptions()
         return {name: getattr(self, name) for name, usual in vars(defaults).items() if getattr(self, name) != usual}
 

@@ -16,7 +16,7 @@ Inputs = Iterable[Path | None]
 
 
 def check_replaceable(path: Path, kind: str, force: bool = False, inputs: Inputs = ()) -> None:
-    """Call it before the work, too."""
+    """Refuses a path that must not be replaced. Call it before the work too, so that none is wasted."""
     check_file_writable(path)
     written = []
     with suppress(OSError):
@@ -37,7 +37,10 @@ def note_written(path: Path, kind: str) -> None:
 
 
 def write_folder(folder: Path, kind: str, files: Mapping[str, bytes], force: bool = False) -> None:
-    """What czsl left there earlier goes, unless it was edited. The folder keeps its own list, so that it can move."""
+    """Replaces czsl's earlier files in a folder, unless they were edited.
+
+    The folder lists them itself, so it can move.
+    """
     manifest, ours = folder / f".czsl-{kind}.json", dict[str, list[str]]()
     with suppress(OSError, InputError):
         stored = read_json(manifest)
@@ -69,7 +72,7 @@ def _check(path: Path, kind: str, written: Container[str | None], force: bool, i
 
 
 def _receipt(path: Path, kind: str) -> Path:
-    """In the user's cache, since a table has no room for one, and nothing should be left beside it."""
+    """Returns where a written file's digest is kept: in the user's cache, so that nothing is left beside the file."""
     from platformdirs import user_cache_path
 
     return user_cache_path("czsl") / "written" / digest([kind, str(path.resolve())])

@@ -9,7 +9,7 @@ TYPED_DIGITS = 7
 
 
 def recipe(stored: Record) -> Record:
-    """Before format 3, an offset that `auto` solved for was stored as if it had been typed.
+    """Upgrades a recipe. Before format 3, an offset that `auto` solved for was stored as if it had been typed.
 
     Its digits tell the two apart: a solved offset has about sixteen.
     """
@@ -20,12 +20,12 @@ def recipe(stored: Record) -> Record:
 
 
 def config(stored: Record) -> Record:
-    """Format 2 recorded how many images were scored at once, which changes only the last bits."""
+    """Upgrades a config. Format 2 recorded how many images were scored at once, which changes only the last bits."""
     return {key: value for key, value in stored.items() if key != "score_rows"}
 
 
 def summary(stored: Record) -> Record:
-    """Of a run. Before format 3, a user's learner that did not declare its memory had 0."""
+    """Upgrades a run's summary. Before format 3, a user's learner that did not declare its memory had 0."""
     config, changes = stored["config"], {}
     if config["format"] == 1 and config["params"]["seen_offset"]:  # it took these at the offset, which makes them wrong
         changes = {"BWT": None, "forgetting": None}
@@ -35,7 +35,10 @@ def summary(stored: Record) -> Record:
 
 
 def confirmation(stored: Record) -> Record:
-    """Before format 3, all runs of one side shared an offset. Format 1 kept the default's only in its runs."""
+    """Upgrades a confirmation.
+
+    Before format 3, all runs of one side shared an offset. Format 1 kept the default's only in its runs.
+    """
     if "offsets" in stored:
         return stored
     shared = {
@@ -52,7 +55,7 @@ def confirmation(stored: Record) -> Record:
 
 
 def experiment(stored: Record) -> Record:
-    """Before format 3, the seeds of one class order shared one search and one offset."""
+    """Upgrades an experiment. Before format 3, the seeds of one class order shared one search and one offset."""
     if "independent_repeats" in stored:
         return stored
     cells = []
@@ -80,7 +83,7 @@ def _used_future_classes(cell: Record) -> bool:
 
 
 def _contrast(cell: Record, cells: Sequence[Record]) -> Record | None:
-    """Without a verdict that would not be given today."""
+    """Returns a cell's contrast, without a verdict that would not be given today."""
     if not (contrast := cell["contrast"]):
         return None
     baseline = next(each for each in cells if (each["column"], each["label"]) == (cell["column"], contrast["baseline"]))

@@ -8,7 +8,7 @@ from czsl.workflows.experiment.spec import spelt
 
 
 def next_step(study: StoredStudy) -> tuple[str, list[str]]:
-    """Why, and the command's words."""
+    """Returns the reason for the suggested command, and its words."""
     spec, best, name = study.spec, study.best(), study.name or study.id
     assert best
     if spec.space_name == "icgzsl" and spec.method.bundled and best.outcome == "no gain":
@@ -25,7 +25,7 @@ def next_step(study: StoredStudy) -> tuple[str, list[str]]:
 
 
 def _flags(spec: StudySpec) -> list[str]:
-    """For the same bundled method on the same problem."""
+    """Returns the flags that search the same bundled method on the same problem."""
     source, usual = spec.source, vars(Protocol(tasks=spec.source.default_tasks))
     flags = {"dataset": source.folder or source.dataset, "features": source.features, "attributes": source.attributes}
     flags |= {"method": spec.method.name, "objective": None if spec.objective == "mHA" else spec.objective}

@@ -29,7 +29,7 @@ class Arguments:
         self.values = {name: _parse(owners[name], name, raw) for name, raw in keywords.items() if raw is not None}
 
     def given(self, cls: type) -> dict[str, Any]:
-        """Only those that were given, for the options whose defaults come from a dataset or a file."""
+        """Returns only the options that were given, since some defaults come from a dataset or a file."""
         return {name: self.values[name] for name in fields.names(cls) if name in self.values}
 
     def build(self, cls: type[T]) -> T:

@@ -149,7 +149,7 @@ class SweepKeywords(ExperimentKeywords, total=False):
 
 
 class LaunchKeywords(ExperimentKeywords, total=False):
-    """Those of all four commands, with files and names in place of objects."""
+    """The keywords of all four commands, with files and names in place of objects."""
 
     file: PathLike
     dataset: PathLike | Sequence[PathLike]

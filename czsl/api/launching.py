@@ -128,7 +128,10 @@ class _Packer:
         return shlex.join([Method.of(entry["method"]).name, *(f"{key}={value}" for key, value in own.items())])
 
     def _start(self, typed: str) -> str:
-        """A study that is not here is taken for one on the cluster."""
+        """Packs a study's best config as a file.
+
+        A study that is not on this machine is left for the cluster to find.
+        """
         try:
             config = earlier_bests(typed, self.out)[0]
         except InputError:
@@ -138,7 +141,7 @@ class _Packer:
         return self._packed(Path(f"start-{digest(config)[:8]}.yaml"), to_yaml(config))
 
     def _entry(self, entry: Any, file: Path, kind: str) -> Any:
-        """A part of an experiment's file. Written as one word, it is of that `kind`."""
+        """Rewrites one part of an experiment's file. `kind` says what a bare word means there."""
         if isinstance(entry, list):
             return [self._entry(each, file, kind) for each in entry]
         if not isinstance(entry, dict):
@@ -159,7 +162,7 @@ class _Packer:
         }
 
     def _space(self, typed: str) -> str:
-        """With the files that it extends."""
+        """Packs a space's file and the files that it extends, and returns its name."""
         if not (path := Path(typed).expanduser()).is_file():
             return typed
         below = None
@@ -177,7 +180,7 @@ class _Packer:
 
 
 def _code_files(methods: Sequence[Method], out: Path, include: Sequence[str]) -> dict[str, bytes]:
-    """By their places in the bundle, from whose top each method is then imported."""
+    """Returns the user's files by their paths in the bundle, from whose top each method is imported."""
     bundle: dict[str, bytes] = {}
     if include and not any(method.sources for method in methods):
         raise InputError("--include sends files with a method of your own, and there is none.")

@@ -164,7 +164,7 @@ def _class_files(arguments: Arguments) -> tuple[ClassFiles, bool]:
 
 
 def _classes(root: Path, readings: Mapping[str, Sequence[str]], files: ClassFiles) -> tuple[Sequence[str], Classes]:
-    """Of nested folders, the first reading whose classes the user's table knows."""
+    """Returns the first labelling of nested folders whose classes are all in the user's table."""
     ways = "; ".join(f"{way} gives {few([*dict.fromkeys(labels)], 4)}" for way, labels in readings.items())
     question = (
         f"The folders under {root} hold further folders. Say which are the classes, with --class-folders: {ways}."

@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def progress_bar(label: str, log_tenths: bool = False) -> Iterator[Callable[[float, int], None]]:
-    """It shows on a terminal only. Elsewhere, `log_tenths` logs a line for each tenth."""
+    """Shows a progress bar on a terminal. Without one, `log_tenths` logs a line for each tenth."""
     import_rich()
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn

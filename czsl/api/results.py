@@ -253,7 +253,10 @@ class Results(Shown):
         return [each for each in found if canonical(name) in map(canonical, (each.id, each.name, each.folder.name))]
 
     def _results(self) -> Iterator[tuple[str, Result]]:
-        """Format 1 stored a trial only in its journal, and a run of `train` only in its record."""
+        """Yields every stored run.
+
+        Format 1 stored a trial only in its journal, and a run of `train` only in its record.
+        """
         trials = (trial for study in stored_studies(self.out) for trial in study.leaders())
         for result in (*(trial.outcome for trial in trials), *(each.result for each in trained_runs(self.out))):
             yield result.recipe.digest(result.stage, result.device), result

@@ -21,7 +21,10 @@ log = logging.getLogger(__name__)
 
 
 class Session(ExitStack):
-    """Making one validates the resources. Entering it starts the MLflow sync."""
+    """The executor and the MLflow sync of one call.
+
+    Making it validates the resources, and entering it starts the sync.
+    """
 
     def __init__(self, store: Store, resources: Resources, methods: Sequence[Method], tracking: Tracking) -> None:
         super().__init__()

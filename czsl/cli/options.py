@@ -25,7 +25,7 @@ class UserPath(click.Path):
 
 
 class Duration(click.ParamType):
-    """In seconds."""
+    """A length of time, converted to seconds."""
 
     name = "duration"
 

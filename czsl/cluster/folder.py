@@ -67,7 +67,7 @@ class Launch:
         return self.out.resolve() / "launch" / f"{self.launcher}-{self.name.removeprefix('czsl-')}"
 
     def write(self, places: Mapping[str, str], bundle: bool = True) -> None:
-        """From each template to its place in the folder. A file that the user has edited there is not replaced."""
+        """Renders each template into the folder. A file that the user has edited there is not replaced."""
         uri = database.server_uri()
         if uri and (database.secrets_in(uri) or urlsplit(uri).query):
             uri = None
@@ -92,7 +92,7 @@ class Launch:
                 (self.folder / name).chmod(0o755)
 
     def _bundle(self) -> dict[str, bytes]:
-        """This very czsl and the user's method, so that the cluster needs only the libraries."""
+        """Returns czsl's own files and the user's method, so that the cluster needs only the libraries."""
         folders = {"czsl": Path(__file__).resolve().parents[1], f"czsl/{SPACES.name}": SPACES, "czsl/papers": BUNDLED}
         own = {
             f"{name}/{path.relative_to(folder)}": path.read_bytes()
@@ -105,13 +105,13 @@ class Launch:
 
 
 def torch_build(on_gpus: bool) -> str:
-    """This machine's, such as cu126. Empty for PyPI's own, which also stands in for a CPU build on GPUs."""
+    """Returns this machine's torch build, such as cu126. It is empty for PyPI's build, and for a CPU build on GPUs."""
     build = metadata.version("torch").partition("+")[2]
     return build if re.fullmatch(r"cu\d+" if on_gpus else r"cu\d+|cpu", build) else ""
 
 
 def _installed_requirements(on_gpus: bool) -> list[str]:
-    """At the versions installed here, so that the cluster's numbers can be replayed on this machine."""
+    """Pins each dependency at the version installed here, so that the cluster's numbers replay on this machine."""
     names = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("czsl") or () if "extra ==" not in line]
     pins = {name: f"{name}=={metadata.version(name).partition('+')[0]}" for name in names}
     pins["ray"] = pins["ray"].replace("ray", "ray[default,tune]")

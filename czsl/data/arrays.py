@@ -47,7 +47,7 @@ def dataset_fields(
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    """As the benchmarks' attributes are, on which the methods' defaults were set."""
+    """Scales rows to unit length, like the benchmarks' attributes, for which the methods' defaults were set."""
     return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
 
 
@@ -66,7 +66,7 @@ def described(attributes: Any, class_names: Sequence[str] | None) -> tuple[list[
 
 
 def column_names(given: Any) -> tuple[str, ...]:
-    """Of a DataFrame whose columns have names."""
+    """Returns a DataFrame's column names, or nothing if they are not all text."""
     names = tuple(getattr(given, "columns", ()))
     return names if all(isinstance(name, str) for name in names) else ()
 

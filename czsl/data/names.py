@@ -23,17 +23,20 @@ def key(name: str) -> str:
 
 
 def seed_key(name: str) -> str:
-    """What a class's role and split are drawn from. It must never change, or the same files would be split anew."""
+    """Returns the text that seeds a class's role and split.
+
+    It must never change, or the same files would split anew.
+    """
     return re.sub(r"[\s_+\-‐-―]+", " ", unicodedata.normalize("NFKC", name).casefold().replace("’", "'")).strip()
 
 
 def plain(name: str) -> str:
-    """In words alone: without CUB's 001., the /a/ of Places, or the .0 that pandas gives a number."""
+    """Reduces a name to its words: without CUB's 001., the /a/ of Places, or the .0 that pandas gives a number."""
     return key(re.sub(r"^\d+\.(?=\D)|^/?[a-z]/|(?<=\d)\.0+$", "", name.strip()).replace("/", " "))
 
 
 def matched(names: Sequence[str], found: Sequence[str]) -> dict[str, int]:
-    """Where each name is among those found. It is the one rule by which names are joined.
+    """Maps each name to its position in `found`. All names are joined by this one rule.
 
     An exact match counts first, and then ever looser ones that are the only ones. No two names get one place.
     """
@@ -48,7 +51,7 @@ def matched(names: Sequence[str], found: Sequence[str]) -> dict[str, int]:
 
 
 def refuse_lookalikes(labels: Sequence[str], doubtful: Iterable[str]) -> None:
-    """Where nothing says whether a doubtful label is another spelling of a second one, or another class."""
+    """Refuses a doubtful label that could be either another spelling of a second label, or another class."""
     spellings: dict[str, list[str]] = {}
     for label in dict.fromkeys(labels):
         spellings.setdefault(key(label), []).append(label)
@@ -75,7 +78,7 @@ def joined(path: Path, entries: Mapping[str, T], names: Sequence[str], hint: str
 
 
 def in_order_of(trained: Sequence[str], given: Sequence[str], what: str) -> list[int] | slice:
-    """Where each column that a model was trained on is among those given. Columns without names stay as they are."""
+    """Returns the position of each training column among the given columns. Columns without names keep their order."""
     if not trained or not given or [*map(key, trained)] == [*map(key, given)]:
         return slice(None)
     places = {key(name): place for place, name in enumerate(given)}

@@ -34,7 +34,10 @@ class Source:
 
     @property
     def identity(self) -> str | None:
-        """Before format 3 equal rows could cross the split, so those runs must not pass for today's."""
+        """The data's part of a run's id.
+
+        Before format 3 equal rows could cross the split, so those runs must not pass for today's.
+        """
         return f"{self.fingerprint} with its repeats together" if self.repeats else self.fingerprint
 
     @property
@@ -140,7 +143,7 @@ def _locate(source: Source, root: Path | None) -> Path:
 
 
 def _dataset_folders(root: Path) -> dict[str, Path]:
-    """People point at the archive's top, at its `data` folder, or at one dataset."""
+    """Finds the dataset folders under a root, which may be the archive's top, its `data` folder, or one dataset."""
     candidates = [*root.glob("xlsa17/data/*"), *root.glob("data/*"), root.resolve(), *root.glob("*")]
     return {
         path.name.lower(): path

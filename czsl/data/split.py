@@ -47,7 +47,7 @@ def number_and_split(
 
 
 def class_names(labels: Sequence[str], expected: Sequence[str] = ()) -> list[str]:
-    """The distinct labels, once each is known to have enough images."""
+    """Returns the distinct labels, and refuses a class with too few images."""
     if "" in labels:
         raise InputError(f"Image {labels.index('') + 1} has no label.")
     counts = {**dict.fromkeys(expected, 0), **Counter(labels)}

@@ -27,7 +27,7 @@ def write_folder(
     split: StandardSplit,
     descriptions: Mapping[str, Mapping[str, np.ndarray]],
 ) -> None:
-    """The features go last, so a folder that has them is whole."""
+    """Writes a whole dataset. The features go last, so a folder that has them is whole."""
     write_descriptions(folder, labels, names, split, descriptions)
     _write_mat(folder / f"{name}.mat", {"features": features.T, "labels": labels + 1})
 
@@ -54,7 +54,7 @@ def write_descriptions(
 
 
 def kept_in(out: Path, dataset: Dataset) -> Source:
-    """Written once beside the results, so that they can be replayed after the arrays are gone."""
+    """Writes arrays into the results folder, once, so that results can be replayed after the arrays are gone."""
     dataset = replace(dataset)  # which has no fingerprint yet: its arrays may have been changed in place
     folder = home_in(out, dataset.name, dataset.fingerprint)
     stored = folder / "features.mat"

@@ -51,7 +51,7 @@ def choose_files(folder: Path, features: str | None, attributes: str | None) -> 
 
 
 def is_fine_tuned(features: str) -> bool:
-    """By the name of their file."""
+    """Whether a feature file's name says that its backbone was fine-tuned."""
     return bool(re.search(r"fine_?tun|(^|_)ft($|_)", canonical(features)))
 
 
@@ -141,7 +141,10 @@ def _indices(variables: dict[str, np.ndarray], name: str) -> np.ndarray:
 
 
 def _rows(variables: dict[str, np.ndarray], name: str, count: int) -> np.ndarray:
-    """One row an item. The layout has one column an item, but files written from NumPy often do not."""
+    """Returns a matrix with a row for each item.
+
+    The layout has a column for each, but files from NumPy often do not.
+    """
     matrix = np.atleast_2d(_numbers(variables, name))
     already_rows = matrix.shape[0] == count != matrix.shape[1]
     with np.errstate(over="ignore"):  # the Dataset names the row that overflowed

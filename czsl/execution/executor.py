@@ -41,7 +41,7 @@ class Executor(AbstractContextManager, ABC):
     @property
     @abstractmethod
     def device(self) -> str:
-        """The kind that runs will get. Its rounding is its own, so it is part of a run's digest."""
+        """`cpu` or `cuda`. Each rounds differently, so the device is part of a run's digest."""
 
     def _gpu_share(self) -> float:
         return self.resources.gpus_per_trial or 0
@@ -67,7 +67,7 @@ class Executor(AbstractContextManager, ABC):
         return None
 
     def _stream(self, job: Job) -> Stream:
-        """A worker gets this and nothing else, so no test image can reach a trial."""
+        """Builds the only data that a worker gets, so that no test image can reach a trial."""
         dataset, _ = sources.load(job.recipe.data, warn=False)
         return build_stream(dataset, job.recipe.protocol, job.stage)
 
@@ -107,7 +107,7 @@ class Executor(AbstractContextManager, ABC):
         return True
 
     def _retry_with_more(self, order: WorkOrder) -> None:
-        """Its queue never hears of it, so it is not held against the configuration."""
+        """Runs a job again with a larger GPU share. Its queue is not told, so it does not count as a failure."""
         larger = 1 / max(1, int(1 / (2 * order.gpu_share)))
         log.info("A run outgrew %.3g of a GPU, so it runs again with %.3g.", order.gpu_share, larger)
         self._shares_done.pop(id(order), None)

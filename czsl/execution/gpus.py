@@ -49,7 +49,7 @@ class Gpus:
         return ", ".join(f"{names.count(name)} × {name}" for name in dict.fromkeys(names)) or "no card"
 
     def error(self, where: str) -> str:
-        """Why a GPU cannot be used there, and what cures it."""
+        """Says why the GPU cannot be used there, and how to fix that."""
         if not self.listed:
             cause = f"{where} has no NVIDIA GPU or no driver in reach (nvidia-smi lists none), and has {self.build}."
             fix = "In a container, give it the GPUs and put the driver's libraries on LD_LIBRARY_PATH."

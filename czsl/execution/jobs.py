@@ -60,7 +60,7 @@ class Queue(ABC):
 
     @abstractmethod
     def next(self) -> Job | None:
-        """None if there is nothing to start now. If nothing is running either, the queue has ended."""
+        """Returns the next job, or None if none can start now. If none is running either, the queue has ended."""
 
     @abstractmethod
     def finished(self, job: Job, result: Result, reused: bool) -> None: ...

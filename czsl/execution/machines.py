@@ -29,7 +29,7 @@ class Machine:
 
     @classmethod
     def here(cls, folder: Path | None = None, step_on: str | None = None) -> "Machine":
-        """`step_on` is auto, cpu or cuda."""
+        """Examines this machine, and runs a tiny step. `step_on` is auto, cpu or cuda."""
         import joblib
 
         gpus, shared = Gpus.here(), Path("/dev/shm")

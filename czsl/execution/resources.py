@@ -46,7 +46,7 @@ class Resources(ResourceOptions):
         }
 
     def slots(self, nodes: Iterable[Node]) -> int:
-        """A trial lies on one node, and on one GPU."""
+        """Counts the trials that fit at once. A trial cannot span nodes or GPUs."""
         total = 0
         for node in nodes:
             fitting = _times(self.cpus_per_trial, node.get("CPU", 0))
@@ -67,7 +67,7 @@ class Resources(ResourceOptions):
         return next((x for x in shares if replace(self, gpus_per_trial=x).slots(nodes) >= at_once), least)
 
     def resolved(self, nodes: list[Node], where: str = "this machine has", advice: str = "") -> "Resources":
-        """With the share of a GPU decided. Ray would wait for ever on a request that no node can meet."""
+        """Decides the GPU share, and refuses a request that no node can meet. Ray would wait for ever on it."""
         cpus, gpus = (max((node.get(kind, 0) for node in nodes), default=0) for kind in ("CPU", "GPU"))
         share = self.gpus_per_trial
         if share is None:

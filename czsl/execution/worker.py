@@ -44,7 +44,7 @@ class Worker:
             torch.cuda.empty_cache()
 
     def step(self) -> Report:
-        """A failure is reported, not raised, so that the worker lives to take the next order."""
+        """Learns one task. A failure is reported, not raised, so that the worker lives to take the next order."""
         self._warnings: list[str] = []
         with ONE_AT_A_TIME, self.recorder.recording():
             try:
@@ -79,7 +79,7 @@ class Worker:
         return new_run(self.order.job.recipe, self.stream, self.device, self._shared)
 
     def _resumed(self) -> TrainingLoop | None:
-        """From the latest checkpoint that is sound. An earlier point gives the same result, only later."""
+        """Resumes from the latest valid checkpoint. An earlier one gives the same result, and only takes longer."""
         if not (checkpoints := self.order.checkpoints):
             return None
         for state in checkpoints.states(self.order.run):

@@ -29,7 +29,7 @@ class Tuning:
 
     @classmethod
     def of(cls, method: Method, dataset: str, space: object, fixed: Params, others: Sequence[str] = ()) -> "Tuning":
-        """`others` are further datasets that the space may name."""
+        """Reads a method's space. `others` are further datasets that the space may name."""
         written, datasets = WrittenSpace.of(space, method), [*sources.BENCHMARK_TASKS, sources.DEMO, *others]
         searched, constants = written.read(method.load().config_class, dataset, datasets)
         return cls(method, written.name, searched, {**constants, **fixed})
@@ -55,7 +55,7 @@ def draft_spec(
     other_datasets: Sequence[str] = (),
     **run: Any,
 ) -> StudySpec:
-    """All is checked that can be without reading data."""
+    """Makes a study's spec, and validates all that needs no data."""
     return Tuning.of(method, source.dataset, space, fixed, other_datasets).spec(source, protocol, objective, **run)
 
 
@@ -65,7 +65,7 @@ def with_data(specs: Sequence[StudySpec], root: Path | None) -> list[StudySpec]:
 
 
 def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Recipe]:
-    """With their data's fingerprints, once each dataset has been read and found to fit their protocols."""
+    """Reads each dataset, checks that it fits the recipes' protocols, and adds its fingerprint to them."""
     resolved = list(recipes)
     for source in dict.fromkeys(recipe.data for recipe in recipes):
         dataset, found = sources.load(source, root)
@@ -78,7 +78,7 @@ def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Reci
 
 
 def fixed_by_method(fixed: Mapping[str, Any], methods: Sequence[Method]) -> list[Params]:
-    """With several methods, a field is set in those that have it."""
+    """Returns each method's fixed hyperparameters. With several methods, one is set in those that have it."""
     classes = [method.load().config_class for method in methods]
     by_method: list[dict[str, Any]] = [{} for _ in methods]
     for typed, raw in fixed.items():

@@ -28,7 +28,7 @@ def quietly() -> Iterator[None]:
 
 
 def start_up_trials(budget: int) -> int:
-    """Those that are drawn at random before a model is fitted. Optuna's ten would be all of a quick search."""
+    """Returns how many trials are random before a model is fitted. Optuna's ten would be all of a quick search."""
     return min(10, max(3, round(0.4 * budget)))
 
 
@@ -54,7 +54,7 @@ def distribution(dimension: Dimension) -> BaseDistribution:
 
 
 def grid_points(space: Space, seed: int) -> Iterator[dict[str, Any]]:
-    """Each point once, in a seeded order, so that a grid cut short is still spread out. No list of them is made."""
+    """Yields each point once, in a seeded order, so that a grid that is cut short is still spread out."""
     axes = {name: space[name].grid() for name in sorted(space)}
     size, generator, drawn = math.prod(map(len, axes.values())), random.Random(seed), set[int]()
     while len(drawn) < size:

@@ -15,7 +15,7 @@ EDGE = 0.02  # of a range's length
 
 @dataclass(frozen=True)
 class Range:
-    """Both ends are included. With whole-number ends, it holds whole numbers."""
+    """A range of numbers. Both ends are included. With whole-number ends, it holds whole numbers."""
 
     low: float
     high: float
@@ -32,7 +32,7 @@ class Range:
         return inside
 
     def position(self, value: float) -> float:
-        """From 0 at the low end to 1 at the high end."""
+        """Maps a value to 0 at the low end and 1 at the high end."""
         low, at, high = (math.log(x) if self.log else x for x in (self.low, value, self.high))
         return (at - low) / (high - low)
 

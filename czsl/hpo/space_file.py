@@ -26,7 +26,10 @@ class WrittenSpace:
 
     @classmethod
     def of(cls, given: object, method: Method) -> "WrittenSpace":
-        """A dict, a file, a bundled space's name, or a suffix such as `wide`. None is the method's own."""
+        """Finds a space from a dict, a file, a bundled name, or a suffix such as `wide`.
+
+        None means the method's own.
+        """
         if given is None and (own := _own_space(method)) is not None:
             return cls(method.label, own) if isinstance(own, Mapping) else cls.of(own, method)
         if given is None and not method.bundled:
@@ -42,7 +45,10 @@ class WrittenSpace:
         return cls(path.stem, read_yaml(path), path)
 
     def read(self, config_class: type, dataset: str, datasets: Sequence[str]) -> tuple[Space, dict[str, Any]]:
-        """What it searches on the dataset, and what it fixes. `datasets` are names that it might have misspelt."""
+        """Returns the searched and the fixed hyperparameters for a dataset.
+
+        `datasets` helps to catch misspelt names.
+        """
         entries: dict[str, Any] = {}
         for layer in self.layers():
             try:
@@ -88,14 +94,14 @@ def space_path(typed: str, method: str) -> Path:
 
 
 def bundled_base(method: Method) -> str | None:
-    """The bundled method that it is, or that it is a variant of."""
+    """Returns the bundled method that this method is, or is a variant of."""
     names = {home: name for name, home in METHODS.items()}
     bases = (names.get(f"{base.__module__}:{base.__name__}") for base in method.load().__mro__)
     return next(filter(None, bases), None)
 
 
 def _own_space(method: Method) -> Mapping[str, Any] | str | None:
-    """A variant of a bundled method that names no space has that method's."""
+    """Returns the space that a method declares. A variant that declares none has its bundled base's."""
     declared = method.load().search_space
     return declared if method.bundled or declared is not None else bundled_base(method)
 

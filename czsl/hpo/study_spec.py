@@ -85,7 +85,7 @@ class StudySpec:
 
     @property
     def comparability_key(self) -> str:
-        """Equal for studies whose scores measure the same thing, whatever their methods."""
+        """A key that is equal for studies whose scores measure the same thing, whatever their methods."""
         folds = [self.default.folds] if self.default.folds > 1 else []
         return digest([self.source.identity, asdict(self.protocol), self.objective, *folds])
 
@@ -95,7 +95,7 @@ class StudySpec:
 
     @property
     def folder_name(self) -> str:
-        """For a new study."""
+        """The folder's name for a new study."""
         return f"{self.family}-{digest(self.identity)[:8]}"
 
     @property

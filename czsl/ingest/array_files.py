@@ -37,7 +37,7 @@ class Arrays:
     stored: dict[str, Stored]
 
     def pick(self, usual: str, asked: str | None, fits: Callable[[Stored], bool]) -> np.ndarray | None:
-        """The one that was asked for, or has the usual name, or is the only one that fits."""
+        """Selects the array that was asked for, or has the usual name, or is the only one that fits."""
         named = [name for name in self.stored if canonical(name.strip("/")) == canonical((asked or usual).strip("/"))]
         found = named or ([] if asked else [name for name, each in self.stored.items() if fits(each)])
         if len(found) > 1 or (asked and not found):

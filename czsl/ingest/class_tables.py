@@ -12,7 +12,7 @@ from typing import Any
 from czsl.data.names import few, joined, key, matched
 from czsl.errors import InputError
 from czsl.ingest.array_files import read_matrix
-from czsl.ingest.kinds import error, kind_of, read_text
+from czsl.ingest.kinds import kind_of, read_text, wrong_kind
 from czsl.ingest.numbers import is_number
 from czsl.ingest.tables import LABEL_TITLES, Hints, InputRow, InputTable, as_table, padded, read_rows
 
@@ -33,7 +33,7 @@ def read_class_list(path: Path, hints: Hints) -> list[tuple[str | None, str]]:
 
 
 def named_table(path: Path, names: Sequence[str] | None, hints: Hints) -> tuple[InputTable, int]:
-    """With a row for each class, and the column of their names."""
+    """Reads a table with a row for each class, and finds the column of their names."""
     kind = kind_of(path)
     if kind == "JSON":
         return _json_table(path, hints), 0
@@ -42,7 +42,9 @@ def named_table(path: Path, names: Sequence[str] | None, hints: Hints) -> tuple[
     elif kind in ("NumPy", "HDF5", "MATLAB", "safetensors", "PyTorch") and hints.class_names:
         rows = [InputRow(line, [*map(repr, map(float, row))]) for line, row in enumerate(read_matrix(path), start=1)]
     else:
-        raise error(path, "class names", f"write a table with a column of class names, or for a matrix, {_LIST_FIX}.")
+        raise wrong_kind(
+            path, "class names", f"write a table with a column of class names, or for a matrix, {_LIST_FIX}."
+        )
     table = _whole(as_table(path, rows, hints if kind == "text" else None))
     if hints.class_names:
         listed = [name for _, name in read_class_list(hints.class_names, hints)]
@@ -100,7 +102,7 @@ def _name_column(table: InputTable, names: Sequence[str] | None, hints: Hints) -
 
 
 def _best_column(table: InputTable, names: Sequence[str]) -> tuple[int, int]:
-    """The one that holds the most of the names, and how many. Of equals, one that is titled as such."""
+    """Returns the column that holds the most class names, and how many. A column titled as names wins a tie."""
     counts = {column: len(matched(names, _cells(table, column))) for column in _edges(table)}
     return max(counts.items(), key=lambda item: (item[1], key(table.header[item[0]]) in _NAME_TITLES))
 
@@ -184,7 +186,7 @@ def read_json_object(path: Path, hints: Hints) -> dict[str, Any]:
 
 def table_of_words(path: Path, names: Sequence[str], hints: Hints) -> tuple[InputTable, int]:
     if kind_of(path) != "text":
-        raise error(path, "classes and words", "write a CSV file with a row for each class.")
+        raise wrong_kind(path, "classes and words", "write a CSV file with a row for each class.")
     rows = _small(path, hints)
     table = InputTable(path, [""] * max(len(row.cells) for row in rows), rows, ())
     return table, _best_column(table, names)[0]

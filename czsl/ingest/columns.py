@@ -20,7 +20,7 @@ _NUMBERING = re.compile(r"(.* )?(id|idx|index|no\.?|nr|#|unnamed: 0|fold|split|l
 
 @dataclass
 class Columns:
-    """Those in use, and why each other is left out."""
+    """A table's columns in use, and why each other column is left out."""
 
     table: InputTable
     hints: Hints
@@ -32,7 +32,7 @@ class Columns:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Empty unless each has a name of its own."""
+        """The names of the columns in use. It is empty unless each has a distinct name."""
         titles = [self.table.header[column] for column in self.used]
         return tuple(titles) if all(titles) and not counts_up(titles) else ()
 
@@ -46,7 +46,10 @@ class Columns:
             raise InputError(f"{self.table.path} has no column of numbers beside the names.")
 
     def without_numbering(self, values: np.ndarray, labels: Sequence[str] | None, leading: int) -> np.ndarray:
-        """`values` has the columns in use. An untitled one among the first `leading` is an index if it counts."""
+        """Drops columns that only number the rows.
+
+        An untitled one among the first `leading` does so if it counts up.
+        """
         before, kept = self.used, self.hints.columns(self.hints.keep, self.table)
         whole = (values == np.round(values)).all(axis=0)
         for place in np.flatnonzero(whole):
@@ -73,7 +76,7 @@ class Columns:
         return values if self.used == before else values[:, [before.index(column) for column in self.used]]
 
     def show(self, rows: str, first: str, values: np.ndarray) -> None:
-        """What was understood."""
+        """Logs which columns were used, and which were left out."""
         name, title = self.table.path.name, self.table.title
         log.info(
             "%s: %s %s × %s columns: %s.",

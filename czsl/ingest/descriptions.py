@@ -31,7 +31,7 @@ class Descriptions:
 
 
 def read_attributes(path: Path, names: Sequence[str] | None = None, hints: Hints = Hints()) -> Descriptions:
-    """The rows of the classes in `names`; without them, of every class in the table."""
+    """Reads the attributes of the classes in `names`, or without `names` of every class in the table."""
     table, column = named_table(path, names, hints)
     body = class_rows(table, column, names)
     for name, row in body.items():
@@ -56,7 +56,7 @@ def read_attributes(path: Path, names: Sequence[str] | None = None, hints: Hints
 
 
 def read_texts(path: Path, names: Sequence[str], hints: Hints = Hints()) -> dict[str, str]:
-    """From a folder with a file for each class, a table of classes and texts, or JSON."""
+    """Reads each class's text from a folder of files, a table, or JSON."""
     if path.is_dir():
         files = joined(path, {file.stem: file for file in sorted(path.iterdir()) if file.is_file()}, names)
         return {name: read_text(file, hints.encoding) for name, file in files.items()}

@@ -28,7 +28,10 @@ class Extracted:
 def extract(
     images: Sequence[Path], model: str, cache: Path | None, progress: Callable[[float, int], None]
 ) -> Extracted:
-    """Each batch is kept in `cache` under its files' names, sizes and dates, so a second run goes on from the first."""
+    """Extracts features.
+
+    Batches are cached by their files' names, sizes and dates, so a second run resumes the first.
+    """
     backbone, parts, readable = None, [], []
     for start in range(0, len(images), BATCH):
         progress(start, len(images))
@@ -113,7 +116,7 @@ class _Backbone:
         return (self._pool(outputs.last_hidden_state) if rows is None else rows).flatten(1).cpu().numpy()
 
     def _pool(self, hidden: torch.Tensor) -> torch.Tensor:
-        """A sequence of tokens, or a map with its channels first."""
+        """Pools a sequence of tokens, or a channels-first map, into one vector."""
         config = self.model.config
         widths = [getattr(config, name, None) for name in ("hidden_sizes", "embed_dim", "hidden_size")]
         channels = [width[-1] if isinstance(width, list | tuple) else width for width in widths]

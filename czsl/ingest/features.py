@@ -13,7 +13,7 @@ from czsl.data.names import few, key
 from czsl.errors import InputError
 from czsl.ingest.array_files import READERS, open_arrays
 from czsl.ingest.columns import Columns
-from czsl.ingest.kinds import decoded, error, kind_of
+from czsl.ingest.kinds import decoded, kind_of, wrong_kind
 from czsl.ingest.numbers import NumberReader, counts_up, is_number
 from czsl.ingest.tables import (
     LABEL_TITLES,
@@ -47,7 +47,7 @@ def read_features(path: Path, labels_path: Path | None = None, hints: Hints = Hi
     elif kind in ("text", "Parquet"):
         found = _from_columns(*(_text if kind == "text" else _parquet)(path, hints), labels_path)
     else:
-        raise error(path, "features", _FIX)
+        raise wrong_kind(path, "features", _FIX)
     with np.errstate(over="ignore"):
         matrix, labels = np.ascontiguousarray(found.matrix, np.float32), found.labels
     if len(rows := np.flatnonzero(~np.isfinite(matrix).all(axis=1))):
@@ -57,14 +57,14 @@ def read_features(path: Path, labels_path: Path | None = None, hints: Hints = Hi
 
 
 def read_labels(path: Path, count: int | None, hints: Hints) -> list[str]:
-    """For `count` images. One line more is a header."""
+    """Reads the labels of `count` images. If there is one line more, it is a header."""
     if kind_of(path) in READERS:
         with open_arrays(path) as arrays:
             if (labels := arrays.pick("labels", hints.labels_array, lambda each: each.axes == 1)) is None:
                 raise InputError(f"{path} has no vector with a label for each image.")
             return _names(path, labels, hints)
     if kind_of(path) != "text":
-        raise error(path, "labels", "write a text file with a line for each image.")
+        raise wrong_kind(path, "labels", "write a text file with a line for each image.")
     rows = [row.cells for row in read_rows(path, hints.encoding, spaces_separate=False)]
     parted = [cells[0].split(maxsplit=1) if len(cells) == 1 else cells for cells in rows]
     if len(parted) == count and all(len(cells) == 2 for cells in parted) and counts_up([cells[0] for cells in parted]):
@@ -143,7 +143,7 @@ def _text(path: Path, hints: Hints) -> tuple[Columns, np.ndarray, list[str] | No
 
 
 def _parquet(path: Path, hints: Hints) -> tuple[Columns, np.ndarray, list[str] | None]:
-    """Its features are its columns of numbers, or its one column of lists."""
+    """Reads features from Parquet: its numeric columns, or its one column of lists."""
     import pandas
     from pyarrow import ArrowException, parquet
 
@@ -179,7 +179,7 @@ def _parquet(path: Path, hints: Hints) -> tuple[Columns, np.ndarray, list[str] |
 
 
 def _columns(table: InputTable, hints: Hints) -> tuple[Columns, int | None]:
-    """With the label's: the one that was named, or is titled as such, or is the only one of words."""
+    """Finds the feature columns, and the label column: the one that was named, is titled so, or alone holds words."""
     titles, sample = [*map(key, table.header)], [*padded(table, table.sample)]
     columns = Columns(
         table, hints, {column: "it names files" for column, title in enumerate(titles) if title in _FILE_TITLES}
@@ -222,5 +222,5 @@ def _names(path: Path, labels: np.ndarray, hints: Hints) -> list[str]:
 
 
 def _whole(label: str) -> str:
-    """pandas and np.savetxt write class 3 as 3.0 or 3.000e+00."""
+    """Writes a whole number plainly. pandas and np.savetxt write class 3 as 3.0 or 3.000e+00."""
     return f"{float(label):.15g}" if re.fullmatch(r"-?\d+\.0+|-?\d\.\d+e\+\d\d", label) else label

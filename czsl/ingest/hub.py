@@ -35,5 +35,5 @@ def load_pretrained(name: str, reader: str, kind: str) -> tuple[Any, Any, list[s
 
 
 def lasting_name(name: str) -> str:
-    """By which it is found again from another folder."""
+    """Returns a model's name, or its absolute path, so that it is found again from another folder."""
     return str(Path(name).expanduser().resolve()) if Path(name).expanduser().is_dir() else name

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from czsl.data.names import key
 from czsl.errors import InputError
-from czsl.ingest.kinds import error, kind_of
+from czsl.ingest.kinds import kind_of, wrong_kind
 from czsl.ingest.tables import Hints, no_label_column, read_rows
 
 log = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ _SPLITS = {"train", "training", "trainval", "val", "valid", "validation", "test"
 
 
 def find_images(root: Path) -> list[Path]:
-    """At any depth."""
+    """Lists a folder's images, at any depth."""
     if not root.is_dir():
         raise InputError(f"There is no folder {root}.")
     images, visited = [], set()
@@ -54,9 +54,9 @@ def labelled_images(place: Path, hints: Hints) -> tuple[list[Path], dict[str, li
 
 
 def _listed(path: Path, hints: Hints) -> tuple[list[Path], list[str]]:
-    """A table of paths and labels. A path starts from the table's folder."""
+    """Reads a table of paths and labels. A path starts from the table's folder."""
     if kind_of(path) != "text":
-        raise error(path, "images", "give a folder of images, or a table of paths and labels.")
+        raise wrong_kind(path, "images", "give a folder of images, or a table of paths and labels.")
     rows = [row for row in read_rows(path, hints.encoding) if len(row.cells) > 1]
     found = (
         (number, column)

@@ -39,7 +39,10 @@ class Classes:
 
 
 def check_destination(folder: Path, force: bool = False, inputs: Sequence[Path | None] = ()) -> None:
-    """A dataset is never replaced unasked. Descriptions without features are what an import that was cut off leaves."""
+    """Refuses to replace a dataset unasked.
+
+    Descriptions without features are only the remains of an interrupted import.
+    """
     if not folder.is_dir():
         return
     features = xlsa.feature_files(folder)
@@ -74,7 +77,10 @@ def named_labels(labels: Sequence[str], hints: Hints) -> list[str]:
 
 
 def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
-    """Of the classes among `labels`, in the order of the attribute table. With no file, their names describe them."""
+    """Describes the classes among `labels`, in the order of the attribute table.
+
+    With no file, their names describe them.
+    """
     names, read = class_names(labels), dict[str, Descriptions]()
     if files.attributes:
         read["att"] = read_attributes(files.attributes, names, files.hints)

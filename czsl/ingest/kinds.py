@@ -26,7 +26,7 @@ _FIXES = {
 
 
 def kind_of(path: Path) -> str:
-    """By its suffix, or else by how it starts. Anything else is `text`."""
+    """Tells a file's kind by its suffix, or else by its first bytes. Anything unknown is `text`."""
     if not path.is_file():
         raise InputError(f"There is no file {path}.")
     with path.open("rb") as file:
@@ -38,7 +38,7 @@ def kind_of(path: Path) -> str:
     )
 
 
-def error(path: Path, what: str, fix: str) -> InputError:
+def wrong_kind(path: Path, what: str, fix: str) -> InputError:
     kind = kind_of(path)
     advice = _FIXES.get(kind, "Instead, {cure}").format(fix=fix)
     return InputError(f"{path} is a {kind} file, from which czsl does not read {what}. {advice}")

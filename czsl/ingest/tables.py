@@ -95,7 +95,7 @@ class InputTable:
 
 
 def read_rows(path: Path, encoding: str | None = None, spaces_separate: bool = True) -> Iterator[InputRow]:
-    """Those that hold something, with their cells trimmed and no empty ones at the end."""
+    """Reads the non-empty rows, with their cells trimmed and no empty cells at the end."""
     text = read_text(path, encoding)
     csv.field_size_limit(MAX_CELL_CHARACTERS)
 
@@ -131,7 +131,10 @@ def read_rows(path: Path, encoding: str | None = None, spaces_separate: bool = T
 
 
 def as_table(path: Path, rows: Iterable[InputRow], hints: Hints | None = None) -> InputTable:
-    """The header is the fullest row above the first row of numbers. What stands above it is a title."""
+    """Splits rows into a header and a body.
+
+    The header is the fullest row above the first row of numbers. What stands above it is a title.
+    """
     rows = iter(rows)
     sample = [*islice(rows, SAMPLE_ROWS)]
     numeric = [number for number, row in enumerate(sample) if _holds_numbers(row.cells)]
@@ -170,7 +173,7 @@ def _numbers_are_titles(path: Path, rows: Sequence[Sequence[str]], hints: Hints)
 
 
 def _in_order(cells: Sequence[str]) -> bool:
-    """So many that it is hardly chance, or a few in even steps."""
+    """Whether numbers rise: so many that it is hardly chance, or a few in even steps."""
     numbers = [float(cell.replace(",", ".")) for cell in cells if re.fullmatch(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", cell)]
     steps = [round(after - before, 6) for before, after in pairwise(numbers)]
     enough = len(steps) >= 7 or (len(steps) >= 3 and len({*steps}) == 1)
@@ -183,7 +186,7 @@ def _words(line: str) -> list[str]:
 
 
 def _holds_numbers(cells: Sequence[str]) -> bool:
-    """The 0, 1, 2 that programs put above columns are titles."""
+    """Whether a row is data. The 0, 1, 2 that programs put above columns are titles."""
     numbers = [cell for cell in cells if is_number(cell)]
     measured = any(re.search(r"\d[.,]\d", cell) for cell in numbers)
     return len(cells) > 1 and (measured or 2 * len(numbers) >= sum(map(bool, cells))) and not counts_up(numbers)

@@ -46,7 +46,10 @@ def from_texts(texts: Mapping[str, str], model: str | None) -> Descriptions:
 
 
 def embed(texts: Sequence[str], name: str) -> np.ndarray:
-    """Each text is the mean of its sentences, since a model reads only so many words at once."""
+    """Embeds texts with a text model.
+
+    Each text is the mean of its sentences, since a model reads only so many words at once.
+    """
     import torch
 
     model, tokenizer, _ = load_pretrained(name, "AutoTokenizer", "a text model")

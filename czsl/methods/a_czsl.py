@@ -37,7 +37,10 @@ class Aczsl(SelfReplayingVae[AczslConfig]):
         return self.shared.generate(attributes)
 
     def fit(self, task: Task, features: Tensor, labels: Tensor) -> None:
-        """The private VAE, the head and the discriminator serve only this task, so they are not kept."""
+        """Trains on one task.
+
+        The private VAE, the head and the discriminator serve only this task, so they are not kept.
+        """
         config, hidden, device = self.config, self.config.hidden(500), features.device
         private = self.new_vae([hidden], [hidden])
         head = mlp(2 * self.problem.width, len(task.attributes)).to(device)

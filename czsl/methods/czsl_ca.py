@@ -75,7 +75,7 @@ class CzslCa(ReplayingVae[CzslCaConfig]):
         return posterior.sample(released=self.config.sampling == "released")
 
     def loss(self, features: Tensor, attributes: Tensor, teacher: nn.Module | None, progress: float) -> Tensor:
-        """Every term is summed over dimensions and batch."""
+        """Returns the batch's loss. Every term is summed over dimensions and batch."""
         attributes = self.config.attribute_gain * attributes
         config, x, a = self.config, self.encode("x", features), self.encode("a", attributes)
         latents = torch.cat([self.draw(x), self.draw(a)])  # one pass through each decoder serves both

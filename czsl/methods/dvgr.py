@@ -35,7 +35,7 @@ class Dvgr(SelfReplayingVae[DvgrConfig]):
         return self.vaes[int(self.tasks_of[-1])].generate(attributes)
 
     def replay(self, labels: Tensor) -> Tensor:
-        """Each class comes from the decoder of its own task."""
+        """Generates earlier classes' features. Each class comes from the decoder of its own task."""
         owners = self.tasks_of[labels]
         return torch.cat([vae.generate(self.seen[labels[owners == task]]) for task, vae in enumerate(self.vaes)])
 

@@ -48,7 +48,7 @@ class Gazsl(Learner[GazslConfig]):
         self.generator[1] = nn.LeakyReLU()
 
     def generate(self, read: Tensor) -> Tensor:
-        """From descriptions that have passed the reader."""
+        """Generates features from descriptions that have passed the reader."""
         noise = torch.randn(len(read), self.noise, device=read.device)
         return forward(self.generator, torch.cat([noise, read], dim=1), self.config.precision).tanh()
 

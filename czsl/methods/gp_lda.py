@@ -26,7 +26,7 @@ class GpLdaConfig(Config):
 
 
 class GpLda(FittingLearner[GpLdaConfig]):
-    """It keeps class means and the pooled scatter, so its model equals one fitted on all the data so far."""
+    """Keeps class means and the pooled scatter, so that its model equals one fitted on all the data so far."""
 
     config_class = GpLdaConfig
 
@@ -85,5 +85,5 @@ class GpLda(FittingLearner[GpLdaConfig]):
 
 
 def _flattened(rows: Tensor, power: float) -> Tensor:
-    """A power below 1 keeps a few large entries from deciding every distance."""
+    """Applies sign(x)·|x|^power. A power below 1 keeps a few large entries from deciding every distance."""
     return unit(rows.sign() * rows.abs().pow(power))

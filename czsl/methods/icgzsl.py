@@ -58,7 +58,10 @@ class IcgzslConfig(GanConfig):
         return {**super().published(dataset, chosen), **weights, "released_slack": 0.03 if dataset == "cub" else 0.0}
 
     def in_effect(self) -> "IcgzslConfig":
-        """With `released`, each of its fields that was left at its default takes the release's value."""
+        """Returns the config in effect.
+
+        With `released`, a field that was left at its default takes the release's value.
+        """
         untouched: dict[str, Any] = {
             name: x for name, x in RELEASED.items() if getattr(self, name) == getattr(IcgzslConfig, name)
         }
@@ -148,10 +151,10 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
         return loss
 
     def real_walk(self, attributes: Tensor, features: Tensor, labels: Tensor) -> Tensor:
-        """From the generated centres of the batch's classes, through its real features, and back to where it began."""
+        """The loss of a walk from the batch's generated class centres, through its real features, back to its start."""
         centres = self._samples(attributes[labels]).mean(dim=0)
         return self._walk.to_identity(centres, features, BatchClasses(labels).first)
 
     def _samples(self, attributes: Tensor) -> Tensor:
-        """(samples, classes, width)"""
+        """Generates features, as (samples, classes, width)."""
         return self.generate(attributes.repeat(self.config.samples_per_centre, 1)).unflatten(0, (-1, len(attributes)))

@@ -29,7 +29,7 @@ class Config:
     added_fields: ClassVar[Mapping[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
-        """czsl applies the offset, so a config that gives it another default takes every rule all the same."""
+        """Lets `seen_offset` take every rule, even in a config that redeclares it. czsl applies the offset."""
         if "seen_offset" in cls.__annotations__:
             cls.__annotations__["seen_offset"] = float | Rule
 
@@ -106,7 +106,10 @@ class Learner(Stateful, ABC, Generic[C]):
 
     @abstractmethod
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
-        """(images, classes), for any classes described by the rows of `attributes`. Higher is likelier."""
+        """Returns (images, classes) scores, for any classes described by the rows of `attributes`.
+
+        Higher is likelier.
+        """
 
     @property
     def memory(self) -> int:
@@ -123,7 +126,7 @@ class FittingLearner(Learner[C]):
 
     @abstractmethod
     def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
-        """From features to their scores. It is made once, however many blocks the images come in."""
+        """Returns a function from features to scores. It is made once, however many blocks the images come in."""
 
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
         return self.scorer(attributes)(features)

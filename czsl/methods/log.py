@@ -16,7 +16,7 @@ Point = tuple[int, int, float | None]  # the task, how often the name had been l
 
 @dataclass
 class _Sums:
-    """Of equal stretches of a task. When there are too many, each two become one."""
+    """Sums of a logged value over equal stretches of a task. When there are too many, neighbours are merged."""
 
     totals: list[Any] = field(default_factory=list)
     width: int = 1

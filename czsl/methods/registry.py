@@ -38,7 +38,7 @@ def method_name(typed: str) -> str:
 
 
 def learner_class(method: str) -> type["Learner"]:
-    """Of a bundled method."""
+    """Imports a bundled method's class."""
     module, _, name = METHODS[method].partition(":")
     return getattr(importlib.import_module(module), name)
 

@@ -12,7 +12,10 @@ RULES = get_args(Rule)
 
 
 class Curve(NamedTuple):
-    """Entry i of each accuracy holds for offsets between gaps[i - 1] and gaps[i]."""
+    """Seen and unseen accuracy at every offset.
+
+    Entry i of each accuracy holds for offsets between gaps[i - 1] and gaps[i].
+    """
 
     gaps: np.ndarray
     seen: np.ndarray
@@ -28,7 +31,7 @@ def harmonic_mean(seen: np.ndarray, unseen: np.ndarray) -> np.ndarray:
 
 
 def seen_unseen_curve(evaluation: Evaluation, task: int, unseen: slice | None = None) -> Curve:
-    """Over the images of the seen classes and of `unseen`, which by default is every unseen class.
+    """Returns the curve over the images of the seen classes and of `unseen`, by default every unseen class.
 
     An offset that passes an image's gap loses that image if its class is seen, and wins it if not.
     """

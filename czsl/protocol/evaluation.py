@@ -32,7 +32,7 @@ class Evaluation:
         return range(min(self.tasks_done, self.schedule.scored))
 
     def extended(self, blocks: Iterable[np.ndarray]) -> "Evaluation":
-        """With the next task's scores, in blocks of rows: a column for each seen class and then each unseen one."""
+        """Adds the next task's scores. They come in blocks of rows, with the seen classes' columns first."""
         seen = self.schedule.seen[self.tasks_done]
         unseen = self.schedule.unseen_classes(self.tasks_done)
         gaps, leads, start = np.full(len(self.labels), np.inf), np.empty(len(self.labels), bool), 0

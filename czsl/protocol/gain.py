@@ -40,7 +40,7 @@ class Statistic:
 
 
 def statistic(values: Sequence[float | None]) -> Statistic | None:
-    """None where the metric is undefined."""
+    """Returns the mean and standard deviation, or None where the metric is undefined."""
     if None in values:
         return None
     array = np.array(values)
@@ -49,7 +49,9 @@ def statistic(values: Sequence[float | None]) -> Statistic | None:
 
 @dataclass(frozen=True)
 class Difference:
-    """More repeats do not shrink the error that comes from the images, since every run shares them.
+    """A mean difference, with its errors from repeats and from images.
+
+    More repeats do not shrink the error that comes from the images, since every run shares them.
 
     So each source gets its own half-width, Student's for the repeats and a bootstrap's for the images, and the two add
     in quadrature.
@@ -84,7 +86,10 @@ class Difference:
         )
 
     def repeats_needed(self, level: float = LEVEL, most: int = 100) -> int | None:
-        """To show a difference of this size, if it is real. None if the images alone would hide it."""
+        """Counts the repeats that would show a real difference of this size.
+
+        None if image noise alone would hide it.
+        """
         for repeats in range(self.repeats + 1, most + 1):
             longer = replace(self, by_repeats=self.by_repeats * (self.repeats / repeats) ** 0.5, repeats=repeats)
             if longer.interval(level).distinguishable:

@@ -23,7 +23,7 @@ class Sample:
 
     @classmethod
     def of(cls, name: str, orders: Sequence[Sequence[Scored]], resamples: int = RESAMPLES) -> "Sample":
-        """Of the metric `name`. The runs of one order are scored on the same images."""
+        """Makes a sample of the metric `name`. The runs of one class order are scored on the same images."""
         scores = np.array([[metric(name, *run) for run in runs] for runs in orders], float)
         resampled = [
             np.concatenate(
@@ -38,7 +38,10 @@ class Sample:
 
     @classmethod
     def mean(cls, samples: Sequence["Sample"]) -> "Sample":
-        """Over datasets. Those with the same images have the same resamples, so that error does not average out."""
+        """Averages over datasets.
+
+        Those with the same images share their resamples, so that error does not average out.
+        """
         return cls(*(np.mean([getattr(each, part) for each in samples], axis=0) for part in ("repeats", "resampled")))
 
     def __sub__(self, other: "Sample") -> Difference:
@@ -50,14 +53,14 @@ class Sample:
 
 
 def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], *, resamples: int = RESAMPLES) -> Gain:
-    """Of the metric `name`, over pairs that share a seed and are scored on the same images."""
+    """Returns the gain in the metric `name`, over pairs of runs that share a seed and their images."""
     return (Sample.of(name, [runs], resamples) - Sample.of(name, [baselines], resamples)).interval()
 
 
 def leading(
     samples: Sequence[Sample], lowest: bool = False, verdicts: Mapping[frozenset[int], bool] | None = None
 ) -> list[bool]:
-    """The best, and the runners-up down to the first that can be told from it. A poor row must not lead by being noisy.
+    """Returns the best, and the runners-up until one is significantly worse. So a poor row cannot lead by being noisy.
 
     Any pair could have been that comparison, so all pairs count. But where `verdicts` has said whether the samples
     at two positions differ, that stands.

@@ -38,7 +38,7 @@ class Protocol:
         return max(2, -(-self.tasks // 4))
 
     def departures(self) -> list[str]:
-        """From the usual classes, split and order."""
+        """Lists how it departs from the usual classes, split and order."""
         details = {
             f"first {self.classes} classes": self.classes is not None,
             "reference split": self.split == "reference",

@@ -118,7 +118,7 @@ def _static_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np
 
 
 def _dynamic_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np.ndarray) -> Stream:
-    """Also the offline setting, which is its case of one task."""
+    """Builds the dynamic setting's stream. The offline setting is its case of one task."""
     standard, labels = dataset.standard, dataset.labels
     test = np.concatenate([standard.test_seen, standard.test_unseen])
     seen = order[np.isin(order, labels[standard.trainval])]

@@ -44,13 +44,13 @@ class Entry:
 
     @property
     def marks(self) -> tuple[str, ...]:
-        """The column says whether the data is synthetic."""
+        """Its marks, without `synthetic`, which the column's title says."""
         marks = dict.fromkeys(mark for run in self.runs for mark in run.marks)
         return tuple(mark for mark in (*marks, self.standing) if mark and mark not in ("synthetic", "confirmed"))
 
     @property
     def comparability_key(self) -> tuple[str | None, Protocol]:
-        """Equal for runs that learn from the same images, and are tested on the same ones."""
+        """A key that is equal for runs that learn from the same images, and are tested on the same ones."""
         return self.source.identity, replace(self.protocol, select_on="stream")
 
     @property
@@ -93,7 +93,7 @@ def of_study(study: StoredStudy) -> Iterator[Entry]:
 
 
 def column_titles(entries: Sequence[Entry]) -> dict[Any, str]:
-    """For each yardstick, a title that no other has."""
+    """Returns a distinct title for each comparability key."""
     sources = {
         entry.comparability_key: entry.source for entry in sorted(entries, key=lambda entry: entry.source.dataset)
     }

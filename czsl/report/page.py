@@ -59,7 +59,7 @@ def write_report(
 
 
 def draw_study(study: StoredStudy) -> None:
-    """Into its folder, from where MLflow takes them."""
+    """Draws a study's figures into its folder, from where MLflow takes them."""
     with styled():
         for picture in chain(study_pictures(study), run_pictures(list(of_study(study)))):
             picture.save(study.folder / "figures", ["svg"])

@@ -77,7 +77,7 @@ class StoredConfirmation:
 
     @property
     def gain_from_tuning(self) -> Gain | None:
-        """None where format 1 did not tell it from the gain of calibration."""
+        """The gain without that of calibration. None for format 1, which did not separate them."""
         if self.calibration:
             return self.calibration.gain_from_tuning
         return None if self.rules["winner"] and not self.rules["default"] else self.gain

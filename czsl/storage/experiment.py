@@ -26,7 +26,7 @@ _OTHER_NAMES = {"top-1": "top1", "AUC": "mAUC", "mH": "mHA", "time": "seconds"}
 
 
 def measures(typed: str | Iterable[str]) -> list[str]:
-    """From names as people type them."""
+    """Parses metric names as people type them."""
     names = (name for each in ([typed] if isinstance(typed, str) else typed) for name in str(each).split(","))
     chosen = (choose("metric", name, [*MEASURES, *_OTHER_NAMES]) for name in names)
     return [*dict.fromkeys(_OTHER_NAMES.get(name, name) for name in chosen)]
@@ -116,7 +116,7 @@ class Cell:
 
     @property
     def best_pick(self) -> Params:
-        """The one that scored highest on validation, if all were scored in one class order."""
+        """The selected hyperparameters that scored highest on validation, if all were scored in one class order."""
         if len({repeat.recipe.protocol for repeat in self.repeats}) != 1:
             return {}
         return max(self.repeats, key=lambda repeat: repeat.validation or 0).picked
@@ -187,7 +187,7 @@ class Experiment:
         return {run for repeat in repeats for run in (repeat.run, repeat.calibration_run) if run}
 
     def results(self, cell: Cell) -> list[Result]:
-        """Of each repeat, with each image's outcome."""
+        """Loads each repeat's result, with each image's outcome."""
         store, results = Store(self.out), []
         for repeat in cell.repeats:
             solved = repeat.recipe.solved.offset if repeat.recipe.solved else None
@@ -232,13 +232,13 @@ class Experiment:
 
 
 def sample_of(results: Sequence[Result], seeds: int, metric: str) -> Sample:
-    """`results` are a cell's, by class order and then by seed."""
+    """Returns a cell's sample of a metric. `results` are a cell's, by class order and then by seed."""
     scored = [result.scored for result in results]
     return Sample.of(metric, [scored[start : start + seeds] for start in range(0, len(scored), seeds)])
 
 
 def calibrated_alike(cells: Sequence[Cell]) -> bool:
-    """Calibration alone can be worth many points, so no verdict is given across a mix."""
+    """Whether the cells share one calibration rule. Calibration can be worth many points, so a mix gets no verdict."""
     return len({cell.offset_rule for cell in cells}) == 1 or all(cell.varies_offset for cell in cells)
 
 

@@ -47,13 +47,13 @@ class Trial:
 
     @property
     def outcome(self) -> Result:
-        """The result of one that is known to have one."""
+        """The result of a trial that is known to have one."""
         assert self.result
         return self.result
 
 
 class Journal:
-    """Anyone may read it. Only the holder of the study's lock may write."""
+    """A study's trials. Anyone may read it. Only the holder of the study's lock may write."""
 
     def __init__(self, path: Path, spec: StudySpec) -> None:
         self.path, self.spec = path, spec
@@ -155,7 +155,10 @@ class Journal:
                 self._study.tell(trial.number, state=TrialState.FAIL)
 
     def _tried(self) -> list[dict[str, Any]]:
-        """What failed through no fault of its own before this start deserves another try."""
+        """Returns the parameters already tried.
+
+        A trial that failed earlier through no fault of its own is tried again.
+        """
         frozen = self._frozen()
         void = self._excused_before | {trial.user_attrs.get("rerun_of") for trial in frozen}
         return [_params(trial) for trial in frozen if trial.number not in void]

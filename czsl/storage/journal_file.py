@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 
 
 class JournalFile(BaseJournalBackend):
-    """It takes no lock, since Optuna's would outlive a killed writer. The study's lock already admits only one."""
+    """The journal's storage. It takes no lock: Optuna's would outlive a killed writer, and the study has its own."""
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -10,7 +10,10 @@ from czsl.training.result import Result
 
 
 def write_live(study: Path, trial: int, result: Result, solving: bool) -> None:
-    """An offset that is being solved for moves with every task, so such curves are taken without it, and named so."""
+    """Writes a running trial's curves.
+
+    An offset that is being solved for moves with every task, so such curves are taken without it, and named so.
+    """
     found = result.curves
     if solving:
         found = {f"{name}_uncalibrated": values for name, values in curves(result.scored[0], 0).items()}

@@ -50,7 +50,7 @@ def find_destination(out: Path, spec: StudySpec, name: str | None = None, harmle
 
 
 def resumption(study: StoredStudy, method: Method, harmless_edit: bool) -> Destination:
-    """For more runs in a stored study. Refuses unless `method` and the libraries are what made its trials."""
+    """Returns where more runs of a stored study go. Refuses unless `method` and the libraries made its trials."""
     then, name = study.spec.method, study.folder.name
     if then.superseded:
         raise InputError(f"{name} ran revision {then.revision} of {then.label}, since corrected. Search again.")
@@ -62,7 +62,7 @@ def resumption(study: StoredStudy, method: Method, harmless_edit: bool) -> Desti
 
 @contextmanager
 def open_study(destination: Destination) -> Iterator[StoredStudy]:
-    """For writing."""
+    """Opens a study for writing, under its lock."""
     folder, spec, path = destination.folder, destination.spec, destination.folder / "study.json"
     if destination.notice:
         log.info("%s", destination.notice)
@@ -83,7 +83,7 @@ def open_study(destination: Destination) -> Iterator[StoredStudy]:
 
 @contextmanager
 def locked(folder: Path, kind: str = "study") -> Iterator[None]:
-    """The lock ends with the process, however that ends."""
+    """Locks a folder. The lock ends with the process, however that ends."""
     lock = FileLock(folder / ".lock")
     try:
         lock.acquire(timeout=0.5)  # `is_running` holds it for an instant
@@ -129,7 +129,7 @@ def check_name(name: str) -> None:
 
 
 def _check_free(name: str, others: Sequence[StoredStudy]) -> None:
-    """Another study's name passes to the new one. Its id cannot."""
+    """Refuses a name that is another study's id. Another study's name simply passes to the new study."""
     check_name(name)
     for study in others:
         if canonical(name) in map(canonical, (study.id, study.folder.name)):

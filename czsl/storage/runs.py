@@ -28,7 +28,7 @@ class Store:
         self.out, self.harmless_edit, self.versions = out, harmless_edit, Versions(out)
 
     def name_of(self, recipe: Recipe, stage: Stage, device: str) -> str:
-        """A run from another torch or NumPy keeps its name, since studies refer to it. Today's gets another."""
+        """Returns the run's digest. If a run from another torch or NumPy has that name, today's run gets another."""
         run = recipe.digest(stage, device)
         if self.path(todays := digest([run, library_versions()])).exists():
             return todays
@@ -60,7 +60,7 @@ class Store:
         return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
     def find(self, run: str, recipe: Recipe) -> Result | None:
-        """That run, if a sound one is stored and serves the recipe."""
+        """Returns that run, if a valid one is stored and fits the recipe."""
         if not (path := self.path(run)).exists():
             return None
         try:
@@ -93,7 +93,7 @@ class Store:
 
 
 def read_run(path: Path, whole: bool = True) -> Result:
-    """An archive has a checksum for each of its arrays."""
+    """Reads a stored run. An archive has a checksum for each of its arrays."""
     try:
         with np.load(path) as arrays:
             record = json.loads(arrays["summary"].item())

@@ -13,7 +13,7 @@ from czsl.training.recipe import RUN_FIELDS, Recipe
 
 @dataclass(frozen=True)
 class Filter:
-    """Only what was typed narrows the choice."""
+    """Chooses studies by their options. Only those that were given narrow the choice."""
 
     wanted: Mapping[str, Any] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Filter:
         return self._matches(recipe, recipe.params, {})
 
     def matches_experiment(self, experiment: Experiment) -> bool:
-        """If any of its cells does. It is shown whole, since its intervals depend on all of it."""
+        """Whether any of its cells matches. An experiment is shown whole, since its intervals depend on all of it."""
         known: dict[str, list[Any]] = {"study": [experiment.id, experiment.name, experiment.folder.name]}
         known["objective"] = [experiment.objective]
         recipes = (repeat.recipe for cell in experiment.cells for repeat in cell.repeats)
@@ -66,7 +66,7 @@ class Filter:
 
 
 def matching_studies(out: Path, chosen: Filter, finished: bool = True) -> list[StoredStudy]:
-    """With `finished`, only those that have a best configuration."""
+    """Returns the studies that match. With `finished`, only those that have a best configuration."""
     studies = stored_studies(out)
     matching = [study for study in studies if chosen.matches(study) and (not finished or study.leaders())]
     if matching:
@@ -89,7 +89,7 @@ def without_outranked(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
 
 
 def _outranks(one: StoredStudy, other: StoredStudy) -> bool:
-    """A full search outranks a quick one, and a search of its own a comparison's repeat, unless it has fewer trials.
+    """Whether `one` is preferred: a full search to a quick one or to a comparison's repeat, unless it has fewer trials.
 
     Of the repeats of one search, the one with the best validation score stands for all.
     """

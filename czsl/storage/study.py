@@ -160,7 +160,7 @@ class StoredStudy:
         )
 
     def importances(self) -> dict[str, float] | None:
-        """Each searched field's share of the variation in the score, by Optuna. None with too few trials."""
+        """Each searched hyperparameter's share of the variation in the score, by Optuna. None with too few trials."""
         return importances(self.spec.space, [(trial.params, self.score(trial)) for trial in self.leaders()])
 
     def default_trial(self) -> Trial | None:
@@ -197,7 +197,7 @@ class StoredStudy:
         write_json(self.folder / "confirmation.json", confirmation.to_dict())
 
     def confirmation_runs(self, confirmation: StoredConfirmation, side: str) -> list[Result]:
-        """Empty, with a warning, if one of them is lost."""
+        """Loads the confirmation's runs. If one is lost, it warns and returns none."""
         try:
             results = [read_run(self._run_path(run)) for run in confirmation.runs[side]]
         except DamagedError as error:
@@ -221,7 +221,7 @@ class StoredStudy:
         return self.folder / "runs" / f"{run}.npz" if of_format_1 else Store(self.out).path(run)
 
     def _corrected(self, confirmation: StoredConfirmation) -> StoredConfirmation:
-        """Format 1 took BWT and forgetting at the offset. Its runs have what it takes to work them out again."""
+        """Works BWT and forgetting out again from the stored runs, since format 1 took them at the offset."""
         changes: dict[str, Any] = {}
         for side, name in (("winner", "test"), ("default", "default")):
             results = self.confirmation_runs(confirmation, side)
@@ -239,7 +239,7 @@ class StoredStudy:
 
 
 def stored_studies(out: Path) -> list[StoredStudy]:
-    """One that cannot be read must not keep the others from their owner."""
+    """Returns a folder's studies. One that cannot be read is skipped, so that the others still open."""
     studies = []
     for path in sorted(out.glob("studies/*/study.json")):
         try:

@@ -40,7 +40,7 @@ def check_uri() -> None:
 
 
 def experiment_name(dataset: str) -> str:
-    """The user's, or the dataset's. Databricks takes only paths."""
+    """Returns the MLflow experiment's name: the user's, or the dataset's. Databricks takes only paths."""
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or dataset
     on_databricks = (server_uri() or "").startswith("databricks")
     return f"/Shared/czsl-{name}" if on_databricks and not name.startswith("/") else name
@@ -61,7 +61,7 @@ def without_secrets(text: str) -> str:
 
 
 def artifact_root(out: Path) -> str | None:
-    """None where a server decides."""
+    """Returns the folder of artifacts, or None where a server decides."""
     served = (server_uri() or "").startswith(("http", "databricks"))
     return None if served else (out.resolve() / "artifacts").as_uri()
 
@@ -141,7 +141,7 @@ def _create(path: Path) -> None:
 
 
 def _follow_move(database: Path, out: Path) -> None:
-    """Without this, a moved folder's artifacts would be listed as empty.
+    """Updates the artifact paths after the folder has moved. Otherwise its artifacts would be listed as empty.
 
     It is the one place that touches MLflow's tables. MLflow has no call that changes a run's artifact address, and
     rebuilding the database instead would lose the notes, tags and aliases that people added in the UI.

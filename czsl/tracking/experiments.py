@@ -10,7 +10,7 @@ from czsl.tracking.records import NOTE, OWNER, Records, as_text
 
 
 def copy_experiment(records: Records, experiment: Experiment) -> None:
-    """In place of an earlier copy, if a cell has since been mended."""
+    """Copies an experiment to MLflow. It replaces an earlier copy, if a failed cell has since been run."""
     content, copies = experiment.stamp(), [*records.tagged("experiment", experiment.folder.name)]
     copies = [run for run in copies if records.is_ours(run) or OWNER not in run.data.tags]
     current = {run.data.tags["column"] for run in copies if run.data.tags.get("copied") == content}

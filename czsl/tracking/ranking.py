@@ -22,7 +22,7 @@ class Rank:
 
     @classmethod
     def of(cls, tags: Mapping[str, str]) -> "Rank | None":
-        """From a registered version's config, which every release has stored. None if czsl did not make it."""
+        """Ranks a registered version by its config, which every release has stored. None if czsl did not make it."""
         with suppress(KeyError, TypeError, ValueError, YAMLError, CzslError):
             config = YAML(typ="safe").load(tags["config"])
             note = config["result"]
@@ -35,18 +35,18 @@ class Rank:
         return not self.recipe.quick, self.recipe.protocol.classes or math.inf
 
     def problem(self, with_tasks: bool) -> list[object]:
-        """All that its score depends on, but for its size."""
+        """Everything that its score depends on, except the number of classes and the budget."""
         protocol = {**vars(self.recipe.protocol), "classes": None, **({} if with_tasks else {"tasks": None})}
         return [self.recipe.data.fingerprint, protocol, self.objective, self.recipe.folds]
 
     @property
     def leak_free(self) -> tuple[bool, bool]:
-        """Equal rows that crossed the split, and an offset from future classes, each lift a score."""
+        """Whether it is free of each leak: equal rows across the split, and an offset from future classes."""
         return self.recipe.data.repeats, self.recipe.offset_rule != "auto"
 
 
 def reason_to_supersede(new: Rank, old: Rank) -> str | None:
-    """In words. None where `new` is no better, or where the two cannot be compared."""
+    """Says why `new` takes the alias. Returns None where it is no better, or where the two cannot be compared."""
     ours, theirs = new.recipe.method, old.recipe.method
     if ours.revision != theirs.revision:
         return "which ran the corrected method" if ours.revision > theirs.revision else None

@@ -40,7 +40,10 @@ class Records:
         return path.read_text()
 
     def is_ours(self, run: Run) -> bool:
-        """One from before format 3 names no owner, so only in the folder's own database is it known to be."""
+        """Whether this folder made the run.
+
+        Before format 3 a run names no owner, so it counts only in the folder's database.
+        """
         return run.data.tags.get(OWNER, None if database.server_uri() else self.owner) == self.owner
 
     def experiments(self, deleted_too: bool = False) -> dict[str, str]:
@@ -67,7 +70,7 @@ class Records:
         return experiment.experiment_id
 
     def search(self, experiments: Sequence[str], condition: str) -> Iterator[Run]:
-        """Deleted runs too."""
+        """Finds runs, deleted ones too."""
         token = None
         while experiments:
             page = self.client.search_runs(list(experiments), condition, ViewType.ALL, page_token=token)
@@ -76,7 +79,7 @@ class Records:
                 return
 
     def tagged(self, key: str, value: str | None = None) -> Iterator[Run]:
-        """In any experiment. With no value, all that have the tag."""
+        """Finds the runs with a tag, in any experiment. With no value, any value matches."""
         condition = f"tags.{key} LIKE '%'" if value is None else f"tags.{key} = '{value}'"
         return self.search([*self.experiments(deleted_too=True).values()], condition)
 
@@ -89,7 +92,7 @@ class Records:
     def log(
         self, run: str, params: Mapping[str, Any] = {}, metrics: Mapping[str, Any] = {}, tags: Mapping[str, Any] = {}
     ) -> None:
-        """A metric is a number, a curve, or None. The tags go last, since they mark a run as copied."""
+        """Logs to a run. A metric is a number, a curve, or None. The tags go last, since they mark a run as copied."""
         now = milliseconds(None)
         points = [
             Metric(name, point, now, step)
@@ -112,7 +115,7 @@ def curves_of(curves: Mapping[str, Sequence[float]], logs: Logs) -> dict[str, Cu
 
 
 def scores_of(result: Result) -> dict[str, Any]:
-    """Only for a run that is complete. MLflow shows a run's latest value, so a partial one would compete."""
+    """Returns a complete run's metrics. A partial run gets none, since MLflow would rank its latest value."""
     scores = {f"{result.stage}_{name}": result.metrics[name] for name in METRICS}
     return scores | {
         "seconds": result.seconds,
@@ -123,7 +126,7 @@ def scores_of(result: Result) -> dict[str, Any]:
 
 
 def as_text(words: str) -> str:
-    """A description is read as Markdown."""
+    """Escapes text for a description, which MLflow reads as Markdown."""
     return re.sub(r"[\\`*_\[\]<>#|~$]", r"\\\g<0>", words)
 
 

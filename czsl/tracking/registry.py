@@ -21,7 +21,7 @@ ALIAS = "best"
 
 
 def register(client: MlflowClient, run: str, best: StoredBest, study: StoredStudy) -> None:
-    """Each study's own best has the alias `study-ID`. Earlier ones stay, as earlier versions."""
+    """Registers a study's best config under the alias `study-ID`. Earlier ones stay, as earlier versions."""
     spec, name = best.spec, best.spec.family
     with contextlib.suppress(MlflowException):  # it exists, or else the next call fails
         client.create_registered_model(
@@ -49,7 +49,7 @@ def register(client: MlflowClient, run: str, best: StoredBest, study: StoredStud
 
 
 def unregister(client: MlflowClient, name: str, token: str, runs: Collection[str]) -> None:
-    """Only the versions of that study in this folder, whose parent runs are `runs`."""
+    """Deletes the versions of that study in this folder, whose parent runs are `runs`."""
     versions = client.search_model_versions(f"name = '{name}'")
     doomed = [version for version in versions if _is_of(version, token, runs)]
     if doomed and len(doomed) == len(versions):
@@ -89,7 +89,7 @@ def _elect(client: MlflowClient, name: str, *first: ModelVersion) -> None:
 
 
 def _reason(new: ModelVersion, old: ModelVersion) -> str | None:
-    """None for a version that czsl did not make: whoever put the alias there meant it."""
+    """Says why the alias should move. It never leaves a version that czsl did not make."""
     ours, theirs = Rank.of(new.tags), Rank.of(old.tags)
     return reason_to_supersede(ours, theirs) if ours and theirs else None
 

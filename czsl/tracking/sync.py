@@ -31,7 +31,7 @@ _PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOU
 
 
 class MlflowSync(AbstractContextManager):
-    """Entering it starts the child process. Until then, it ignores every request."""
+    """Sends requests to the MLflow process. Entering it starts that process; until then, it ignores them."""
 
     def __init__(self, out: Path, experiment: str | None = None) -> None:
         self._out, self._experiment = out, experiment
@@ -57,7 +57,7 @@ class MlflowSync(AbstractContextManager):
 
     @contextmanager
     def following(self, folder: Path, searching: bool) -> Iterator["MlflowSync"]:
-        """While a study is being worked on. A confirmation alone leaves the search's status as it is."""
+        """Keeps a study in sync while it is worked on. A confirmation alone leaves the search's status as it is."""
         status = "FAILED"
         self.changed(folder)
         try:

@@ -21,7 +21,7 @@ RETRY_SECONDS = 30
 
 
 class Requests(threading.Thread):
-    """Read from the start, so that the sender never waits. Equal requests in the queue count once."""
+    """Reads requests in a thread, so that the sender never waits. Equal requests in the queue count once."""
 
     def __init__(self) -> None:
         super().__init__(daemon=True)

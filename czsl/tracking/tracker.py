@@ -33,7 +33,7 @@ PLOTTED = 50  # a description holds 5,000 characters
 
 
 class Tracker:
-    """It finds out what MLflow already holds and adds the rest, so it can take over at any point."""
+    """Copies one study to MLflow. It adds only what MLflow lacks, so it can take over at any point."""
 
     def __init__(self, records: Records, study: StoredStudy) -> None:
         self.records, self.client, self.study, self.spec = records, records.client, study, study.spec
@@ -67,7 +67,7 @@ class Tracker:
             self.progress = progress
 
     def finish(self, status: str | None) -> None:
-        """With no status it keeps its own. It ends when its last trial did, so a confirmation adds no time."""
+        """Ends the parent run at the time of its last trial. With no status, the run keeps the one that it has."""
         self.update()
         counts = {f"trials_{state}": count for state, count in self.study.counts().items()}
         if best := self.study.best():
@@ -83,7 +83,7 @@ class Tracker:
         self.records.log(self.parent, metrics=counts, tags={"copied": stamp(self.study)})
 
     def _parent(self) -> Run:
-        """It stays in the experiment in which it began."""
+        """Finds or makes the parent run. It stays in the experiment in which it began."""
         named = "MLFLOW_EXPERIMENT_NAME" in os.environ
         for run in self.records.tagged("search", self.study.token):
             home = self.client.get_experiment(run.info.experiment_id)
@@ -212,7 +212,10 @@ class Tracker:
             log.warning("MLflow has the runs and the best config, but its model registry did not take it (%s).", reason)
 
     def _description(self, best: StoredBest) -> dict[str, str]:
-        """A tag is cut off in the UI, and this is not. One that the user has rewritten stays theirs."""
+        """Writes the summary as a description, which the UI does not cut off.
+
+        One that the user has rewritten is kept.
+        """
         tags, plain = self.client.get_run(self.parent).data.tags, self.spec.describe()
         if tags.get(NOTE, plain) not in (plain, as_text(plain)) and tags.get("described") != digest(tags[NOTE]):
             return {}

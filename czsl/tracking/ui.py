@@ -30,7 +30,7 @@ class Ui:
 
     @property
     def server(self) -> str | None:
-        """One that MLFLOW_TRACKING_URI names, which has a UI of its own."""
+        """The server that MLFLOW_TRACKING_URI names, if any. It has a UI of its own."""
         uri = database.server_uri() or ""
         return database.without_secrets(uri) if uri.startswith("http") else None
 
@@ -53,7 +53,10 @@ class Ui:
         return {name: link.format(number) for name, number in mlflow.experiments.items()}
 
     def serve(self) -> NoReturn:
-        """In place of this process. MLflow's defaults would start 16."""
+        """Replaces this process with MLflow's server.
+
+        It has one worker, where MLflow's defaults would start 16 processes.
+        """
         settings = {
             "MLFLOW_ENABLE_AI_GATEWAY": "false",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",

@@ -20,7 +20,7 @@ PATIENCE_SECONDS = 15
 
 
 def catch_up(records: Records, out: Path) -> None:
-    """What a user deleted in the UI stays deleted."""
+    """Copies all that MLflow lacks. What a user deleted in the UI stays deleted."""
     parents = {run.data.tags["search"]: run for run in records.tagged("search")}
     for study in stored_studies(out):
         parent = parents.get(study.token)
@@ -58,7 +58,7 @@ def forget_experiment(records: Records, name: str) -> None:
 
 
 def _await_parent(records: Records, token: str) -> None:
-    """So that there is a link to give. Only the search knows what its experiment is to be called."""
+    """Waits for a running search's parent run, to link to it. Only that search knows its experiment's name."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not any(records.tagged("search", token)) and time.monotonic() < deadline:
         time.sleep(0.5)

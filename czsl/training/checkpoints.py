@@ -30,7 +30,7 @@ class Checkpoints:
         self.remove(name)
 
     def save(self, name: str, state: dict[str, Any]) -> None:
-        """The one before it stays, in case this one is damaged."""
+        """Writes a checkpoint. The one before it stays, in case this one is damaged."""
         import torch
 
         torch.save(state, content := io.BytesIO())
@@ -51,7 +51,7 @@ class Checkpoints:
                 system.delete_file(partial)
 
     def states(self, name: str) -> Iterator[dict[str, Any] | None]:
-        """The latest first, and None for one that is damaged."""
+        """Yields the stored states, the latest first, with None for a damaged one."""
         for suffix in (_LATEST, _PREVIOUS):
             if (content := self._read(f"{name}.{suffix}")) is not None:
                 checksum, rest = content[:CHECKSUM_BYTES], memoryview(content)[CHECKSUM_BYTES:]
@@ -85,7 +85,7 @@ class Checkpoints:
 
 
 def _checksum(name: str, content: bytes | memoryview) -> bytes:
-    """Of its name too, so that another run's checkpoint cannot pass for it."""
+    """Hashes a checkpoint with its name, so that another run's checkpoint cannot pass for it."""
     hasher = hashlib.sha256(name.encode())
     hasher.update(content)
     return hasher.digest()

@@ -43,7 +43,10 @@ def config_text(config: Mapping[str, Any]) -> str:
 def read_config(
     config: Path | Mapping[str, Any], method: Method | None, out: Path, harmless_edit: bool, device: str | None = None
 ) -> Recipe:
-    """`method` says where the config's own method is now, and `device` where it is to be replayed."""
+    """Reads a config as a recipe.
+
+    `method` says where the config's own method is now, and `device` where it is to be replayed.
+    """
     stored, where = (config, "The config") if isinstance(config, Mapping) else (read_yaml(config), str(config))
     try:
         sections = {choose("key", key, _KEYS): value for key, value in upgrade.config(stored).items()}

@@ -97,7 +97,7 @@ class Contract:
         )
 
     def learns_from_attributes(self) -> str | None:
-        """Seen classes can be told apart by their images alone. Unseen ones cannot."""
+        """Checks accuracy on unseen classes, which unlike seen ones cannot be told apart without their attributes."""
         true, shuffled = self.run.result().metrics["top1"], []
         for seed in range(SHUFFLES):
             attributes = np.random.RandomState(seed).permutation(self.dataset.attributes)

@@ -16,7 +16,7 @@ PROBE_ROWS = 192
 
 
 def estimate_seconds(recipe: Recipe, stream: Stream, device: torch.device) -> float | None:
-    """An upper bound, since ICGZSL speeds up as it trains. None for a method that is not trained in epochs."""
+    """Estimates a run's time from above, since ICGZSL speeds up as it trains. None for a method without epochs."""
     config, schedule = recipe.config, stream.schedule
     if not hasattr(config, "epochs"):
         return None
@@ -34,7 +34,7 @@ def estimate_seconds(recipe: Recipe, stream: Stream, device: torch.device) -> fl
 
 
 def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads: int) -> float | None:
-    """For the other bundled methods too. None for a user's own that is not trained in epochs, or that fails."""
+    """Estimates the time of any bundled method too. None for a user's method that has no epochs, or that fails."""
 
     def first_task(**params: int) -> float:
         run = TrainingLoop(recipe.with_params({**params, "seen_offset": 0.0}), stream, device)

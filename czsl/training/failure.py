@@ -39,7 +39,7 @@ class Failure:
 
     @classmethod
     def from_text(cls, message: str) -> "Failure":
-        """Format 1 kept only the message."""
+        """Makes a failure from its message, which is all that format 1 kept."""
         kind = message.partition(":")[0]
         if message.startswith(("Its worker died", _NO_GPU_MEMORY)):
             return cls(message, "machine", kind)

@@ -21,7 +21,10 @@ def new_run(recipe: Recipe, stream: Stream, device: torch.device, shared: dict[A
 
 
 def fold_streams(stream: Stream, count: int, seed: int) -> list[Stream]:
-    """Each class's images are dealt round the folds. A seen class's only image is never held out."""
+    """Makes a stream for each fold.
+
+    Each class's images are dealt round the folds. A seen class's only image is never held out.
+    """
     features = np.concatenate([stream.train.features, stream.held_out.features])
     labels = np.concatenate([stream.train.labels, stream.held_out.labels])
     order = shuffled(np.arange(len(labels)), seed, "folds")
@@ -43,7 +46,7 @@ def fold_streams(stream: Stream, count: int, seed: int) -> list[Stream]:
 
 
 class FoldedRun(TrainingLoop):
-    """Its learner and its log are the first fold's. One seen offset serves them all."""
+    """One run over K folds. Its learner and its log are the first fold's, and all folds share one seen offset."""
 
     def __init__(
         self, recipe: Recipe, stream: Stream, device: torch.device, shared: dict[Any, Any] | None = None

@@ -52,7 +52,7 @@ class TrainingLoop:
 
     @property
     def tasks(self) -> int:
-        """Those that it learns."""
+        """How many tasks it learns."""
         return self.stream.schedule.scored if self.recipe.skip_last_task else self.stream.schedule.tasks
 
     @property
@@ -119,7 +119,10 @@ class TrainingLoop:
         return result.as_run_of(result.recipe)
 
     def snapshot(self) -> Snapshot:
-        """Between tasks. The task count is the whole random state, since each task's seed derives from it."""
+        """Returns its state between tasks.
+
+        The task count is the whole random state, since each task's seed derives from it.
+        """
         with self.recipe.method.running():
             learner = snapshot(self.learner)
         outcomes = {name: torch.from_numpy(getattr(self.evaluation, name)) for name in ("gaps", "leads")}
@@ -145,7 +148,10 @@ class TrainingLoop:
         self.log.forget_task()
 
     def _rehearse(self) -> float:
-        """The first task's offset. That task has no past, so another learner takes its classes as three tasks."""
+        """Solves for the first task's offset.
+
+        That task has no past, so another learner takes its classes as three tasks.
+        """
         if not (stream := rehearsal_stream(self.stream)):
             return 0.0
         uncalibrated = self.recipe.with_params({"seen_offset": 0.0})
@@ -169,7 +175,7 @@ def versions(device: torch.device) -> dict[str, str]:
 
 
 def _fit_buffer(config: Config, stream: Stream) -> Config:
-    """A stream with a share of the classes gets that share of the buffer."""
+    """Scales the buffer. A stream with a share of the classes gets that share of the buffer."""
     size = getattr(config, "buffer_size", None)
     changes: dict[str, Any] = {"buffer_size": max(1, round(size * stream.class_share))} if size else {}
     return replace(config, **changes)

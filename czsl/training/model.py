@@ -76,7 +76,10 @@ class TrainedModel:
         write_for_user(path, "model", self.checked_content().getvalue(), force)
 
     def checked_content(self) -> io.BytesIO:
-        """Only tensors and plain values, so that opening it runs no code. Refuses if they would predict otherwise."""
+        """Returns the file's bytes: tensors and plain values, which run no code.
+
+        Refuses if they would predict otherwise.
+        """
         problem, method = self.learner.problem, self.recipe.method
         with method.running():
             learner = snapshot(self.learner)
@@ -174,7 +177,7 @@ class TrainedModel:
 
 
 def _check_column_order(given: np.ndarray, trained: np.ndarray) -> None:
-    """Of the classes that the model knows. A column may have new values, but not those of another column."""
+    """Refuses attribute columns that are out of order: a column may have new values, but not another column's."""
     apart = np.abs(given - trained).max(axis=0)
     for column in np.flatnonzero(apart > ROUNDING * np.abs(trained).max())[:COLUMNS_TRIED]:
         if (others := np.abs(trained - given[:, [column]]).max(axis=0)).min() < apart[column] / 4:
@@ -189,7 +192,7 @@ def _close(scores: np.ndarray, others: np.ndarray, share: float) -> bool:
 
 
 def _device_for(stored: Mapping[str, Any]) -> torch.device:
-    """The kind that it was trained on, if there is one here."""
+    """Returns the kind of device that it was trained on, if this machine has one."""
     trained_on = torch.device(stored.get("device") or "cpu")
     return trained_on if torch.get_device_module(trained_on).is_available() else torch.device("cpu")
 

@@ -36,7 +36,10 @@ class Solved:
 
 @dataclass(frozen=True)
 class Recipe(RunOptions):
-    """Plain values, so that a stored one opens without its data, its method's code, or torch."""
+    """Everything that decides a run's score.
+
+    It holds plain values, so it opens without its data, its code, or torch.
+    """
 
     method: Method
     data: Source
@@ -49,7 +52,7 @@ class Recipe(RunOptions):
     def new(
         cls, method: Method, data: Source, protocol: Mapping[str, Any], chosen: Mapping[str, Any], **run: Any
     ) -> "Recipe":
-        """The defaults for the dataset, under the quick budget, under what the user chose."""
+        """Makes a recipe. The priority is: what the user chose, the quick budget, the dataset's defaults."""
         config_class, run = method.load().config_class, fields.parse_all(cls, run)
         chosen = fields.parse_all(config_class, chosen)
         budget = config_class.reduced(chosen) if run.get("quick") else {}
@@ -69,7 +72,7 @@ class Recipe(RunOptions):
 
     @property
     def seen_offset(self) -> Value:
-        """As it was asked for: a number, or the rule that solves for it."""
+        """The offset as it was asked for: a number, or the rule that solves for it."""
         return self.params["seen_offset"]
 
     @property
@@ -89,11 +92,11 @@ class Recipe(RunOptions):
 
     @property
     def applied_offset(self) -> Offset:
-        """Of the recipe of a result or of a model, which has been solved for."""
+        """The offset of a result's or a model's recipe, which has been solved for."""
         return self.solved.offset if self.solved else as_offset(self.seen_offset or 0)
 
     def known_offset(self, stage: Stage) -> Offset | None:
-        """None if it has yet to be solved for."""
+        """Returns the offset, or None if it has yet to be solved for."""
         if self.seen_offset not in RULES:
             return as_offset(self.seen_offset or 0)
         return self.solved.offset if self.solved and self.solved.solved_for == self.calibration_key(stage) else None
@@ -126,7 +129,7 @@ class Recipe(RunOptions):
         return replace(self, params={**self.params, **params})
 
     def by(self, method: Method) -> "Recipe":
-        """For its method's settled version, which knows nothing of a field that was added since and left alone."""
+        """Returns it for a resolved method, without any hyperparameter that was added since and left alone."""
         added = {name: [*x] if isinstance(x, tuple) else x for name, x in method.added_fields.items()}
         params = {name: x for name, x in self.params.items() if name not in added or added[name] != x}
         return replace(self, method=method, params=params)
@@ -136,7 +139,7 @@ class Recipe(RunOptions):
         return digest([self.with_params({"seen_offset": 0.0}).identity(), stage, device])
 
     def identity(self) -> dict[str, Any]:
-        """Without the places of files, which may move."""
+        """Returns what its digest covers. That leaves out the places of files, which may move."""
         unsolved = replace(self, solved=None).to_dict()
         stored = {key: value for key, value in unsolved.items() if key not in ("format", "method_file", "code_files")}
         return {**stored, "data": self.data.identity}
@@ -156,14 +159,14 @@ class Recipe(RunOptions):
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Recipe":
-        """What czsl stored. `config_file` reads what people may have edited."""
+        """Reads what czsl stored. `config_file` reads what people may have edited."""
         data = Source(**{key: value for key, value in stored["data"].items() if key != "synthetic"})
         run: dict[str, Any] = {key: stored[key] for key in RUN_FIELDS if key in stored}
         recipe = cls(Method.from_dict(stored), data, Protocol(**stored["protocol"]), stored["params"], **run)
         return recipe.with_calibration(upgrade.recipe(stored).get("calibration"))
 
     def with_calibration(self, stored: Mapping[str, Any] | None) -> "Recipe":
-        """With a stored offset, unless `seen_offset` has been edited to ask for something else."""
+        """Adds a stored offset, unless `seen_offset` has been edited to ask for something else."""
         if not stored or self.seen_offset not in (stored["rule"], stored["offset"]):
             return self
         recipe, offset = self.with_params({"seen_offset": stored["rule"]}), as_offset(stored["offset"])

@@ -20,7 +20,7 @@ _FACTS = ("seconds", "memory", "capacity", "device", "transductive", "seeded", "
 
 @dataclass(frozen=True)
 class Result:
-    """Of the tasks done so far. Its recipe replays it: it holds the thread count and the solved offset."""
+    """A run's scores over the tasks done so far. Its recipe replays it, with the thread count and the solved offset."""
 
     recipe: Recipe
     stage: Stage
@@ -71,7 +71,10 @@ class Result:
 
     @property
     def _calibrated_on_future_classes(self) -> bool:
-        """Outside the static setting one offset rests on all tasks, which breaks the promise of a prefix."""
+        """Whether its offset rests on later tasks.
+
+        Outside the static setting one offset covers all tasks, even in a prefix.
+        """
         recipe, protocol = self.recipe, self.recipe.protocol
         if protocol.setting == "static":
             return recipe.seen_offset == "auto"
@@ -82,7 +85,7 @@ class Result:
         return {**self.recipe.to_dict(), "versions": dict(self.versions)}
 
     def at_offset(self, seen_offset: Value, solved: Offset | None = None) -> "Result":
-        """With its metrics worked out from each image's outcome. A rule is solved for, unless `solved` is given."""
+        """Returns it with its metrics at another offset. A rule is solved for, unless `solved` is given."""
         assert self.evaluation
         recipe = replace(self.recipe.with_params({"seen_offset": seen_offset}), solved=None)
         if seen_offset in RULES:
@@ -94,7 +97,7 @@ class Result:
         return replace(result, metrics=scores, curves=metrics.curves(*result.scored))
 
     def as_run_of(self, recipe: Recipe) -> "Result":
-        """For a recipe that differs from its own in nothing but the seen offset."""
+        """Returns it as the run of a recipe that differs only in the seen offset."""
         own = replace(recipe, threads=self.recipe.threads)
         return replace(self, recipe=own).at_offset(recipe.seen_offset, recipe.known_offset(self.stage))
 

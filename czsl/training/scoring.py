@@ -31,7 +31,7 @@ def _scores(learner: Learner, attributes: torch.Tensor, features: torch.Tensor) 
 
 
 def _checked(scores: object, shape: tuple[int, int]) -> np.ndarray:
-    """No precision is taken away: large scores that differ in float64 can tie in float32."""
+    """Validates scores, and keeps their precision: large scores that differ in float64 can tie in float32."""
     if isinstance(scores, torch.Tensor):
         scores = (scores.float() if scores.dtype == torch.bfloat16 else scores).numpy(force=True)
     if not isinstance(scores, np.ndarray) or scores.dtype.kind not in "biuf":

@@ -10,7 +10,7 @@ from czsl.storage.study import stored_studies
 
 
 def resolve_versions(store: Store, methods: Sequence[Method], code: str | None = None) -> dict[Method, Method]:
-    """From each method as it was loaded to the one under which its results are stored.
+    """Maps each loaded method to the version under which its results are stored.
 
     After a harmless edit that is its latest version, or the one that `code` names.
     """

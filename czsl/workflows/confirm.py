@@ -98,7 +98,7 @@ def gain(metric: str, results: Sequence[Result], baselines: Sequence[Result]) ->
 
 
 def _candidates(study: StoredStudy, top: int) -> dict[str, Trial | None]:
-    """The default first, so that it wins a tie."""
+    """Returns the trials to rerun. The default comes first, so that it wins a tie."""
     default = study.default_trial()
     candidates: dict[str, Trial | None] = {DEFAULT: default}
     taken = [default.outcome.recipe.params if default else study.spec.default.params]

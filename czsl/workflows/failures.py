@@ -31,7 +31,7 @@ class FailureWatch:
 
     @property
     def hopeless(self) -> bool:
-        """While this holds no trial starts. One that is still running may yet succeed, and end it."""
+        """Whether failures should stop the search. No trial starts meanwhile, but a running one may yet succeed."""
         if not self.streak:
             return False
         last = [*self.streak.values()][-1]

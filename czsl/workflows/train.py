@@ -30,7 +30,7 @@ def train_one(
     after_task: Callable[[TrainingLoop], None] | None = None,
     name: str | None = None,
 ) -> Single:
-    """With `rerun`, nothing that is stored is used."""
+    """Trains one configuration. With `rerun`, nothing that is stored is used."""
     asked, solving = job.recipe.params, None
     if rerun:
         job = replace(job, reuses=False, resumes=False)

@@ -20,7 +20,7 @@ FROM_A_STUDY = 3
 
 
 def earlier_bests(given: object, out: Path) -> list[Config]:
-    """Their parameters, data and protocols, from a config or its file, or from a study's id, name or folder."""
+    """Returns earlier best configs: from a config or its file, or from a study's id, name or folder."""
     if isinstance(given, dict) or (path := Path(str(given)).expanduser()).is_file():
         config = given if isinstance(given, dict) else read_yaml(path)
         sections = {key.lower(): value for key, value in config.items()}
@@ -43,7 +43,7 @@ def earlier_bests(given: object, out: Path) -> list[Config]:
 
 
 def starting_points(spec: StudySpec, bests: list[Config]) -> list[Params]:
-    """Each at its nearest in the plan's space. A field that one lacks takes its default."""
+    """Moves each earlier best to its nearest point in the study's space. A missing hyperparameter takes its default."""
     config_class, points = spec.method.load().config_class, list[Params]()
     for config in bests:
         params, same_data = config["params"], config["data"].get("fingerprint") == spec.source.fingerprint

@@ -145,7 +145,10 @@ class _Watcher(tune.Callback):
         self.line, self.ended = scheduler.line, scheduler.ended
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        """When Tune gives up. The scheduler also hears of the errors after which Tune tries again."""
+        """Reports a trial that Tune has given up.
+
+        The scheduler would also hear of errors after which Tune tries again.
+        """
         if trial.trial_id not in self.ended:
             self.ended.add(trial.trial_id)
             cause = f"Its worker died, and Ray gave up restarting it. Is memory short?\n{trial.get_error() or ''}"
@@ -154,5 +157,5 @@ class _Watcher(tune.Callback):
     def on_trial_result(
         self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
-        """Tune would keep each trial's last report for good."""
+        """Drops the pickled report, which Tune would otherwise keep for each trial."""
         result.pop("report", None)

@@ -40,7 +40,7 @@ SHUTDOWN_SECONDS = 60
 
 
 class OnRay(Executor):
-    """Ray starts when the first job needs it, so a finished search never waits for it."""
+    """The executor on Ray Tune. Ray starts only when a job needs it, so a finished search never waits for it."""
 
     def __init__(self, resources: Resources, store: Store, methods: Sequence[Method]) -> None:
         if resources.address not in (None, "auto"):
@@ -79,7 +79,7 @@ class OnRay(Executor):
             self.gpu_names = "; ".join(dict.fromkeys(found.names for _, found in gpus))
 
     def survey(self) -> messages.Survey:
-        """Of every node, with a tiny step on each. No job can follow it."""
+        """Examines every node, with a tiny step on each. No job can run afterwards."""
         return self._start_driver(examines=True).survey
 
     def _resolve_here(self) -> None:
@@ -161,7 +161,7 @@ class OnRay(Executor):
         return max(1, self.slots)
 
     def _gpu_share(self) -> float:
-        """A trial that asked for more than its share would make an autoscaler add nodes, so those are not spread."""
+        """Returns a trial's GPU share. It is not enlarged while trials wait, or an autoscaler would add nodes."""
         nodes = self._nodes or [self.resources.local_node()]
         if self.resources.address and self._most_at_once() > self.resources.slots(nodes):
             return super()._gpu_share()
@@ -191,7 +191,7 @@ class OnRay(Executor):
 
 
 def _by_value(method: Method) -> bytes:
-    """As it is in this process. Its files, which a worker would import, may have been edited since."""
+    """Pickles a class as it is in this process. Its files, which a worker would import, may have been edited since."""
     known = cloudpickle.list_registry_pickle_by_value()
     modules = [module for name, module in users_modules().items() if "." not in name and name not in known]
     try:

@@ -9,14 +9,14 @@ from czsl.execution.resources import Node, Resources
 
 @dataclass(frozen=True)
 class Note:
-    """For the user."""
+    """A message for the user."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Survey:
-    """Of a cluster's nodes."""
+    """What a cluster's nodes offer."""
 
     machines: list[Machine]
     with_gpus: list[str]  # the names of those that offer Ray a GPU
@@ -40,7 +40,7 @@ class TrialRequest:
 
 @dataclass(frozen=True)
 class PutObject:
-    """For Ray's object store, where a node's trials share one copy."""
+    """An object for Ray's object store, where a node's trials share one copy."""
 
     key: object
     content: object

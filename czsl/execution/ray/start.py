@@ -33,7 +33,10 @@ class Setup:
 
 
 def driver_environment(resources: Resources, scratch: Path) -> dict[str, str]:
-    """All of it is set before the process starts: a variable added once Ray runs can crash its threads."""
+    """Returns the Tune driver's environment.
+
+    It is complete from the start: adding a variable can crash Ray's threads.
+    """
     environment = {
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, [str(CZSL.parent), os.environ.get("PYTHONPATH")])),
@@ -101,7 +104,7 @@ def nodes() -> list[Node]:
 
 
 def survey(step_on: str | None = None) -> Survey:
-    """Every node if there is a step to run, and otherwise those that offer GPUs."""
+    """Examines every node if there is a step to run, and otherwise the nodes that offer GPUs."""
     import ray
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -126,7 +129,7 @@ def survey(step_on: str | None = None) -> Survey:
 
 
 def check_reachable(address: str) -> None:
-    """Ray would try for minutes."""
+    """Refuses an address that does not answer. Ray itself would retry for minutes."""
     host, _, port = address.rpartition(":")
     if "/" in address or not host or not port.isdecimal():
         raise InputError(

@@ -44,7 +44,10 @@ class TaskSequence(tune.Trainable):
         return True
 
     def step(self) -> dict[str, Any]:
-        """A failure is reported, not raised: Tune would discard the actor, and a new one takes seconds to start."""
+        """Learns one task.
+
+        A failure is reported, not raised: Tune would discard the actor, and a new one takes seconds to start.
+        """
         if self.error:
             return {"report": pickle.dumps(Report(error=self.error))}
         try:
@@ -74,7 +77,10 @@ def _metrics(report: Report) -> dict[str, float]:
 
 
 def _take_share(share: float) -> str | None:
-    """Or says why it cannot. A node may join after the search has examined the others."""
+    """Limits this worker to its GPU share, or returns why it cannot.
+
+    A node may have joined after the search's checks.
+    """
     import torch
 
     if not (gpus := Gpus.here()).usable:

@@ -31,7 +31,7 @@ class Method:
 
     @classmethod
     def of(cls, given: object) -> "Method":
-        """As it is now, from a name, `module:Class`, `path/to/file.py:Class`, or a class."""
+        """Loads a method from a name, `module:Class`, `path/to/file.py:Class`, or a class."""
         if not isinstance(given, str):
             learner = checked_learner(given, getattr(given, "__name__", repr(given)))
             name = f"{learner.__module__}:{learner.__qualname__}"
@@ -45,7 +45,7 @@ class Method:
 
     @classmethod
     def named(cls, typed: str) -> "Method":
-        """A user's own, not yet loaded."""
+        """Names a user's method without loading it."""
         place, _, name = typed.rpartition(":")
         if not place.endswith(".py"):
             return cls(typed)
@@ -54,7 +54,7 @@ class Method:
         return cls(f"{file.stem}:{name}", file=str(file.resolve()))
 
     def read(self) -> Sources:
-        """Its files as they are now, without running any."""
+        """Reads its files as they are now, without running any."""
         module, _, name = self.name.rpartition(":")
         if module == "__main__" or "<locals>" in name:
             raise InputError(f"{name} was defined in a script or a notebook. From Python, pass the class as `method`.")
@@ -100,14 +100,14 @@ class Method:
 
     @property
     def version(self) -> dict[str, Any]:
-        """Empty for what format 1 stored, so that its digests stay as they were."""
+        """The method's part of an id. It is empty for revision 1, so that format 1's digests stay as they were."""
         if self.code:
             return {"code": self.code}
         return {"revision": self.revision} if self.revision > 1 else {}
 
     @property
     def sources(self) -> Sources | None:
-        """Of one that was named by text."""
+        """The recorded files of a method that was named by text."""
         return self.program.sources if self.program else None
 
     def load(self) -> "type[Learner]":

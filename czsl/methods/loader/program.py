@@ -48,7 +48,7 @@ class Program:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Around every call of its code. If that changes the working folder, it does so for itself alone."""
+        """Wraps every call of the method's code, so that a change of the working folder affects only that method."""
         start = Path.cwd()
         with ONE_AT_A_TIME, chdir(self._folder):
             try:
@@ -72,7 +72,7 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
             self.learner, self._importing = self._imported(), False
 
     def for_a_run(self) -> "LoadedProgram":
-        """Each run has globals of its own, so that no run depends on those before it."""
+        """Loads the modules afresh for a run, so that no run depends on the globals of an earlier one."""
         program = LoadedProgram(self.sources, self._name) if self._used else self
         program._used = True
         return program
@@ -134,7 +134,10 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
         return learner
 
     def _open(self, file: Any, mode: str = "r", *arguments: Any, **keywords: Any) -> Any:
-        """A file that was read on import is served as it was then, as if the import had happened only once."""
+        """Replaces `open` while the method runs.
+
+        A file that was read on import is served as it was then, as if the import had happened only once.
+        """
         place = os.path.abspath(file) if isinstance(file, str | os.PathLike) else None  # noqa: PTH100
         if self._importing and not self._busy and {*mode} <= {*"rbt"} and place in self.sources.contents:
             with self._unwatched():
@@ -178,7 +181,7 @@ def searching(folder: Path) -> Iterator[None]:
 
 
 def _search_path(folder: Path) -> list[str]:
-    """As for a script in that folder, except that no file of the user's hides a part of Python itself."""
+    """Returns `sys.path` as for a script in that folder, except that no user's file hides Python's own modules."""
     entries = [str(Path(entry).absolute()) for entry in sys.path]
     pythons = [entry for entry in entries if entry.startswith(STANDARD_LIBRARY) and "-packages" not in entry]
     return [*dict.fromkeys([*pythons, str(folder), *entries, str(Path.cwd())])]
@@ -195,7 +198,7 @@ def _is_running(path: str) -> bool:
 
 @functools.cache
 def _watch_files() -> None:
-    """An audit hook cannot be removed, so there is one for all programs."""
+    """Installs the audit hook that sees opened files. A hook cannot be removed, so all programs share one."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and _active and not isinstance(arguments[0], int):

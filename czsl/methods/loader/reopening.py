@@ -16,7 +16,7 @@ log = logging.getLogger(__name__)
 
 
 def reopened(stored: Method, given: Method | None, what: str, out: Path, harmless_edit: bool = False) -> Method:
-    """The stored method, loaded. `given` is where the user says that it is now, and `what` is what it made."""
+    """Loads a stored method. `given` is where the user says that it is now, and `what` names the file that it made."""
     if given and given.name.rpartition(":")[2] != stored.name.rpartition(":")[2]:
         raise InputError(f"This {what} is of {stored.label}, not {given.label}. Leave out --method.")
     if stored.bundled:
@@ -53,7 +53,7 @@ def trust(method: Method) -> None:
 
 
 def _markers(sources: Sources) -> tuple[Path, Path]:
-    """For that very code in its place, and for any code there."""
+    """Returns two marker files: one for this very code in its place, and one for any code there."""
     from platformdirs import user_cache_path
 
     file, folder = sources.places[sources.module].file, user_cache_path("czsl") / "methods-run"

@@ -15,7 +15,7 @@ MAX_INCLUDED_BYTES = 100 * 2**20
 
 
 def shipped_files(method: Method, versions: Versions, include: Sequence[str]) -> dict[str, bytes]:
-    """By their paths here. What is private, large or outside the method's folder goes only if it is included."""
+    """Returns the files to ship, by path. A private, large or outside file is shipped only if it is included."""
     if not (sources := method.sources):
         return {}
     keys = dict.fromkeys([*sources.record, *(key for version in versions.of(method)[:1] for key in version.files)])
@@ -29,7 +29,7 @@ def shipped_files(method: Method, versions: Versions, include: Sequence[str]) ->
 
 
 def included(typed: Sequence[str]) -> list[Path]:
-    """Of a folder, every file that is not hidden. Links to other folders are not followed."""
+    """Lists the files that --include names. In a folder, hidden files and links to folders are skipped."""
     paths = []
     for path in (Path(each).expanduser().absolute() for each in typed):
         if not path.exists():

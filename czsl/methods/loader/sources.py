@@ -30,7 +30,7 @@ class Place:
 
 @dataclass
 class Sources:
-    """It travels to workers, so that an edit during a search changes nothing in that search."""
+    """The texts of a user's files. Workers get these, so an edit during a search changes nothing in that search."""
 
     module: str  # that holds the method
     folder: Path  # from which the record's paths start, so that a project can move
@@ -89,7 +89,10 @@ class Sources:
         self.contents.pop(os.path.abspath(path), None)  # noqa: PTH100
 
     def key(self, path: str) -> str:
-        """A path that starts from the working folder leads to another file from another, so it stays as it is."""
+        """Returns a file's key in the record.
+
+        A relative path stays relative, since it depends on the working folder.
+        """
         return os.path.relpath(path, self.folder) if Path(path).is_absolute() else f"./{os.path.normpath(path)}"
 
     def path(self, key: str) -> Path:
@@ -113,12 +116,15 @@ class Sources:
         return None
 
     def for_a_cluster(self, files: dict[str, bytes]) -> "Sources":
-        """With those files, and no others."""
+        """Returns a copy that holds only those files."""
         contents = {path: content for path, content in self.contents.items() if path in files}
         return replace(self, contents=contents, shipped={path: files[path] for path in files.keys() - contents.keys()})
 
     def on_this_machine(self) -> "Sources":
-        """For a worker. Where the method's folder is not, what was shipped of it goes into a temporary one."""
+        """Returns the sources for a worker.
+
+        If the method's folder is absent, the shipped files go into a temporary one.
+        """
         if Path(str(self.places[self.module].file)).exists():
             return self
         root = tempfile.mkdtemp(prefix="czsl-method-")
@@ -143,7 +149,7 @@ class Sources:
 
 
 def content_digest(path: str, content: bytes) -> str:
-    """Of Python code, without its comments, docstrings and layout."""
+    """Hashes a file. Python code is hashed without its comments, docstrings and layout."""
     if path.endswith(".py") and (tree := _parsed(content)):
         for node in ast.walk(tree):
             if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef) and ast.get_docstring(node) is not None:

@@ -8,7 +8,7 @@ from czsl.libraries import is_library
 
 
 def users_traceback(error: BaseException) -> str:
-    """If no frame is the user's, it is the whole traceback."""
+    """Formats a traceback from the user's first frame on, or whole if no frame is the user's."""
     described = traceback.TracebackException.from_exception(error)
     frames = list(dropwhile(lambda frame: is_library(frame.filename), described.stack))
     if frames or isinstance(error, SyntaxError):
@@ -17,6 +17,6 @@ def users_traceback(error: BaseException) -> str:
 
 
 def origin(error: BaseException) -> str:
-    """Equal for errors of one type from one line, whatever values their messages hold."""
+    """Returns a key that is equal for errors of one type from one line, whatever their messages."""
     frames = traceback.extract_tb(error.__traceback__)
     return " ".join([type(error).__name__, *(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames[-1:])])

@@ -43,7 +43,10 @@ class Versions:
         self._in_use: dict[Method, Version] = {}
 
     def resolve_versions(self, method: Method, declared_equal_to: Version | None = None) -> Method:
-        """With the code under which its results are stored. The user may have declared that it equals another."""
+        """Returns the method with the code under which its results are stored.
+
+        The user may declare it equal to another.
+        """
         if method.bundled:
             return method
         defaults = _defaults(method)
@@ -58,7 +61,10 @@ class Versions:
         return resolved
 
     def matching(self, method: Method) -> Version | None:
-        """Two methods of one call never share one: each may yet open a file of its own."""
+        """Finds the version whose files all match.
+
+        Two methods of one call never share one: each may yet open other files.
+        """
         taken = {version.id for other, version in self._in_use.items() if other.file != method.file}
         sources = method.sources
         for version in self.of(method):
@@ -68,7 +74,7 @@ class Versions:
         return None
 
     def of(self, method: Method) -> list[Version]:
-        """Those of that name: the ones in its own file first, and of those the latest."""
+        """Lists the versions with that method's name: those in its own file first, and among them the latest."""
         versions = []
         for path in self.folder.glob("*.json"):
             with suppress(InputError):  # a damaged one is never matched, so its runs are trained again

@@ -16,7 +16,10 @@ class Alignment:
 
     @classmethod
     def of(cls, attributes: Tensor, seen: Tensor, means: Tensor, neighbours: int) -> "Alignment":
-        """`attributes` begins with the rows of `seen`. A seen class is its own nearest neighbour."""
+        """Finds each class's neighbours.
+
+        `attributes` begins with the rows of `seen`. A seen class is its own nearest neighbour.
+        """
         cosines = unit(attributes) @ unit(seen).T
         itself_first = cosines + 3 * torch.eye(*cosines.shape, device=cosines.device)
         nearest = itself_first.topk(min(neighbours, len(seen))).indices
@@ -30,5 +33,5 @@ class Alignment:
         return ((cosines - self.similarities[labels]).abs() - margin).relu().square().sum(dim=1)
 
     def cosines(self, directions: Tensor, neighbours: Tensor) -> Tensor:
-        """Of each row with the real means of its neighbours."""
+        """The cosines of each row with the real means of its neighbours."""
         return (self.unit_means[neighbours] @ directions[:, :, None]).squeeze(2)

@@ -53,11 +53,11 @@ class GeneratingLearner(FittingLearner[K]):
         return in_chunks(lambda chunk: self.embed(self.generate(attributes[chunk])), labels), labels
 
     def embed(self, features: Tensor) -> Tensor:
-        """From real features to the classifier's inputs."""
+        """Maps real features to the classifier's inputs."""
         return features
 
     def scaler(self, inputs: Tensor) -> Callable[[Tensor], Tensor]:
-        """What the classifier's inputs pass through. It may be fitted to these, which it trains on."""
+        """Returns the transform of the classifier's inputs. It may be fitted to these training inputs."""
         return lambda rows: rows
 
     def run(self, network: nn.Module, inputs: Tensor) -> Tensor:
@@ -80,7 +80,10 @@ class GeneratingLearner(FittingLearner[K]):
         return lambda features: classifier(scaled(self.embed(features)))
 
     def _seen_labels(self, attributes: Tensor) -> Tensor:
-        """Of two classes with one description, the first candidate is taken for the first that was seen."""
+        """Matches candidates to seen classes by their attributes.
+
+        Of two classes with one description, the first candidate is taken for the first that was seen.
+        """
         groups = torch.cat([self.seen, attributes]).unique(dim=0, return_inverse=True)[1].tolist()
         waiting: dict[int, list[int]] = {}
         for label, group in enumerate(groups[: len(self.seen)]):

@@ -57,7 +57,7 @@ class Memory(FeatureStore):
             )
 
     def _reservoir(self, arriving: int) -> Tensor:
-        """The n-th example offered takes a random slot with probability size / n."""
+        """Reservoir sampling. The n-th example offered takes a random slot with probability size / n."""
         slots = list(range(len(self)))
         rows, draws = len(self) + torch.randperm(arriving), torch.rand(arriving, dtype=torch.float64)
         for count, (row, draw) in enumerate(zip(rows.tolist(), draws.tolist(), strict=True), start=self.offered + 1):

@@ -15,7 +15,10 @@ CPU_INFO = Path("/proc/cpuinfo")
 
 
 def forward(network: Callable[[Tensor], Tensor], inputs: Tensor, precision: Precision) -> Tensor:
-    """Only the network's products are in bfloat16: weights, losses and the walk stay in float32."""
+    """Runs the network under autocast.
+
+    Only the network's products are in bfloat16: weights, losses and the walk stay in float32.
+    """
     if precision == "float32":
         return network(inputs)
     with torch.autocast(inputs.device.type, torch.bfloat16, cache_enabled=False):
@@ -23,11 +26,11 @@ def forward(network: Callable[[Tensor], Tensor], inputs: Tensor, precision: Prec
 
 
 def cpu_has_bf16() -> bool:
-    """Linux lists it as avx512_bf16 or amx_bf16, and on Arm as bf16."""
+    """Whether the processor has bfloat16. Linux lists it as avx512_bf16 or amx_bf16, and on Arm as bf16."""
     return CPU_INFO.exists() and "bf16" in CPU_INFO.read_text()
 
 
 def warn_if_emulated(params: Mapping[str, Any]) -> None:
-    """For a run on this machine's processor."""
+    """Warns if a run asks for bfloat16, and this machine's processor would emulate it."""
     if params.get("precision") == "bf16" and not cpu_has_bf16():
         log.warning("This processor has no bf16, and emulating it can be tens of times slower. Use float32 here.")

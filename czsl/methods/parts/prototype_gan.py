@@ -54,7 +54,10 @@ class GanConfig(Config):
 
     @classmethod
     def reduced(cls, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
-        """After two epochs G gets nearly no class right, and generative replay would come out empty."""
+        """The defaults under --quick.
+
+        After two epochs G gets nearly no class right, and generative replay would come out empty.
+        """
         generative = chosen.get("memory", cls.memory) == "generative"
         longer = {"epochs": 20, "generated_per_class": 30, "lr_d": 1e-3} if generative else {}
         return {**super().reduced(chosen), **longer}
@@ -91,7 +94,10 @@ class PrototypeGan(Learner[G]):
 
     @property
     def takes_sparse_path(self) -> bool:
-        """Only on a CPU. On a GPU, counting the zeros would be a read-back."""
+        """Whether the sparse layers are used.
+
+        That is only on a CPU: on a GPU, counting the zeros would force a read-back.
+        """
         return self.config.sparse and self.problem.device.type == "cpu"
 
     def prototypes(self, attributes: Tensor) -> Tensor:

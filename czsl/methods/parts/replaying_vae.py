@@ -54,7 +54,7 @@ class ReplayingVae(GeneratingLearner[R]):
 
     @abstractmethod
     def loss(self, features: Tensor, attributes: Tensor, teacher: nn.Module | None, progress: float) -> Tensor:
-        """`progress` is the share of the task's epochs that have passed."""
+        """Returns the batch's loss. `progress` is the share of the task's epochs that have passed."""
 
     def extra_loss(self, task: Task, features: Tensor, labels: Tensor) -> Tensor | float:
         """A hook: a term to add to the loss of a batch of current and replayed examples."""

@@ -28,7 +28,7 @@ class Anchor(Stateful):
         self.importance: Tensor | None = None
 
     def fix(self, parameters: Sequence[Tensor], losses: Iterable[Tensor], size: Callable[[Tensor], Tensor]) -> None:
-        """W is the mean `size` of the losses' gradients."""
+        """Stores the weights θ* and their importance. W is the mean `size` of the losses' gradients."""
         self.weights, count = flat(parameters).detach().clone(), 0
         self.importance = torch.zeros_like(self.weights)
         for loss in losses:

@@ -57,7 +57,10 @@ class SkippingMlp(nn.Sequential):
             return _SparseLayers.apply(entries, inputs, first.weight, first.bias, last.weight, last.bias)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        """While it skips, the large gradient keeps its memory, and only the firing units' rows are added to it."""
+        """Clears the gradients.
+
+        While it skips, the large gradient keeps its memory, and only the firing units' rows are added to it.
+        """
         weight = self.get_parameter("2.weight")
         kept = weight.grad
         super().zero_grad(set_to_none)

@@ -15,7 +15,7 @@ MAX_SHARED_BYTES = 700_000_000  # for each worker; 20 tasks at 2,048 features ta
 
 
 def shared(problem: Problem, key: tuple[Any, ...], compute: Callable[[], T]) -> T:
-    """`compute()`, unless an earlier trial on this stream left it. Nobody may change it in place."""
+    """Returns `compute()`, or its result from an earlier trial on this stream. Callers must not change it in place."""
     if key in problem.shared:
         return problem.shared[key]
     value = compute()

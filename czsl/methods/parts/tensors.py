@@ -101,7 +101,7 @@ class BatchClasses:
 
 
 def in_chunks(generate: Callable[[Tensor], Tensor], labels: Tensor) -> Tensor:
-    """A row for each label, without ever holding a network's activations for them all."""
+    """Computes a row for each label in chunks, so that a network's activations are never held for all."""
     chunks = labels.split(4096)
     first = generate(chunks[0])
     rows = first.new_empty(len(labels), first.shape[1])

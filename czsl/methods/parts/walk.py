@@ -54,7 +54,7 @@ class Walk:
         return torch.full_like(lengths, self.gamma) ** lengths, torch.stack(reached)
 
     def _similarities(self, centres: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
-        """Of centres with points, and of points with points."""
+        """The similarities of centres with points, and of points with points."""
         if self.similarity == "cosine":
             centres, points = unit(centres), unit(points)
             return self.scale * (centres @ points.T), self.scale * (points @ points.T)

@@ -78,6 +78,6 @@ def class_means(task: Task, features: Tensor) -> Tensor:
 
 
 def mean_distance(generated: Tensor, labels: Tensor, means: Tensor) -> Tensor:
-    """From generated class means to real ones, summed over the batch's classes and divided by all the seen ones."""
+    """Distances of generated from real class means, summed over the batch's classes and divided by the seen count."""
     classes = BatchClasses(labels)
     return (classes.first * (classes.means(generated) - means[labels]).norm(dim=1)).sum() / len(means)

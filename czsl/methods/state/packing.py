@@ -118,7 +118,10 @@ class Packer:
         return {}
 
     def _code(self, value: Any, path: str) -> Node:
-        """No code is stored. It is found again by its name, or where `__init__` puts it."""
+        """Packs a class or a function by its name.
+
+        No code is stored: it is found by name, or where `__init__` puts it.
+        """
         if isinstance(value, types.MethodType):
             return {"kind": "method", "owner": self.pack(value.__self__, path), "name": value.__name__}
         if type(value) is functools.partial:

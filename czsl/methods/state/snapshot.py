@@ -37,7 +37,7 @@ class Stateful:
 
 
 def plain_state(owner: Stateful) -> dict[str, Any]:
-    """All that a bundled method needs. It names no class, so it outlasts changes to czsl's own."""
+    """Returns the state that a bundled method needs. It names no class, so it survives changes to czsl's classes."""
     state: dict[str, Any] = {}
     for name, part in vars(owner).items():
         if isinstance(part, nn.Module):
@@ -56,7 +56,7 @@ class Snapshot:
 
 
 def snapshot(learner: Stateful) -> Snapshot:
-    """Every attribute, and also what the learner's own `state_dict` gives, if it has one."""
+    """Packs every attribute, and also the learner's own `state_dict`, if it has one."""
     if type(learner).__module__.startswith("czsl.methods."):
         return Snapshot({"plain": plain_state(learner)}, [])
     packer = _packer(learner)
@@ -72,7 +72,7 @@ def snapshot(learner: Stateful) -> Snapshot:
 
 
 def restore(learner: Stateful, state: Mapping[str, Any]) -> None:
-    """Into a learner that has just been made."""
+    """Loads a snapshot into a newly made learner."""
     if "plain" in state:
         learner.load_state_dict(state["plain"])
         return
@@ -106,7 +106,7 @@ def _has_own_state(owner: Stateful) -> bool:
 
 
 def _given(owner: Stateful) -> dict[str, object]:
-    """What belongs to the run, and is not stored with the learner."""
+    """Returns the objects that belong to the run, and are not stored with the learner."""
     problem = getattr(owner, "problem", None)
     return {"self": owner, "problem": problem, **{name: getattr(problem, name, None) for name in ("shared", "log")}}
 

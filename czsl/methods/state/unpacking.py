@@ -171,7 +171,10 @@ class Unpacker:
         return generator
 
     def _take(self, fresh: object, kind: type) -> bool:
-        """Two places that hold one object at first may each have had their own by the time it was stored."""
+        """Claims an existing object for one node.
+
+        Two places that hold one object at first may each have had their own by the time it was stored.
+        """
         if type(fresh) is not kind or id(fresh) in self._taken:
             return False
         self._taken[id(fresh)] = fresh

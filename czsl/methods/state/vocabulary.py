@@ -55,7 +55,10 @@ class Vocabulary:
         return found
 
     def name(self, definition: Any) -> str:
-        """A user's own goes without its module, whose name depends on how the method was loaded."""
+        """Returns the stored name of a class or function.
+
+        A user's has no module, which depends on how it was loaded.
+        """
         own = getattr(definition, "__qualname__", None) or getattr(definition, "__name__", None) or definition.name
         if own.endswith("<lambda>"):  # which does not tell one from another
             code = definition.__code__
@@ -72,7 +75,7 @@ class Vocabulary:
         return self.name(definition) == name or getattr(definition, "__qualname__", None) == name.partition(" ")[0]
 
     def find(self, name: str) -> Any:
-        """None if it is not allowed, or not loaded."""
+        """Finds a class or function by its stored name. Returns None if it is not allowed, or not loaded."""
         module, _, own = name.rpartition(":")
         if name in self._users or not module:
             return self._users.get(name)

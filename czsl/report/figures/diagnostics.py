@@ -77,7 +77,10 @@ class Diagnostics:
         return 100 * float((errors[0] - errors[1]).abs())
 
     def _walk_loss(self, task: int) -> float:
-        """Its minimum grows with the number of classes, so only the excess can be compared between tasks."""
+        """The walk's loss above its minimum.
+
+        That minimum grows with the classes, so only the excess compares across tasks.
+        """
         config, seen = self.learner.config, self.run.task(task).attributes
         walk = getattr(config, "walk", Walk(3, 0.7))
         centres, points = (self.learner.generate(rows).double() for rows in (seen, interpolate(seen, SAMPLES)))

@@ -27,7 +27,7 @@ PANEL = 3.3, 2.7  # inches
 
 
 def styled() -> AbstractContextManager[None]:
-    """Around all drawing and saving. The caller's own settings come back afterwards."""
+    """Applies czsl's style while drawing and saving, and then restores the caller's."""
     return mpl.rc_context(STYLE)
 
 
@@ -72,7 +72,7 @@ def whole_numbers(axes: Any) -> None:
 
 
 def plain_log_scale(axes: Any, ratio: float) -> None:
-    """`ratio` is that of the axis's ends."""
+    """Makes an axis logarithmic, with plain labels. `ratio` is that of the axis's ends."""
     axes.set_xscale("log")
     axes.xaxis.get_major_locator().set_params(subs=(1, 3) if ratio < 500 else (1,))
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")

@@ -21,7 +21,7 @@ def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = No
 
 
 def file_stem(experiment: Experiment) -> str:
-    """Plain enough for LaTeX's \\input."""
+    """Returns a file name that is plain enough for LaTeX's \\input."""
     return "-".join(re.findall(r"[A-Za-z0-9]+", experiment.folder.name))
 
 

@@ -57,7 +57,7 @@ def markdown(table: Table) -> str:
 
 
 def latex(table: Table) -> str:
-    """It needs booktabs and graphicx, and shrinks to the line if it is wider."""
+    """Formats a table as LaTeX. It needs booktabs and graphicx, and shrinks to the line if it is wider."""
     above = []
     if table.groups:
         rules, column = "", 1
@@ -92,7 +92,7 @@ def _cells(table: Table, escaped: Callable[[str], str], bold: str) -> list[list[
 
 
 def _tex(cell: str) -> str:
-    """In braces, or a leading [ would be read as an option of the line break before it."""
+    """Escapes a cell, in braces: a leading [ would otherwise be read as an option of the line break before it."""
     from pylatexenc.latexencode import unicode_to_latex
 
     escaped = unicode_to_latex(" ".join(cell.split()), unknown_char_policy="unihex", unknown_char_warning=False)

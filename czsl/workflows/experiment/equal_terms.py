@@ -10,7 +10,7 @@ from czsl.training.recipe import Params, Value
 
 
 def strongest_space(method: Method, fixed: Params) -> object:
-    """For a row that names no space. None is the one that the method declares."""
+    """Returns the space of a row that names none. None stands for the space that the method declares."""
     if method.load().search_space is not None:
         return None
     match bundled_base(method):
@@ -22,7 +22,7 @@ def strongest_space(method: Method, fixed: Params) -> object:
 
 
 def searching_alike(tunings: Sequence[Tuning]) -> list[Tuning]:
-    """A variant and its base search the same inherited fields, or the one with the better space would win.
+    """Gives a variant and its base the same inherited hyperparameters to search. Otherwise the better space would win.
 
     A field that a row fixes stays fixed, and so does one to which the variant gives a default of its own.
     """
@@ -43,12 +43,15 @@ def searching_alike(tunings: Sequence[Tuning]) -> list[Tuning]:
 
 
 def common_offset(defaults: Sequence[Value]) -> Params:
-    """For the rows that were given no `seen_offset`, from what each would take. None is one that is searched."""
+    """Returns one `seen_offset` for the rows that were given none. In the input, None stands for a searched one."""
     return {"seen_offset": "past"} if len({*defaults}) > 1 or None in defaults else {}
 
 
 def _variants_and_bases(tunings: Sequence[Tuning]) -> Iterator[tuple[int, int]]:
-    """Their positions. Only a user's method counts as a variant: each bundled one has a space made for it."""
+    """Returns the positions of variants and their bases.
+
+    Only a user's method is a variant: each bundled one has a space made for it.
+    """
     for number, tuning in enumerate(tunings):
         if not tuning.method.bundled:
             bases = {_home(base) for base in tuning.method.load().__mro__[1:]}

@@ -23,7 +23,10 @@ class Cost:
 
 
 def forecast(spec: ExperimentSpec, plan: Sequence[PlannedCell], device: str, threads: int) -> list[Cost]:
-    """A trial is taken to cost what its default does. Stored runs are counted too, and will cost nothing."""
+    """Counts and times the runs.
+
+    A trial is taken to cost what its default does. Stored runs are counted too, and will cost nothing.
+    """
     options, costs, timed = spec.options, [], dict[str, float | None]()
     streams: dict[object, Stream] = {}
 

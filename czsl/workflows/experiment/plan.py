@@ -47,7 +47,7 @@ class PlannedCell:
 
 
 def plan_cells(spec: ExperimentSpec) -> list[PlannedCell]:
-    """Column by column. No data is read."""
+    """Plans every cell, column by column. No data is read."""
     if not spec.columns:
         raise InputError("Name the data with --dataset: sun, cub, awa1, awa2, apy, a folder, or demo for a first try.")
     if not spec.options.trials and any(row.space for row in spec.rows):
@@ -71,7 +71,10 @@ def plan_cells(spec: ExperimentSpec) -> list[PlannedCell]:
 
 
 def with_data(spec: ExperimentSpec, plan: Sequence[PlannedCell], root: Path | None) -> list[PlannedCell]:
-    """With their data's fingerprints. Where a paper's table needs data that is not here, its cells say so."""
+    """Adds the data's fingerprints to the cells.
+
+    Where a paper's table needs data that is not here, its cells say so.
+    """
     recipes: dict[Source, list[Recipe]] = {}
     for planned in plan:
         for recipe in (*planned.recipes, *(study_spec.default for study_spec in planned.study_specs)):
@@ -109,7 +112,7 @@ def with_data(spec: ExperimentSpec, plan: Sequence[PlannedCell], root: Path | No
 
 
 def seeds_of(spec: ExperimentSpec, order: int) -> list[int]:
-    """Those of `czsl confirm`, whose runs then serve. Each order has its own, so that orders are independent."""
+    """Returns an order's seeds. They are `czsl confirm`'s, so its runs are reused. Each order has its own."""
     purpose, seed = "test" if spec.options.on == "test" else "confirmation", spec.run.get("seed", 0)
     of_order = [order] if order else []
     return [derive_seed(seed, purpose, number, *of_order) for number in range(spec.options.seeds)]
@@ -124,7 +127,7 @@ def _naming(row: Row) -> Iterator[None]:
 
 
 def _on_equal_terms(spec: ExperimentSpec, column: Column, chosen: Mapping[str, Params]) -> dict[str, Tuning]:
-    """By the label of each row that can be run. `chosen` has the fields that the user fixed in it."""
+    """Returns each runnable row's tuning, by label. `chosen` has the hyperparameters that the user fixed in it."""
     if not column.source:
         return {}
     dataset, tunings, offsets = (spec.tune_on or column.source).dataset, {}, dict[str, Value]()
@@ -209,7 +212,7 @@ def _by_method(settings: Settings, methods: Sequence[Method]) -> dict[Method, Pa
 
 
 def _refuse_what_no_row_takes(spec: ExperimentSpec, typed: Mapping[Method, Params]) -> None:
-    """A row's own setting wins, or its label would lie."""
+    """Refuses an option that every row overrides. A row's own setting wins, or its label would be wrong."""
     asked, taken = dict[str, Any](), set[str]()
     for row in spec.rows:
         if row.method:

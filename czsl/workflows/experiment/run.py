@@ -65,7 +65,7 @@ def folder_of(spec: ExperimentSpec, plan: Sequence[PlannedCell], out: Path) -> P
 def run_experiment(
     spec: ExperimentSpec, plan: Sequence[PlannedCell], folder: Path, executor: Executor, tune: Tune
 ) -> Experiment:
-    """A cell that fails does not stop the others."""
+    """Runs every cell. A cell that fails does not stop the others."""
     by_cell = [_parts(number, planned) for number, planned in enumerate(plan)]
     parts, notes = [part for own in by_cell for part in own], []
     to_tune = [(part, part.study_spec) for part in _valid(parts) if part.study_spec]
@@ -104,7 +104,10 @@ def _parts(number: int, planned: PlannedCell) -> list[_Part]:
 
 
 def _take_pick(part: _Part, study: StoredStudy, error: str | None, budget: int) -> list[str]:
-    """A study may hold more trials than this budget, or a confirmation. Its rivals had neither."""
+    """Selects the best trial within the budget.
+
+    A study may hold more trials, or a confirmation, which its rivals lack.
+    """
     trials = [trial for trial in study.journal.trials() if trial.spends_budget][:budget]
     if error or not (complete := [trial for trial in trials if trial.state == "complete"]):
         part.error = error or f"None of the first {counted(budget, 'trial')} of {study.folder.name} finished."
@@ -128,7 +131,7 @@ def _score(spec: ExperimentSpec, parts: Sequence[_Part], folder: Path, executor:
 
 
 def _valid(parts: Sequence[_Part]) -> list[_Part]:
-    """In an order that keeps those on one stream together, since a worker holds one at a time."""
+    """Returns the repeats of cells that have not failed, grouped by stream, since a worker holds one at a time."""
     failed, streams = {part.cell_number for part in parts if part.error}, dict[object, list[_Part]]()
     for part in parts:
         if part.cell_number not in failed:

@@ -44,7 +44,7 @@ class Row:
 
     @classmethod
     def of(cls, method: Method, chosen: Mapping[str, Any], space: object = None, label: object = None) -> "Row":
-        """Labelled by what is particular to it."""
+        """Makes a row, labelled by its method and the values that it fixes."""
         typed = fields.parse_all(method.load().config_class, chosen)
         return cls(str(label or f"{method.label} {spelt(typed)}".strip()), method, Settings(typed), space)
 
@@ -133,7 +133,7 @@ class ExperimentSpec:
         return [*dict.fromkeys(row.method for row in self.rows if row.method)]
 
     def label_of(self, typed: str) -> str:
-        """Of the row that `typed` names: by its label, or by its method if no other row has that."""
+        """Returns the label of the row that `typed` names: by its label, or by its method if no other row has that."""
         labels = [*dict.fromkeys(row.label for row in self.rows if row.method)]
         if typed in labels:
             return typed
@@ -148,20 +148,20 @@ class ExperimentSpec:
         return choose("row", typed, labels)
 
     def baselines(self, column: Column) -> dict[str, str]:
-        """From each row that is judged to its baseline. Once a row names one, only what was asked for is judged."""
+        """Maps each judged row to its baseline. Once a row names a baseline, only what was asked for is judged."""
         rows = [row for row in self.rows_of(column) if row.method]
         usual = self.against or (rows[0].label if rows and not any(row.against for row in self.rows) else None)
         named = {row.label: self.label_of(typed) for row in rows if (typed := row.against or usual)}
         return {label: baseline for label, baseline in named.items() if label != baseline}
 
     def rows_of(self, column: Column) -> list[Row]:
-        """All, in a column that the user has put in place of the file's."""
+        """Returns a column's rows. A column that the user has put in place of the file's gets all of them."""
         rows = [row for row in self.rows if row.only is None or column.label in row.only]
         return rows or [*{row.label: row for row in self.rows}.values()]
 
 
 def spelt(values: Mapping[str, Any]) -> str:
-    """With every digit, since it tells rows apart."""
+    """Writes values as KEY=VALUE with every digit, since the text tells rows apart."""
 
     def word(value: object) -> str:
         if isinstance(value, bool) or value is None:

@@ -64,7 +64,7 @@ def read_spec(path: Path, resolve: Resolve) -> ExperimentSpec:
 
 
 def beside(file: Path, typed: str) -> str:
-    """A path in the file starts from its folder, if it leads anywhere from there."""
+    """Resolves a path from the file's folder, if it exists there."""
     place = typed.rpartition(":")[0] if ".py:" in typed else typed
     is_path = "/" in place or place.endswith((".py", ".yaml", ".yml"))
     return str(file.absolute().parent / typed) if is_path and (file.parent / place).exists() else typed

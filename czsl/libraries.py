@@ -51,7 +51,8 @@ def _library_folders() -> tuple[str, ...]:
     homes = [
         Path(spec.origin).parents[1] for spec in map(util.find_spec, RECORDED_WITH_EVERY_RUN) if spec and spec.origin
     ]
-    return "<frozen ", *(f"{folder}/" for folder in (STANDARD_LIBRARY, Path(__file__).parent, *homes))
+    archive = Path(STANDARD_LIBRARY).with_name(f"python{sys.version_info.major}{sys.version_info.minor}.zip")
+    return "<frozen ", str(archive), *(f"{folder}/" for folder in (STANDARD_LIBRARY, Path(__file__).parent, *homes))
 
 
 def _is_users(module: object) -> bool:

@@ -11,7 +11,7 @@ import pickle, ray
 from ray import tune
 from czsl.data import demo
 from czsl.data.source import Source
-from czsl.execution.jobs import Job, Order
+from czsl.execution.jobs import Job, WorkOrder
 from czsl.execution.ray.trainable import TaskSequence
 from czsl.methods.loader.method import Method
 from czsl.protocol.stream import build_stream
@@ -19,7 +19,7 @@ from czsl.training.recipe import Recipe
 
 ray.init(num_cpus=1, include_dashboard=False)
 recipe = Recipe.new(Method.of("eszsl"), Source(), {"tasks": 3}, {})
-order = Order(Job(0, recipe, "val", report_scores=True), "run", "cpu", 0, None, 0)
+order = WorkOrder(Job(0, recipe, "val", report_scores=True), "run", "cpu", 0, None, 0)
 config = {
     "params": {"alpha": tune.grid_search([1.0, 1e6])},
     "order": pickle.dumps(order),

@@ -26,7 +26,7 @@ class RuggedConfig(Config):
 
 
 class Rugged(Learner):
-    """Every landscape is as good as any other, but what a short search finds in one is a matter of luck."""
+    """Every landscape is as good as any other, but what a short search finds in one is random."""
 
     config_class = RuggedConfig
     search_space = {"x": {"low": 0, "high": 1}}  # noqa: RUF012
@@ -36,8 +36,8 @@ class Rugged(Learner):
 
     def scores(self, features, attributes):
         config = self.config
-        luck = np.random.RandomState(zlib.crc32(f"{config.landscape} {config.x}".encode())).rand()
-        accuracy = config.bonus + (0.1 if config.x == 0.5 else 0.3 + 0.4 * luck)
+        height = np.random.RandomState(zlib.crc32(f"{config.landscape} {config.x}".encode())).rand()
+        accuracy = config.bonus + (0.1 if config.x == 0.5 else 0.4 + 0.2 * height)
         return features @ attributes.T * torch.where(torch.rand(len(features), 1) < accuracy, 1, -1)
 
 
@@ -56,16 +56,16 @@ def rugged(data, out, landscapes, bonus=0.0, **flags):
 
 @pytest.mark.slow
 def test_equal_methods_are_told_apart_in_at_most_one_comparison_in_twenty(separable, tmp_path):
-    """With one search a method, whose pick all seeds share, most of these comparisons claim a difference."""
-    count = 60
+    """With one search a method, whose selected config all seeds share, most of these comparisons claim a difference."""
+    count = 100
     found = [rugged(separable, tmp_path / str(n), (2 * n, 2 * n + 1), seed=n)[1] for n in range(count)]
     assert sum(row["difference"]["low"] is not None for row in found) > 0.9 * count  # not by withholding verdicts
-    assert sum(row["distinguishable"] for row in found) <= 6  # at the 5% level, more has a chance of 3%
+    assert sum(row["distinguishable"] for row in found) <= 9  # at the 5% level, more has a chance of 3%
 
 
 @pytest.mark.slow
 def test_a_real_gap_is_found(separable, tmp_path):
-    found = [rugged(separable, tmp_path / str(n), (2 * n, 2 * n + 1), bonus=0.3, seed=n)[1] for n in range(6)]
+    found = [rugged(separable, tmp_path / str(n), (2 * n, 2 * n + 1), bonus=0.15, seed=n)[1] for n in range(6)]
     assert [row["verdict"] for row in found].count("better") >= 4
 
 

@@ -63,3 +63,9 @@ class Scripted(Learner):
         cosines = torch.nn.functional.normalize(rows[0]) @ torch.nn.functional.normalize(rows[1]).T
         noise = torch.nan if self.config.x > self.config.fail_above else self.config.x**2
         return cosines + noise * torch.randn_like(cosines)
+
+
+class Weighed(Scripted):
+    @property
+    def memory(self):
+        return self.config.kept

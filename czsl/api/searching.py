@@ -121,7 +121,7 @@ class SearchRequest:
         store = Store(self.arguments.build(o.Output).out, self.arguments.build(o.Reuse).harmless_edit)
         session = Session(store, self.resources, self.methods, self.arguments.build(o.Tracking))
         specs, studies = self.check_data(), []
-        resolved = resolve_versions(store, self.methods)
+        resolved = resolve_versions(store, self.methods, specs=specs)
         specs = [spec.by(resolved[spec.method]) for spec in specs]
         budget = replace(budget, time_budget=Seconds(budget.time_budget / len(specs)))
         destination = partial(find_destination, store.out, name=options.name, harmless_edit=store.harmless_edit)

@@ -286,8 +286,11 @@ def test_a_worker_without_the_users_folder_runs_what_was_shipped(tmp_path):
 
 
 @pytest.mark.slow
-def test_the_script_that_names_a_method_is_not_a_part_of_it(work):
-    """torch reads its callers' sources as it is first imported."""
-    program = "from czsl.methods.loader.method import Method; print(*Method.of('learners.py:Hoarder').files)"
+def test_what_libraries_read_as_they_are_imported_is_no_part_of_a_method(work):
+    """As they are first imported, torch reads its callers' sources, and Matplotlib its settings."""
+    (work.folder / "matplotlibrc").write_text("lines.linewidth: 2\n")
+    (work.folder / "drawing.py").write_text("import matplotlib\nfrom learners import Hoarder\n")
+    program = "from czsl.methods.loader.method import Method; print(*Method.of('drawing.py:Hoarder').files)"
     (work.folder / "script.py").write_text(program)
-    assert work.finish(work.spawn(sys.executable, "script.py")).out.split() == ["learners.py"]
+    recorded = work.finish(work.spawn(sys.executable, "script.py")).out.split()
+    assert sorted(recorded) == ["drawing.py", "learners.py", "matplotlib", "package"]

@@ -167,7 +167,9 @@ def test_three_searches_share_an_empty_folder(work):
     deep.mkdir()
     common = ["search", *SCRIPTED, "--cpus", 1, "--json"]
     failing = work.start(*common, "--trials", 2, "--set", "text=too big")
-    weighing = [word if word != "space.yaml" else "memory.yaml" for word in common]
+    weighing = [
+        {"space.yaml": "memory.yaml", "scripted:Scripted": "scripted:Weighed"}.get(word, word) for word in common
+    ]
     pareto = work.start(*weighing, "--pareto", "--sampler", "grid", env={"TMPDIR": str(deep)})
     timed = work.start(*common, "--trials", 1000, "--time-budget", "0.01s")
     assert "The first error: Out of GPU memory" in work.finish(failing, 1).err
@@ -177,6 +179,7 @@ def test_three_searches_share_an_empty_folder(work):
     assert (sorted(run.info.status for run in parents), len(children)) == (["FAILED", "FINISHED", "FINISHED"], 8)
 
 
+@pytest.mark.mlflow
 def test_several_methods_get_equal_budgets_and_a_memory_budget_chooses_from_the_front(work):
     words = [
         "search",

@@ -110,7 +110,7 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
         exec(code, vars(module))
 
     def saw_open(self, path: str, flags: int) -> None:
-        if self._busy or threading.get_ident() in self._bystanders or _is_machinery(path) or _is_running(path):
+        if self._busy or threading.get_ident() in self._bystanders or _is_machinery(path) or self._is_incidental(path):
             return
         if "/__pycache__/" in path and not flags & os.O_ACCMODE:
             raise FileNotFoundError(path)  # so that Python reads the source, which is then recorded
@@ -120,6 +120,20 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
             else:
                 moved = Path.cwd() != self._callers_folder
                 self.sources.note(str(Path(path).absolute()) if moved else path, hold=self._importing)
+
+    def _is_incidental(self, path: str) -> bool:
+        """Whether a file is a caller's source, which warnings read, or one that a library reads as it is imported.
+
+        Such reads happen once in a process, so recording them would give one method different codes.
+        """
+        frames = [frame for frame, _ in traceback.walk_stack(sys._getframe())]
+        for frame in frames:
+            module, code = frame.f_globals.get("__name__"), frame.f_code
+            if module in (*self.sources.places, "__main__"):
+                break
+            if code.co_name == "<module>" and is_library(code.co_filename):
+                return True
+        return any(frame.f_code.co_filename == path for frame in frames)
 
     def _imported(self) -> "type[Learner]":
         name = self._name.rpartition(":")[2]
@@ -189,11 +203,6 @@ def _search_path(folder: Path) -> list[str]:
 
 def _is_machinery(path: str) -> bool:
     return path.startswith(_NOT_INPUTS) or is_library(path) or any(part in path for part in _COMPILER_CACHES)
-
-
-def _is_running(path: str) -> bool:
-    """Whether it is the source of a caller. Warnings read those, and so does torch as it is first imported."""
-    return any(frame.f_code.co_filename == path for frame, _ in traceback.walk_stack(sys._getframe()))
 
 
 @functools.cache

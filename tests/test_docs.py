@@ -1,5 +1,4 @@
 import re
-import sys
 
 import pandas
 import pytest
@@ -8,7 +7,7 @@ from huggingface_hub import try_to_load_from_cache
 from czsl.ingest.texts import DEFAULT_MODEL
 from scripts import api_reference, fields_table
 from tests.commands import ROOT
-from tests.manual import follow, python_blocks, python_example
+from tests.manual import follow, python_blocks
 
 
 @pytest.mark.slow
@@ -19,12 +18,6 @@ def test_from_an_idea_to_a_confirmed_result(work):
     assert studies["nearest"].best().value > 15
     assert studies["spread"].confirmation().test["mHA"].mean > 15
     assert "lambda_spread" in studies["spread"].spec.space
-
-
-@pytest.mark.slow
-def test_the_python_example_runs_as_a_script(work):
-    (work.folder / "example.py").write_text(python_example())
-    assert "distinguishable: " in work.finish(work.spawn(sys.executable, "example.py")).out
 
 
 @pytest.mark.slow

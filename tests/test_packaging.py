@@ -26,14 +26,11 @@ def test_a_search_runs_from_an_install_outside_the_checkout(work, origin):
     outcome = work.finish(work.spawn(target / "bin" / "czsl", *words, env={"PYTHONPATH": str(target)}))
     assert outcome.json["trials"]["complete"] == 1
 
-    if origin == "wheel":
+    if origin == "wheel":  # both installs hold the same files
         assert_types_are_checked(work, target)
-
-    (work.folder / "example.py").write_text(python_example() + "assert 'site' in czsl.__file__\n")
-    assert (
-        "distinguishable: "
-        in work.finish(work.spawn(sys.executable, "example.py", env={"PYTHONPATH": str(target)})).out
-    )
+        (work.folder / "example.py").write_text(python_example() + "assert 'site' in czsl.__file__\n")
+        script = work.spawn(sys.executable, "example.py", env={"PYTHONPATH": str(target)})
+        assert "distinguishable: " in work.finish(script).out
 
 
 def assert_types_are_checked(work, site):

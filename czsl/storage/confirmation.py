@@ -1,4 +1,4 @@
-"""What a confirmation found: its pick, the pick's test scores, and whether its gain is more than noise."""
+"""What a confirmation found: the selected config, its test scores, and whether its gain is more than noise."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -36,7 +36,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A calibrated pick's gain over a default that is not calibrated like it, in its two parts."""
+    """A calibrated config's gain over a default that is not calibrated like it, in its two parts."""
 
     default: Scores  # calibrated as the pick is
     gain_from_calibration: Gain  # of the calibrated default over the default

@@ -47,7 +47,7 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
     sides = {picked: replayed[picked].recipe.params, DEFAULT: replayed[DEFAULT].recipe.params}
     pick, default = replayed[picked].recipe, replayed[DEFAULT].recipe
     if pick.calibrated and pick.offset_rule != default.offset_rule:
-        log.info("The default is not calibrated as the pick is, so it is also tested calibrated.")
+        log.info("The default is not calibrated as the selected config is, so it is also tested calibrated.")
         rule = pick.seen_offset if pick.seen_offset in RULES else "past"  # the pick's number would not fit it
         sides[CALIBRATED_DEFAULT] = {**default.params, "seen_offset": rule}
     # Neither these seeds nor these images had a say in the choice, so its score is not biased upwards.

@@ -52,7 +52,8 @@ def _progress(study: StoredStudy) -> Picture:
 
 def _effects(study: StoredStudy) -> Picture:
     spec, trials, noise = study.spec, study.leaders(), seed_noise(study)
-    scores, importances = np.array([study.score(trial) for trial in trials]), study.importances()
+    scores = np.array([study.score(trial) for trial in trials])
+    importances = study.importances() if len(spec.space) > 1 else None
     figure, plots = panels(len(spec.space) + bool(importances))
     for axes, (name, dimension) in zip(plots, spec.space.items(), strict=False):
         _scatter(axes, dimension, [trial.params[name] for trial in trials], scores)

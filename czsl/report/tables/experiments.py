@@ -1,4 +1,4 @@
-"""An experiment's tables: its scores, its differences from the baseline, and what tuning picked."""
+"""An experiment's tables: its scores, its differences from the baseline, and what tuning selected."""
 
 import re
 from collections.abc import Sequence
@@ -192,9 +192,9 @@ def _picks(experiment: Experiment) -> Table:
         for repeat in cell.repeats
         if repeat.study
     }
-    rows, header = [[*place, pick] for place, pick in picks.items()], ["Data", "Row", "Study", "Pick"]
-    caption = "What each search picked on validation images."
-    return Table(f"{file_stem(experiment)}-picks", caption, header, rows, title="Picks")
+    rows, header = [[*place, pick] for place, pick in picks.items()], ["Data", "Row", "Study", "Selected"]
+    caption = "What each search selected on validation images."
+    return Table(f"{file_stem(experiment)}-picks", caption, header, rows, title="Selected hyperparameters")
 
 
 def _joined(phrases: Sequence[str]) -> str:

@@ -43,14 +43,14 @@ def leaders_table(study: StoredStudy) -> Table:
 def confirmation_tables(record: StoredConfirmation) -> list[Table]:
     candidates = [
         [
-            _marked(each.label, calibrated=bool(each.calibrated), picked=each.label == record.picked),
+            _marked(each.label, calibrated=bool(each.calibrated), selected=each.label == record.picked),
             MISSING if each.searched is None else f"{each.searched:.1f}",
             str(statistic(each.fresh)) if each.fresh else "failed",
         ]
         for each in record.candidates
     ]
     sides = {
-        _marked("picked", calibrated=bool(record.rules["winner"])): record.test,
+        _marked("selected", calibrated=bool(record.rules["winner"])): record.test,
         _marked("default", calibrated=bool(record.rules["default"])): record.default,
     }
     if record.calibration:

@@ -121,7 +121,7 @@ class ExperimentSpec:
             raise InputError("--tune-on says where the searches run, and there are none. Give --trials N.")
         if options.trials and options.on == "val" and not self.tune_on:
             raise InputError(
-                "The validation images pick the configurations, so they cannot judge them. Give --on test."
+                "The validation images select the configurations, so they cannot judge them. Give --on test."
             )
         for typed in filter(None, {self.against, *(row.against for row in self.rows)}):
             self.label_of(typed)

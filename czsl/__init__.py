@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from czsl.cluster.launchers import LaunchFolder
     from czsl.cluster.options import KubeRay, RayJob, RayUp, Slurm
     from czsl.data.dataset import Dataset
-    from czsl.protocol.gain import Gain
+    from czsl.protocol.gain import Gain, Statistic
+    from czsl.storage.confirmation import Calibration, Expected
+    from czsl.tracking.ui import Ui
 else:  # a type checker that saw this would accept any name
     __getattr__ = exporter(
         __name__,
@@ -44,12 +46,15 @@ else:  # a type checker that saw this would accept any name
             "czsl.cluster.launchers": "LaunchFolder",
             "czsl.cluster.options": "KubeRay RayJob RayUp Slurm",
             "czsl.data.dataset": "Dataset",
-            "czsl.protocol.gain": "Gain",
+            "czsl.protocol.gain": "Gain Statistic",
+            "czsl.storage.confirmation": "Calibration Expected",
+            "czsl.tracking.ui": "Ui",
         },
     )
 
 __all__ = [
     "Best",
+    "Calibration",
     "Check",
     "Comparison",
     "Confirmation",
@@ -57,6 +62,7 @@ __all__ = [
     "Dataset",
     "DatasetCheck",
     "Diagnosis",
+    "Expected",
     "Forecast",
     "Gain",
     "InputError",
@@ -71,7 +77,9 @@ __all__ = [
     "Run",
     "SearchError",
     "Slurm",
+    "Statistic",
     "Study",
+    "Ui",
     "bundled_experiments",
     "check",
     "check_dataset",

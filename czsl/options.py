@@ -189,6 +189,10 @@ class StudyChoice:
 class Output:
     out: Path = option(Path("runs"), "The results folder")
 
+    def __post_init__(self) -> None:
+        if self.out.is_file():
+            raise InputError(f"--out names the results folder, and {self.out} is a file.")
+
 
 @dataclass(frozen=True)
 class Reuse:

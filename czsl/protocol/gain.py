@@ -31,8 +31,10 @@ class Gain:
 
 @dataclass(frozen=True)
 class Statistic:
+    """A metric over `n` runs."""
+
     mean: float
-    std: float | None  # the sample's
+    std: float | None  # the sample standard deviation
     n: int
 
     def __str__(self) -> str:

@@ -38,16 +38,16 @@ class Expected:
 class Calibration:
     """A calibrated config's gain over a default that is not calibrated like it, in its two parts."""
 
-    default: Scores  # calibrated as the pick is
+    default: Scores  # the default's scores, when calibrated like the selected config
     gain_from_calibration: Gain  # of the calibrated default over the default
-    gain_from_tuning: Gain  # of the pick over the calibrated default
+    gain_from_tuning: Gain  # of the selected config over the calibrated default
 
 
 @dataclass(frozen=True)
 class StoredConfirmation:
     objective: str
     trial: int | None  # None for a default that lies outside the space
-    result: Result  # the pick's validation run
+    result: Result  # the selected config's validation run
     trials: int  # those that had ended when it was made
     candidates: Sequence[Candidate]
     picked: str

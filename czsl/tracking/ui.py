@@ -20,6 +20,8 @@ TOKEN_VARIABLE = "CZSL_UI_TOKEN"
 
 @dataclass(frozen=True)
 class Ui:
+    """MLflow's UI on a results folder. Call `prepare`, and then `serve`."""
+
     out: Path
     port: int
     token: str = field(default_factory=lambda: secrets.token_hex(24))

@@ -52,7 +52,7 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
         sides[CALIBRATED_DEFAULT] = {**default.params, "seen_offset": rule}
     # Neither these seeds nor these images had a say in the choice, so its score is not biased upwards.
     test_seeds = [derive_seed(study.spec.seed, "test", number) for number in range(options.test_seeds)]
-    log.info("Picked %s. Training on train + validation, and scoring on test, over %d seeds.", picked, len(test_seeds))
+    log.info("Selected %s. Training on train + validation, and testing over %d seeds.", picked, len(test_seeds))
     tested = _run(study, executor, sides, test_seeds, "test")
     error = "A test run failed, so nothing is confirmed. Leaving out its seed would bias the result."
     results = {label: _results(outcomes, error) for label, outcomes in tested.items()}

@@ -130,3 +130,8 @@ def test_a_launch_from_python_takes_files_and_refuses_objects(tmp_path):
         czsl.launch(czsl.Slurm(), dataset="demo", space={"lr": [1, 2]}, out=tmp_path)
     with pytest.raises(czsl.InputError, match="like 12:00:00"):
         czsl.Slurm(time="noon")
+
+
+@pytest.mark.parametrize("command", ["list", "search --dataset demo", "train --dataset demo", "report"])
+def test_a_file_is_no_results_folder(work, command):
+    assert "space.yaml is a file" in work.call(*command.split(), "--out", "space.yaml", code=2).err

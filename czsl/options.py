@@ -7,7 +7,7 @@ import dataclasses
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from czsl.errors import InputError, canonical
 from czsl.fields import Seconds, option
@@ -17,7 +17,7 @@ TRIALS, QUICK_TRIALS = 40, 10
 # Of each repeat's search. Five repeats then cost about what one `czsl search` and its test runs do.
 REPEAT_TRIALS, QUICK_REPEAT_TRIALS = 8, 2
 DEFAULT_BACKBONE = "microsoft/resnet-101"
-SEARCHABLE = ("mHA", "mUA", "mSA", "top1", "mAUC")
+Searchable = Literal["mHA", "mUA", "mSA", "top1", "mAUC"]
 
 _DATASET = "sun, cub, awa1, awa2, apy, demo, or a folder"
 _METHOD = "icgzsl (default), another bundled method, path/to/file.py:Class or module:Class"
@@ -90,7 +90,7 @@ class SpaceOptions:
 
 @dataclass(frozen=True)
 class Objective:
-    objective: Literal["mHA", "mUA", "mSA", "top1", "mAUC"] = option("mHA", "The metric to maximise")
+    objective: Searchable = option("mHA", "The metric to maximise")
     pareto: bool = option(False, "Search for accuracy against memory")
 
 
@@ -155,7 +155,7 @@ class ExperimentOptions:
     )
 
     def __post_init__(self) -> None:
-        if self.trials and self.objective not in SEARCHABLE:
+        if self.trials and self.objective not in get_args(Searchable):
             raise InputError(f"A search cannot maximise {self.objective}. Give --trials 0, or another --objective.")
 
 

@@ -85,7 +85,7 @@ class SessionKeywords(TypedDict, total=False):
 
 class StudyKeywords(RunKeywords, total=False):
     space: FileOrDict | None
-    objective: Literal["mHA", "mUA", "mSA", "top1", "mAUC"]
+    objective: o.Searchable
     pareto: bool
 
 

@@ -1,6 +1,5 @@
 """`czsl.load`: what a results folder holds."""
 
-import logging
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -29,6 +28,7 @@ from czsl.report.tables import summaries
 from czsl.report.tables.table import Table
 from czsl.storage.experiment import Experiment, stored_experiments
 from czsl.storage.opening import is_running, locked
+from czsl.storage.removal import runs_of_only
 from czsl.storage.runs import Store
 from czsl.storage.selection import Filter, matching_studies, only_study, without_outranked
 from czsl.storage.study import StoredStudy, stored_studies
@@ -40,8 +40,6 @@ from czsl.training.result import Result
 
 if TYPE_CHECKING:
     import pandas
-
-log = logging.getLogger(__name__)
 
 
 @overload
@@ -138,7 +136,7 @@ class Results(Shown):
         """Deletes that study or experiment, the runs that nothing else refers to, and its records in MLflow."""
         record = self._named(study)
         with locked(record.folder):
-            doomed = self._runs_of_only(record)
+            doomed = runs_of_only(self.out, record)
             if database.server_uri() or (self.out / "mlflow.db").exists():
                 with MlflowSync(self.out) as mlflow:
                     mlflow.forget(record)
@@ -227,26 +225,6 @@ class Results(Shown):
             counts.append(counted(len(experiments), "experiment"))
         line = f"{self.out} holds {', '.join(counts)}, and {counted(trained, 'run')} of `czsl train`."
         return [*(table for table in tables if table.rows), line]
-
-    def _runs_of_only(self, record: "StoredStudy | Experiment") -> set[str]:
-        """The runs that no other record uses. There are none while another is damaged, since it may need any."""
-        studies, experiments, trained = (
-            stored_studies(self.out),
-            stored_experiments(self.out),
-            [*trained_runs(self.out)],
-        )
-        read = {
-            record.folder,
-            *(each.folder for each in studies if each.intact),
-            *(each.folder for each in experiments),
-        }
-        stored = {path.parent for kind in ("studies/*/*.*", "experiments/*/*.json") for path in self.out.glob(kind)}
-        if unread := (stored - read) | ({*self.out.glob("train/[!.]*.json")} - {each.path for each in trained}):
-            log.warning("Its runs are kept, since %s cannot be read, and may share them.", min(unread))
-            return set()
-        others: list[StoredStudy | Experiment] = [*studies, *experiments]
-        kept = {run for other in others if other.folder != record.folder for run in other.runs()}
-        return record.runs() - kept - {run for each in trained for run in each.runs}
 
     def _experiments(self, name: str) -> list[Experiment]:
         found = stored_experiments(self.out)

@@ -19,8 +19,8 @@ class Guard:
         self.token = token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        error = None if scope["type"] == "lifespan" else self._answer(HTTPConnection(scope))
-        await (error or mlflow_app)(scope, receive, send)
+        response = None if scope["type"] == "lifespan" else self._answer(HTTPConnection(scope))
+        await (response or mlflow_app)(scope, receive, send)
 
     def _answer(self, request: HTTPConnection) -> Response | None:
         cookie = f"czsl-token-{request.scope['server'][1]}"  # a cookie does not tell ports apart

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from czsl.api.datasets import DatasetCheck, check_dataset, fetch_datasets
     from czsl.api.doctor import Diagnosis, doctor
     from czsl.api.launching import launch
+    from czsl.api.listing import Listing, list_methods
     from czsl.api.making import NewDataset, describe_classes, extract_dataset, import_dataset
     from czsl.api.model import Model
     from czsl.api.predictions import Predictions
@@ -36,6 +37,7 @@ else:  # a type checker that saw this would accept any name
             "czsl.api.datasets": "DatasetCheck check_dataset fetch_datasets",
             "czsl.api.doctor": "Diagnosis doctor",
             "czsl.api.launching": "launch",
+            "czsl.api.listing": "Listing list_methods",
             "czsl.api.making": "NewDataset describe_classes extract_dataset import_dataset",
             "czsl.api.model": "Model",
             "czsl.api.predictions": "Predictions",
@@ -68,6 +70,7 @@ __all__ = [
     "InputError",
     "KubeRay",
     "LaunchFolder",
+    "Listing",
     "Model",
     "NewDataset",
     "Predictions",
@@ -91,6 +94,7 @@ __all__ = [
     "fetch_datasets",
     "import_dataset",
     "launch",
+    "list_methods",
     "load",
     "search",
     "sweep",

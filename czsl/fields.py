@@ -19,6 +19,10 @@ _SECONDS = {"s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 _HINTS: WeakKeyDictionary[type, dict[str, Any]] = WeakKeyDictionary()
 
 
+class OptunaObject:
+    """In an option's type, it says that Python may give one of Optuna's objects in place of a name."""
+
+
 def option(
     default: Any,
     help: str,
@@ -76,7 +80,7 @@ def parse_all(cls: type, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def field_name(cls: type, typed: str) -> str:
-    return choose("field", typed, names(cls))
+    return choose("hyperparameter" if "seen_offset" in names(cls) else "key", typed, names(cls))
 
 
 def kinds(cls: type, name: str) -> tuple[Any, ...]:
@@ -88,7 +92,9 @@ def kinds(cls: type, name: str) -> tuple[Any, ...]:
 def parse(cls: type, name: str, raw: object) -> Any:
     """`raw` as the field's type, within the field's limits."""
     alternatives = kinds(cls, name)
-    if len(alternatives) == 1 and get_origin(alternatives[0]) is Literal:
+    if OptunaObject in alternatives and not isinstance(raw, str):
+        return raw
+    if (len(alternatives) == 1 or OptunaObject in alternatives) and get_origin(alternatives[0]) is Literal:
         return choose(name, raw, get_args(alternatives[0]))
     if raw is None and type(None) in alternatives:
         return None

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 from czsl.errors import InputError, canonical
-from czsl.fields import Seconds, option
+from czsl.fields import OptunaObject, Seconds, option
 
 MAX_SEED, MAX_TRIALS = 2**32 - 1, 100_000
 TRIALS, QUICK_TRIALS = 40, 10
-# Of each repeat's search. Five repeats then cost about what one `czsl search` and its test runs do.
+# The cost of each repeat's search, in whole trials. Five repeats then cost about what one `czsl search` does.
 REPEAT_TRIALS, QUICK_REPEAT_TRIALS = 8, 2
 DEFAULT_BACKBONE = "microsoft/resnet-101"
 Searchable = Literal["mHA", "mUA", "mSA", "top1", "mAUC"]
@@ -95,13 +95,32 @@ class Objective:
 
 
 @dataclass(frozen=True)
-class Budget:
+class TimeBudget:
+    time_budget: Seconds = option(math.inf, "Start no trial after this long, such as 45m or 2h")
+
+
+@dataclass(frozen=True)
+class Budget(TimeBudget):
     trials: int | None = option(
         None, f"The total wanted. Default: {TRIALS}, or {QUICK_TRIALS} with --quick", low=1, high=MAX_TRIALS
     )
-    time_budget: Seconds = option(math.inf, "Start no trial after this long, such as 45m or 2h")
-    sampler: Literal["tpe", "gp", "random", "grid"] = option("tpe", "How trials are proposed")
-    asha: bool = option(False, "Stop the trials that trail after the first tasks")
+    sampler: Literal["tpe", "gp", "random", "grid"] | OptunaObject = option("tpe", "How trials are proposed")
+    pruner: Literal["none", "asha"] | OptunaObject | None = option(
+        None, "asha stops the trials that trail after the first tasks. Default: none"
+    )
+    asha: bool = option(False, "Short for the pruner asha")
+
+    def __post_init__(self) -> None:
+        if self.asha and self.pruner not in (None, "asha"):
+            raise InputError("--asha and --pruner disagree. Keep one.")
+
+    @property
+    def pruning(self) -> str | OptunaObject:
+        return self.pruner or ("asha" if self.asha else "none")
+
+    @property
+    def prunes(self) -> bool:
+        return self.pruning != "none"
 
     def total(self, quick: bool) -> int:
         return self.trials or (QUICK_TRIALS if quick else TRIALS)
@@ -112,6 +131,11 @@ class SearchOptions:
     name: str | None = option(None, _NAME)
     start_from: list[Any] = option([], "Try first what did best in that study or config", metavar="STUDY_OR_CONFIG")
     confirm: bool = option(False, "Then confirm the result, as `czsl confirm` does")
+
+
+@dataclass(frozen=True)
+class DryRun:
+    dry_run: bool = option(False, "Count the runs and estimate their time, and train nothing")
 
 
 @dataclass(frozen=True)
@@ -139,11 +163,12 @@ class ExperimentOptions:
 
     trials: int = option(
         0,
-        f"Of each repeat's search; 0 is none. Default: in a comparison {REPEAT_TRIALS}, or {QUICK_REPEAT_TRIALS} with "
-        "--quick; in a sweep 0; in an experiment the file's",
+        f"Of each repeat's search; 0 is none. Default: in a comparison, as many as cost about {REPEAT_TRIALS} whole "
+        f"ones, or {QUICK_REPEAT_TRIALS} with --quick; in a sweep 0; in an experiment the file's",
         low=0,
         high=MAX_TRIALS,
     )
+    pruner: Literal["none", "asha"] = option("asha", "asha stops the trials that trail after the first tasks")
     seeds: int = option(5, "Whole repeats of each row: its search, calibration and run", low=1, high=1000)
     orders: int = option(1, "Repeat it all in N class orders", low=1, high=1000, metavar="N")
     on: Literal["val", "test"] = option("test", "The images to score. Default: test; in a sweep, val")
@@ -164,7 +189,6 @@ class ComparisonOptions:
     against: str | None = option(None, "The row that the others are judged against. Default: the first", metavar="ROW")
     tune_on: Any = option(None, "Select the hyperparameters on this other dataset", metavar="DATASET")
     name: str | None = option(None, _NAME)
-    dry_run: bool = option(False, "Count the runs and estimate their time")
 
 
 @dataclass(frozen=True)
@@ -205,6 +229,11 @@ class Overwrite:
 
 
 @dataclass(frozen=True)
+class Verbosity:
+    quiet: bool = option(False, "Show only warnings, errors and the result")
+
+
+@dataclass(frozen=True)
 class Tracking:
     mlflow_experiment: str | None = option(
         None, "Where runs go in MLflow. Default: $MLFLOW_EXPERIMENT_NAME, or the dataset's", metavar="NAME"
@@ -240,11 +269,14 @@ class ResourceOptions(DeviceOptions):
     wait_for_nodes: Seconds = option(0, "How long to wait for a node that fits a trial")
     checkpoints: str | None = option(None, "A folder or bucket that every node reaches", metavar="PLACE")
     checkpoint_every: Seconds = option(300, "The least time between a trial's checkpoints. Default: 5m")
+    trial_timeout: Seconds = option(math.inf, "Fail any run that takes longer than this, such as 30m")
     include: list[str] = option([], "A further file or folder that your method needs on the cluster", metavar="PATH")
 
     def __post_init__(self) -> None:
         if self.address and (self.cpus, self.gpus) != (None, None):
             raise InputError("--cpus and --gpus describe this machine, and --address a cluster. Use --max-concurrent.")
+        if not self.trial_timeout:
+            raise InputError("--trial-timeout must be above 0. Leave it out for no limit.")
         if self.address and self.in_process:
             raise InputError("--in-process runs here, without Ray, and --address joins a Ray cluster. Keep one.")
         if self.device == "cpu" and (self.gpus_per_trial or self.gpus):

@@ -1,5 +1,6 @@
 """A user's method that does as the files in its folder say, and notes what it does."""
 
+import ctypes
 import os
 import time
 from dataclasses import dataclass
@@ -28,6 +29,28 @@ def gpu_share():
     return ray.get_runtime_context().get_assigned_resources()["GPU"]
 
 
+def misbehave(how):
+    import sys
+
+    while how == "hangs":
+        try:  # noqa: SIM105
+            time.sleep(1)
+        except Exception:
+            pass
+    if how == "deadlocks":  # in native code, with the interpreter's lock held
+        lock, library = ctypes.create_string_buffer(64), ctypes.PyDLL(None)
+        library.pthread_mutex_lock(lock)
+        library.pthread_mutex_lock(lock)
+    if how == "crashes":
+        ctypes.string_at(0)
+    if how == "vanishes":
+        os._exit(9)
+    if how == "leaks":  # a process has room for one such trial
+        sys.leaked = getattr(sys, "leaked", 0) + 1
+        if sys.leaked > 1:
+            raise MemoryError
+
+
 class Scripted(Learner):
     config_class = ScriptedConfig
     resumable = True
@@ -39,6 +62,8 @@ class Scripted(Learner):
     def learn(self, task):
         if self.config.text == "too big" or (self.config.text == "needs half a card" and gpu_share() < 0.5):
             raise torch.OutOfMemoryError
+        if task.number == 1 and self.config.x > 0.5:
+            misbehave(self.config.text)
         control = Path(self.config.control)
         if control.is_dir():
             with (control / "cards").open("a") as gpus:

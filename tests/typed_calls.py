@@ -18,6 +18,10 @@ czsl.serch("demo")  # wrong
 
 study: czsl.Study = czsl.search(data, Icgzsl, space={"lr": [1, 2]}, trials=5, out=Path("runs"), time_budget="2h")
 studies: list[czsl.Study] = czsl.search(["sun", "cub"], method="eszsl", start_from=study)
+runs: int = czsl.search("demo", dry_run=True).runs + len(czsl.list_methods().rows)
+czsl.list_methods(name="a")  # wrong
+czsl.list_methods(3)  # wrong
+print(czsl.list_methods().row)  # wrong
 czsl.search("demo", trails=5)  # wrong
 czsl.search("demo", trials="five")  # wrong
 czsl.search("demo", sampler="tpf")  # wrong

@@ -13,7 +13,7 @@ def next_step(study: StoredStudy) -> tuple[str, list[str]]:
     assert best
     if spec.space_name == "icgzsl" and spec.method.bundled and best.outcome == "no gain":
         fixed = ["--quick"] if spec.quick else []
-        reason = "since these five fields moved the score little, search those that do"
+        reason = "since these five hyperparameters moved the score little, search those that do"
         return reason, ["search", *_flags(spec), *fixed, "--space", "icgzsl-focused", "--start-from", name]
     if best.caveat:
         return "test whether its gain is noise", ["confirm", "--study", name]

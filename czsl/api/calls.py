@@ -5,18 +5,20 @@ import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
-from czsl.api.arguments import as_keywords
+from czsl.api.arguments import Arguments, as_keywords
 from czsl.errors import CzslError, InputError, lacks_memory
 from czsl.lazy import environment_kept
+from czsl.options import Verbosity
 
 _WRONG_PATH = (errno.EACCES, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EROFS, errno.ENAMETOOLONG)
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 # Messages name flags. Unless this is set, the caller is a Python program, and reads keywords in their place.
 FROM_CLI = ContextVar("from_cli", default=False)
+_ENDINGS: ContextVar[ExitStack | None] = ContextVar("endings", default=None)
 
 
 class Notes(logging.Handler):
@@ -57,11 +59,33 @@ class _LogPrinter:
 _LOG_PRINTER = _LogPrinter()
 
 
+def endings() -> ExitStack:
+    """What is undone or awaited as the outermost call ends. A command has printed its result by then."""
+    stack = _ENDINGS.get()
+    assert stack is not None
+    return stack
+
+
+def set_verbosity(arguments: Arguments) -> None:
+    if arguments.build(Verbosity).quiet:
+        logger = logging.getLogger("czsl")
+        endings().callback(logger.setLevel, logger.level)
+        logger.setLevel(max(logger.level, logging.WARNING))
+
+
+@contextmanager
+def _outermost() -> Iterator[None]:
+    with ExitStack() as stack:
+        if _ENDINGS.get() is None:
+            stack.callback(_ENDINGS.reset, _ENDINGS.set(stack))
+        yield
+
+
 @contextmanager
 def public_call() -> Iterator[None]:
     """Shows progress, and turns failures of the system into czsl's errors. It is also a decorator."""
     try:
-        with _LOG_PRINTER, environment_kept():
+        with _LOG_PRINTER, environment_kept(), _outermost():
             yield
     except CzslError as error:
         if not FROM_CLI.get():

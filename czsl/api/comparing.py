@@ -10,11 +10,11 @@ from typing import Any, Literal, Unpack, overload
 from czsl import options as o
 from czsl.api import keywords, specs
 from czsl.api.arguments import Arguments, takes
-from czsl.api.calls import public_call
+from czsl.api.calls import public_call, set_verbosity
 from czsl.api.comparison import Comparison, Forecast
 from czsl.api.datasets import followed, source_of
 from czsl.api.keywords import CompareKeywords, DatasetLike, ExperimentKeywords, MethodLike, PathLike, SweepKeywords
-from czsl.api.session import Session, warn_of_slow_precision
+from czsl.api.session import Session, on_this_machine, warn_of_slow_precision
 from czsl.errors import InputError
 from czsl.execution.resources import Resources
 from czsl.hpo.study_spec import StudySpec
@@ -24,10 +24,10 @@ from czsl.storage.runs import Store
 from czsl.storage.study import StoredStudy
 from czsl.workflows.code_versions import resolve_versions
 from czsl.workflows.experiment import spec_file
-from czsl.workflows.experiment.forecast import forecast
 from czsl.workflows.experiment.plan import PlannedCell, plan_cells, with_data
 from czsl.workflows.experiment.run import folder_of, run_experiment
 from czsl.workflows.experiment.spec import ExperimentSpec
+from czsl.workflows.forecast import forecast
 from czsl.workflows.search import search_side_by_side
 from czsl.yaml_files import read_yaml
 
@@ -154,6 +154,8 @@ class ExperimentRequest:
             spec = specs.experiment(file, arguments, resolve)
         else:
             spec = (specs.comparison if command == "compare" else specs.sweep)(arguments, resolve)
+        if arguments.given(o.TimeBudget) and not spec.options.trials:
+            raise InputError("--time-budget limits the searches, and there are none. Give --trials N.")
         columns = [replace(each, source=each.source and followed(each.source, out)) for each in spec.columns]
         spec, resources = replace(spec, columns=columns), arguments.build(Resources)
         return cls(spec, plan_cells(spec), arguments, resources)
@@ -167,13 +169,16 @@ class ExperimentRequest:
 
     def run(self) -> Comparison | Forecast:
         store = Store(self.arguments.build(o.Output).out, self.arguments.build(o.Reuse).harmless_edit)
-        if self.arguments.build(o.ComparisonOptions).dry_run:
-            return self._forecast(store)
+        set_verbosity(self.arguments)
+        if self.arguments.build(o.DryRun).dry_run:
+            device, threads, slots = on_this_machine(self.resources, store)
+            return Forecast(forecast(self.spec, self.check_data(), device, threads), slots)
         session = Session(store, self.resources, self.methods, self.arguments.build(o.Tracking))
         spec, plan = self.spec, self.check_data()
         resolved = resolve_versions(store, self.methods)
         plan = [planned.by(resolved) for planned in plan]
-        tune = partial(_search_repeats, session, o.Budget(spec.options.trials))
+        tune = partial(_search_repeats, session)
+        seconds = self.arguments.build(o.TimeBudget).time_budget
         if in_bf16 := [
             planned.cell.set
             for planned in plan
@@ -185,22 +190,13 @@ class ExperimentRequest:
             folder.mkdir(parents=True, exist_ok=True)
             with locked(folder, "experiment"):
                 log.info("Experiment %s: %s", folder.name, spec.title)
-                record = run_experiment(spec, plan, folder, session.executor, tune)
+                record = run_experiment(spec, plan, folder, session.executor, tune, seconds)
             session.mlflow.copy_experiment(folder)
         return Comparison(record)
 
-    def _forecast(self, store: Store) -> Forecast:
-        """Counts the runs, and estimates their time on this machine."""
-        from czsl.execution.in_process import InProcess
-
-        here = replace(self.resources, address=None, wait_for_nodes=0)  # type: ignore[arg-type]
-        slots = 1 if here.in_process else here.resolved([here.local_node()]).slots([here.local_node()])
-        device = InProcess(Resources(device=here.device), store).device
-        return Forecast(forecast(self.spec, self.check_data(), device, here.threads), slots)
-
 
 def _search_repeats(
-    session: Session, budget: o.Budget, study_specs: Mapping[str, StudySpec]
+    session: Session, study_specs: Mapping[str, StudySpec], budget: o.Budget
 ) -> list[tuple[StoredStudy, str | None]]:
     """Rows that differ only in their labels, or that are all tuned on one other dataset, share their studies."""
     places = {

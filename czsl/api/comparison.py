@@ -18,7 +18,7 @@ from czsl.storage.selection import Filter
 if TYPE_CHECKING:
     import pandas
 
-    from czsl.workflows.experiment.forecast import Cost
+    from czsl.workflows.forecast import Cost
 
 
 class Comparison(Shown):
@@ -123,7 +123,7 @@ class Forecast(Shown):
         total = f"{counted(self.runs, 'run')}, which would take about {duration(self.seconds)}, {self.slots} at a time."
         if any(cost.seconds is None for cost in self.costs):
             total += " That is without the rows that cannot be timed ahead."
-        if lacking := sum(not cost.runs for cost in self.costs):
+        if lacking := sum(bool(cost.cell.lacks) for cost in self.costs):
             total += f" {counted(lacking, 'cell')} cannot be run here."
         table = Table("forecast", "Estimated from a few batches of each:", ["Data", "Row", "Runs", "Time"], rows)
         return [table, f"{total} Runs that are stored already will cost nothing. Nothing has been trained."]

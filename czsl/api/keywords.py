@@ -13,6 +13,9 @@ from czsl import options as o
 from czsl.protocol.settings import Protocol
 
 if TYPE_CHECKING:
+    from optuna.pruners import BasePruner
+    from optuna.samplers import BaseSampler
+
     from czsl.data.dataset import Dataset
     from czsl.methods.learner import Learner
 
@@ -29,12 +32,22 @@ FileOrDict = PathLike | Mapping[str, Any]
 Duration = float | str
 
 RUN = o.DataOptions, Protocol, o.RunOptions, o.FixedOptions
-SESSION = o.Reuse, o.Tracking, o.ResourceOptions
+SESSION = o.Reuse, o.Tracking, o.ResourceOptions, o.Verbosity
 FILTERS = o.Datasets, o.Methods, *RUN, o.SpaceOptions, o.Objective, o.StudyChoice
-SEARCH = *FILTERS[:-1], o.Output, o.Budget, o.SearchOptions, o.ConfirmOptions, *SESSION
+SEARCH = *FILTERS[:-1], o.Output, o.Budget, o.SearchOptions, o.DryRun, o.ConfirmOptions, *SESSION
 CONFIRM = o.ConfirmOptions, *SESSION
-TRAIN = o.TrainOptions, *RUN, o.DeviceOptions, o.Reuse, o.Overwrite, o.Output
-EXPERIMENT = o.Datasets, *RUN, o.ExperimentOptions, o.ComparisonOptions, o.MetricOptions, o.Output, *SESSION
+TRAIN = o.TrainOptions, *RUN, o.DeviceOptions, o.Reuse, o.Overwrite, o.Output, o.Verbosity
+EXPERIMENT = (
+    o.Datasets,
+    *RUN,
+    o.ExperimentOptions,
+    o.TimeBudget,
+    o.ComparisonOptions,
+    o.DryRun,
+    o.MetricOptions,
+    o.Output,
+    *SESSION,
+)
 COMPARE = o.Methods, o.SpaceOptions, *EXPERIMENT
 SWEEP = o.Methods, o.SweepOptions, *EXPERIMENT
 IMPORT = o.ClassOptions, o.TableOptions, o.Overwrite
@@ -80,7 +93,9 @@ class SessionKeywords(TypedDict, total=False):
     wait_for_nodes: Duration
     checkpoints: PathLike | None
     checkpoint_every: Duration
+    trial_timeout: Duration
     include: Sequence[PathLike]
+    quiet: bool
 
 
 class StudyKeywords(RunKeywords, total=False):
@@ -104,7 +119,8 @@ class SearchKeywords(StudyKeywords, ConfirmKeywords, total=False):
     out: PathLike
     trials: int | None
     time_budget: Duration
-    sampler: Literal["tpe", "gp", "random", "grid"]
+    sampler: Union[Literal["tpe", "gp", "random", "grid"], "BaseSampler"]
+    pruner: Union[Literal["none", "asha"], "BasePruner"]
     asha: bool
     name: str | None
     start_from: PathLike | StudyLike | Sequence[PathLike | StudyLike]
@@ -122,10 +138,13 @@ class TrainKeywords(RunKeywords, total=False):
     harmless_edit: bool
     force: bool
     out: PathLike
+    quiet: bool
 
 
 class ExperimentKeywords(RunKeywords, SessionKeywords, total=False):
     trials: int | None
+    pruner: Literal["none", "asha"]
+    time_budget: Duration
     seeds: int | None
     orders: int
     on: Literal["val", "test"]
@@ -158,7 +177,6 @@ class LaunchKeywords(ExperimentKeywords, total=False):
     vary: Mapping[str, Sequence[Any]]
     config: PathLike
     pareto: bool
-    time_budget: Duration
     sampler: Literal["tpe", "gp", "random", "grid"]
     asha: bool
     start_from: PathLike | Sequence[PathLike]

@@ -4,6 +4,7 @@ import logging
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from czsl.lazy import import_rich
 
@@ -11,14 +12,17 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def progress_bar(label: str, log_tenths: bool = False) -> Iterator[Callable[[float, int], None]]:
+def progress_bar(
+    label: str, log_tenths: bool = False, time_left: bool = True
+) -> Iterator[Callable[[float, int], None]]:
     """Shows a progress bar on a terminal. Without one, `log_tenths` logs a line for each tenth."""
     import_rich()
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeElapsedColumn, TimeRemainingColumn
 
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True, force_jupyter=False)
-    columns = label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), "left:", TimeRemainingColumn()
+    left = ["left:", TimeRemainingColumn()] if time_left else []
+    columns: list[Any] = [label, BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), *left]
     shows = sys.stderr.isatty() and log.isEnabledFor(logging.INFO)
     bar = Progress(
         *columns, console=console, transient=True, refresh_per_second=1, speed_estimate_period=86_400, disable=not shows

@@ -189,7 +189,7 @@ class Results(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """What `czsl list --json` prints."""
-        return {"studies": self._listing(), "experiments": self._experiment_listing()}
+        return {"studies": self._listing(), "experiments": self._experiment_listing(), "running": self._running()}
 
     def _named(self, name: str) -> StoredStudy | Experiment:
         if self._experiments(name) and not any(map(Filter({"study": name}).matches, stored_studies(self.out))):
@@ -204,7 +204,8 @@ class Results(Shown):
             row = {"id": study.id, "name": study.name, "study": study.folder.name, "dataset": spec.source.dataset}
             row |= {"method": spec.method.name, "space": spec.space_name, "objective": spec.objective}
             outcome = {"best": best and best.value, "marks": best.marks if best else [], "description": spec.describe()}
-            rows.append({**row, "trials": sum(study.counts().values()), **study.counts(), **outcome})
+            counts = {"trials": sum(study.counts().values()), **study.counts(), "running": is_running(study.folder)}
+            rows.append({**row, **counts, **outcome})
         return rows
 
     def _experiment_listing(self) -> list[dict[str, Any]]:
@@ -217,14 +218,20 @@ class Results(Shown):
         studies, trained = stored_studies(self.out), len([*trained_runs(self.out)])
         experiments = [[*map(str, row.values())] for row in self._experiment_listing()]
         tables = [
-            summaries.studies_table(studies),
+            summaries.studies_table(studies, running := self._running()),
             Table("", "", ["id", "name", "experiment", "cells", "runs"], experiments),
         ]
         counts = ["1 study" if len(studies) == 1 else f"{len(studies)} studies"]
         if experiments:
             counts.append(counted(len(experiments), "experiment"))
         line = f"{self.out} holds {', '.join(counts)}, and {counted(trained, 'run')} of `czsl train`."
-        return [*(table for table in tables if table.rows), line]
+        now = [f"Running now: {', '.join(running)}."] if running else []
+        return [*(table for table in tables if table.rows), line, *now]
+
+    def _running(self) -> list[str]:
+        """The names of the experiments and studies that a command is working on."""
+        folders = [*sorted(self.out.glob("experiments/*")), *sorted(self.out.glob("studies/*"))]
+        return [folder.name for folder in folders if is_running(folder)]
 
     def _experiments(self, name: str) -> list[Experiment]:
         found = stored_experiments(self.out)

@@ -3,29 +3,36 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Unpack, overload
+from typing import Literal, Unpack, overload
 
 from czsl import options as o
 from czsl.api import keywords
 from czsl.api.arguments import Arguments, takes
-from czsl.api.calls import public_call
+from czsl.api.calls import public_call, set_verbosity
+from czsl.api.comparison import Forecast
 from czsl.api.datasets import source_of
 from czsl.api.keywords import DatasetLike, MethodLike, SearchKeywords
-from czsl.api.session import Session
+from czsl.api.session import Session, on_this_machine
 from czsl.api.study import Study
 from czsl.errors import CzslError, InputError
 from czsl.execution.resources import Resources
 from czsl.fields import Seconds
 from czsl.hpo.planning import draft_spec, fixed_by_method, with_data
+from czsl.hpo.samplers import check_optunas_parts
 from czsl.hpo.study_spec import StudySpec
 from czsl.methods.loader.method import Method
 from czsl.protocol.settings import Protocol
 from czsl.storage.opening import find_destination
 from czsl.storage.runs import Store
+from czsl.storage.study import StoredStudy
 from czsl.workflows import search as searches
 from czsl.workflows.code_versions import resolve_versions
 from czsl.workflows.confirm import confirm
+from czsl.workflows.forecast import forecast_search
 from czsl.workflows.warm_start import earlier_bests, starting_points
+
+Datasets = DatasetLike | Sequence[DatasetLike]
+Methods = MethodLike | Sequence[MethodLike]
 
 
 class SearchError(CzslError):
@@ -38,25 +45,26 @@ class SearchError(CzslError):
 
 @overload
 def search(  # type: ignore[overload-overlap]
-    dataset: DatasetLike, method: MethodLike = ..., **options: Unpack[SearchKeywords]
+    dataset: DatasetLike, method: MethodLike = ..., *, dry_run: Literal[False] = ..., **options: Unpack[SearchKeywords]
 ) -> Study: ...
 @overload
 def search(
-    dataset: DatasetLike | Sequence[DatasetLike],
-    method: MethodLike | Sequence[MethodLike] = ...,
-    **options: Unpack[SearchKeywords],
+    dataset: Datasets, method: Methods = ..., *, dry_run: Literal[False] = ..., **options: Unpack[SearchKeywords]
 ) -> list[Study]: ...
+@overload
+def search(
+    dataset: Datasets, method: Methods = ..., *, dry_run: Literal[True], **options: Unpack[SearchKeywords]
+) -> Forecast: ...
 @takes(keywords.SEARCH)
 @public_call()
 def search(
-    dataset: DatasetLike | Sequence[DatasetLike],
-    method: MethodLike | Sequence[MethodLike] = "icgzsl",
-    **options: Unpack[SearchKeywords],
-) -> Study | list[Study]:
+    dataset: Datasets, method: Methods = "icgzsl", *, dry_run: bool = False, **options: Unpack[SearchKeywords]
+) -> Study | list[Study] | Forecast:
     """Searches a method's hyperparameters on validation images. Called again, it resumes.
 
     `dataset` may also be a `czsl.Dataset`, `method` a `Learner` class, and `space` a dict such as
-    `{"lr": {"low": 1e-4, "high": 1e-2, "log": True}}`.
+    `{"lr": {"low": 1e-4, "high": 1e-2, "log": True}}`, whose entries may be Optuna's distributions. `sampler` and
+    `pruner` may be Optuna's objects.
 
     Returns:
         The study. For a list of datasets or of methods, a list of studies with equal budgets.
@@ -65,7 +73,11 @@ def search(
         InputError: if an argument is wrong. Nothing has run by then.
         SearchError: if no trial succeeded, or the search had to stop.
     """
-    studies = SearchRequest.of(Arguments(keywords.SEARCH, {"dataset": dataset, "method": method, **options})).run()
+    arguments = Arguments(keywords.SEARCH, {"dataset": dataset, "method": method, "dry_run": dry_run, **options})
+    set_verbosity(arguments)
+    if arguments.build(o.DryRun).dry_run:
+        return SearchRequest.of(arguments).forecast()
+    studies = SearchRequest.of(arguments).run()
     if errors := [study.error for study in studies if study.error]:
         raise SearchError("\n".join(errors), studies)
     return studies if isinstance(dataset, list | tuple) or isinstance(method, list | tuple) else studies[0]
@@ -88,8 +100,9 @@ class SearchRequest:
             raise InputError(
                 "Name the data with --dataset: sun, cub, awa1, awa2, apy, a folder, or demo for a first try."
             )
-        if arguments.build(o.Budget).asha and objective.pareto:
-            raise InputError("--asha ranks trials by accuracy alone, so it cannot go with --pareto.")
+        check_optunas_parts((budget := arguments.build(o.Budget)).sampler, budget.pruning)
+        if budget.prunes and objective.pareto:
+            raise InputError("A pruner such as --asha ranks trials by accuracy alone, so it cannot go with --pareto.")
         if (confirming := arguments.given(o.ConfirmOptions)) and not options.confirm:
             flag = f"--{next(iter(confirming)).replace('_', '-')}"
             raise InputError(f"{flag} is for the confirmation. Add --confirm, or give it to `czsl confirm` later.")
@@ -114,6 +127,16 @@ class SearchRequest:
 
     def check_data(self) -> list[StudySpec]:
         return with_data(self.specs, self.arguments.build(o.DataOptions).data_root)
+
+    def forecast(self) -> Forecast:
+        store, budget, costs = Store(self.arguments.build(o.Output).out), self.arguments.build(o.Budget), []
+        device, threads, slots = on_this_machine(self.resources, store)
+        confirming = self.arguments.build(o.ConfirmOptions) if self.arguments.build(o.SearchOptions).confirm else None
+        for spec in self.check_data():
+            folder = find_destination(store.out, spec).folder
+            done = StoredStudy(folder).budget_spent() if (folder / "study.json").exists() else 0
+            costs.append(forecast_search(spec, budget, done, confirming, device, threads))
+        return Forecast(costs, slots)
 
     def run(self) -> list[Study]:
         """Runs each search. One that fails does not stop the others: its study has the `error`."""

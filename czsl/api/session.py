@@ -3,7 +3,9 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
+from czsl.api.calls import endings
 from czsl.api.progress import progress_bar
 from czsl.execution.executor import Executor
 from czsl.execution.resources import Resources
@@ -36,10 +38,10 @@ class Session(ExitStack):
     def __enter__(self) -> "Session":
         check_writable(self.out)
         if not self._tracking.no_mlflow:
-            self.enter_context(self.mlflow)
+            endings().enter_context(self.mlflow)
         self.enter_context(self.executor)
         if not self.executor.resources.in_process:  # a bar would be in the way of a debugger's prompt
-            self.executor.progress = self.enter_context(progress_bar("Running"))
+            self.executor.progress = self.enter_context(progress_bar("Running", time_left=False))
         return self
 
     @contextmanager
@@ -66,6 +68,15 @@ def warn_of_slow_precision(params: Params, resources: Resources) -> None:
 
     if not resources.address and not resources.gpus_per_trial:
         warn_if_emulated(params)
+
+
+def on_this_machine(resources: Resources, store: Store) -> tuple[str, int, int]:
+    """Returns the device, a run's threads and the runs at a time, for a forecast."""
+    from czsl.execution.in_process import InProcess
+
+    here = replace(resources, address=None, wait_for_nodes=0)  # type: ignore[arg-type]
+    slots = 1 if here.in_process else here.resolved([here.local_node()]).slots([here.local_node()])
+    return InProcess(Resources(device=here.device), store).device, here.threads, slots
 
 
 def _executor(resources: Resources, store: Store, methods: Sequence[Method]) -> Executor:

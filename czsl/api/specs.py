@@ -12,11 +12,13 @@ from czsl import options as o
 from czsl.api.arguments import Arguments, as_path
 from czsl.data.source import Source
 from czsl.errors import InputError, canonical, choose
+from czsl.hpo.pruning import cost_share
 from czsl.methods.loader.method import Method
+from czsl.protocol.settings import Protocol
 from czsl.storage.experiment import measures
 from czsl.storage.opening import check_name
 from czsl.training.config_file import read_config
-from czsl.training.recipe import Recipe
+from czsl.training.recipe import Recipe, resolve_protocol
 from czsl.workflows.experiment.spec import (
     OPTIONS,
     PROTOCOL_OPTIONS,
@@ -57,9 +59,13 @@ def comparison(arguments: Arguments, resolve: Resolve) -> ExperimentSpec:
         if len(namesakes) > 1 and method.file and not entry.get("label"):
             row = replace(row, label=f"{Path(method.file).parent.name}/{row.label}")
         rows.append(row)
-    trials = o.QUICK_REPEAT_TRIALS if arguments.build(o.RunOptions).quick else o.REPEAT_TRIALS
-    spec = ExperimentSpec("compare", "", rows, [], o.ExperimentOptions(trials), Settings({"seen_offset": "past"}))
+    whole = o.QUICK_REPEAT_TRIALS if arguments.build(o.RunOptions).quick else o.REPEAT_TRIALS
+    spec = ExperimentSpec("compare", "", rows, [], o.ExperimentOptions(whole), Settings({"seen_offset": "past"}))
     spec = _with_options(spec, arguments, resolve)
+    if "trials" not in arguments.values and spec.options.pruner == "asha" and spec.columns:  # spend what it saves
+        sources = [spec.tune_on or column.source for column in spec.columns]
+        share = max(cost_share(resolve_protocol(each, arguments.given(Protocol))) for each in sources if each)
+        spec = replace(spec, options=replace(spec.options, trials=round(whole / share)))
     baseline = spec.label_of(spec.against) if spec.against else rows[0].label
     return replace(spec, title=f"{', '.join(row.label for row in rows if row.label != baseline)} against {baseline}")
 

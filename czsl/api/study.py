@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 from czsl import options as o
 from czsl.api import advice, keywords
 from czsl.api.arguments import Arguments, as_path, takes
-from czsl.api.calls import public_call
+from czsl.api.calls import public_call, set_verbosity
 from czsl.api.datasets import followed
 from czsl.api.display import Shown
 from czsl.api.keywords import ConfirmKeywords, MethodLike, PathLike
@@ -38,6 +38,7 @@ from czsl.workflows.code_versions import resolve_versions
 from czsl.workflows.confirm import confirm
 
 if TYPE_CHECKING:
+    import optuna
     import pandas
 
 log = logging.getLogger(__name__)
@@ -147,6 +148,11 @@ class Study(Shown):
         return pandas.DataFrame(rows)
 
     @property
+    def optuna(self) -> "optuna.Study":
+        """A copy in memory, with each trial's values by task, for Optuna's plots and importances."""
+        return self.record.journal.in_memory()
+
+    @property
     def confirmation(self) -> Confirmation | None:
         """The latest, or None before `confirm`."""
         if not (best := self.record.best()) or not (found := best.confirmation):
@@ -167,6 +173,7 @@ class Study(Shown):
         runs where the search did.
         """
         arguments, out = Arguments(keywords.CONFIRM, options), self.record.out
+        set_verbosity(arguments)
         resources = arguments.build(Resources) if arguments.given(Resources) else self._resources
         tracking = arguments.build(o.Tracking) if arguments.given(o.Tracking) else self._tracking
         store, given = Store(out, arguments.build(o.Reuse).harmless_edit), method

@@ -13,7 +13,7 @@ from czsl import fields
 from czsl import options as o
 from czsl.api import keywords
 from czsl.api.arguments import Arguments, as_path, takes
-from czsl.api.calls import public_call
+from czsl.api.calls import public_call, set_verbosity
 from czsl.api.datasets import followed, source_of
 from czsl.api.display import Shown
 from czsl.api.keywords import DatasetLike, MethodLike, PathLike, TrainKeywords
@@ -58,6 +58,7 @@ def train(
         CzslError: if the method fails. Its own exception is the `__cause__`.
     """
     arguments = Arguments(keywords.TRAIN, {"dataset": dataset, "method": method, **options})
+    set_verbosity(arguments)
     asked, force = arguments.build(o.TrainOptions), arguments.build(o.Overwrite).force
     if asked.config is None and dataset is None:
         raise InputError("Give --config FILE, or --dataset NAME to train a method's defaults.")

@@ -22,6 +22,7 @@ from czsl.cli import (
     housekeeping,
     launch,
     logs,
+    methods,
     output,
     predict,
     report,
@@ -40,7 +41,7 @@ def czsl() -> None:
     """Tune continual zero-shot learning methods, and tell a gain from noise."""
 
 
-for module in (search, confirm, export, train, predict, check, logs, report, ui, launch, data, doctor):
+for module in (search, confirm, export, train, predict, check, methods, logs, report, ui, launch, data, doctor):
     czsl.add_command(module.command)
 for command in (
     experiments.compare,
@@ -55,6 +56,8 @@ for command in (
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1):
         signal.signal(number, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a terminal without ± must not lose a result
     output.show_log()

@@ -12,7 +12,7 @@ from czsl.errors import InputError
 @options.flags(o.Output)
 @options.as_json
 def list_(out: Path | None, json: bool) -> None:
-    """Show the studies and experiments that --out holds."""
+    """Show the studies and experiments that --out holds, and which are running."""
     with output.answer(json) as answer:
         output.say(czsl.Results(out))
         if json:

@@ -1,6 +1,7 @@
 """Results go to standard output, and progress to standard error. No text is ever read as markup."""
 
 import ctypes
+import errno
 import json
 import logging
 import os
@@ -51,7 +52,9 @@ class Forgiving:
     def _forgiving(self) -> Iterator[None]:
         try:
             yield
-        except BrokenPipeError:
+        except OSError as error:
+            if error.errno not in (errno.EPIPE, errno.EIO):  # the second is a terminal that has closed
+                raise
             os.dup2(os.open(os.devnull, os.O_WRONLY), self._stream.fileno())
 
 

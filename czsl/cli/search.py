@@ -16,6 +16,10 @@ def command(json: bool, **flags: Any) -> None:
     """Search a method's hyperparameters on validation images. Run again, it resumes."""
     started, failure = time.monotonic(), None
     with output.answer(json) as answer:
+        if flags["dry_run"]:
+            output.say(forecast := czsl.search([*flags.pop("dataset")], **options.given(flags)))
+            answer |= forecast.to_dict()
+            return
         try:
             studies = czsl.search([*flags.pop("dataset")], **options.given(flags))
         except czsl.SearchError as error:

@@ -5,11 +5,13 @@ from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from czsl.data import source as sources
 from czsl.errors import InputError
 from czsl.execution.jobs import Job, Progress, Queue, Report, WorkOrder
 from czsl.execution.resources import Resources
+from czsl.execution.timings import Timings
 from czsl.protocol.stream import Stream, build_stream
 from czsl.storage.runs import Store
 from czsl.training.checkpoints import Checkpoints
@@ -22,15 +24,22 @@ class Executor(AbstractContextManager, ABC):
     def __init__(self, resources: Resources, store: Store) -> None:
         self.resources, self.store = resources, store
         self.progress: Progress = lambda done, total: None
-        self.slots, self.gpu_names = 1, ""
+        self.slots, self.gpu_names, self.timings = 1, "", Timings()
         self._shares_done: dict[int, float] = {}  # of each running order
         self._warned: set[str] = set()
         self._retries: list[WorkOrder] = []
         self._announced = False
 
-    @abstractmethod
     def run(self, queue: Queue) -> None:
         """Returns when the queue has ended."""
+        with self.timings.watching():
+            self._run(queue)
+
+    @abstractmethod
+    def _run(self, queue: Queue) -> None: ...
+
+    def time_left(self) -> str:
+        return self.timings.time_left(self.slots)
 
     def start(self) -> None:
         """Gets ready ahead of the first job."""
@@ -63,7 +72,8 @@ class Executor(AbstractContextManager, ABC):
                 log.info("Device: %s.", f"cuda ({self.gpu_names})" if self.device == "cuda" else "cpu")
             self._show(queue)
             checkpoints = self._checkpoints(queue.folder_of(job)) if job.resumes and recipe.method.resumable else None
-            return WorkOrder(job, run, self.device, self._gpu_share(), checkpoints, self.resources.checkpoint_every)
+            times = self.resources.checkpoint_every, self.resources.trial_timeout
+            return WorkOrder(job, run, self.device, self._gpu_share(), checkpoints, *times)
         return None
 
     def _stream(self, job: Job) -> Stream:
@@ -100,7 +110,7 @@ class Executor(AbstractContextManager, ABC):
             self._shares_done[id(order)] = report.tasks_done / job.recipe.protocol.tasks
             self._show(queue)
             return False
-        self._shares_done.pop(id(order), None)
+        self._forget(order)
         if order.checkpoints:
             order.checkpoints.remove(order.run)
         self._show(queue)
@@ -110,8 +120,15 @@ class Executor(AbstractContextManager, ABC):
         """Runs a job again with a larger GPU share. Its queue is not told, so it does not count as a failure."""
         larger = 1 / max(1, int(1 / (2 * order.gpu_share)))
         log.info("A run outgrew %.3g of a GPU, so it runs again with %.3g.", order.gpu_share, larger)
+        self._retry(order, gpu_share=larger)
+
+    def _retry(self, order: WorkOrder, **changes: Any) -> None:
+        self._forget(order)
+        self._retries.append(replace(order, job=replace(order.job, estimate_first=False), **changes))
+
+    def _forget(self, order: WorkOrder) -> None:
         self._shares_done.pop(id(order), None)
-        self._retries.append(replace(order, job=replace(order.job, estimate_first=False), gpu_share=larger))
+        self.timings.ended(order.run)
 
     def _show(self, queue: Queue) -> None:
         self.progress(queue.done + sum(self._shares_done.values()), queue.total)

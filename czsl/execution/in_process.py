@@ -1,12 +1,16 @@
 """One run at a time, in this process, where `print` and `breakpoint()` work."""
 
 import logging
+import math
+import threading
+from contextlib import nullcontext
 from dataclasses import replace
 
 from czsl.errors import InputError
 from czsl.execution.executor import Executor, stream_key
 from czsl.execution.gpus import Gpus
-from czsl.execution.jobs import Job, Queue
+from czsl.execution.guards import CrashMarker
+from czsl.execution.jobs import Job, Queue, Report
 from czsl.execution.resources import Resources
 from czsl.execution.worker import Worker
 from czsl.protocol.stream import Stream
@@ -19,6 +23,8 @@ class InProcess(Executor):
     def __init__(self, resources: Resources, store: Store) -> None:
         if resources.gpus_per_trial not in (None, 0, 1):
             raise InputError("--in-process runs one trial at a time, with the whole GPU. Leave out --gpus-per-trial.")
+        if resources.trial_timeout < math.inf and threading.current_thread() is not threading.main_thread():
+            raise InputError("With --in-process, --trial-timeout works only in the main thread. Leave one of them out.")
         gpus = Gpus.here() if resources.may_use_gpus else None
         if gpus and not gpus.usable:
             if resources.device == "cuda" or resources.gpus or resources.gpus_per_trial:
@@ -36,11 +42,17 @@ class InProcess(Executor):
     def device(self) -> str:
         return "cuda" if self.resources.gpus_per_trial else "cpu"
 
-    def run(self, queue: Queue) -> None:
+    def _run(self, queue: Queue) -> None:
         while order := self._next_work_order(queue):
+            marker = CrashMarker(self.store.path(order.run).with_suffix(".running"))
+            if queue.outlives_crashes and (crash := marker.earlier_crash()):
+                self._hear(queue, order, Report(failure=crash))
+                continue
             self.worker.begin(order, self.stream(order.job))
-            while not self._hear(queue, order, self.worker.step()):
-                pass
+            self.timings.began(order.run, order.job)
+            with marker.set() if queue.outlives_crashes else nullcontext():
+                while not self._hear(queue, order, self.worker.step()):
+                    pass
 
     def release(self) -> None:
         """Lets go of the data and the last run."""

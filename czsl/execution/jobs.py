@@ -1,5 +1,6 @@
 """What passes between an executor and its workers. A search, a confirmation and `train` are each a queue of jobs."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -24,6 +25,8 @@ class Job:
     report_scores: bool = False  # after every task
     reuses: bool = True  # a stored run
     resumes: bool = True  # from a checkpoint
+    label: str = "The run"  # for messages
+    group: str = ""  # runs of one group are expected to take about as long as each other
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class WorkOrder:
     gpu_share: float
     checkpoints: Checkpoints | None
     checkpoint_every: float
+    timeout: float = math.inf
+    restarts: int = 0  # after its worker died
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,7 @@ class Queue(ABC):
     folder: Path  # where its checkpoints go
     done: int
     total: int
+    outlives_crashes = True  # whether a run that once killed the interpreter is failed, and not tried again
 
     @abstractmethod
     def next(self) -> Job | None:

@@ -1,23 +1,27 @@
 """Several queues as one, so that many short searches fill a cluster."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Generic, TypeVar
 
 from czsl.execution.jobs import Job, Queue, Report
 from czsl.training.failure import Failure
 from czsl.training.result import Result
 
+Q = TypeVar("Q", bound=Queue)
 
-class SideBySide(Queue):
-    """The next job comes from the queue that has the fewest running. With one place, they go one after another."""
 
-    def __init__(self, queues: Sequence[Queue]) -> None:
-        self.queues, self.running = queues, [0] * len(queues)
+class SideBySide(Queue, Generic[Q]):
+    """The next job comes from the queue of the lowest `priority`, and then of the fewest running."""
+
+    def __init__(self, queues: Sequence[Q], priority: Callable[[Q], int]) -> None:
+        self.queues, self.running, self.priority = queues, [0] * len(queues), priority
         self.done, self.total = sum(queue.done for queue in queues), sum(queue.total for queue in queues)
 
     def next(self) -> Job | None:
-        for number in sorted(range(len(self.queues)), key=self.running.__getitem__):
+        ranks = [(self.priority(queue), running) for queue, running in zip(self.queues, self.running, strict=True)]
+        for number in sorted(range(len(ranks)), key=ranks.__getitem__):
             if job := self.queues[number].next():
                 self.running[number] += 1
                 return replace(job, key=(number, job.key))

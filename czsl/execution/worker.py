@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from czsl.execution.guards import TimedOut, timed_out, until
 from czsl.execution.jobs import Report, WorkOrder
 from czsl.execution.recording import Recorder
 from czsl.methods.loader.generators import ONE_AT_A_TIME
@@ -34,7 +35,7 @@ class Worker:
         self.order, self.stream, self.run = order, stream, None
         self.device = torch.device(order.device)
         self._estimating, self._saved_at = order.job.estimate_first, time.monotonic()
-        self._keeps_state = order.checkpoints is not None
+        self._keeps_state, self.deadline = order.checkpoints is not None, time.monotonic() + order.timeout
         if self._shared_by != (
             sharers := (recipe.method, recipe.data, recipe.protocol, recipe.threads, recipe.folds, stream.stage)
         ):
@@ -48,7 +49,10 @@ class Worker:
         self._warnings: list[str] = []
         with ONE_AT_A_TIME, self.recorder.recording():
             try:
-                report = self._estimate() if self._estimating else self._next_task()
+                with until(self.deadline):
+                    report = self._estimate() if self._estimating else self._next_task()
+            except TimedOut as error:
+                report = Report(failure=timed_out(self.order.timeout, error))
             except bdb.BdbQuit as error:
                 raise KeyboardInterrupt from error
             except (Exception, SystemExit) as error:

@@ -9,7 +9,7 @@ from czsl import fields
 from czsl.data import source as sources
 from czsl.data.source import Source
 from czsl.errors import InputError
-from czsl.hpo.space import Space
+from czsl.hpo.space import Space, resolved
 from czsl.hpo.space_file import WrittenSpace
 from czsl.hpo.study_spec import StudySpec
 from czsl.methods.loader.method import Method
@@ -20,7 +20,7 @@ from czsl.training.recipe import Params, Recipe
 
 @dataclass(frozen=True)
 class Tuning:
-    """Which of a method's fields are searched, and which are fixed."""
+    """Which of a method's hyperparameters are searched, and which are fixed."""
 
     method: Method
     space_name: str
@@ -34,14 +34,14 @@ class Tuning:
         searched, constants = written.read(method.load().config_class, dataset, datasets)
         return cls(method, written.name, searched, {**constants, **fixed})
 
-    def searched(self, quick: bool) -> Space:
-        taken = {*self.fixed, *(self.method.load().config_class.quick if quick else ())}
-        return {name: dimension for name, dimension in self.space.items() if name not in taken}
+    def searched(self, default: Recipe) -> Space:
+        taken = {*self.fixed, *(self.method.load().config_class.quick if default.quick else ())}
+        return resolved({name: each for name, each in self.space.items() if name not in taken}, default.params)
 
     def spec(self, source: Source, protocol: Mapping[str, Any], objective: Objective, **run: Any) -> StudySpec:
         default = Recipe.new(self.method, source, protocol, self.fixed, **run)
         return StudySpec(
-            default, self.searched(default.quick), self.space_name, objective.objective, objective.pareto, self.fixed
+            default, self.searched(default), self.space_name, objective.objective, objective.pareto, self.fixed
         )
 
 
@@ -66,15 +66,15 @@ def with_data(specs: Sequence[StudySpec], root: Path | None) -> list[StudySpec]:
 
 def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Recipe]:
     """Reads each dataset, checks that it fits the recipes' protocols, and adds its fingerprint to them."""
-    resolved = list(recipes)
+    found_for = list(recipes)
     for source in dict.fromkeys(recipe.data for recipe in recipes):
         dataset, found = sources.load(source, root)
         for protocol in dict.fromkeys(recipe.protocol for recipe in recipes if recipe.data == source):
             check_protocol(dataset, protocol)
         for number, recipe in enumerate(recipes):
             if recipe.data == source:
-                resolved[number] = replace(recipe, data=found)
-    return resolved
+                found_for[number] = replace(recipe, data=found)
+    return found_for
 
 
 def fixed_by_method(fixed: Mapping[str, Any], methods: Sequence[Method]) -> list[Params]:

@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+
 from czsl import fields
 from czsl.errors import InputError, canonical, choose
-from czsl.hpo.space import Choices, Dimension, Range, Space
+from czsl.hpo.space import Choices, Condition, Dimension, Range, Space
 from czsl.methods.loader.method import Method
 from czsl.methods.registry import METHODS
 from czsl.yaml_files import as_mapping, read_yaml
@@ -112,10 +114,12 @@ def _parse_entries(config_class: type, entries: Mapping[str, Any]) -> dict[str, 
         return {name: _parse_entry(config_class, name, entries[typed]) for typed, name in names.items()}
     except InputError as error:
         example = "lr: {low: 1e-4, high: 1e-2, log: true}, memory: {choices: [ring, reservoir]} or epochs: 5"
-        raise InputError(f"{error}\nA space has a line for each field, as in {example}.") from error
+        raise InputError(f"{error}\nA space has a line for each hyperparameter, as in {example}.") from error
 
 
 def _parse_entry(config_class: type, name: str, entry: Any) -> Any:
+    if isinstance(entry, BaseDistribution):
+        entry = _written(entry, whole=float not in fields.kinds(config_class, name))
     if fields.sequence_type(config_class, name):
         if isinstance(entry, dict):
             raise InputError(f"{name} holds a list, which can be fixed, or varied by `czsl.sweep`, but not searched.")
@@ -133,13 +137,30 @@ def _parse_entry(config_class: type, name: str, entry: Any) -> Any:
         return fields.parse(config_class, name, entry)
     if numbers := [key for key, value in entry.items() if value is None and type(key) in (int, float)]:
         raise InputError(f"{name} has a stray '{numbers[0]}'. Write numbers with a decimal point and no commas.")
-    valid = ("low", "high", "log", "step", "choices")
+    valid = ("low", "high", "log", "step", "choices", "when")
     keys = {choose(f"key of {name}", key, valid): value for key, value in as_mapping(entry, name).items()}
+    when = _parse_condition(config_class, name, keys.pop("when", {}))
     if set(keys) == {"choices"}:
-        return _parse_choices(config_class, name, keys["choices"])
+        return replace(_parse_choices(config_class, name, keys["choices"]), when=when)
     if "choices" in keys or not {"low", "high"} <= set(keys):
         raise InputError(f"{name} needs either low and high, or choices.")
-    return _parse_range(config_class, name, keys)
+    return replace(_parse_range(config_class, name, keys), when=when)
+
+
+def _written(distribution: Any, whole: bool) -> dict[str, Any]:
+    """Returns one of Optuna's distributions as a line of a space. Whole numbers need no step of 1."""
+    if isinstance(distribution, CategoricalDistribution) or distribution.single():
+        return {"choices": getattr(distribution, "choices", None) or [distribution.low]}
+    stepped = {"step": distribution.step} if distribution.step and not (whole and distribution.step == 1) else {}
+    return {"low": distribution.low, "high": distribution.high, "log": distribution.log, **stepped}
+
+
+def _parse_condition(config_class: type, name: str, when: object) -> Condition:
+    typed = as_mapping(when, f"The 'when' of {name}")
+    listed = {
+        fields.field_name(config_class, key): x if isinstance(x, list | tuple) else [x] for key, x in typed.items()
+    }
+    return {subject: _parse_choices(config_class, subject, values).choices for subject, values in listed.items()}
 
 
 def _parse_choices(config_class: type, name: str, listed: object) -> Choices:

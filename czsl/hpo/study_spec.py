@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, Literal
 
 from czsl.data.source import Source
 from czsl.errors import InputError
 from czsl.files import safe_name
 from czsl.hashing import digest
-from czsl.hpo.space import Space, space_from_dict, space_to_dict
+from czsl.hpo.space import Space, active, nearest, space_from_dict, space_to_dict
 from czsl.labels import assignments
 from czsl.methods.loader.method import Method
 from czsl.protocol.settings import Protocol
@@ -23,11 +23,12 @@ class StudySpec:
     objective: str = "mHA"
     pareto: bool = False
     overrides: Params = field(default_factory=dict)  # the fixed fields that the user chose, for labels
+    pruner: str | None = None  # of a comparison's repeat, all of whose trials must have met the same one
 
     def __post_init__(self) -> None:
         if not self.space:
             raise InputError(
-                "Nothing is left to search: every field of the space is fixed. Use `czsl train` for one configuration."
+                "Nothing is left to search, since all of the space is fixed. Use `czsl train` for one configuration."
             )
         if self.default.skip_last_task and self.objective == "mSA":
             raise InputError("mSA depends on the last task, so it cannot go with --skip-last-task.")
@@ -53,12 +54,26 @@ class StudySpec:
         return self.default.protocol
 
     @property
+    def directions(self) -> list[Literal["maximize", "minimize"]]:
+        return ["maximize", "minimize"] if self.pareto else ["maximize"]
+
+    @property
     def fixed(self) -> Params:
         return {name: value for name, value in self.default.params.items() if name not in self.space}
 
     @property
-    def default_params(self) -> Params:
+    def defaults(self) -> Params:
         return {name: {**self.method.added_fields, **self.default.params}[name] for name in self.space}
+
+    @property
+    def default_params(self) -> Params:
+        """The parameters of the trial that is the default configuration."""
+        return active(self.space, self.defaults)
+
+    @property
+    def first_params(self) -> Params:
+        """The default, or the nearest point of the space."""
+        return nearest(self.space, self.defaults)
 
     @property
     def identity(self) -> dict[str, Any]:
@@ -72,6 +87,7 @@ class StudySpec:
             "seed": self.seed,
             "budget": "quick" if self.quick else "full",
             "objective": [self.objective, self.pareto],
+            **({"pruner": self.pruner} if self.pruner else {}),
             **self.method.version,
             **{name: x for name, x in self.default.changed_options().items() if name not in ("seed", "quick")},
         }
@@ -123,6 +139,5 @@ class StudySpec:
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "StudySpec":
         default, space = Recipe.from_dict(stored["default"]), space_from_dict(stored["space"])
-        return cls(
-            default, space, stored["space_name"], stored["objective"], stored["pareto"], stored.get("overrides", {})
-        )
+        required = stored["space_name"], stored["objective"], stored["pareto"]
+        return cls(default, space, *required, stored.get("overrides", {}), stored.get("pruner"))

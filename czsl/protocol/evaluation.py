@@ -44,6 +44,9 @@ class Evaluation:
                 gaps[rows] = scores[:, :seen].max(axis=1).astype(float) - scores[:, seen:].max(axis=1)
         return replace(self, gaps=np.vstack([self.gaps, gaps]), leads=np.vstack([self.leads, leads]))
 
+    def after(self, tasks: int) -> "Evaluation":
+        return replace(self, gaps=self.gaps[:tasks], leads=self.leads[:tasks])
+
     def members(self, classes: slice) -> np.ndarray:
         return (classes.start <= self.labels) & (self.labels < classes.stop)
 

@@ -1,7 +1,9 @@
 """The Optuna journal, which is the only record of a search's trials."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+import copy
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -10,13 +12,18 @@ import optuna
 from optuna.storages.journal import JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from czsl.hashing import derive_seed
+from czsl import fields
+from czsl.errors import InputError
 from czsl.hpo import samplers
+from czsl.hpo.proposer import Proposer
 from czsl.hpo.study_spec import StudySpec
+from czsl.options import Budget
 from czsl.storage.journal_file import JournalFile
 from czsl.training.failure import Failure
 from czsl.training.recipe import Params
 from czsl.training.result import Result
+
+log = logging.getLogger(__name__)
 
 State = Literal["running", "complete", "pruned", "failed", "interrupted"]
 ENDED: tuple[State, ...] = ("complete", "pruned", "failed")
@@ -40,6 +47,7 @@ class Trial:
     ended: datetime | None
     excused: bool = False  # it failed through no fault of its configuration
     carried_over: bool = False  # its parameters came from `--start-from`
+    by_task: Mapping[int, float] = field(default_factory=dict)  # the values that a pruner is told
 
     @property
     def spends_budget(self) -> bool:
@@ -52,6 +60,13 @@ class Trial:
         return self.result
 
 
+@dataclass(frozen=True)
+class _Running:
+    record: optuna.Trial  # in the journal
+    proposal: optuna.Trial  # in the proposer's study
+    by_task: dict[int, float] = field(default_factory=dict)
+
+
 class Journal:
     """A study's trials. Anyone may read it. Only the holder of the study's lock may write."""
 
@@ -59,7 +74,7 @@ class Journal:
         self.path, self.spec = path, spec
         self._file = JournalFile(path)
         self._storage = JournalStorage(self._file)
-        self._open: dict[int, optuna.Trial] = {}
+        self._open: dict[int, _Running] = {}
         self._ended: dict[int, Trial] = {}
 
     @property
@@ -73,76 +88,123 @@ class Journal:
         trials = [replace(trial, state="interrupted") if trial.number in cut_off else trial for trial in trials]
         return [replace(trial, excused=True) if trial.number in excused else trial for trial in trials]
 
-    def begin(self, sampler: str = "tpe", budget: int = 40, carried_over: Iterable[Params] = ()) -> None:
-        """Gets ready to write. With the seed of the last start, the sampler would repeat its first configurations."""
-        spec, lost = self.spec, self._connect(sampler, budget)
-        first = {name: spec.space[name].nearest(value) for name, value in spec.default_params.items()}
-        self._excused_before = {trial.number for trial in self.trials() if trial.excused}
+    def begin(self, budget: Budget = Budget(), carried_over: Iterable[Params] = ()) -> None:
+        """Gets ready to write. A trial that failed through no fault of its own will be tried again."""
+        lost, self._proposer = self._connect(), Proposer(self.spec, budget)
         self._requeue_running()
-        for params in (first, *lost):
-            if params not in self._tried():
-                self._study.enqueue_trial(params)
-        for start in carried_over:
-            if start not in self._tried():
-                self._study.enqueue_trial(dict(start), user_attrs={"carried_over": True})
-        self._grid = samplers.grid_points(spec.space, spec.seed) if sampler == "grid" else None
+        frozen = self._frozen()
+        for trial in (trial for trial in self.trials() if trial.spends_budget):
+            record = frozen[trial.number]
+            proposal = self._proposer.replay(trial.params, "sampled" in record.user_attrs)
+            self._proposer.prunes_at(proposal, trial.by_task)
+            self._proposer.tell(proposal, record.state, record.values)
+        self._first: list[tuple[Params, dict[str, bool]]] = [(params, {}) for params in (self.spec.first_params, *lost)]
+        self._first += [(params, {"carried_over": True}) for params in carried_over]
 
     def interrupt(self) -> None:
         """Reads the file afresh, since a signal may have come in the middle of a write."""
-        self._connect("random")
+        self._connect()
         self._requeue_running()
 
     def ask(self) -> tuple[int, Params] | None:
-        """The next trial's number and parameters, or None when a grid is exhausted."""
-        if self._grid is not None and not any(trial.state == TrialState.WAITING for trial in self._frozen()):
-            tried = self._tried()
-            if (point := next((point for point in self._grid if point not in tried), None)) is None:
+        """The next trial's number and parameters, or None when every point has been tried."""
+        if not (proposal := self._queued()):
+            params, notes = next(
+                (each for each in self._first if self._proposer.is_new(each[0])), (None, {"sampled": True})
+            )
+            if not (proposal := self._proposer.propose() if params is None else self._proposer.take(params)):
                 return None
-            self._study.enqueue_trial(point)
+            self._study.enqueue_trial(proposal.params, user_attrs=notes)
         with samplers.quietly():
-            trial = self._study.ask({name: samplers.distribution(each) for name, each in self.spec.space.items()})
-        self._open[trial.number] = trial
-        return trial.number, trial.params
+            self._study.sampler = optuna.samplers.PartialFixedSampler(proposal.params, self._unused_sampler)
+            record = self._study.ask(proposal.distributions)
+        self._open[record.number] = _Running(record, proposal)
+        return record.number, proposal.params
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether every point has been tried. Ask only once the search has ended, since it uses up a proposal."""
+        return self._proposer.propose() is None
 
     def name_run(self, number: int, run: str) -> None:
-        self._open[number].set_user_attr("run", run)
+        self._open[number].record.set_user_attr("run", run)
 
-    def should_prune(self, number: int, tasks_done: int, value: float) -> bool:
-        trial = self._open[number]
-        if tasks_done not in self._frozen()[number].intermediate_values:  # a restarted worker repeats tasks
-            trial.report(value, tasks_done)
-        return trial.should_prune()
+    def report(self, number: int, tasks_done: int, value: Callable[[int], float], last: bool = False) -> int | None:
+        """Takes a trial's values so far, and returns the task after which it should stop, if any.
+
+        A trial that comes from a checkpoint or a stored run is judged after each task too, as a fresh one would be.
+        """
+        running = self._open[number]
+        for task in range(len(running.by_task) + 1, tasks_done + 1):
+            running.by_task[task] = value(task)
+            stops = self._proposer.prunes_at(running.proposal, {task: running.by_task[task]})
+            if stops and not (last and task == tasks_done):
+                return task
+        return None
 
     def complete(self, number: int, result: Result) -> None:
         score = result.metrics[self.spec.objective]
         values = [score, result.capacity] if self.spec.pareto else [score]
-        self._study.tell(self._close(number, result=result.summary()), values)
+        self._close(number, TrialState.COMPLETE, values, result=result.summary())
 
     def prune(self, number: int, result: Result) -> None:
-        self._study.tell(self._close(number, result=result.summary()), state=TrialState.PRUNED)
+        self._close(number, TrialState.PRUNED, result=result.summary())
 
     def fail(self, number: int, failure: Failure) -> None:
-        self._study.tell(self._close(number, error=failure.message, blame=failure.blame), state=TrialState.FAIL)
+        self._close(number, TrialState.FAIL, error=failure.message, blame=failure.blame)
 
     def excuse(self, numbers: Iterable[int]) -> None:
         self._study.set_user_attr("excused", sorted({*self._excused(), *numbers}))
 
-    def _connect(self, sampler: str, budget: int = 0) -> list[dict[str, Any]]:
+    def in_memory(self) -> optuna.Study:
+        """A copy, with each trial's values by task. An interrupted trial is a failed one there."""
+        with samplers.quietly():
+            study = optuna.create_study(study_name=self.path.parent.name, directions=self.spec.directions)
+            trials = {trial.number: trial for trial in self.trials()}
+            for frozen in copy.deepcopy(self._frozen()):
+                if trial := trials.get(frozen.number):
+                    frozen.intermediate_values = {} if self.spec.pareto else dict(trial.by_task)
+                    frozen.user_attrs = {"state": trial.state, **(trial.result.metrics if trial.result else {})}
+                    frozen.system_attrs = {}
+                study.add_trial(frozen)
+            study.set_metric_names([self.spec.objective, "memory"][: len(study.directions)])
+        return study
+
+    def _connect(self) -> list[dict[str, Any]]:
         """Returns the parameters of trials that a damaged file has lost. Their runs are stored, and cost nothing."""
-        spec, beyond = self.spec, JournalFile(self.path).cut_back()
+        beyond = JournalFile(self.path).cut_back()
         self._storage, self._open, self._ended = JournalStorage(JournalFile(self.path)), {}, {}
-        existing = self._storage.get_all_studies()
+        existing, self._unused_sampler = self._storage.get_all_studies(), optuna.samplers.RandomSampler(0)
         with samplers.quietly():
             self._study = optuna.create_study(
                 storage=self._storage,
                 study_name=existing[0].study_name if existing else self.path.parent.name,
-                sampler=samplers.make_sampler(sampler, derive_seed(spec.seed, "sampler", len(self._frozen())), budget),
-                pruner=samplers.make_pruner(spec.protocol.tasks),
-                directions=["maximize", "minimize"] if spec.pareto else ["maximize"],
+                sampler=self._unused_sampler,
+                directions=self.spec.directions,
                 load_if_exists=True,
             )
         attributes = (record.get("user_attr", {}) for record in beyond)
         return [each["params"] for each in attributes if "params" in each]
+
+    def _queued(self) -> optuna.Trial | None:
+        """Starts the trial that waits in the journal: one that was cut off, or one that the user queued with Optuna."""
+        while waiting := self._study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
+            try:
+                return self._proposer.replay(self._checked(_params(waiting[0])), "sampled" in waiting[0].user_attrs)
+            except InputError as error:
+                log.warning("Trial %d, which was queued with Optuna, is refused: %s", waiting[0].number, error)
+                self.excuse([waiting[0].number])
+                (record := self._study.ask()).set_user_attr("error", f"It was queued with Optuna: {error}")
+                self._study.tell(record, state=TrialState.FAIL)
+        return None
+
+    def _checked(self, params: Params) -> Params:
+        for name, value in params.items():
+            if name not in self.spec.space:
+                raise InputError(f"'{name}' is not among those searched: {', '.join(self.spec.space)}.")
+            if not isinstance(value, str | int | float | None) or self.spec.space[name].nearest(value) != value:
+                raise InputError(f"{name}={value} is outside the space, which has {self.spec.space[name]}.")
+        return fields.parse_all(self.spec.method.load().config_class, params)
 
     def _requeue_running(self) -> None:
         """Fails each trial that was cut off and queues it again, in an order that survives being cut off itself."""
@@ -151,23 +213,16 @@ class Journal:
         for trial in frozen:
             if trial.state == TrialState.RUNNING:
                 if trial.number not in requeued:
-                    self._study.enqueue_trial(_params(trial), user_attrs={"rerun_of": trial.number})
+                    origin = {key: True for key in ("sampled", "carried_over") if trial.user_attrs.get(key)}
+                    self._study.enqueue_trial(_params(trial), user_attrs={**origin, "rerun_of": trial.number})
                 self._study.tell(trial.number, state=TrialState.FAIL)
 
-    def _tried(self) -> list[dict[str, Any]]:
-        """Returns the parameters already tried.
-
-        A trial that failed earlier through no fault of its own is tried again.
-        """
-        frozen = self._frozen()
-        void = self._excused_before | {trial.user_attrs.get("rerun_of") for trial in frozen}
-        return [_params(trial) for trial in frozen if trial.number not in void]
-
-    def _close(self, number: int, **attributes: object) -> optuna.Trial:
-        trial = self._open.pop(number)
-        for key, value in {"params": trial.params, **attributes}.items():
-            trial.set_user_attr(key, value)
-        return trial
+    def _close(self, number: int, state: TrialState, values: list[float] | None = None, **notes: object) -> None:
+        running = self._open.pop(number)
+        for key, value in {"params": running.record.params, "by_task": [*running.by_task.values()], **notes}.items():
+            running.record.set_user_attr(key, value)
+        self._study.tell(running.record, values, state)
+        self._proposer.tell(running.proposal, state, values)
 
     def _trial(self, frozen: FrozenTrial) -> Trial:
         if frozen.number in self._ended:
@@ -190,6 +245,7 @@ class Journal:
             frozen.datetime_complete,
             excused=failure is not None and failure.excusable,
             carried_over=stored.get("carried_over", False),
+            by_task=dict(enumerate(stored["by_task"], start=1)) if "by_task" in stored else frozen.intermediate_values,
         )
         if state != "running":
             self._ended[frozen.number] = trial

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from optuna.storages.journal import BaseJournalBackend
+from optuna.trial import TrialState
 
 from czsl.files import quarantine, unsealed, with_checksum
 
@@ -19,6 +20,7 @@ class JournalFile(BaseJournalBackend):
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self._name: str | None = None  # of its study
         self._valid_bytes, self._valid_lines, self._with_checksum, self.damaged = 0, 0, False, False
 
     def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
@@ -27,10 +29,11 @@ class JournalFile(BaseJournalBackend):
         records, first = [], self._valid_lines
         for line in self._whole_lines():
             try:
-                record = unsealed(line, required=self._with_checksum)
+                record = unsealed(line, required=self._with_checksum and not self._queues_a_trial(line))
                 record["op_code"]
+                self._name = self._name or record.get("study_name")
             except (ValueError, KeyError):
-                self._note_damage()
+                self._note_damage(line)
                 break
             records.append(record)
             self._with_checksum = self._with_checksum or b'"checksum": "' in line[-40:]
@@ -66,10 +69,19 @@ class JournalFile(BaseJournalBackend):
             return [line for line in file if line.endswith(b"\n")]
         return []
 
-    def _note_damage(self) -> None:
+    def _queues_a_trial(self, line: bytes) -> bool:
+        """Whether Optuna wrote the line as it opened the study or queued a trial. Such a line holds no result."""
+        record = unsealed(line)
+        return record.get("state") == TrialState.WAITING or record.get("study_name", "") == self._name
+
+    def _note_damage(self, line: bytes) -> None:
+        cause = "is damaged"
+        with contextlib.suppress(ValueError):
+            if "worker_id" in unsealed(line) and b"checksum" not in line:
+                cause = "takes nothing from Optuna but `enqueue_trial`, and was otherwise changed"
         if not self.damaged:
             log.warning(
-                "%s is damaged at line %d, so later trials are left out. Repeating the search takes them up again.",
-                *(self.path, self._valid_lines + 1),
+                "%s %s at line %d, so later trials are left out. Repeating the search takes them up again.",
+                *(self.path, cause, self._valid_lines + 1),
             )
         self.damaged = True

@@ -99,11 +99,13 @@ def locked(folder: Path, kind: str = "study") -> Iterator[None]:
 
 
 def is_running(folder: Path) -> bool:
+    if not (folder / ".lock").exists():
+        return False
     try:
         with FileLock(folder / ".lock", timeout=0):
             return False
-    except Timeout:
-        return True
+    except OSError as error:  # which a Timeout is too; any other means a read-only folder
+        return isinstance(error, Timeout)
 
 
 def _new(out: Path, related: Sequence[StoredStudy], spec: StudySpec, same: StoredStudy | None) -> Destination:

@@ -12,6 +12,7 @@ from czsl import upgrade
 from czsl.errors import DamagedError, InputError, canonical
 from czsl.files import read_json, write_json
 from czsl.hpo.samplers import importances
+from czsl.hpo.space import active
 from czsl.hpo.study_spec import StudySpec
 from czsl.labels import counted
 from czsl.libraries import other_libraries
@@ -40,7 +41,7 @@ class StoredBest:
 
     @property
     def params(self) -> Params:
-        return {name: self.result.recipe.params[name] for name in self.spec.space}
+        return active(self.spec.space, self.result.recipe.params)
 
     @property
     def standing(self) -> str:

@@ -4,7 +4,7 @@ import functools
 import re
 import time
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -27,8 +27,8 @@ Curve = Sequence[tuple[int, float | None]]  # steps and values
 
 
 class Records:
-    def __init__(self, out: Path) -> None:
-        self.out, uri = out, database.tracking_uri(out)
+    def __init__(self, out: Path, progress: Callable[[], None]) -> None:
+        self.out, self.progress, uri = out, progress, database.tracking_uri(out)
         self.client = MlflowClient(uri, uri)
 
     @functools.cached_property
@@ -74,6 +74,7 @@ class Records:
         token = None
         while experiments:
             page = self.client.search_runs(list(experiments), condition, ViewType.ALL, page_token=token)
+            self.progress()
             yield from page
             if not (token := page.token):
                 return
@@ -106,6 +107,7 @@ class Records:
         self.client.log_batch(
             run, points, [Param(k, str(v)) for k, v in params.items()], [RunTag(k, str(v)) for k, v in tags.items()]
         )
+        self.progress()
 
 
 def curves_of(curves: Mapping[str, Sequence[float]], logs: Logs) -> dict[str, Curve]:

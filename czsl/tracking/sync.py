@@ -9,6 +9,7 @@ import os
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -16,10 +17,14 @@ from typing import Any
 
 from czsl.storage.experiment import Experiment
 from czsl.storage.study import StoredStudy
+from czsl.tracking import database
 
 log = logging.getLogger(__name__)
 
 LOG = "mlflow.log"
+RESTARTS = 3
+# How long the end of a command waits: for the next sign of progress, and for a server in all.
+SERVER_SILENCE, LOCAL_SILENCE, SERVER_WAIT = 10, 120, 60
 # Nothing reports home, and nothing prints but czsl.
 QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -37,23 +42,31 @@ class MlflowSync(AbstractContextManager):
         self._out, self._experiment = out, experiment
         self._process: subprocess.Popen[str] | None = None
         self.experiments: dict[str, str] = {}  # each dataset's id, once it has ended
+        self._asked: dict[str, None] = {}  # for a process that takes over from a dead one
+        self._restarts = 0
 
     def __enter__(self) -> "MlflowSync":
+        self._start()
+        return self
+
+    def _start(self) -> None:
         named = {"MLFLOW_EXPERIMENT_NAME": str(self._experiment)} if self._experiment else {}
         paths = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
-        self._log = (self._out / LOG).open("a")
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "czsl.tracking.sync_process", str(self._out.resolve())],
-            env={**_PATIENCE, **os.environ, **QUIET, **named, "PYTHONPATH": paths},
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            text=True,
-            start_new_session=True,  # after Ctrl-C it still has that to record
-        )
-        self._listener = threading.Thread(target=self._listen, daemon=True)
+        with (self._out / LOG).open("a") as tracebacks:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "czsl.tracking.sync_process", str(self._out.resolve())],
+                env={**_PATIENCE, **os.environ, **QUIET, **named, "PYTHONPATH": paths},
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=tracebacks,
+                text=True,
+                start_new_session=True,  # after Ctrl-C it still has that to record
+            )
+        self._heard_at: float | None = None  # until it has loaded MLflow
+        self._listener = threading.Thread(target=self._listen, args=[self._process], daemon=True)
         self._listener.start()
-        return self
+        for line in self._asked:
+            self._send(line)
 
     @contextmanager
     def following(self, folder: Path, searching: bool) -> Iterator["MlflowSync"]:
@@ -86,28 +99,66 @@ class MlflowSync(AbstractContextManager):
             self._ask("forget_experiment", record.folder.name)
 
     def __exit__(self, *exception: object) -> None:
-        """Waits until MLflow has everything."""
+        """Waits until MLflow has everything, or has fallen silent."""
+        assert self._process
+        try:
+            while (answers := self._await()) and self._restart_if_dead():
+                pass
+        finally:  # Ctrl-C skips the wait
+            self._process.kill()
+            self._listener.join()
+        if not answers:
+            log.warning("MLflow is behind, since it is too slow to answer. `czsl ui` or the same command catches up.")
+        elif self._process.returncode:
+            log.warning("MLflow is behind, since its process failed: see %s. `czsl ui` catches up.", self._out / LOG)
+
+    def _await(self) -> bool:
+        """Returns whether the process ended by itself."""
         assert self._process
         assert self._process.stdin
         with suppress(BrokenPipeError):
             self._process.stdin.close()
+        began, served, said = time.monotonic(), bool(database.server_uri()), False
+        while self._listener.is_alive():
+            self._listener.join(0.1)
+            waited, silent = (time.monotonic() - moment for moment in (began, max(began, self._heard_at or 0)))
+            if waited > 3 and not said:
+                said = True
+                log.info("Waiting for MLflow to take the records. All results are saved, and Ctrl-C skips this.")
+            if silent > (SERVER_SILENCE if served and self._heard_at else LOCAL_SILENCE):
+                return False
+            if served and waited > SERVER_WAIT and '["catch_up"]' not in self._asked:
+                return False
         self._process.wait()
-        self._listener.join()
-        self._log.close()
-        if self._process.returncode:
-            log.warning("MLflow is behind, since its process failed: see %s. `czsl ui` catches up.", self._log.name)
+        return True
 
-    def _listen(self) -> None:
+    def _restart_if_dead(self) -> bool:
         assert self._process
-        assert self._process.stdout
-        with self._process.stdout as lines:
+        if not self._process.poll() or self._restarts == RESTARTS:
+            return False
+        self._restarts += 1
+        log.warning("The process that writes to MLflow died, so it is restarted. See %s.", self._out / LOG)
+        self._start()
+        return True
+
+    def _listen(self, process: "subprocess.Popen[str]") -> None:
+        assert process.stdout
+        with process.stdout as lines:
             for kind, content in (json.loads(line) for line in lines if line.startswith('["')):
+                self._heard_at = time.monotonic()
                 if kind == "experiments":
                     self.experiments = content
-                else:
+                elif kind != "progress":
                     log.log(logging.INFO if kind == "info" else logging.WARNING, "%s", content)
 
     def _ask(self, *request: Any) -> None:
         if self._process:
-            with suppress(BrokenPipeError):
-                print(json.dumps(request), file=self._process.stdin, flush=True)
+            self._asked.pop(line := json.dumps(request), None)
+            self._asked[line] = None
+            if not self._restart_if_dead():
+                self._send(line)
+
+    def _send(self, line: str) -> None:
+        assert self._process
+        with suppress(BrokenPipeError):
+            print(line, file=self._process.stdin, flush=True)

@@ -105,7 +105,8 @@ class Writer:
 
         if database.prepare(self.out):
             self.rebuilding = True
-        self.records, self.ready = Records(self.out), True
+        self.records, self.ready = Records(self.out, _progress), True
+        _progress()
 
 
 class _Messages(logging.Handler):
@@ -136,6 +137,10 @@ def main(out: Path) -> None:
         _answer("warning", f"MLflow is behind ({error}). See mlflow.log. The same command catches up.")
     else:
         _answer("experiments", writer.records.experiments())
+
+
+def _progress() -> None:
+    _answer("progress", None)
 
 
 def _answer(kind: str, content: object) -> None:

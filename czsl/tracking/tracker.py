@@ -5,7 +5,7 @@ import logging
 import math
 import os
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 from urllib.parse import urlencode
 
@@ -19,6 +19,7 @@ from czsl.labels import assignments
 from czsl.protocol.metrics import TRANSFER_METRICS
 from czsl.storage.journal import ENDED, Trial
 from czsl.storage.live import read_live
+from czsl.storage.opening import is_running
 from czsl.storage.runs import Store, read_run
 from czsl.storage.study import StoredBest, StoredStudy
 from czsl.tracking import database, registry
@@ -49,9 +50,12 @@ class Tracker:
         if parent.info.run_name != self._name():
             self.client.update_run(self.parent, name=self._name())
 
-    def update(self) -> None:
+    def update(self, ended: bool = False) -> None:
+        """Copies what is new. Once the search has `ended`, a trial that is left running was cut off."""
         trials = self.study.journal.trials()
         for trial in trials:
+            if ended and trial.state == "running":
+                trial = replace(trial, state="interrupted")
             if trial.state == "running" and self.status != "RUNNING" and trial.number not in self.children:
                 self.client.update_run(self.parent, "RUNNING")
                 self.status = "RUNNING"
@@ -68,7 +72,7 @@ class Tracker:
 
     def finish(self, status: str | None) -> None:
         """Ends the parent run at the time of its last trial. With no status, the run keeps the one that it has."""
-        self.update()
+        self.update(ended=not is_running(self.study.folder))
         counts = {f"trials_{state}": count for state, count in self.study.counts().items()}
         if best := self.study.best():
             self._log_best(best)
@@ -134,8 +138,8 @@ class Tracker:
         }
 
     def _log_trial(self, trial: Trial) -> None:
-        if trial.state == "running" and len(trial.params) < len(self.spec.space):
-            return  # the sampler is still at it
+        if trial.state == "running" and not trial.run:
+            return  # its parameters are still being written
         run, logged = self._child(trial), self.children[trial.number][1]
         live, steps = read_live(self.study.folder, trial.number), self.steps.setdefault(trial.number, {})
         tags = {"error": trial.failure.message[:4000]} if trial.failure else {}

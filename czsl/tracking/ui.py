@@ -45,7 +45,8 @@ class Ui:
                 "%s holds no results yet, so the UI opens empty. A search there shows once it starts.", self.out
             )
         try:
-            socket.create_server(("127.0.0.1", self.port)).close()
+            if not self.server:
+                socket.create_server(("127.0.0.1", self.port)).close()
         except OSError as error:
             raise InputError(f"Port {self.port} is taken. Choose another with --port.") from error
         self.out.mkdir(parents=True, exist_ok=True)

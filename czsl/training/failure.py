@@ -8,7 +8,7 @@ from czsl.methods.loader.tracebacks import origin, users_traceback
 
 # `unknown` is an error that a bad configuration can raise, and so can a slip in the code.
 Blame = Literal["configuration", "method", "machine", "unknown"]
-_NO_GPU_MEMORY = "Out of GPU memory"
+_NO_MEMORY, _NO_GPU_MEMORY = "Out of memory", "Out of GPU memory"
 _SLIPS = (NameError, UnboundLocalError, AttributeError, ImportError, ModuleNotFoundError, SyntaxError, MethodError)
 
 
@@ -27,6 +27,10 @@ class Failure:
     def excusable(self) -> bool:
         """Whether it is known to be no fault of the configuration."""
         return self.blame in ("method", "machine")
+
+    @property
+    def lacks_memory(self) -> bool:
+        return self.message.startswith(_NO_MEMORY)
 
     @property
     def lacks_gpu_memory(self) -> bool:
@@ -55,7 +59,7 @@ def _explained(error: BaseException) -> tuple[str, Blame]:
     if isinstance(error, torch.OutOfMemoryError):
         return f"{_NO_GPU_MEMORY}, with the whole GPU. Lower the widths or the batch size.", "machine"
     if lacks_memory(error):
-        return "Out of memory. Lower the widths, the buffer or the batch size, or run fewer trials at once.", "machine"
+        return f"{_NO_MEMORY}. Lower the widths, the buffer or the batch size, or run fewer trials at once.", "machine"
     if isinstance(error, SystemExit):
         return f"The method called sys.exit({error.code!r}).\n{users_traceback(error)}", "method"
     if isinstance(error, DivergedError):

@@ -101,6 +101,14 @@ class Result:
         own = replace(recipe, threads=self.recipe.threads)
         return replace(self, recipe=own).at_offset(recipe.seen_offset, recipe.known_offset(self.stage))
 
+    def after(self, tasks: int) -> "Result":
+        """Returns a validation run as it stood after its first tasks, except for its time and its memory."""
+        assert self.evaluation
+        if tasks == self.evaluation.tasks_done:
+            return self
+        earlier = replace(self, evaluation=self.evaluation.after(tasks))
+        return earlier.at_offset(self.recipe.seen_offset)
+
     def accuracy(self) -> list[list[float | None]]:
         """Tasks × classes, with the classes in order of arrival."""
         matrix = metrics.class_accuracies(*self.scored).round(6)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from czsl.execution.executor import Executor
 from czsl.execution.jobs import Job, Queue
+from czsl.execution.timings import group_of
 from czsl.labels import duration
 from czsl.protocol.stream import Stage
 from czsl.training.failure import Failure
@@ -20,6 +21,8 @@ def run_all(executor: Executor, folder: Path, labelled: Sequence[Labelled], stag
     """An outcome for each recipe, in order. Test runs are calibrated first. A failure does not stop the others."""
     if stage == "val":
         return _run(executor, folder, labelled, "val", metric)
+    for label, _ in labelled:
+        executor.timings.expect(label, "test", 1)
     calibrated = calibrate(labelled, lambda unsolved: _run(executor, folder, unsolved, "val", metric))
     ready = [
         (label, recipe)
@@ -36,7 +39,7 @@ def run_all(executor: Executor, folder: Path, labelled: Sequence[Labelled], stag
 
 
 def _run(executor: Executor, folder: Path, labelled: Sequence[Labelled], stage: Stage, metric: str) -> list[Outcome]:
-    queue = _Batch(folder, labelled, stage, metric)
+    queue = _Batch(executor, folder, labelled, stage, metric)
     executor.run(queue)
     if queue.reused:
         log.info("%d of those %d runs were stored already.", queue.reused, queue.total)
@@ -44,14 +47,18 @@ def _run(executor: Executor, folder: Path, labelled: Sequence[Labelled], stage: 
 
 
 class _Batch(Queue):
-    def __init__(self, folder: Path, labelled: Sequence[Labelled], stage: Stage, metric: str) -> None:
+    def __init__(
+        self, executor: Executor, folder: Path, labelled: Sequence[Labelled], stage: Stage, metric: str
+    ) -> None:
         self.folder, self.metric, self.done, self.total, self.reused = folder, metric, 0, len(labelled), 0
-        self.labels = [label for label, _ in labelled]
+        self.executor = executor
         self.outcomes: dict[int, Outcome] = {}
         self.runs: dict[int, str] = {}
         twins: dict[str, list[Job]] = {}  # jobs that are one run, of which only the first is handed out
-        for number, (_, recipe) in enumerate(labelled):
-            twins.setdefault(recipe.digest(stage, ""), []).append(Job(number, recipe, stage))
+        for number, (label, recipe) in enumerate(labelled):
+            job = Job(number, recipe, stage, label=label, group=group_of(label))
+            twins.setdefault(recipe.digest(stage, ""), []).append(job)
+            executor.timings.expect(label, stage, 1)
         for jobs in twins.values():
             jobs.sort(key=lambda job: not job.recipe.needs_rehearsal(stage))
         self.twins = {jobs[0].key: jobs for jobs in twins.values()}
@@ -68,6 +75,8 @@ class _Batch(Queue):
             own = result if each.key == job.key else result.as_run_of(each.recipe)
             self.outcomes[each.key] = Outcome(self.runs[job.key], own)
             self.done, self.reused = self.done + 1, self.reused + reused
+            self.executor.timings.expect(each.label, each.stage, 0)
+        self.executor.timings.note(job.group, result.seconds, False, whole=True)
         if not reused:
             self._say(job, f"{self.metric} {result.metrics[self.metric]:.2f}, {duration(result.seconds)}")
 
@@ -75,7 +84,8 @@ class _Batch(Queue):
         for each in self.twins[job.key]:
             self.outcomes[each.key] = Outcome(self.runs[job.key], failure=failure)
             self.done += 1
+            self.executor.timings.expect(each.label, each.stage, 0)
         self._say(job, f"failed ({failure.headline}). `czsl logs --run {self.runs[job.key]}` shows more.")
 
     def _say(self, job: Job, outcome: str) -> None:
-        log.info("[%d/%d] %s: %s", self.done, self.total, self.labels[job.key], outcome)
+        log.info("[%d/%d%s] %s: %s", self.done, self.total, self.executor.time_left(), job.label, outcome)

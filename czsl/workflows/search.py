@@ -11,6 +11,7 @@ from czsl.errors import InputError
 from czsl.execution.executor import Executor
 from czsl.execution.jobs import Job, Queue, Report
 from czsl.execution.side_by_side import SideBySide
+from czsl.execution.timings import group_of
 from czsl.files import write_json
 from czsl.labels import assignments, counted, duration
 from czsl.options import Budget
@@ -34,8 +35,8 @@ def search(
 ) -> str | None:
     """Returns what went wrong, if the search had to stop or found nothing. `changed` hears of the journal's news."""
     journal, spec = study.journal, study.spec
-    journal.begin(budget.sampler, budget.total(spec.quick), carried_over)
-    queue = _Trials(study, budget, changed)
+    journal.begin(budget, carried_over)
+    queue = _Trials(study, executor, budget, changed, _Clock(budget.time_budget, executor))
     if queue.done >= queue.total:
         log.info("It has %s already. A larger --trials extends it.", counted(queue.done, "trial"))
         return queue.failures.conclude()
@@ -58,12 +59,19 @@ def search_side_by_side(
     studies: Mapping[str, StoredStudy], executor: Executor, budget: Budget, changed: Callable[[Path], None]
 ) -> list[str | None]:
     """Like `search`, for several studies, each under the label that its lines of progress get."""
-    queues = []
+    queues, clock = [], _Clock(budget.time_budget, executor)
     for label, study in studies.items():
-        study.journal.begin(budget.sampler, budget.total(study.spec.quick))
-        queues.append(_Trials(study, budget, partial(changed, study.folder), label))
+        study.journal.begin(budget)
+        queues.append(_Trials(study, executor, budget, partial(changed, study.folder), clock, label))
+
+    def priority(queue: _Trials) -> int:
+        """With a time budget, all keep level. Otherwise each method is timed early, to tell the time left."""
+        if budget.time_budget < math.inf:
+            return queue.done + len(queue.running)
+        return executor.timings.knows(queue.group) or bool(queue.done or queue.running)
+
     try:
-        executor.run(SideBySide(queues))
+        executor.run(SideBySide(queues, priority))
     except KeyboardInterrupt:
         for study in studies.values():
             study.journal.interrupt()
@@ -71,30 +79,58 @@ def search_side_by_side(
     return [queue.failures.conclude() for queue in queues]
 
 
+class _Clock:
+    """A time budget, which runs from the first trial."""
+
+    def __init__(self, seconds: float, executor: Executor) -> None:
+        self.seconds, self.timings, self.started, self.said = seconds, executor.timings, False, False
+
+    def start(self) -> bool:
+        """Returns whether it has started just now."""
+        if first := not self.started:
+            self.started, self.timings.deadline = True, time.monotonic() + self.seconds
+        return first
+
+    def has_run_out(self) -> bool:
+        if (spent := self.started and time.monotonic() > self.timings.deadline) and not self.said:
+            self.said = True
+            log.info("The time budget is spent, so no more trials start. The same command goes on from here.")
+        return spent
+
+
 class _Trials(Queue):
-    def __init__(self, study: StoredStudy, budget: Budget, changed: Callable[[], None], label: str = "") -> None:
-        self.budget, self.changed, self.label = budget, changed, label
+    def __init__(
+        self,
+        study: StoredStudy,
+        executor: Executor,
+        budget: Budget,
+        changed: Callable[[], None],
+        clock: _Clock,
+        label: str = "",
+    ) -> None:
+        self.executor, self.changed, self.clock, self.label = executor, changed, clock, label
         self.folder, self.journal, self.spec = study.folder, study.journal, study.spec
         self.done, self.total = study.budget_spent(), budget.total(self.spec.quick)
         self.best = max(map(study.score, study.leaders()), default=-math.inf)
         self.failures = FailureWatch(study, self.total)
         self.running: dict[int, Params] = {}
-        self.began_at: float | None = None
-        self.closed = False
+        self.group, self.closed = group_of(label or study.folder.name), False
+        for trial in self.journal.trials():
+            if trial.result:
+                executor.timings.note(self.group, trial.result.seconds, True, whole=trial.state == "complete")
+        self._expect()
 
     def next(self) -> Job | None:
-        if self.closed or self.failures.hopeless or self.done + len(self.running) >= self.total:
+        begun = self.done + len(self.running)
+        if self.closed or self.failures.hopeless or begun >= self.total:
             return None
-        if self.began_at is not None and time.monotonic() - self.began_at > self.budget.time_budget:
-            self._close("The time budget is spent, so no more trials start. The same command goes on from here.")
+        if (begun and self.clock.has_run_out()) or (asked := self.journal.ask()) is None:
+            self._close(exhausted=not self.clock.has_run_out() or not begun)
             return None
-        if (asked := self.journal.ask()) is None:
-            self._close("Every point of the grid has been tried.")
-            return None
-        number, params = asked
-        first, self.running[number] = self.began_at is None and not self.label, params
-        self.began_at = self.began_at or time.monotonic()
-        return Job(number, self.spec.default.with_params(params), "val", first, report_scores=True)
+        (number, params), first = asked, self.clock.start() and not self.label
+        self.running[number], recipe = params, self.spec.default.with_params(params)
+        label = f"{f'{self.label}, trial' if self.label else 'Trial'} {number} ({assignments(params)})"
+        return Job(number, recipe, "val", first and not self.done, report_scores=True, label=label, group=self.group)
 
     def named(self, job: Job, run: str) -> None:
         self.journal.name_run(job.key, run)
@@ -112,26 +148,33 @@ class _Trials(Queue):
             solving=job.recipe.seen_offset in RULES and not job.recipe.has_offset_by_task,
         )
         self.changed()
-        if not self.budget.asha:
-            return False
-        hopeless = self.journal.should_prune(job.key, report.tasks_done, report.result.metrics[self.spec.objective])
-        if not hopeless or self.running[job.key] == self.spec.default_params:  # the default is the baseline
-            return False
-        self.journal.prune(job.key, report.result)
-        self.failures.succeeded()
-        self._ended(job, f"pruned after task {report.tasks_done}")
-        return True
+        return self._pruned(job, report.result, finished=False)
 
     def finished(self, job: Job, result: Result, reused: bool) -> None:
         if self.spec.pareto and not result.declares_memory:
             raise InputError(f"--pareto needs the memory of {self.spec.method.label}. Give it the property `memory`.")
+        if self._pruned(job, result, finished=True):
+            return
         write_json(self.folder / "accuracy" / f"{job.key}.json", {"accuracy": result.accuracy()})
         self.journal.complete(job.key, result)
         self.failures.succeeded()
+        self.executor.timings.note(self.group, result.seconds, True, whole=True)
         value = result.metrics[self.spec.objective]
         self.best = max(self.best, value)
         cost = "from a stored run" if reused else duration(result.seconds)
         self._ended(job, f"{self.spec.objective} {value:.2f} (best {self.best:.2f}), {cost}")
+
+    def _pruned(self, job: Job, result: Result, finished: bool) -> bool:
+        def value(task: int) -> float:
+            return result.after(task).metrics[self.spec.objective]
+
+        if not (task := self.journal.report(job.key, result.scored[0].tasks_done, value, finished)):
+            return False
+        self.journal.prune(job.key, result.after(task))
+        self.failures.succeeded()
+        self.executor.timings.note(self.group, result.seconds, True, whole=False)
+        self._ended(job, f"pruned after task {task}")
+        return True
 
     def failed(self, job: Job, failure: Failure) -> None:
         self.journal.fail(job.key, failure)
@@ -143,12 +186,21 @@ class _Trials(Queue):
         self.done += counts
         remove_live(self.folder, job.key)
         self.changed()
+        self._expect()
         trial = f"{self.label}, trial {job.key}" if self.label else f"trial {job.key}"
-        log.info("[%d/%d] %s: %s  %s", self.done, self.total, trial, outcome, assignments(self.running.pop(job.key)))
+        left, params = self.executor.time_left(), assignments(self.running.pop(job.key))
+        log.info("[%d/%d%s] %s: %s  %s", self.done, self.total, left, trial, outcome, params)
 
-    def _close(self, reason: str) -> None:
+    def _expect(self) -> None:
+        left = 0 if self.closed else max(0, self.total - self.done)
+        self.executor.timings.expect(self.label or self.folder.name, "trial", left)
+
+    def _close(self, exhausted: bool) -> None:
         self.closed = True
-        log.info("%s", reason)
+        self._expect()
+        if exhausted and not self.label:
+            points = counted(self.done + len(self.running), "point")
+            log.info("The space has only %s to try, and a point that is tried twice would score the same.", points)
 
     def _announce(self, seconds: float, slots: int) -> None:
         remaining = self.total - self.done

@@ -50,6 +50,8 @@ def train_one(
 
 
 class _One(Queue):
+    outlives_crashes = False  # whoever trains it again wants to see it crash
+
     def __init__(self, executor: InProcess, job: Job, after_task: Callable[[TrainingLoop], None] | None = None) -> None:
         self.executor, self.job, self.after_task = executor, job, after_task
         self.folder, self.done, self.total, self.jobs = executor.store.out, 0, 1, [job]

@@ -6,6 +6,7 @@ from typing import Any
 
 from czsl import fields
 from czsl.errors import InputError
+from czsl.hpo.space import nearest
 from czsl.hpo.study_spec import StudySpec
 from czsl.protocol.calibration import RULES
 from czsl.storage.selection import Filter, matching_studies, only_study
@@ -53,10 +54,12 @@ def starting_points(spec: StudySpec, bests: list[Config]) -> list[Params]:
                 "see. Start from a prefix search, or from another dataset."
             )
         if not (shared := [name for name in spec.space if name in params]):
-            raise InputError(f"--start-from has none of the fields that are searched here: {', '.join(spec.space)}.")
-        values = {**spec.default_params, **{name: fields.parse(config_class, name, params[name]) for name in shared}}
+            raise InputError(
+                f"--start-from has none of the hyperparameters that are searched here: {', '.join(spec.space)}."
+            )
+        values = {**spec.defaults, **{name: fields.parse(config_class, name, params[name]) for name in shared}}
         offered = spec.space["seen_offset"].grid() if "seen_offset" in spec.space else []
         if values.get("seen_offset") and values["seen_offset"] not in offered:  # it was solved for elsewhere
             values["seen_offset"] = next((rule for rule in RULES if rule in offered), values["seen_offset"])
-        points.append({name: spec.space[name].nearest(value) for name, value in values.items()})
+        points.append(nearest(spec.space, values))
     return points

@@ -6,7 +6,7 @@ import sys
 
 import torch
 
-from scripts.benchmarks import gpu, searchers, searches, sparse, steps, trials
+from scripts.benchmarks import gpu, pruning, searchers, searches, sparse, steps, trials
 from scripts.benchmarks.machine import describe
 
 PARTS = {
@@ -21,6 +21,8 @@ PARTS = {
     "commands": searches.commands,
     "search": searches.overhead,
     "searchers": searchers.searchers,
+    "pruning": pruning.pruning,
+    "peer": searches.peer,
     "executors": searches.executors,
     "listing": searches.listing,
     "copies": searches.copies,

@@ -43,7 +43,7 @@ def main() -> None:
             run = TrainingLoop(replace(base.with_params(params), seed=seed), stream, torch.device("cpu"))  # noqa: B023
             return {"dataset": name, "seed": seed, **params, "mHA": round(run.finish().metrics["mHA"], 2)}  # noqa: B023
 
-        own = [scored({field: _drawn(each, random) for field, each in space.items()}, 0) for _ in range(POINTS)]
+        own = [scored({field: drawn(each, random) for field, each in space.items()}, 0) for _ in range(POINTS)]
         leaders = sorted(own, key=lambda row: -row["mHA"])[:REPEATED]
         again = [(row, 1 + seed) for row in own[:CROSSED] for seed in range(CROSSED_SEEDS)]
         again += [(row, 1 + seed) for row in leaders if row not in own[:CROSSED] for seed in range(SEEDS)]
@@ -54,7 +54,7 @@ def main() -> None:
         writer.writerows(rows)
 
 
-def _drawn(dimension: object, random: np.random.RandomState) -> float:
+def drawn(dimension: object, random: np.random.RandomState) -> float:
     assert isinstance(dimension, Range)
     ends = dimension.low, dimension.high
     value = np.exp(random.uniform(*np.log(ends))) if dimension.log else random.uniform(*ends)

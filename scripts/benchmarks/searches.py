@@ -16,6 +16,7 @@ from scripts.benchmarks.machine import Figures, fastest
 from tests.builders import write_xlsa
 
 CZSL = [sys.executable, "-m", "czsl"]
+STOCK = "scripts.benchmarks.stock"
 TRIVIAL_TRIALS, BUSY_SECONDS = 1000, 10
 
 
@@ -62,6 +63,21 @@ def executors() -> Figures:
     return {"seconds in process": in_process, "seconds on Ray": on_ray, "in process over Ray": in_process / on_ray}
 
 
+def peer() -> Figures:
+    """Forty trials of gp-lda on demo, against a stock Tuner with OptunaSearch and Ray's MLflow callback."""
+    from czsl.tracking.sync import QUIET
+
+    def seconds(*words: str) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            started, environment = time.perf_counter(), os.environ | QUIET | {"RAY_USAGE_STATS_ENABLED": "0"}
+            subprocess.run([*words, folder], capture_output=True, check=True, env=environment)
+            return time.perf_counter() - started
+
+    ours, stock = [*CZSL, "search", "--dataset=demo", "--method=gp-lda", "--out"], [sys.executable, "-m", STOCK]
+    czsl, theirs = map(min, zip(*[(seconds(*ours), seconds(*stock)) for _ in range(2)], strict=True))
+    return {"seconds, czsl": czsl, "seconds, the stock stack": theirs, "speed-up": theirs / czsl}
+
+
 def listing() -> Figures:
     """Listing and reporting a sweep of 20 runs and one of 200, without the time that importing takes."""
     import czsl
@@ -93,7 +109,7 @@ def copies() -> Figures:
 
 
 def _driver_megabytes(driver: Any) -> float:
-    """With its own helpers, the tuner and the scribe."""
+    """With its helpers, the Tune driver and the MLflow sync."""
     return sum(process.memory_info().rss for process in (driver, *driver.children())) / 1e6
 
 

@@ -78,8 +78,10 @@ def _both(dataset: Dataset, name: str, protocol: dict[str, Any], **fields: Any) 
 def _speed_up(dense: TrainingLoop, sparse: TrainingLoop, tasks: int) -> float:
     new_run(generated("awa2", 250), "awa2", "icgzsl", {}, epochs=1, hidden=8).step()  # loads what torch loads late
     for _ in range(tasks):
-        dense.step()
-        sparse.step()
+        for run in (dense, sparse):
+            before, started = run.seconds, time.thread_time()
+            run.step()
+            run.seconds = before + time.thread_time() - started  # waiting for a core does not count
     return dense.seconds / sparse.seconds
 
 

@@ -4,6 +4,8 @@ import typing
 from typing import get_args, get_origin
 
 import pytest
+from optuna.pruners import BasePruner
+from optuna.samplers import BaseSampler
 
 import czsl
 from czsl import fields
@@ -31,7 +33,8 @@ SMALL = {"tasks": 3, "classes": 12, "trials": 2, "in_process": True}
 
 
 def hints(thing):
-    return typing.get_type_hints(thing, {**vars(inspect.getmodule(thing)), "Dataset": czsl.Dataset, "Learner": Learner})
+    others = {"Learner": Learner, "BaseSampler": BaseSampler, "BasePruner": BasePruner}
+    return typing.get_type_hints(thing, {**vars(inspect.getmodule(thing)), "Dataset": czsl.Dataset, **others})
 
 
 def owners(classes):

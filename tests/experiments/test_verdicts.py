@@ -50,7 +50,7 @@ def separable():
 
 def rugged(data, out, landscapes, bonus=0.0, **flags):
     rows = [{"method": Rugged, "set": {"landscape": n, "bonus": bonus * (n % 2)}} for n in landscapes]
-    options = {"trials": 2, "tasks": 2, "set": {"seen_offset": 0}, "in_process": True, "out": out, **flags}
+    options = {"trials": 3, "tasks": 2, "set": {"seen_offset": 0}, "in_process": True, "out": out, **flags}
     return czsl.compare(data, rows, no_mlflow=True, **options).to_dict()["rows"]
 
 
@@ -60,6 +60,7 @@ def test_equal_methods_are_told_apart_in_at_most_one_comparison_in_twenty(separa
     count = 100
     found = [rugged(separable, tmp_path / str(n), (2 * n, 2 * n + 1), seed=n)[1] for n in range(count)]
     assert sum(row["difference"]["low"] is not None for row in found) > 0.9 * count  # not by withholding verdicts
+    assert sum(czsl.load(tmp_path / str(n)).studies.pruned.sum() for n in range(3)) > 5
     assert sum(row["distinguishable"] for row in found) <= 9  # at the 5% level, more has a chance of 3%
 
 
@@ -79,8 +80,15 @@ def test_each_repeat_has_its_own_search_and_the_defaults_cost_what_one_search_do
     assert [spec.seed for spec in first.study_specs] == [recipe.seed for recipe in first.recipes]
     assert (first.study_specs[0].space_name, first.cell.selection) == (
         "icgzsl-focused",
-        "best val mHA of 8 trials, on stream",
+        "best val mHA of 16 trials with pruning, on stream",
     )
+
+
+@pytest.mark.parametrize(
+    ("flags", "trials"), [({"tasks": 8}, 24), ({"setting": "offline"}, 8), ({"pruner": "none"}, 8)]
+)
+def test_what_pruning_saves_is_spent_on_trials(flags, trials):
+    assert f" of {trials} trials" in slots("icgzsl", "eszsl", **flags)[1].cell.selection
 
 
 def test_a_variant_and_its_base_search_the_same_inherited_fields():

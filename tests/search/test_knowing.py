@@ -39,7 +39,10 @@ def test_only_a_confirmation_says_what_to_expect_and_a_search_starts_from_anothe
     default, carried = czsl.load(work.folder / "runs").study("second").record.journal.trials()[:2]
     assert (default.params, carried.params) == ({"x": 0.5}, {"x": best["config"]["params"]["x"]})
     assert (carried.result.recipe.seed, "stored run" in warm.err) == (1, False)
-    assert "none of the fields" in work.call("search", *SMALL, "--method", "eszsl", "--start-from", "first", code=2).err
+    assert (
+        "none of the hyperparameters"
+        in work.call("search", *SMALL, "--method", "eszsl", "--start-from", "first", code=2).err
+    )
 
     steady = work.call("search", *SMALL, "--method", "gp-lda", "--trials", 8, "--folds", 3, "--json").json["best"]
     assert steady["expected"] is None

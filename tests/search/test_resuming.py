@@ -42,7 +42,8 @@ def test_a_search_survives_every_way_of_being_stopped(work):
     driver = work.start(*SEARCH, "--trials", 6, "--json")
     os.kill(work.held()[0], signal.SIGKILL)  # a worker
     work.release()
-    assert work.finish(driver).json["trials"] == {"complete": 6, "pruned": 0, "failed": 0}
+    assert (outcome := work.finish(driver)).json["trials"] == {"complete": 6, "pruned": 0, "failed": 0}
+    assert "lost its worker, and gets a new one (1 of 3)" in outcome.err
     wait_for(lambda: not work.processes(), "Ray's processes to end")
     assert Counter(trial.state for trial in work.trials()) == {"complete": 6, "interrupted": 3}
     first_tasks = [x for _, x, task in work.events() if task == 0]

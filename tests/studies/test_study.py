@@ -12,7 +12,7 @@ from czsl.hpo.planning import draft_spec, with_data
 from czsl.methods.eszsl import EszslConfig
 from czsl.methods.loader.method import Method
 from czsl.methods.registry import REVISIONS
-from czsl.options import Objective
+from czsl.options import Budget, Objective
 from czsl.storage import opening
 from czsl.tracking.sync import MlflowSync
 from tests.builders import new_run
@@ -43,7 +43,7 @@ def result(dataset):
 @pytest.fixture
 def fill(result):
     def fill(study, scores, sampler="tpe"):
-        study.journal.begin(sampler)
+        study.journal.begin(Budget(sampler=sampler))
         for score in scores:
             number, params = study.journal.ask()
             metrics = {**result.metrics, "mHA": score(params) if callable(score) else score}

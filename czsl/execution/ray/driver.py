@@ -5,6 +5,7 @@ import shutil
 import time
 import traceback
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -13,11 +14,10 @@ from ray.tune.schedulers import FIFOScheduler
 
 from czsl.errors import CzslError
 from czsl.execution.ray import messages
-from czsl.execution.ray.start import Setup, connect, nodes, survey
+from czsl.execution.ray.start import Setup, connect, end_session, nodes, survey
 from czsl.execution.ray.trainable import TaskSequence
 from czsl.execution.resources import Resources
 
-WORKER_RESTARTS = 3
 RECOUNT_SECONDS = 2
 
 
@@ -68,6 +68,7 @@ def main(descriptor: int) -> None:
             line.tell(CzslError(f"Ray Tune failed. What had finished is saved.\n{traceback.format_exc()}"))
     finally:
         ray.shutdown()
+        end_session(os.getpid())  # a worker that hangs outlives Ray
         shutil.rmtree(setup.scratch, ignore_errors=True)
         os._exit(0)  # Tune's threads would wait for trials that are gone
 
@@ -87,7 +88,6 @@ def _tune(line: _Line, setup: Setup, resources: Resources) -> None:
             name="czsl",
             storage_path=str(setup.scratch / "tune"),
             callbacks=[_Watcher(scheduler)],
-            failure_config=tune.FailureConfig(max_failures=WORKER_RESTARTS),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
         ),
@@ -144,14 +144,14 @@ class _Watcher(tune.Callback):
     def __init__(self, scheduler: _Scheduler) -> None:
         self.line, self.ended = scheduler.line, scheduler.ended
 
-    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        """Reports a trial that Tune has given up.
+    def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        self.line.tell(messages.Began(trial.trial_id))
 
-        The scheduler would also hear of errors after which Tune tries again.
-        """
+    def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
+        """Tune tries no trial again. The executor decides that, since only it knows whether the trial timed out."""
         if trial.trial_id not in self.ended:
             self.ended.add(trial.trial_id)
-            cause = f"Its worker died, and Ray gave up restarting it. Is memory short?\n{trial.get_error() or ''}"
+            cause = Path(trial.error_file).read_text(errors="replace") if trial.error_file else ""
             self.line.tell(messages.Died(trial.trial_id, cause))
 
     def on_trial_result(

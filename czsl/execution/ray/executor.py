@@ -12,6 +12,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -22,10 +23,11 @@ import cloudpickle
 from czsl.errors import CzslError, InputError
 from czsl.execution.executor import Executor, stream_key
 from czsl.execution.gpus import Gpus
+from czsl.execution.guards import timed_out
 from czsl.execution.jobs import Queue, Report, WorkOrder
 from czsl.execution.machines import gpus_are_used
 from czsl.execution.ray import messages
-from czsl.execution.ray.start import Setup, check_reachable, driver_environment
+from czsl.execution.ray.start import Setup, check_reachable, driver_environment, end_session
 from czsl.execution.resources import Node, Resources
 from czsl.libraries import users_modules
 from czsl.methods.loader.method import Method
@@ -37,6 +39,7 @@ log = logging.getLogger(__name__)
 
 MAX_TEMP_PATH = 12  # Ray's sockets lie some 95 characters below it, and a socket's path holds 107
 SHUTDOWN_SECONDS = 60
+WORKER_RESTARTS = 3
 
 
 class OnRay(Executor):
@@ -117,10 +120,12 @@ class OnRay(Executor):
                 self._driver.wait(SHUTDOWN_SECONDS)
             finally:
                 self._driver.kill()
+                end_session(self._driver.pid)
                 shutil.rmtree(self._scratch, ignore_errors=True)
 
-    def run(self, queue: Queue) -> None:
+    def _run(self, queue: Queue) -> None:
         running: dict[str, WorkOrder] = {}
+        began: dict[str, float] = {}
         waiting: WorkOrder | None = None
         self._runs = max(1, queue.total - queue.done)
         while running or (waiting := waiting or self._next_work_order(queue)):
@@ -133,12 +138,31 @@ class OnRay(Executor):
                         self._assign(order)
                     else:
                         self._line.send(None)
+                case messages.Began(trial) if trial in running:
+                    began[trial] = time.monotonic()
+                    self.timings.began(running[trial].run, running[trial].job)
                 case messages.TaskResult(trial, report):
                     self._line.send(ended := self._hear(queue, running[trial], pickle.loads(report)))
                     if ended:
                         del running[trial]
+                        began.pop(trial, None)
                 case messages.Died(trial, cause):
-                    self._hear(queue, running.pop(trial), Report(failure=Failure(cause, "machine", "a dead worker")))
+                    self._died(queue, running.pop(trial), cause, time.monotonic() - began.pop(trial, time.monotonic()))
+
+    def _died(self, queue: Queue, order: WorkOrder, cause: str, seconds: float) -> None:
+        if f"RuntimeError: {messages.WORN_OUT}" in cause:
+            log.info("%s ran out of memory on a worker that had run others. It gets a new one.", order.job.label)
+            self._retry(order)
+        elif seconds >= order.timeout:
+            self._hear(queue, order, Report(failure=timed_out(order.timeout)))
+        elif (restarts := order.restarts + 1) <= WORKER_RESTARTS:
+            log.warning(
+                "%s lost its worker, and gets a new one (%d of %d).", order.job.label, restarts, WORKER_RESTARTS
+            )
+            self._retry(order, restarts=restarts)
+        else:
+            message = f"Its worker died {restarts} times. Is memory short?\n{cause}"
+            self._hear(queue, order, Report(failure=Failure(message, "machine", "a dead worker")))
 
     def _assign(self, order: WorkOrder) -> None:
         job = order.job

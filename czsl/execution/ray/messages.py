@@ -6,6 +6,8 @@ from typing import Any
 from czsl.execution.machines import Machine
 from czsl.execution.resources import Node, Resources
 
+WORN_OUT = "this worker is to be replaced"  # in the cause of a Died
+
 
 @dataclass(frozen=True)
 class Note:
@@ -53,6 +55,13 @@ class Assignment:
     gpu_share: float
     stream: object  # the keys of two PutObjects
     learner: object
+
+
+@dataclass(frozen=True)
+class Began:
+    """The trial has a worker."""
+
+    trial: str
 
 
 @dataclass(frozen=True)

@@ -4,10 +4,12 @@ import logging
 import math
 import os
 import secrets
+import signal
 import site
 import socket
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -95,6 +97,14 @@ def connect(setup: Setup, say: Callable[[str], None], pause: Callable[[], None])
     if not resources.checkpoints:
         say("Without --checkpoints, a lost node's trials start again from their first task. Finished ones are safe.")
     return resources
+
+
+def end_session(leader: int) -> None:
+    """Kills the other processes of the Tune driver's session. They are those of the Ray that it started."""
+    for pid in (int(path.name) for path in Path("/proc").glob("[0-9]*")):
+        with suppress(OSError):
+            if pid != leader and os.getsid(pid) == leader:
+                os.kill(pid, signal.SIGKILL)
 
 
 def nodes() -> list[Node]:

@@ -1,8 +1,11 @@
 """What runs on a Ray node: a worker, with one run through the entire task sequence for each trial."""
 
+import faulthandler
+import math
 import os
 import pickle
 import sys
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -12,10 +15,13 @@ from ray import tune
 from czsl.errors import CzslError, MethodError
 from czsl.execution.gpus import Gpus, allocator_fraction
 from czsl.execution.jobs import Report, WorkOrder
+from czsl.execution.ray.messages import WORN_OUT
 from czsl.methods.loader.method import Method
 from czsl.methods.loader.program import LoadedProgram, Program
 from czsl.methods.loader.sources import Sources
 from czsl.training.failure import Failure
+
+GRACE_SECONDS = 5  # for a run that has timed out, before its worker is ended
 
 
 class TaskSequence(tune.Trainable):
@@ -36,6 +42,7 @@ class TaskSequence(tune.Trainable):
         order: WorkOrder = pickle.loads(config["order"])
         self.error = _take_share(order.gpu_share) if order.device == "cuda" else None
         torch.set_num_threads(order.job.recipe.threads or 1)
+        self.runs = 0
         self.worker, self.programs = Worker(), dict[Method, Program | None]()
         self.reset_config(config)
 
@@ -54,14 +61,26 @@ class TaskSequence(tune.Trainable):
             if self.assignment:
                 with self.worker.recorder.recording():  # a logger that the method's module makes will then be heard
                     self._begin(self.assignment)
-            report = self.worker.step()
+            report = self._step_or_exit()
         except CzslError as error:
             report = Report(failure=replace(Failure.of(error), blame="method"))
+        if self.runs > 1 and report.failure and report.failure.lacks_memory:
+            raise RuntimeError(WORN_OUT)  # earlier runs may have leaked it
         return {**_metrics(report), "report": pickle.dumps(report)}
+
+    def _step_or_exit(self) -> Report:
+        """A run that hangs in native code cannot be interrupted, so its worker exits."""
+        if (seconds := self.worker.deadline - time.monotonic()) < math.inf:
+            faulthandler.dump_traceback_later(max(0, seconds) + GRACE_SECONDS, exit=True, file=2)
+        try:
+            return self.worker.step()
+        finally:
+            faulthandler.cancel_dump_traceback_later()
 
     def _begin(self, assignment: dict[str, Any]) -> None:
         order: WorkOrder = pickle.loads(assignment["order"])
         recipe, self.assignment = order.job.recipe.with_params(assignment["params"]), None
+        self.runs += 1
         if not (program := self.programs.get(recipe.method)) or not program.sources:  # a class gets fresh globals too
             program = self.programs[recipe.method] = _program(recipe.method, ray.get(assignment["learner"]))
         job = replace(order.job, recipe=replace(recipe, method=replace(recipe.method, program=program)))

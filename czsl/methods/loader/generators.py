@@ -28,7 +28,9 @@ def seeded(seed: int) -> Iterator[Draws]:
         undo.callback(np.random.set_state, np.random.get_state())
         random.seed(seed)
         np.random.seed(seed)
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)  # torch.manual_seed would also queue a seed for the caller's GPUs
+        if gpus:
+            torch.cuda.manual_seed_all(seed)
         before, draws = _states(gpus), Draws()
         yield draws
         draws.made = _states(gpus) != before

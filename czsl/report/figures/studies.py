@@ -1,6 +1,7 @@
 """Figures of one search."""
 
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,8 @@ def _effects(study: StoredStudy) -> Picture:
     importances = study.importances() if len(spec.space) > 1 else None
     figure, plots = panels(len(spec.space) + bool(importances))
     for axes, (name, dimension) in zip(plots, spec.space.items(), strict=False):
-        _scatter(axes, dimension, [trial.params[name] for trial in trials], scores)
+        having = [name in trial.params for trial in trials]
+        _scatter(axes, dimension, [trial.params[name] for trial in compress(trials, having)], scores[having])
         axes.set(xlabel=name, ylabel=f"Validation {spec.objective} (%)")
         if noise:
             axes.axhspan(scores.max() - 2 * noise, scores.max(), color="grey", alpha=0.15, lw=0)
@@ -81,7 +83,7 @@ def _scatter(axes: Any, dimension: Dimension, values: list[Any], scores: np.ndar
     if dimension.log:
         plain_log_scale(axes, dimension.high / dimension.low)
     axes.scatter(values, scores, s=10, alpha=0.6)
-    axes.update_datalim([(dimension.low, scores[0]), (dimension.high, scores[0])])
+    axes.update_datalim([(dimension.low, 0), (dimension.high, 0)], updatey=False)
 
 
 def _pareto(study: StoredStudy) -> Picture:

@@ -87,7 +87,7 @@ def _gains(studies: Sequence[StoredStudy]) -> Table:
     bests = [(study, best) for study in studies if (best := study.best()) and best.confirmation]
     rows = [[_title(study), best.config["result"]["verdict"]] for study, best in bests]
     caption = f"Each confirmed search against its default, paired by seed. {COVERAGE}"
-    return Table("gains", caption, ["StoredStudy", "Verdict"], rows)
+    return Table("gains", caption, ["Study", "Verdict"], rows)
 
 
 def _hyperparameters(studies: Sequence[StoredStudy]) -> Table:
@@ -98,10 +98,8 @@ def _hyperparameters(studies: Sequence[StoredStudy]) -> Table:
         for name, value in best.params.items():
             edge = "at the edge" if spec.space[name].at_edge(value) else ""
             notes = ", ".join(filter(None, [edge, "" if best.standing == "confirmed" else best.standing]))
-            rows.append(
-                [_title(study), name, shown(value), shown(spec.default_params[name]), str(spec.space[name]), notes]
-            )
-    header = ["StoredStudy", "Field", "Chosen", "Default", "Range", "Notes"]
+            rows.append([_title(study), name, shown(value), shown(spec.defaults[name]), str(spec.space[name]), notes])
+    header = ["Study", "Hyperparameter", "Chosen", "Default", "Range", "Notes"]
     return Table("hyperparameters", "The chosen hyperparameters, and the ranges that were searched.", header, rows)
 
 
@@ -122,7 +120,7 @@ def _compute(studies: Sequence[StoredStudy]) -> Table:
                 ", ".join(sorted({result.device for result in results})),
             ]
         )
-    header = ["StoredStudy", "Search", "Complete", "Pruned", "Failed", "Trials", "Confirmation", "Device"]
+    header = ["Study", "Search", "Complete", "Pruned", "Failed", "Trials", "Confirmation", "Device"]
     return Table("compute", "The compute spent, summed over the runs that returned a score.", header, rows)
 
 

@@ -1,6 +1,6 @@
 """The short tables that end a command, and that stand for a result in a notebook."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from czsl.labels import MISSING, assignments, counted, duration, shown
 from czsl.protocol.gain import statistic
@@ -29,7 +29,7 @@ def leaders_table(study: StoredStudy) -> Table:
             _marked(str(trial.number), default=trial == default, calibrated=mixed and trial.outcome.recipe.calibrated),
             f"{study.score(trial):.2f}",
             *([str(trial.outcome.capacity)] if spec.pareto else []),
-            *(shown(trial.params[name]) for name in spec.space),
+            *(shown(trial.params.get(name, MISSING)) for name in spec.space),
         ]
         for trial in trials
     ]
@@ -79,12 +79,13 @@ def run_table(result: Result) -> Table:
     return Table("run", caption, [*result.metrics], [cells])
 
 
-def studies_table(studies: Sequence[StoredStudy]) -> Table:
+def studies_table(studies: Sequence[StoredStudy], running: Container[str]) -> Table:
     rows = []
     for study in studies:
         best = study.best()
         outcome = [f"{study.spec.objective} {best.value:.2f}", ", ".join(best.marks)] if best else [MISSING, ""]
-        rows.append([study.id, study.name or "", str(sum(study.counts().values())), *outcome, study.spec.describe()])
+        trials = f"{sum(study.counts().values())}{', running' if study.folder.name in running else ''}"
+        rows.append([study.id, study.name or "", trials, *outcome, study.spec.describe()])
     return Table("studies", "", ["id", "name", "trials", "best on val", "marks", "search"], rows)
 
 

@@ -172,16 +172,18 @@ def _planned_cell(spec: ExperimentSpec, column: Column, row: Row, tuning: Tuning
     by_order = [Recipe.new(tuning.method, source, each, tuning.fixed, **spec.run) for each in protocols]
     recipes = [replace(by_order[order], seed=seed) for order, seed in repeats]
     cell = replace(cell, set={**tuning.fixed, **row.settings.options})
-    if not tuning.searched(recipes[0].quick):
+    if not tuning.searched(recipes[0]):
         selection = "as given" if tuning.fixed.keys() - {"seen_offset"} else "defaults"
         return PlannedCell(
             replace(cell, selection=f"{selection}, nothing to tune" if options.trials else selection), recipes
         )
 
     objective, tuned_on = fields.build(Objective, {"objective": options.objective}), spec.tune_on or source
-    drafts = [tuning.spec(tuned_on, each, objective, **spec.run) for each in protocols]
+    pruner = None if options.pruner == "none" else options.pruner
+    drafts = [replace(tuning.spec(tuned_on, each, objective, **spec.run), pruner=pruner) for each in protocols]
     study_specs = [replace(drafts[order], default=replace(drafts[order].default, seed=seed)) for order, seed in repeats]
-    rule = f"best val {options.objective} of {options.trials} trials, on {study_specs[0].protocol.select_on}"
+    trials = f"{options.trials} trials{' with pruning' if pruner else ''}"
+    rule = f"best val {options.objective} of {trials}, on {study_specs[0].protocol.select_on}"
     cell = replace(
         cell, selection=f"{rule} of {tuned_on.label}" if spec.tune_on else rule, searched=[*study_specs[0].space]
     )

@@ -1,16 +1,19 @@
 """Carrying an experiment out. Each repeat of each cell has its own search, its own calibration and its own run."""
 
 import logging
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from czsl.execution.executor import Executor
+from czsl.fields import Seconds
 from czsl.files import safe_name
 from czsl.hashing import digest
 from czsl.hpo.study_spec import StudySpec
 from czsl.labels import counted
 from czsl.libraries import library_versions
+from czsl.options import Budget
 from czsl.storage.experiment import Experiment, Repeat
 from czsl.storage.study import StoredStudy
 from czsl.training.recipe import Params, Recipe
@@ -24,7 +27,7 @@ log = logging.getLogger(__name__)
 
 SEARCHES_AT_ONCE = 64  # each holds a lock, which is an open file
 # Searches side by side, and returns each one's study and what went wrong. The keys are labels.
-Tune = Callable[[Mapping[str, StudySpec]], Sequence[tuple[StoredStudy, str | None]]]
+Tune = Callable[[Mapping[str, StudySpec], Budget], Sequence[tuple[StoredStudy, str | None]]]
 
 
 @dataclass
@@ -63,27 +66,20 @@ def folder_of(spec: ExperimentSpec, plan: Sequence[PlannedCell], out: Path) -> P
 
 
 def run_experiment(
-    spec: ExperimentSpec, plan: Sequence[PlannedCell], folder: Path, executor: Executor, tune: Tune
+    spec: ExperimentSpec, plan: Sequence[PlannedCell], folder: Path, executor: Executor, tune: Tune, seconds: float
 ) -> Experiment:
-    """Runs every cell. A cell that fails does not stop the others."""
+    """Runs every cell. A cell that fails does not stop the others. `seconds` is the time budget of the searches."""
     by_cell = [_parts(number, planned) for number, planned in enumerate(plan)]
-    parts, notes = [part for own in by_cell for part in own], []
-    to_tune = [(part, part.study_spec) for part in _valid(parts) if part.study_spec]
-    if to_tune:
-        log.info("Searches to run: %d, of %s each.", len(to_tune), counted(spec.options.trials, "trial"))
-    for start in range(0, len(to_tune), SEARCHES_AT_ONCE):
-        group = to_tune[start : start + SEARCHES_AT_ONCE]
-        for (part, _), (study, error) in zip(
-            group, tune({part.label: study_spec for part, study_spec in group}), strict=True
-        ):
-            notes += _take_pick(part, study, error, spec.options.trials)
+    parts = [part for own in by_cell for part in own]
+    trials, notes = _tune(spec, _valid(parts), executor, tune, seconds)
     _score(spec, _valid(parts), folder, executor)
 
     cells, results = [], []
     for planned, own in zip(plan, by_cell, strict=True):
         error = next((part.error for part in own if part.error), None)
         valid = [] if error else own  # leaving out only the repeats that failed would bias the rest
-        cells.append(replace(planned.cell, error=error, repeats=[part.record() for part in valid]))
+        selection = planned.cell.selection.replace(f" of {spec.options.trials} trials", f" of {trials} trials")
+        cells.append(replace(planned.cell, selection=selection, error=error, repeats=[part.record() for part in valid]))
         results.append([part.outcome.result for part in valid if part.outcome and part.outcome.result])
     experiment = conclude(spec, plan, cells, results, folder, notes)
     experiment.save()
@@ -103,6 +99,34 @@ def _parts(number: int, planned: PlannedCell) -> list[_Part]:
     ]
 
 
+def _tune(
+    spec: ExperimentSpec, parts: Sequence[_Part], executor: Executor, tune: Tune, seconds: float
+) -> tuple[int, list[str]]:
+    """Runs the searches and selects. Returns the trials that each selected from, and notes for the reader."""
+    options, to_tune = spec.options, [(part, part.study_spec) for part in parts if part.study_spec]
+    if to_tune:
+        log.info("Searches to run: %d, of %s each.", len(to_tune), counted(options.trials, "trial"))
+    for part in parts:
+        executor.timings.expect(part.label, "trial", options.trials if part.study_spec else 0)
+        executor.timings.expect(part.label, options.on, 1)
+    found, trials = list[tuple[StoredStudy, str | None]](), options.trials
+    for start in range(0, len(to_tune), SEARCHES_AT_ONCE):
+        group = {part.label: study_spec for part, study_spec in to_tune[start : start + SEARCHES_AT_ONCE]}
+        found += tune(group, Budget(Seconds(seconds * len(group) / len(to_tune)), trials, pruner=options.pruner))
+        for label in group:
+            executor.timings.expect(label, "trial", 0)
+    notes = []
+    if seconds < math.inf:  # a search that has tried its whole space holds back no other
+        cut_short = (study for study, error in found if not error and not study.journal.exhausted)
+        if (trials := min([trials, *(study.budget_spent() for study in cut_short)])) < options.trials:
+            notes.append(
+                f"The time budget ran out, so every search selects among its first {counted(trials, 'trial')}."
+            )
+    for (part, _), (study, error) in zip(to_tune, found, strict=True):
+        notes += _take_pick(part, study, error, trials)
+    return trials, notes
+
+
 def _take_pick(part: _Part, study: StoredStudy, error: str | None, budget: int) -> list[str]:
     """Selects the best trial within the budget.
 
@@ -116,7 +140,7 @@ def _take_pick(part: _Part, study: StoredStudy, error: str | None, budget: int) 
     part.picked, part.study, part.validation = best.params, study.folder.name, study.score(best)
     # The trial's offset serves if its run is this one's validation run. Otherwise it is solved for again.
     part.recipe = replace(part.recipe.with_params(best.params), solved=best.outcome.recipe.solved)
-    if any(trial.carried_over or trial.state == "pruned" for trial in trials):
+    if any(trial.carried_over or (trial.state == "pruned" and not study.spec.pruner) for trial in trials):
         return [
             f"The search of {part.label} ran earlier with --start-from or --asha, so its budget is not quite equal."
         ]

@@ -52,7 +52,7 @@ class Row:
         """A row for each combination of the values."""
         axes = dict(self._axis(name, values) for name, values in vary.items())
         if len(axes) < len(vary):
-            raise InputError("One field is varied twice. List its values once.")
+            raise InputError("One hyperparameter is varied twice. List its values once.")
         if (count := math.prod(map(len, axes.values()))) > MAX_ROWS:
             raise InputError(f"Those values make {count:,} rows, and the limit is {MAX_ROWS:,}. Try `czsl search`.")
         return [self.at(dict(zip(axes, values, strict=True))) for values in itertools.product(*axes.values())]
@@ -70,7 +70,7 @@ class Row:
         if canonical(typed) in instead:
             raise InputError(f"To vary the {canonical(typed)}, use {instead[canonical(typed)]}.")
         config_class = self.method.load().config_class
-        name = choose("field", typed, [*(each.name for each in dataclasses.fields(config_class)), *OPTIONS])
+        name = choose("hyperparameter", typed, [*(each.name for each in dataclasses.fields(config_class)), *OPTIONS])
         if not isinstance(values, list | tuple) or not values:
             raise InputError(f"The values of {name} must be a list, not {values!r}.")
         owner = Protocol if name in PROTOCOL_OPTIONS else Source if name in OPTIONS else config_class

@@ -1,0 +1,70 @@
+"""`czsl.list_methods`."""
+
+import dataclasses
+import inspect
+from dataclasses import dataclass
+from typing import Any, Literal, get_args, get_origin
+
+from czsl import fields
+from czsl.api.calls import public_call
+from czsl.api.display import Shown
+from czsl.api.keywords import MethodLike
+from czsl.data.source import BENCHMARK_TASKS
+from czsl.errors import InputError
+from czsl.hpo.space_file import WrittenSpace
+from czsl.labels import shown
+from czsl.methods.loader.method import Method
+from czsl.methods.registry import METHODS
+from czsl.report.tables.table import Table
+
+
+@dataclass(frozen=True, repr=False)
+class Listing(Shown):
+    """The bundled methods, or one method's hyperparameters."""
+
+    kind: str  # methods or hyperparameters
+    rows: list[dict[str, Any]]
+
+    def parts(self) -> list[Table | str]:
+        cells = [["" if value is None else shown(value) for value in row.values()] for row in self.rows]
+        return [Table(self.kind, "", [*self.rows[0]], cells)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return {self.kind: self.rows}
+
+
+@public_call()
+def list_methods(method: MethodLike | None = None) -> Listing:
+    """Lists the bundled methods or, given a method, its hyperparameters and its default search space."""
+    if method is None:
+        return Listing("methods", [_summary(name) for name in METHODS])
+    found = Method.of(method)
+    config_class = found.load().config_class
+    try:
+        space, _ = WrittenSpace.of(None, found).read(config_class, "demo", ["demo", *BENCHMARK_TASKS])
+    except InputError:  # it declares none
+        space = {}
+    rows = [
+        {
+            "name": field.name,
+            "default": getattr(config_class(), field.name),
+            "searched": str(space[field.name]) if field.name in space else None,
+            "meaning": _meaning(config_class, field),
+        }
+        for field in dataclasses.fields(config_class)
+    ]
+    return Listing("hyperparameters", rows)
+
+
+def _summary(name: str) -> dict[str, Any]:
+    learner = Method.of(name).load()
+    config, about = learner.config_class(), (inspect.getdoc(inspect.getmodule(learner)) or "").partition("\n")[0]
+    kind = "transductive" if config.transductive else "inductive"
+    return {"name": name, "kind": f"{kind}, {config.only_setting}" if config.only_setting else kind, "about": about}
+
+
+def _meaning(config_class: type, field: dataclasses.Field) -> str:
+    kinds = fields.kinds(config_class, field.name)
+    choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
+    return field.metadata.get("help", "") + (f" ({', '.join(map(str, choices))})" if choices else "")

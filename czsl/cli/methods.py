@@ -1,0 +1,14 @@
+import click
+
+import czsl
+from czsl.cli import options, output
+
+
+@click.command("methods", cls=options.Command)
+@click.argument("name", required=False)
+@options.as_json
+def command(name: str | None, json: bool) -> None:
+    """List the bundled methods, or the hyperparameters of NAME: a bundled method, or path/to/file.py:Class."""
+    with output.answer(json) as answer:
+        output.say(listing := czsl.list_methods(name))
+        answer |= listing.to_dict()

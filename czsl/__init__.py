@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from czsl.api.checking import Check, check
     from czsl.api.comparing import bundled_experiments, compare, experiment, sweep
     from czsl.api.comparison import Comparison, Forecast
-    from czsl.api.datasets import DatasetCheck, check_dataset, fetch_datasets
+    from czsl.api.datasets import DatasetCheck, Split, check_dataset, fetch_datasets, load_dataset, load_split
     from czsl.api.doctor import Diagnosis, doctor
     from czsl.api.launching import launch
     from czsl.api.listing import Listing, list_methods
@@ -18,9 +18,10 @@ if TYPE_CHECKING:
     from czsl.api.model import Model
     from czsl.api.predictions import Predictions
     from czsl.api.results import Results, load
+    from czsl.api.run import Run
     from czsl.api.searching import SearchError, search
     from czsl.api.study import Best, Confirmation, Study
-    from czsl.api.training import Run, train
+    from czsl.api.training import train
     from czsl.cluster.launchers import LaunchFolder
     from czsl.cluster.options import KubeRay, RayJob, RayUp, Slurm
     from czsl.data.dataset import Dataset
@@ -34,7 +35,7 @@ else:  # a type checker that saw this would accept any name
             "czsl.api.checking": "Check check",
             "czsl.api.comparing": "bundled_experiments compare experiment sweep",
             "czsl.api.comparison": "Comparison Forecast",
-            "czsl.api.datasets": "DatasetCheck check_dataset fetch_datasets",
+            "czsl.api.datasets": "DatasetCheck Split check_dataset fetch_datasets load_dataset load_split",
             "czsl.api.doctor": "Diagnosis doctor",
             "czsl.api.launching": "launch",
             "czsl.api.listing": "Listing list_methods",
@@ -44,7 +45,8 @@ else:  # a type checker that saw this would accept any name
             "czsl.api.results": "Results load",
             "czsl.api.searching": "SearchError search",
             "czsl.api.study": "Best Confirmation Study",
-            "czsl.api.training": "Run train",
+            "czsl.api.run": "Run",
+            "czsl.api.training": "train",
             "czsl.cluster.launchers": "LaunchFolder",
             "czsl.cluster.options": "KubeRay RayJob RayUp Slurm",
             "czsl.data.dataset": "Dataset",
@@ -80,6 +82,7 @@ __all__ = [
     "Run",
     "SearchError",
     "Slurm",
+    "Split",
     "Statistic",
     "Study",
     "Ui",
@@ -96,6 +99,8 @@ __all__ = [
     "launch",
     "list_methods",
     "load",
+    "load_dataset",
+    "load_split",
     "search",
     "sweep",
     "train",

@@ -144,7 +144,8 @@ def _kind_name(kind: Any) -> str:
     return _KIND_NAMES.get(kind) or " or ".join(map(str, get_args(kind)))
 
 
-def _convert(kind: Any, raw: object) -> Any:
+def _convert(kind: Any, raw: Any) -> Any:
+    raw = [*raw] if isinstance(raw, tuple | range) else raw.tolist() if getattr(raw, "ndim", 0) else raw
     if get_origin(kind) in (list, tuple) and raw is not None:
         items = (
             raw if isinstance(raw, list | tuple) else [x.strip(" '\"") for x in str(raw).strip("[]() ").split(",") if x]

@@ -17,7 +17,8 @@ TRIALS, QUICK_TRIALS = 40, 10
 # The cost of each repeat's search, in whole trials. Five repeats then cost about what one `czsl search` does.
 REPEAT_TRIALS, QUICK_REPEAT_TRIALS = 8, 2
 DEFAULT_BACKBONE = "microsoft/resnet-101"
-Searchable = Literal["mHA", "mUA", "mSA", "top1", "mAUC"]
+Searchable = Literal["mHA", "mUA", "mSA", "top1", "mAUC", "lastH"]
+Judged = Literal[Searchable, "BWT", "forgetting", "BWT_seen", "forgetting_seen"]
 
 _DATASET = "sun, cub, awa1, awa2, apy, demo, or a folder"
 _METHOD = "icgzsl (default), another bundled method, path/to/file.py:Class or module:Class"
@@ -172,9 +173,7 @@ class ExperimentOptions:
     seeds: int = option(5, "Whole repeats of each row: its search, calibration and run", low=1, high=1000)
     orders: int = option(1, "Repeat it all in N class orders", low=1, high=1000, metavar="N")
     on: Literal["val", "test"] = option("test", "The images to score. Default: test; in a sweep, val")
-    objective: Literal["mHA", "mUA", "mSA", "top1", "mAUC", "BWT", "forgetting", "lastH"] = option(
-        "mHA", "The metric that is tuned and judged"
-    )
+    objective: Judged = option("mHA", "The metric that is tuned and judged")
     margin: float | None = option(
         None, "Also judge whether a row is no worse by more than X points", above=0, high=100, metavar="X"
     )
@@ -199,8 +198,11 @@ class SweepOptions:
 
 @dataclass(frozen=True)
 class MetricOptions:
-    metrics: list[str] = option(
-        [], "Of mSA, mUA, mHA, BWT, forgetting, top1, mAUC, lastH, memory, parameters and seconds", metavar="A,B"
+    metrics: list[Any] = option(
+        [],
+        "Of mSA, mUA, mHA, lastH, top1, mAUC, BWT, BWT_seen, forgetting, forgetting_seen, memory, parameters and "
+        "seconds; or your own, as file.py:function",
+        metavar="A,B",
     )
 
 
@@ -296,6 +298,7 @@ class TableOptions(EncodingOptions):
 
     decimal: Literal[",", "."] | None = option(None, "A table's decimal mark, where it is ambiguous")
     label_column: str | None = option(None, "The column with each image's class", metavar="TITLE")
+    split_column: str | None = option(None, "The column that says train or test", metavar="TITLE")
     header: list[str] = option(
         [], "Whether a first row of numbers is a header. FILE:yes is for one file", metavar="yes|no"
     )
@@ -306,6 +309,7 @@ class TableOptions(EncodingOptions):
     class_names: Path | None = option(None, "A list that names a matrix's rows, and numbered labels")
     features_array: str | None = option(None, "The array that holds the features", metavar="NAME")
     labels_array: str | None = option(None, "The array that holds the labels", metavar="NAME")
+    attributes_array: str | None = option(None, "The array that holds the attributes", metavar="NAME")
 
 
 @dataclass(frozen=True)
@@ -321,6 +325,10 @@ class ClassOptions(TextOptions):
     attributes: Path | None = option(None, "Each class's numbers: a table, a matrix or JSON")
     roles: Path | None = option(None, "A table of classes, each seen, val or unseen. Default: drawn")
     seed: int = option(0, "Draws the roles and the test images", low=0)
+    test_share: float | None = option(
+        None, "Of a seen class's images. 0 is plain zero-shot learning. Default: 0.2", low=0, high=0.9, metavar="X"
+    )
+    scale: Literal["standard", "none"] | None = option(None, "The dataset's default for the protocol's option scale")
 
 
 @dataclass(frozen=True)

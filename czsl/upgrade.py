@@ -31,7 +31,8 @@ def summary(stored: Record) -> Record:
         changes = {"BWT": None, "forgetting": None}
     if config["format"] < 3 and ":" in config["method"] and not stored["memory"]:
         changes["memory"] = None
-    return {"seeded": config["method"] not in ("gp-lda", "eszsl"), "parameters": None, **stored, **changes}
+    later = {"lastH": [None, *stored["curves"]["harmonic"]][-1], "BWT_seen": None, "forgetting_seen": None}
+    return {"seeded": config["method"] not in ("gp-lda", "eszsl"), "parameters": None, **later, **stored, **changes}
 
 
 def confirmation(stored: Record) -> Record:

@@ -92,7 +92,7 @@ def test_a_name_means_one_class_and_no_module_hides_a_public_function():
 
 @pytest.mark.parametrize(
     ("library", "folders"),
-    [("ray", {"execution/ray"}), ("optuna", {"hpo", "storage"}), ("mlflow", {"tracking"}), ("click", {"cli"})],
+    [("ray", {"execution/ray"}), ("optuna", {"hpo", "storage", "api"}), ("mlflow", {"tracking"}), ("click", {"cli"})],
 )
 def test_a_large_library_is_known_to_few_folders(library, folders):
     users = [path for path in SOURCES if any(name[0] == library for name in imports(path))]

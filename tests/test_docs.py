@@ -57,6 +57,14 @@ def test_from_a_comparison_to_an_experiment_in_a_file(work):
     assert follow(work, "experiments.md").out.count("Paired differences") == 3
 
 
+@pytest.mark.slow
+def test_a_stream_and_a_metric_of_ones_own(work, real_data):
+    work.environment["CZSL_DATA"] = str(real_data / "mini")
+    said = follow(work, "reviewer.md").out
+    assert said.count("classes_recognised") == 3
+    assert (work.folder / "confusion.png").stat().st_size > 20_000
+
+
 @pytest.mark.parametrize("script", [fields_table, api_reference])
 def test_the_generated_pages_are_todays(script):
     assert script.PAGE.read_text() == script.page()

@@ -97,6 +97,13 @@ print(czsl.extract_dataset("photos", to="birds").foldr)  # wrong
 czsl.describe_classes("cub", "names", textmodel="a")  # wrong
 czsl.describe_classes("cub", 3)  # wrong
 print(czsl.describe_classes("cub", "names").foldr)  # wrong
+czsl.load_split("cub", tasks=[50, 50], class_order=czsl.load_dataset("cub").class_names)
+czsl.load_dataset("cub", root="a")  # wrong
+czsl.load_dataset(3)  # wrong
+print(czsl.load_dataset("cub").featurs)  # wrong
+czsl.load_split("cub", taks=2)  # wrong
+czsl.load_split("cub", "train")  # wrong
+print(czsl.load_split("cub").test)  # wrong
 czsl.check_dataset("cub", root="a")  # wrong
 czsl.check_dataset(3)  # wrong
 print(czsl.check_dataset("cub").fact)  # wrong

@@ -1,9 +1,10 @@
 """The one command that is most worth running after a search."""
 
+from czsl.api.arguments import as_list
 from czsl.hpo.space_file import SPACES
 from czsl.hpo.study_spec import StudySpec
-from czsl.protocol.settings import Protocol
 from czsl.storage.study import StoredStudy
+from czsl.training.recipe import resolve_protocol
 from czsl.workflows.experiment.spec import spelt
 
 
@@ -26,7 +27,7 @@ def next_step(study: StoredStudy) -> tuple[str, list[str]]:
 
 def _flags(spec: StudySpec) -> list[str]:
     """Returns the flags that search the same bundled method on the same problem."""
-    source, usual = spec.source, vars(Protocol(tasks=spec.source.default_tasks))
+    source, usual = spec.source, vars(resolve_protocol(spec.source, {}))
     flags = {"dataset": source.folder or source.dataset, "features": source.features, "attributes": source.attributes}
     flags |= {"method": spec.method.name, "objective": None if spec.objective == "mHA" else spec.objective}
     flags |= {name: value for name, value in vars(spec.protocol).items() if value != usual[name]}
@@ -34,6 +35,6 @@ def _flags(spec: StudySpec) -> list[str]:
         word
         for name, value in flags.items()
         if value is not None
-        for word in (f"--{name.replace('_', '-')}", str(value))
+        for word in (f"--{name.replace('_', '-')}", ",".join(map(str, as_list(value))))
     ]
     return words + [word for name, value in spec.overrides.items() for word in ("--set", spelt({name: value}))]

@@ -173,6 +173,7 @@ class ExperimentRequest:
         if self.arguments.build(o.DryRun).dry_run:
             device, threads, slots = on_this_machine(self.resources, store)
             return Forecast(forecast(self.spec, self.check_data(), device, threads), slots)
+        store.needs_predictions = bool(self.spec.own_metrics)
         session = Session(store, self.resources, self.methods, self.arguments.build(o.Tracking))
         spec, plan = self.spec, self.check_data()
         resolved = resolve_versions(store, self.methods)

@@ -2,18 +2,23 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import PathLike
 from czsl.api.reporting import write_report
+from czsl.api.run import Run
+from czsl.errors import InputError, choose
 from czsl.labels import MISSING, counted, duration
 from czsl.report.tables.experiments import coverage, experiment_tables
 from czsl.report.tables.table import Table
 from czsl.storage.experiment import Cell, Contrast, Experiment
+from czsl.storage.runs import Store
 from czsl.storage.selection import Filter
+from czsl.training.result import Result
 
 if TYPE_CHECKING:
     import pandas
@@ -42,8 +47,52 @@ class Comparison(Shown):
                 "low": difference.get("low"),
                 "high": difference.get("high"),
             }
-            rows.append({**row, **judged, "n": (metrics.get("mHA") or {}).get("n", 0), **scores})
+            for name, own in row.pop("own_differences").items():
+                scores |= {f"{name}_difference": own["mean"], f"{name}_low": own["low"], f"{name}_high": own["high"]}
+            rows.append({**row, **judged, "n": (metrics.get(self.record.objective) or {}).get("n", 0), **scores})
         return pandas.DataFrame(rows)
+
+    @cached_property
+    @public_call()
+    def runs(self) -> list[Run]:
+        """Every scored run, in the order of `repeats`."""
+        record, store = self.record, Store(self.record.out)
+
+        def train_again(result: Result) -> Any:
+            from czsl.api.training import train_again
+
+            return train_again(result, record.out)
+
+        return [
+            Run(result, store.path(repeat.run), partial(train_again, result))
+            for cell in record.cells
+            for repeat, result in zip(cell.repeats, record.results(cell), strict=True)
+        ]
+
+    @property
+    def repeats(self) -> "pandas.DataFrame":
+        """A row for each scored run: its `label`, `dataset`, `repeat` from 1, `seed`, `order_seed` and metrics."""
+        import pandas
+
+        places = [(cell, *each) for cell in self.record.cells for each in enumerate(cell.repeats, start=1)]
+        return pandas.DataFrame(
+            {"label": cell.label, "dataset": cell.dataset, "column": cell.column, "repeat": number}
+            | {"seed": run.record.recipe.seed, "order_seed": repeat.recipe.protocol.order_seed}
+            | {**run.metrics, **repeat.own_scores, "seconds": run.seconds}
+            for (cell, number, repeat), run in zip(places, self.runs, strict=True)
+        )
+
+    @public_call()
+    def run(self, label: str, dataset: str | None = None, repeat: int = 1) -> Run:
+        """One of `runs`. `dataset` is needed if there are several."""
+        table = self.repeats
+        table = table[table.label == choose("row", label, table.label.unique())]
+        if dataset is not None or table.column.nunique() > 1:
+            by = "dataset" if table.dataset.nunique() == table.column.nunique() else "column"
+            table = table[table[by] == choose("dataset", dataset, table[by].unique())]
+        if repeat not in range(1, len(table) + 1):
+            raise InputError(f"That row has repeats 1 to {len(table)}, and no repeat {repeat!r}.")
+        return self.runs[table.index[repeat - 1]]
 
     @property
     def errors(self) -> list[str]:
@@ -149,4 +198,7 @@ def _row(cell: Cell) -> dict[str, Any]:
         "searched": [*cell.searched],
         "picks": [dict(repeat.picked) for repeat in cell.repeats],
         "published": dict(cell.published),
+        "own_differences": {
+            name: {**asdict(each), "verdict": each.verdict(name)} for name, each in cell.own_contrasts.items()
+        },
     }

@@ -4,22 +4,26 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Any, Literal, Unpack, cast
 
+import numpy as np
+
+from czsl.api import keywords
 from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
-from czsl.api.keywords import DataKeywords, PathLike
+from czsl.api.keywords import DataKeywords, PathLike, ProtocolKeywords
 from czsl.data import inspection, writing
 from czsl.data import source as sources
 from czsl.data.dataset import Dataset
 from czsl.data.fetch import fetch
 from czsl.data.source import Source
-from czsl.errors import InputError
+from czsl.errors import InputError, choose
 from czsl.options import DataOptions
 from czsl.protocol.settings import Protocol
-from czsl.protocol.stream import check_protocol
+from czsl.protocol.stream import Stage, build_stream, check_protocol
 from czsl.report.tables.table import Table
+from czsl.training.recipe import resolve_protocol
 
 
 def source_of(dataset: object, data: DataOptions, out: Path, remote: bool = False) -> Source:
@@ -61,17 +65,53 @@ def check_dataset(dataset: PathLike, **options: Unpack[DataKeywords]) -> Dataset
     named = sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes)
     found, source = sources.load(named, data.data_root)
     warnings, errors = inspection.warnings(found), {}
-    for protocol in (Protocol(tasks=2), Protocol("offline", 1)):
+    for protocol in (resolve_protocol(source, {"setting": "static", "tasks": 2}), Protocol("offline", 1)):
         try:
             check_protocol(found, protocol)
         except InputError as error:
             errors[protocol.setting] = str(error)
-    if len(errors) == 1:
+    if len(errors) == 1 and found.about.protocol.get("setting", next(iter(errors))) == next(iter(errors)):
         usable = "--setting dynamic and offline" if "static" in errors else "the static setting"
         warnings.append(f"Only {usable} can use it. {next(iter(errors.values()))}")
     files = f": {source.features} and {source.attributes} in {source.folder}" if source.folder else ""
     unusable = errors["static"] if len(errors) == 2 else None
     return DatasetCheck(source.label + files, inspection.describe(found), warnings, unusable)
+
+
+@takes([DataOptions])
+@public_call()
+def load_dataset(dataset: PathLike, **options: Unpack[DataKeywords]) -> Dataset:
+    """Reads a dataset's arrays. Its `standard` is its own split, with rows counted from 0."""
+    data = Arguments([DataOptions], options).build(DataOptions)
+    named = sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes)
+    return replace(sources.load(named, data.data_root)[0], name=f"{named.dataset}-arrays")
+
+
+@dataclass(frozen=True)
+class Split:
+    """The images and the classes of a run."""
+
+    train: np.ndarray  # rows of the dataset, from 0
+    scored: np.ndarray  # likewise
+    tasks: list[list[str]]  # the classes that each task brings
+    unseen: list[list[str]]  # the unseen candidates after each task
+
+
+@takes(keywords.SPLIT)
+@public_call()
+def load_split(dataset: PathLike, on: Literal["val", "test"] = "test", **options: Unpack[ProtocolKeywords]) -> Split:
+    """Returns the split that a run with these options has, for a loop of your own."""
+    arguments = Arguments(keywords.SPLIT, options)
+    data = arguments.build(DataOptions)
+    named = sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes)
+    protocol, stage = resolve_protocol(named, arguments.given(Protocol)), choose("stage", on, ["val", "test"])
+    stream = build_stream(sources.load(named, data.data_root)[0], protocol, cast(Stage, stage))
+    schedule, names = stream.schedule, stream.class_names
+    tasks, unseen = (
+        [[*names[classes(task)]] for task in range(schedule.tasks)]
+        for classes in (schedule.new_classes, schedule.unseen_classes)
+    )
+    return Split(stream.train.ids, stream.held_out.ids, tasks, unseen)
 
 
 @public_call()

@@ -5,7 +5,7 @@ A test holds each TypedDict equal to its option classes.
 
 import os
 import typing
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Union
 
@@ -30,13 +30,14 @@ DatasetLike = Union[PathLike, "Dataset"]
 MethodLike = Union[str, type["Learner[Any]"]]  # noqa: UP007
 FileOrDict = PathLike | Mapping[str, Any]
 Duration = float | str
+MetricLike = str | Callable[[Any], float]
 
 RUN = o.DataOptions, Protocol, o.RunOptions, o.FixedOptions
 SESSION = o.Reuse, o.Tracking, o.ResourceOptions, o.Verbosity
 FILTERS = o.Datasets, o.Methods, *RUN, o.SpaceOptions, o.Objective, o.StudyChoice
-SEARCH = *FILTERS[:-1], o.Output, o.Budget, o.SearchOptions, o.DryRun, o.ConfirmOptions, *SESSION
+SEARCH = *FILTERS[:-1], o.Output, o.Budget, o.SearchOptions, o.DryRun, o.MetricOptions, o.ConfirmOptions, *SESSION
 CONFIRM = o.ConfirmOptions, *SESSION
-TRAIN = o.TrainOptions, *RUN, o.DeviceOptions, o.Reuse, o.Overwrite, o.Output, o.Verbosity
+TRAIN = o.TrainOptions, *RUN, o.MetricOptions, o.DeviceOptions, o.Reuse, o.Overwrite, o.Output, o.Verbosity
 EXPERIMENT = (
     o.Datasets,
     *RUN,
@@ -53,6 +54,7 @@ SWEEP = o.Methods, o.SweepOptions, *EXPERIMENT
 IMPORT = o.ClassOptions, o.TableOptions, o.Overwrite
 DESCRIBE = o.TextOptions, o.EncodingOptions, o.DataOptions
 PREDICT = o.PredictOptions, o.TableOptions, o.Overwrite
+SPLIT = o.DataOptions, Protocol
 DOCTOR = o.DoctorOptions, o.Output
 
 
@@ -62,14 +64,20 @@ class DataKeywords(TypedDict, total=False):
     attributes: str | None
 
 
-class RunKeywords(DataKeywords, total=False):
+class ProtocolKeywords(DataKeywords, total=False):
     setting: Literal["static", "dynamic", "offline"]
-    tasks: int | None
+    tasks: int | Sequence[int] | None
     classes: int | None
-    split: Literal["stratified", "reference"]
+    split: Literal["stratified", "reference", "given"]
     split_seed: int
     order_seed: int | None
     select_on: Literal["stream", "prefix"]
+    class_order: PathLike | Sequence[str] | Sequence[int] | None
+    roles_seed: int | None
+    scale: Literal["none", "standard"]
+
+
+class RunKeywords(ProtocolKeywords, total=False):
     seed: int | None
     quick: bool
     skip_last_task: bool
@@ -125,6 +133,7 @@ class SearchKeywords(StudyKeywords, ConfirmKeywords, total=False):
     name: str | None
     start_from: PathLike | StudyLike | Sequence[PathLike | StudyLike]
     confirm: bool
+    metrics: Sequence[MetricLike]
 
 
 class TrainKeywords(RunKeywords, total=False):
@@ -133,6 +142,7 @@ class TrainKeywords(RunKeywords, total=False):
     save: PathLike | None
     diagnostics: bool
     rerun: bool
+    metrics: Sequence[MetricLike]
     name: str | None
     device: Literal["auto", "cpu", "cuda"]
     harmless_edit: bool
@@ -148,12 +158,12 @@ class ExperimentKeywords(RunKeywords, SessionKeywords, total=False):
     seeds: int | None
     orders: int
     on: Literal["val", "test"]
-    objective: Literal["mHA", "mUA", "mSA", "top1", "mAUC", "BWT", "forgetting", "lastH"]
+    objective: o.Judged
     margin: float | None
     against: str | None
     tune_on: DatasetLike | None
     name: str | None
-    metrics: Sequence[str]
+    metrics: Sequence[MetricLike]
     out: PathLike
 
 
@@ -195,6 +205,7 @@ class TableKeywords(TypedDict, total=False):
     encoding: str | None
     decimal: Literal[",", "."] | None
     label_column: str | None
+    split_column: str | None
     header: Sequence[str]
     name_column: str | None
     drop: Sequence[str]
@@ -203,6 +214,7 @@ class TableKeywords(TypedDict, total=False):
     class_names: PathLike | None
     features_array: str | None
     labels_array: str | None
+    attributes_array: str | None
     attributes: PathLike | None
     force: bool
 
@@ -212,6 +224,8 @@ class ImportKeywords(TableKeywords, total=False):
     text_model: str | None
     roles: PathLike | None
     seed: int
+    test_share: float | None
+    scale: Literal["standard", "none"] | None
 
 
 class PredictKeywords(TableKeywords, total=False):

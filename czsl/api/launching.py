@@ -18,12 +18,14 @@ from czsl.cluster.launchers import LAUNCHERS, LaunchFolder, Work
 from czsl.cluster.options import Cluster, Slurm
 from czsl.errors import InputError, canonical, choose
 from czsl.fields import truth
+from czsl.files import to_csv
 from czsl.hashing import digest
 from czsl.hpo.space_file import SPACES, WrittenSpace
 from czsl.methods.loader.method import Method
 from czsl.methods.loader.shipping import shipped_files
 from czsl.methods.loader.versions import Versions
 from czsl.options import Output
+from czsl.training.recipe import class_order_of
 from czsl.workflows.experiment.spec_file import BUNDLED, beside, experiment_path
 from czsl.workflows.warm_start import earlier_bests
 from czsl.yaml_files import read_yaml, to_yaml
@@ -83,6 +85,10 @@ def launch(
 
 def _as_text(name: str, value: Any) -> Any:
     """The value as a command line can hold it."""
+    if name == "tasks" and isinstance(value, list):
+        return ",".join(map(str, value))
+    if name == "class_order" and isinstance(value, list):
+        raise InputError("A launch takes a file for class_order, not a list.")
     if isinstance(value, list | tuple):
         return [_as_text(name, each) for each in value]
     if isinstance(value, Mapping) and name in ("set", "vary"):
@@ -111,6 +117,10 @@ class _Packer:
                 return [*map(self._start, value)]
             case "space":
                 return self._space(value)
+            case "class_order" if Path(value).expanduser().is_file():
+                return self._packed(Path(value), to_csv([["class"], *([name] for name in class_order_of(value))]))
+            case "metrics":
+                return [self._metric(each) for typed in as_list(value) for each in typed.split(",")]
             case "config":
                 return self._packed(Path(value), to_yaml(read_yaml(Path(value))))
             case "file" if (path := experiment_path(value)).resolve().parent != BUNDLED.resolve():
@@ -126,6 +136,12 @@ class _Packer:
             **{key: self.flag(key, entry[key]) for key in ("space", "label") if key in entry},
         }
         return shlex.join([Method.of(entry["method"]).name, *(f"{key}={value}" for key, value in own.items())])
+
+    def _metric(self, typed: str) -> str:
+        place, _, name = typed.rpartition(":")
+        if not place.endswith(".py"):
+            return typed
+        return f"{self._packed(path := Path(place).expanduser(), path.read_text(encoding='utf-8'))}:{name}"
 
     def _start(self, typed: str) -> str:
         """Packs a study's best config as a file.
@@ -146,16 +162,17 @@ class _Packer:
             return [self._entry(each, file, kind) for each in entry]
         if not isinstance(entry, dict):
             moved = self.flag(kind, beside(file, str(entry)))
-            return moved[0] if kind == "method" else moved
+            return ",".join(moved) if kind in ("method", "metrics") else moved
         kinds = {
             "rows": "method",
             "method": "method",
             "datasets": "dataset",
             "dataset": "dataset",
             "tune_on": "dataset",
+            "metrics": "metrics",
         }
-        if isinstance(next((x for key, x in entry.items() if canonical(key) == "space"), None), str):
-            kinds["space"] = "space"
+        texts = {canonical(key) for key, value in entry.items() if isinstance(value, str)}
+        kinds |= {name: name for name in ("space", "class_order") if name in texts}
         return {
             key: self._entry(value, file, kinds[canonical(key)]) if canonical(key) in kinds and value else value
             for key, value in entry.items()

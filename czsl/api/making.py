@@ -54,7 +54,8 @@ def import_dataset(
 ) -> NewDataset:
     """Makes a dataset in the folder `to` from a file of features, joined to their classes' descriptions by name.
 
-    `features` is NumPy, HDF5, .mat, Parquet, tensors or a table. `labels` has each image's class, unless that file has.
+    `features` is NumPy, HDF5, .mat, Parquet, tensors or a table, or a folder with a file for each class.
+    `labels` has each image's class, unless that file has.
     """
     features, to = as_path(features, "features"), as_path(to, "to")
     labels = None if labels is None else as_path(labels, "labels")
@@ -66,7 +67,10 @@ def import_dataset(
     names = importing.named_labels(found.labels, files.hints)
     classes = importing.describe_classes(names, files)
     files.hints.check_all_used()
-    importing.write_dataset(to, found.matrix, names, classes, About(features="features", feature_names=found.columns))
+    if not files.scale:
+        importing.ask_about_scale(found.matrix)
+    about = About(features="features", feature_names=found.columns, scale=files.scale)
+    importing.write_dataset(to, found.matrix, names, found.parts, classes, about)
     return NewDataset(to, "features")
 
 
@@ -90,7 +94,7 @@ def extract_dataset(
     images, to = as_path(images, "images"), as_path(to, "to")
     files, force = _class_files(Arguments(keywords.IMPORT, options))
     importing.check_destination(to, force, [images, *files.paths])
-    paths, readings = labelled_images(images, files.hints)
+    paths, readings, parts = labelled_images(images, files.hints)
     if class_folders:
         readings = {class_folders: readings.get(class_folders, readings["top"])}
     labels, classes = _classes(
@@ -109,8 +113,9 @@ def extract_dataset(
     with progress_bar("Extracting", log_tenths=True) as progress:
         extracted = extract(paths, model, cache := to / ".extracting", progress)
     labels = [*compress(labels, extracted.readable)]
-    about = About(features=safe_name(Path(model).name), extractor=lasting_name(model))
-    importing.write_dataset(to, extracted.features, labels, classes, about)
+    about = About(features=safe_name(Path(model).name), extractor=lasting_name(model), scale=files.scale)
+    parts = parts and [*compress(parts, extracted.readable)]
+    importing.write_dataset(to, extracted.features, labels, parts, classes, about)
     shutil.rmtree(cache)
     return NewDataset(to, str(about.features))
 

@@ -111,7 +111,7 @@ def _predictions(model: "TrainedModel", asked: PredictOptions, hints: Hints) -> 
         names, rows = _with_further(names, rows, classes, about)
     shown: Sequence[object]
     if features:
-        found = read_features(features, None, hints)
+        found = read_features(features, None, hints, whole=False)
         matrix = found.matrix[:, in_order_of(about.feature_names, found.columns, "features")]
         shown, labels = [*range(1, len(matrix) + 1)], named_labels(found.labels or [], hints) if found.labels else []
     else:

@@ -17,10 +17,12 @@ from czsl.storage.trained import trained_runs
 
 @public_call()
 def write_report(out: Path, chosen: Filter, to: PathLike | None, metrics: Sequence[str] | None, force: bool) -> Path:
-    shown = measures(metrics) if metrics else None
     experiments = [each for each in stored_experiments(out) if chosen.matches_experiment(each)]
     if experiments and "study" in chosen.wanted:
         experiments = [max(experiments, key=lambda each: each.made)]
+    shown, own = measures(metrics or [], [name for each in experiments for name in each.metrics])
+    if own:
+        raise InputError(f"Give {own[0].name} to the comparison itself. Repeating its command trains nothing again.")
     studies = [study for study in stored_studies(out) if chosen.matches(study) and study.leaders()]
     if "study" not in chosen.wanted:  # their comparison stands for them
         studies = [study for study in studies if not study.repeat or study.confirmation()]
@@ -33,4 +35,4 @@ def write_report(out: Path, chosen: Filter, to: PathLike | None, metrics: Sequen
 
     folder = out / "report" if to is None else as_path(to, "to")
     unlisted = to is None and not (folder / ".czsl-report.json").exists()  # release 0.1 kept no list of its files
-    return page.write_report(entries, studies, experiments, folder, shown, truth("force", force) or unlisted)
+    return page.write_report(entries, studies, experiments, folder, shown or None, truth("force", force) or unlisted)

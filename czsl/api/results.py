@@ -4,7 +4,6 @@ import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
@@ -285,7 +284,7 @@ def _run_row(run: str, result: Result) -> dict[str, Any]:
         **row,
         **result.metrics,
         **facts,
-        **asdict(recipe.protocol),
+        **recipe.protocol.to_dict(),
         "code": recipe.method.code,
         "params": dict(recipe.params),
     }

@@ -14,6 +14,7 @@ from czsl.api.datasets import source_of
 from czsl.api.keywords import DatasetLike, MethodLike, SearchKeywords
 from czsl.api.session import Session, on_this_machine
 from czsl.api.study import Study
+from czsl.data.source import Source
 from czsl.errors import CzslError, InputError
 from czsl.execution.resources import Resources
 from czsl.fields import Seconds
@@ -22,9 +23,11 @@ from czsl.hpo.samplers import check_optunas_parts
 from czsl.hpo.study_spec import StudySpec
 from czsl.methods.loader.method import Method
 from czsl.protocol.settings import Protocol
+from czsl.storage.experiment import measures
 from czsl.storage.opening import find_destination
 from czsl.storage.runs import Store
 from czsl.storage.study import StoredStudy
+from czsl.training.recipe import default_objective, resolve_protocol
 from czsl.workflows import search as searches
 from czsl.workflows.code_versions import resolve_versions
 from czsl.workflows.confirm import confirm
@@ -113,7 +116,7 @@ class SearchRequest:
         space, fixed = arguments.build(o.SpaceOptions).space, arguments.build(o.FixedOptions).values
         protocol, run = arguments.given(Protocol), arguments.given(o.RunOptions)
         specs = [
-            draft_spec(method, source, space, protocol, chosen, objective, names, **run)
+            draft_spec(method, source, space, protocol, chosen, _objective(arguments, source), names, **run)
             for source in sources
             for method, chosen in zip(methods, fixed_by_method(fixed, methods), strict=True)
         ]
@@ -142,6 +145,8 @@ class SearchRequest:
         """Runs each search. One that fails does not stop the others: its study has the `error`."""
         options, budget = self.arguments.build(o.SearchOptions), self.arguments.build(o.Budget)
         store = Store(self.arguments.build(o.Output).out, self.arguments.build(o.Reuse).harmless_edit)
+        shown = self.arguments.build(o.MetricOptions).metrics
+        store.needs_predictions = bool(measures(shown)[1])
         session = Session(store, self.resources, self.methods, self.arguments.build(o.Tracking))
         specs, studies = self.check_data(), []
         resolved = resolve_versions(store, self.methods, specs=specs)
@@ -161,4 +166,14 @@ class SearchRequest:
                     if options.confirm and not error:
                         confirm(study, session.executor, self.arguments.build(o.ConfirmOptions))
                 studies.append(Study(study, self.resources, error, self.arguments.build(o.Tracking)))
+                if shown and not error:
+                    studies[-1].measure(*shown)
         return studies
+
+
+def _objective(arguments: Arguments, source: Source) -> o.Objective:
+    usual = default_objective(source, resolve_protocol(source, arguments.given(Protocol)))
+    objective = o.Objective(**{"objective": usual, **arguments.given(o.Objective)})
+    if usual == "top1" != objective.objective:
+        raise InputError(f"{source.label} holds out no seen image, so it has only top1. Leave out --objective.")
+    return objective

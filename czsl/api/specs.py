@@ -10,15 +10,16 @@ from typing import Any
 from czsl import fields
 from czsl import options as o
 from czsl.api.arguments import Arguments, as_path
-from czsl.data.source import Source
+from czsl.data.source import Source, about
 from czsl.errors import InputError, canonical, choose
 from czsl.hpo.pruning import cost_share
 from czsl.methods.loader.method import Method
+from czsl.protocol.metrics import NEED_THE_LAST_TASK
 from czsl.protocol.settings import Protocol
 from czsl.storage.experiment import measures
 from czsl.storage.opening import check_name
 from czsl.training.config_file import read_config
-from czsl.training.recipe import Recipe, resolve_protocol
+from czsl.training.recipe import Recipe, default_objective, resolve_protocol
 from czsl.workflows.experiment.spec import (
     OPTIONS,
     PROTOCOL_OPTIONS,
@@ -137,7 +138,12 @@ def _around(recipe: Recipe, spec: ExperimentSpec) -> ExperimentSpec:
     """Makes every row start from an exported config."""
     params = {**recipe.method.load().config_class.added_fields, **recipe.params}
     run = {name: getattr(recipe, name) for name in fields.names(o.RunOptions)}
-    return replace(spec, columns=[Column(None, recipe.data)], shared=Settings(params, vars(recipe.protocol)), run=run)
+    return replace(
+        spec,
+        columns=[Column(None, recipe.data)],
+        shared=Settings(params, {"scale": "none", **recipe.protocol.to_dict()}),
+        run=run,
+    )
 
 
 def _with_options(spec: ExperimentSpec, arguments: Arguments, resolve: Resolve) -> ExperimentSpec:
@@ -147,11 +153,17 @@ def _with_options(spec: ExperimentSpec, arguments: Arguments, resolve: Resolve) 
     given = {name: value for name, value in arguments.values.items() if name in OPTIONS}
     if asked.name is not None:
         check_name(asked.name)
-    if run.get("skip_last_task") and options.objective in ("mSA", "BWT", "forgetting"):
+    if run.get("skip_last_task") and options.objective in NEED_THE_LAST_TASK:
         raise InputError(f"{options.objective} depends on the last task, so it cannot go with --skip-last-task.")
     sources = [*dict.fromkeys(map(resolve, arguments.build(o.Datasets).dataset))]
     if len({source.dataset for source in sources}) < len(sources):
         raise InputError("Two of those datasets' folders have one name, so a table could not tell them apart.")
+    names, own = measures(shown) if shown else (spec.metrics, spec.own_metrics)
+    chosen = {name: x for name, x in {**spec.shared.options, **given}.items() if name in PROTOCOL_OPTIONS}
+    used = sources or [column.source for column in spec.columns if column.source]
+    plain = [each for each in used if not about(each).tests_seen]
+    if plain == used != [] and "objective" not in arguments.values and options.objective == "mHA":
+        options = replace(options, objective=default_objective(plain[0], resolve_protocol(plain[0], chosen)))
     return replace(
         spec,
         name=asked.name or spec.name,
@@ -161,7 +173,8 @@ def _with_options(spec: ExperimentSpec, arguments: Arguments, resolve: Resolve) 
         run=run,
         against=spec.against if asked.against is None else asked.against,
         tune_on=spec.tune_on if asked.tune_on is None else resolve(asked.tune_on),
-        metrics=measures(shown) if shown else [*dict.fromkeys([*spec.metrics, options.objective])],
+        metrics=names if shown else [*dict.fromkeys([*names, options.objective])],
+        own_metrics=own,
     )
 
 

@@ -13,7 +13,7 @@ from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call, set_verbosity
 from czsl.api.datasets import followed
 from czsl.api.display import Shown
-from czsl.api.keywords import ConfirmKeywords, MethodLike, PathLike
+from czsl.api.keywords import ConfirmKeywords, MethodLike, MetricLike, PathLike
 from czsl.api.reporting import write_report
 from czsl.api.session import Session
 from czsl.errors import InputError
@@ -30,12 +30,14 @@ from czsl.report.tables import formats, summaries
 from czsl.report.tables.table import Table
 from czsl.storage import confirmation as verdicts
 from czsl.storage import study as stored
+from czsl.storage.experiment import measures
 from czsl.storage.opening import resumption
 from czsl.storage.runs import Store
 from czsl.storage.selection import Filter
 from czsl.training.config_file import config_text
 from czsl.workflows.code_versions import resolve_versions
 from czsl.workflows.confirm import confirm
+from czsl.workflows.measure import measure
 
 if TYPE_CHECKING:
     import optuna
@@ -103,6 +105,7 @@ class Study(Shown):
         tracking: o.Tracking = o.Tracking(),
     ) -> None:
         self.record, self.error, self._resources, self._tracking = record, error, resources, tracking
+        self.measured: dict[str, dict[str, Any]] = {}
 
     @property
     def folder(self) -> Path:
@@ -220,6 +223,15 @@ class Study(Shown):
             write_for_user(as_path(to, "to"), "config", config_text(best.config).encode(), truth("force", force))
         return Best.of(best)
 
+    @public_call()
+    def measure(self, *metrics: MetricLike) -> dict[str, dict[str, Any]]:
+        """Scores the best configuration in further metrics, which may be functions of a run's predictions.
+
+        Each has its `val` score and, after a confirmation, its `test` score and its `gain` over the default.
+        """
+        self.measured = measure(self.record, self._stored_best(), *measures(metrics))
+        return self.measured
+
     def report(self, to: PathLike | None = None, *, force: bool = False) -> Path:
         """Writes this study's tables and figures into the folder `to`, and returns the page."""
         return write_report(self.record.out, Filter({"study": self.folder.name}), to, None, force)
@@ -271,6 +283,7 @@ class Study(Shown):
             "config": best.config,
             "expected": best.expected and asdict(best.expected),
         }
+        answer |= {"metrics": self.measured} if self.measured else {}
         answer["mattered"] = record.importances()
         if record.spec.pareto:
             front = record.pareto_front()

@@ -1,11 +1,11 @@
 """`czsl.train`."""
 
 import logging
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
-from functools import cached_property, partial
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack, cast
 
 import torch
 
@@ -15,9 +15,8 @@ from czsl.api import keywords
 from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call, set_verbosity
 from czsl.api.datasets import followed, source_of
-from czsl.api.display import Shown
-from czsl.api.keywords import DatasetLike, MethodLike, PathLike, TrainKeywords
-from czsl.api.model import Model
+from czsl.api.keywords import DatasetLike, MethodLike, TrainKeywords
+from czsl.api.run import Run
 from czsl.api.session import warn_of_slow_precision
 from czsl.data import source as sources
 from czsl.errors import InputError
@@ -26,20 +25,19 @@ from czsl.execution.jobs import Job
 from czsl.execution.resources import Resources
 from czsl.files import check_writable
 from czsl.methods.loader.method import Method
-from czsl.overwriting import check_replaceable, write_for_user
+from czsl.methods.loader.reopening import reopened
+from czsl.overwriting import check_replaceable
 from czsl.protocol.settings import Protocol
-from czsl.report.tables import summaries
-from czsl.report.tables.table import Table
+from czsl.storage.experiment import measures
 from czsl.storage.runs import Store
+from czsl.storage.trained import Trained
 from czsl.training import loop
 from czsl.training import model as models
-from czsl.training.config_file import config_text, read_config
+from czsl.training.config_file import read_config
 from czsl.training.recipe import Recipe, resolve_protocol
+from czsl.training.result import Result
 from czsl.workflows.code_versions import resolve_versions
-from czsl.workflows.train import Single, train_one
-
-if TYPE_CHECKING:
-    import pandas
+from czsl.workflows.train import train_one
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +46,7 @@ log = logging.getLogger(__name__)
 @public_call()
 def train(
     dataset: DatasetLike | None = None, method: MethodLike | None = None, **options: Unpack[TrainKeywords]
-) -> "Run":
+) -> Run:
     """Trains one configuration in this process, unless that very run is stored in `out` already.
 
     `dataset` may also be a `czsl.Dataset`, `method` a `Learner` class, and `config` a dict such as `study.best.config`.
@@ -62,6 +60,7 @@ def train(
     asked, force = arguments.build(o.TrainOptions), arguments.build(o.Overwrite).force
     if asked.config is None and dataset is None:
         raise InputError("Give --config FILE, or --dataset NAME to train a method's defaults.")
+    measures(shown := arguments.build(o.MetricOptions).metrics)  # which refuses a wrong one before the run
     store = Store(arguments.build(o.Output).out, arguments.build(o.Reuse).harmless_edit)
     executor = InProcess(arguments.build(Resources), store)
     recipe = _recipe(arguments, store, executor.device)
@@ -72,71 +71,23 @@ def train(
     warn_of_slow_precision(recipe.params, executor.resources)
     if asked.save:
         check_replaceable(asked.save, "model", force, _inputs(recipe, asked.config))
-    return _train(executor, recipe, asked, force)
+    run = _train(executor, recipe, asked, force)
+    if shown:
+        run.measure(*shown)
+    return run
 
 
-class Run(Shown):
-    """One trained configuration.
-
-    Attributes:
-        metrics: each metric in percent, or None where it is undefined.
-        config: what replays it, with `czsl.train(config=...)`.
-        seconds: how long it trained.
-        marks: what a reader must know before comparing its score with another.
-        path: the file with each class's accuracy after each task.
-        diagnostics: the analyses that `diagnostics=True` asks for.
-    """
-
-    def __init__(self, single: Single, retrain: Callable[[], Single]) -> None:
-        self.record, self._retrain = single.record, retrain
-        self._model = models.TrainedModel.of(single.live) if single.live else None
-        result = single.record.result
-        self.metrics: Mapping[str, Any] = result.metrics  # None where one is undefined
-        self.config: dict[str, Any] = result.config  # which replays it
-        self.seconds, self.marks = result.seconds, result.marks
-        self.path = single.record.path
-        self.diagnostics: Mapping[str, Any] | None = None
-
-    @property
-    def curves(self) -> "pandas.DataFrame":
-        """The seen, unseen and harmonic accuracy after each task."""
-        import pandas
-
-        columns = {name: dict(enumerate(values, start=1)) for name, values in self.record.result.curves.items()}
-        return pandas.DataFrame(columns).rename_axis("task")
-
-    @property
-    def logs(self) -> "pandas.DataFrame":
-        """What the learner gave to `self.log`: a row for each name and stretch of steps."""
-        import pandas
-
-        rows = [(name, *point) for name, points in self.record.result.logs.items() for point in points]
-        return pandas.DataFrame(rows, columns=["name", "task", "step", "value"])
-
-    @cached_property
-    def model(self) -> Model:
-        """The trained model. A run that was stored already is trained again for it."""
-        if not self._model:
-            with public_call():
-                log.info("A stored run has no model, so it is trained again.")
-                live = self._retrain().live
-                assert live
-                self._model = models.TrainedModel.of(live)
-        return Model(self._model)
-
-    @public_call()
-    def export(self, to: PathLike, *, force: bool = False) -> None:
-        """Writes its config as YAML into the file `to`, for `czsl train --config`."""
-        write_for_user(as_path(to, "to"), "config", config_text(self.config).encode(), fields.truth("force", force))
-
-    def parts(self) -> list[Table | str]:
-        return [summaries.run_table(self.record.result)]
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
-        result = self.record.result
-        answer = {**result.summary(), "on": result.stage, "logs": result.logs}
-        return {**answer, "diagnostics": self.diagnostics} if self.diagnostics else answer
+def train_again(result: Result, out: Path) -> tuple[Result, models.TrainedModel]:
+    """Trains a stored run again, and stores it in its place."""
+    store, method = Store(out), result.recipe.method
+    executor = InProcess(Resources(device=cast(Any, result.device)), store)
+    recipe = replace(result.recipe, data=followed(result.recipe.data, out))
+    if not method.program:
+        loaded = reopened(method, None, "run", out, False)
+        recipe = replace(recipe, method=resolve_versions(store, [loaded], method.code or "")[loaded])
+    single = train_one(executor, Job(None, recipe, result.stage, reuses=False, resumes=False))
+    assert single.live
+    return single.result, models.TrainedModel.of(single.live)
 
 
 def _inputs(recipe: Recipe, config: object) -> list[Path]:
@@ -165,7 +116,9 @@ def _recipe(arguments: Arguments, store: Store, device: str) -> Recipe:
         source = replace(source, attributes=data.attributes or stored.data.attributes)
         if source != stored.data:
             source = replace(source, fingerprint=None)
-    kept = asdict(stored.protocol)
+    kept = {"scale": "none", **stored.protocol.to_dict()}
+    if source.dataset != stored.data.dataset:  # what the user gave with the other data holds
+        protocol = {**sources.about(source).protocol, **protocol}
     settings = {kept["setting"], protocol.get("setting", kept["setting"])}
     if len(settings) > 1 and "offline" in settings:
         del kept["tasks"]
@@ -196,14 +149,17 @@ def _train(executor: InProcess, recipe: Recipe, asked: o.TrainOptions, force: bo
             diagnostics.observe(live)
 
     job = Job(None, recipe, stage, reuses=not (save or diagnose), resumes=not diagnose)
-    single = train_one(executor, job, asked.rerun, after_task, name)
-    run = Run(single, partial(train_one, executor, replace(job, reuses=False), name=name))
+    single = train_one(executor, job, asked.rerun, after_task)
+    result, out, classes = single.result, executor.store.out, executor.stream(job).class_names
+    record = Trained.write(out, result, recipe.params, single.runs, classes, name)
+    model = models.TrainedModel.of(single.live) if single.live else None
+    run = Run(result, record.path, partial(train_again, result, out), model)
     executor.release()
     if save:
         run.model.save(save, force=force)
     if diagnostics:
         run.diagnostics = {"distances": diagnostics.distances, "buffer_counts": diagnostics.buffer_counts}
-        diagnostics.save(run.record.path.with_suffix(""))
+        diagnostics.save(run.path.with_suffix(""))
     return run
 
 

@@ -129,6 +129,8 @@ def flag(cls: type, name: str) -> Decorator:
     field, kind = cls.__dataclass_fields__[name], fields.kinds(cls, name)[0]  # type: ignore[attr-defined]
     spellings, text = [f"--{name.replace('_', '-')}"], fields.described(field)
     settings: dict[str, Any] = {"is_flag": True} if kind is bool else {"type": _type(kind, field.metadata)}
+    if fields.sequence_type(cls, name) is tuple:  # one value, or several with commas
+        settings = {}
     if get_origin(kind) in (list, dict):
         spellings, text = _SPELLINGS.get(name, spellings), f"{text} Repeatable."
         settings = {"multiple": True, **_REPEATED.get(name, {})}

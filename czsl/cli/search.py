@@ -55,5 +55,16 @@ def _shown(study: "czsl.Study", confirmed: bool, out: Path | None) -> dict[str, 
         if confirmed and (confirmation := study.confirmation):
             output.say(f"\n{confirmation}")
             answer["confirmation"] = confirmation.to_dict()
+        for name, found in study.measured.items():
+            output.say(f"{name}: {_measured(found)}")
         show_best(study, out)
     return answer
+
+
+def _measured(found: dict[str, Any]) -> str:
+    words = "undefined" if found["val"] is None else f"{found['val']:.3g} on validation"
+    if test := found.get("test"):
+        words += f", {test['mean']:.3g} ± {test['std']:.3g} on test"
+    if gain := found.get("gain"):
+        words += f", {gain['mean']:+.3g} over the default (95% interval {gain['low']:+.3g} to {gain['high']:+.3g})"
+    return words

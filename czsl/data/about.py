@@ -1,4 +1,4 @@
-"""What czsl notes of a dataset that it makes, so that a model trained on it can read new input in the same way."""
+"""What czsl notes of a dataset that it makes: what the user said of it, and how to read new input in the same way."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,3 +12,18 @@ class About:
     features: str | None = None  # the file that the next two are about
     feature_names: Sequence[str] = ()
     extractor: str | None = None
+    roles: str | None = None  # given or drawn; None where czsl did not note it
+    given_split: bool = False
+    scale: str | None = None
+    tests_seen: bool = True  # false in plain zero-shot learning, where no seen image is held out
+
+    @property
+    def protocol(self) -> dict[str, str | None]:
+        """The options of the protocol that honour what the user gave."""
+        setting = "dynamic" if self.roles == "given" else None
+        chosen = {
+            "setting": "offline" if self.roles and not self.tests_seen else setting,
+            "split": "given" if self.given_split else None,
+            "scale": self.scale,
+        }
+        return {name: value for name, value in chosen.items() if value}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,15 @@ from numpy.typing import ArrayLike
 
 from czsl.data.about import About
 from czsl.data.names import matched, refuse_lookalikes
-from czsl.data.split import StandardSplit, drawn_roles, number_and_split
-from czsl.errors import InputError
+from czsl.data.split import ROLES, Given, StandardSplit, number_and_split, part_of
+from czsl.errors import InputError, choose
 
 DEMO = "demo"
 Attributes = ArrayLike | Mapping[Any, ArrayLike]
 
 
 def dataset_fields(
-    features: Any, labels: Any, attributes: Any, class_names: Sequence[str] | None, name: str, seed: int
+    features: Any, labels: Any, attributes: Any, class_names: Sequence[str] | None, name: str, given_split: Given
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, tuple[str, ...], StandardSplit, str, About]:
     if not re.fullmatch(r"\w[\w.-]{0,59}", str(name)) or name.lower() == DEMO:
         raise InputError(
@@ -42,7 +43,7 @@ def dataset_fields(
         raise InputError(f"The label '{unknown[0]}' names no row of attributes. Give the rows' names as class_names.")
     about = About(column_names(attributes), features="features", feature_names=column_names(features))
     named = [names[places[label]] for label in spelt]
-    numbered, split = number_and_split(matrix, named, names, drawn_roles(names, seed), seed)
+    numbered, split, about = number_and_split(matrix, named, names, _checked(given_split, names, len(named)), about)
     return matrix, numbered, unit_rows(rows).astype(np.float32), tuple(names), split, name.lower(), about
 
 
@@ -69,6 +70,21 @@ def column_names(given: Any) -> tuple[str, ...]:
     """Returns a DataFrame's column names, or nothing if they are not all text."""
     names = tuple(getattr(given, "columns", ()))
     return names if all(isinstance(name, str) for name in names) else ()
+
+
+def _checked(given: Given, names: Sequence[str], images: int) -> Given:
+    """Parses the roles and the parts. A class that the roles leave out is seen."""
+    if given.roles is not None:
+        places = matched([*map(_spelt, given.roles)], names)
+        if unknown := [name for name in map(_spelt, given.roles) if name not in places]:
+            raise InputError(f"roles names '{unknown[0]}', which is none of the classes.")
+        roles = {names[places[_spelt(name)]]: ROLES[choose("role", x, ROLES)] for name, x in given.roles.items()}
+        given = replace(given, roles={**dict.fromkeys(names, "seen"), **roles})
+    if given.parts is None:
+        return given
+    if len(parts := [part for word in given.parts if (part := part_of(word))]) != images or images != len(given.parts):
+        raise InputError(f"split needs train, val or test for each of the {images} images.")
+    return replace(given, parts=parts)
 
 
 def _names_of_rows(labels: np.ndarray, names: Sequence[str]) -> list[str]:

@@ -1,15 +1,16 @@
 """Image features, their labels, and a description of each class."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from czsl.data.about import About
 from czsl.data.arrays import Attributes, dataset_fields
-from czsl.data.split import MAX_CLASSES, StandardSplit, first_equal_rows
+from czsl.data.split import MAX_CLASSES, Given, StandardSplit, first_equal_rows
 from czsl.errors import InputError
 from czsl.hashing import digest_arrays
 
@@ -38,6 +39,8 @@ class Dataset:
         class_names: Sequence[str] | None = None,
         name: str = "arrays",
         seed: int = 0,
+        roles: Mapping[Any, str] | None = None,
+        split: Sequence[str] | None = None,
     ) -> "Dataset":
         """A dataset that serves wherever a dataset's name does. Arrays, tensors and DataFrames all do.
 
@@ -49,8 +52,10 @@ class Dataset:
             class_names: the name of each row of `attributes`.
             name: what results call it.
             seed: draws the unseen classes and the test images of the dynamic and offline settings.
+            roles: a dict from a class to `unseen`, `val` or `seen`. Classes that it leaves out are seen.
+            split: `train` or `test` for each image.
         """
-        return cls(*dataset_fields(features, labels, attributes, class_names, name, seed))
+        return cls(*dataset_fields(features, labels, attributes, class_names, name, Given(seed, roles, split)))
 
     def __repr__(self) -> str:
         (images, width), (classes, attributes) = self.features.shape, self.attributes.shape

@@ -3,11 +3,13 @@
 import logging
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from czsl.data import demo, xlsa
+from czsl.data.about import About
 from czsl.data.arrays import DEMO
 from czsl.data.dataset import Dataset
 from czsl.data.fetch import cache_root, fetch
@@ -79,7 +81,10 @@ def named(
     """
     known = [*BENCHMARK_TASKS, DEMO]
     if canonical(typed) in known:
-        return Source(canonical(typed), features, attributes)
+        source, place = Source(canonical(typed), features, attributes), _given_root(root)
+        folder = _dataset_folders(place).get(source.dataset) if place and not source.synthetic else None
+        own = replace(source, folder=str(folder.resolve())) if folder else source
+        return own if about(own) != About() else source  # the user's own data may have a benchmark's name
     path = Path(typed).expanduser()
     if not (typed and path.is_dir()) and not (remote and (os.sep in typed or (root and not root.is_dir()))):
         if os.sep in typed:
@@ -110,6 +115,14 @@ def load(source: Source, root: Path | None = None, warn: bool = True) -> tuple[D
             "To train a config on other data, name that data with --dataset."
         )
     return dataset, replace(found, fingerprint=dataset.fingerprint, repeats=dataset.has_repeats)
+
+
+def about(source: Source) -> About:
+    """What is noted of the data, if it is on this machine. `load` says what is wrong with it, if anything is."""
+    with suppress(InputError, OSError, ValueError):
+        if source.folder:
+            return xlsa.read_about(Path(source.folder), source.attributes)
+    return About()
 
 
 def install_root(root: Path | None) -> Path:

@@ -11,7 +11,7 @@ from czsl.data.dataset import Dataset
 from czsl.data.matfile import read_variables
 from czsl.data.source import Source
 from czsl.data.split import StandardSplit
-from czsl.data.xlsa import about_variable
+from czsl.data.xlsa import about_variable, read_about
 from czsl.files import replacing
 from czsl.overwriting import note_written
 
@@ -58,7 +58,10 @@ def kept_in(out: Path, dataset: Dataset) -> Source:
     dataset = replace(dataset)  # which has no fingerprint yet: its arrays may have been changed in place
     folder = home_in(out, dataset.name, dataset.fingerprint)
     stored = folder / "features.mat"
-    if not stored.exists() or _names_in(folder) != dataset.class_names:
+    if not stored.exists() or (_names_in(folder), read_about(folder, None).protocol) != (
+        dataset.class_names,
+        dataset.about.protocol,
+    ):
         matrices = {"att": {"att": dataset.attributes.T, **about_variable(dataset.about)}}
         write_folder(
             folder, stored.stem, dataset.features, dataset.labels, dataset.class_names, dataset.standard, matrices

@@ -77,6 +77,19 @@ def about_variable(about: About) -> dict[str, np.ndarray]:
     return {ABOUT: np.array([json.dumps(asdict(about))])}
 
 
+def read_about(folder: Path, attributes: str | None) -> About:
+    """Reads what is noted of a dataset, without its features."""
+    files = attribute_files(folder)
+    first = _parts(folder, attributes)[0]
+    path = files[_choose_file("attributes", first, "att", [*files]) if first or "att" in files else min(files)]
+    return _about(read_variables(path, ("test_seen_loc",), (ABOUT,)))
+
+
+def _about(classes: dict[str, np.ndarray]) -> About:
+    about = About(**json.loads(classes[ABOUT].item())) if ABOUT in classes else About()
+    return replace(about, tests_seen=bool(classes["test_seen_loc"].size))
+
+
 def _parts(folder: Path, attributes: str | None) -> list[str | None]:
     return [attributes] if attributes is None or attributes in attribute_files(folder) else [*attributes.split("+")]
 
@@ -85,7 +98,7 @@ def _read_part(folder: Path, images: dict[str, np.ndarray], features: str, attri
     optional = ("allclasses_names", "val_loc", ABOUT)
     classes = read_variables(attribute_files(folder)[attributes], ("att", *_IMAGE_ROLES), optional)
     try:
-        about = About(**json.loads(classes[ABOUT].item())) if ABOUT in classes else About()
+        about = _about(classes)
         if about.features != features:
             about = replace(about, features=None, feature_names=(), extractor=None)
         return _assemble(folder, images, classes, about)

@@ -107,7 +107,7 @@ class Executor(AbstractContextManager, ABC):
             finally:  # a full disk may still have room for the score
                 queue.finished(job, result, reused=False)
         elif not queue.stops(job, report, self.slots):
-            self._shares_done[id(order)] = report.tasks_done / job.recipe.protocol.tasks
+            self._shares_done[id(order)] = report.tasks_done / job.recipe.protocol.task_count
             self._show(queue)
             return False
         self._forget(order)

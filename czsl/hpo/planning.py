@@ -1,5 +1,6 @@
 """From what was asked for to checked plans, before anything runs."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,8 @@ from czsl.methods.loader.method import Method
 from czsl.options import Objective
 from czsl.protocol.stream import check_protocol
 from czsl.training.recipe import Params, Recipe
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,8 @@ def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Reci
     for source in dict.fromkeys(recipe.data for recipe in recipes):
         dataset, found = sources.load(source, root)
         for protocol in dict.fromkeys(recipe.protocol for recipe in recipes if recipe.data == source):
-            check_protocol(dataset, protocol)
+            for warning in check_protocol(dataset, protocol):
+                log.warning("%s", warning)
         for number, recipe in enumerate(recipes):
             if recipe.data == source:
                 found_for[number] = replace(recipe, data=found)

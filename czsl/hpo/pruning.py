@@ -31,5 +31,5 @@ def make_pruner(given: Any) -> optuna.pruners.BasePruner:
 
 def cost_share(protocol: Protocol) -> float:
     """About what a trial costs under Asha, over what a whole one does."""
-    tasks = min(protocol.tasks, MAX_PREFIX_TASKS) if protocol.select_on == "prefix" else protocol.tasks
+    tasks = min(protocol.task_count, MAX_PREFIX_TASKS) if protocol.select_on == "prefix" else protocol.task_count
     return next(share for least, share in ((7, 1 / 3), (4, 1 / 2), (2, 2 / 3), (1, 1.0)) if tasks >= least)

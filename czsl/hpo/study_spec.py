@@ -1,7 +1,7 @@
 """What a study compares: everything that must be equal for two trials' scores to be comparable."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from czsl.data.source import Source
@@ -81,7 +81,7 @@ class StudySpec:
         return {
             "method": self.method.name,
             "data": self.source.identity,
-            "protocol": asdict(self.protocol),
+            "protocol": self.protocol.to_dict(),
             "space": space_to_dict(self.space),
             "fixed fields": self.fixed,
             "seed": self.seed,
@@ -103,7 +103,7 @@ class StudySpec:
     def comparability_key(self) -> str:
         """A key that is equal for studies whose scores measure the same thing, whatever their methods."""
         folds = [self.default.folds] if self.default.folds > 1 else []
-        return digest([self.source.identity, asdict(self.protocol), self.objective, *folds])
+        return digest([self.source.identity, self.protocol.to_dict(), self.objective, *folds])
 
     @property
     def family(self) -> str:

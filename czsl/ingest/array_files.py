@@ -69,16 +69,14 @@ def open_arrays(path: Path) -> Iterator[Arrays]:
         raise InputError(f"Cannot read {path} as a {kind} file ({error}). Is it cut short?") from error
 
 
-def read_matrix(path: Path) -> np.ndarray:
+def read_matrix(path: Path, asked: str | None) -> np.ndarray:
+    """Reads a matrix of attributes."""
     with open_arrays(path) as arrays:
-        matrices = [each for each in arrays.stored.values() if len(each.shape) == each.axes == 2]
-        if (
-            len(matrices) != 1
-            or math.prod(matrices[0].shape) > 20_000_000
-            or (found := matrices[0].load()).dtype.kind not in "biuf"
-        ):
-            raise InputError(f"{path} must hold one matrix, of up to 20 million numbers.")
-        return found
+        small = {name: each for name, each in arrays.stored.items() if math.prod(each.shape) <= 20_000_000}
+        found = Arrays(path, small).pick("attributes", asked, lambda each: len(each.shape) == each.axes == 2)
+    if found is None or found.ndim != 2 or found.dtype.kind not in "biuf":
+        raise InputError(f"{path} must hold a matrix of attributes, of up to 20 million numbers.")
+    return found
 
 
 def _numpy(path: Path, files: ExitStack) -> dict[str, Stored]:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -32,6 +33,21 @@ def read_class_list(path: Path, hints: Hints) -> list[tuple[str | None, str]]:
     return [(None, line) for line in lines]
 
 
+def read_class_order(path: Path) -> list[str]:
+    """Reads class names in order: one a line, perhaps numbered and under a header, or all on one line."""
+    if kind_of(path) != "text":
+        raise wrong_kind(path, "class names", "write a text file with a class on each line.")
+    rows = [row.cells for row in read_rows(path, spaces_separate=False)]
+    for number, cells in enumerate(rows[:5]):
+        if titled := [column for column, title in enumerate(cells) if key(title) in {*_NAME_TITLES, "classes"}]:
+            return [row[titled[0]] for row in rows[number + 1 :] if len(row) > titled[0]]
+    if len(rows) > 1 and all(len(row) == 2 and row[0].isdecimal() and not row[1].isdecimal() for row in rows):
+        return [row[1] for row in rows]
+    names = [cell for row in rows for cell in row if cell]
+    numbered = [re.fullmatch(r"\d+[.)]?\s+(\S.*)", name) for name in names]
+    return [each[1] for each in numbered if each] if all(numbered) else names
+
+
 def named_table(path: Path, names: Sequence[str] | None, hints: Hints) -> tuple[InputTable, int]:
     """Reads a table with a row for each class, and finds the column of their names."""
     kind = kind_of(path)
@@ -40,7 +56,8 @@ def named_table(path: Path, names: Sequence[str] | None, hints: Hints) -> tuple[
     if kind == "text":
         rows = _small(path, hints)
     elif kind in ("NumPy", "HDF5", "MATLAB", "safetensors", "PyTorch") and hints.class_names:
-        rows = [InputRow(line, [*map(repr, map(float, row))]) for line, row in enumerate(read_matrix(path), start=1)]
+        matrix = read_matrix(path, hints.attributes_array)
+        rows = [InputRow(line, [*map(repr, map(float, row))]) for line, row in enumerate(matrix, start=1)]
     else:
         raise wrong_kind(
             path, "class names", f"write a table with a column of class names, or for a matrix, {_LIST_FIX}."

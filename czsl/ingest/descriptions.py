@@ -7,14 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from czsl.data.names import joined, key
+from czsl.data.split import ROLES
 from czsl.errors import InputError
 from czsl.ingest.class_tables import class_rows, named_table, read_json_object, table_of_words
 from czsl.ingest.columns import Columns
 from czsl.ingest.kinds import kind_of, read_text
 from czsl.ingest.numbers import NumberReader
 from czsl.ingest.tables import Hints
-
-ROLES = {"train": "seen", "seen": "seen", "val": "val", "validation": "val", "test": "unseen", "unseen": "unseen"}
 
 
 @dataclass(frozen=True)

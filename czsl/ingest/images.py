@@ -4,8 +4,8 @@ import logging
 import os
 from pathlib import Path
 
-from czsl.data.names import key
 from czsl.errors import InputError
+from czsl.ingest.given_split import parts_in, parts_of_paths, split_column
 from czsl.ingest.kinds import kind_of, wrong_kind
 from czsl.ingest.tables import Hints, no_label_column, read_rows
 
@@ -13,7 +13,6 @@ log = logging.getLogger(__name__)
 
 MAX_IMAGES = 2_000_000
 _NOT_IMAGES = {".txt", ".csv", ".json", ".xml", ".md", ".db", ".ini"}
-_SPLITS = {"train", "training", "trainval", "val", "valid", "validation", "test", "testing"}
 
 
 def find_images(root: Path) -> list[Path]:
@@ -32,28 +31,22 @@ def find_images(root: Path) -> list[Path]:
     return sorted(images)
 
 
-def labelled_images(place: Path, hints: Hints) -> tuple[list[Path], dict[str, list[str]]]:
-    """The images of a folder or a list, and their labels in each way that --class-folders could take them."""
+def labelled_images(place: Path, hints: Hints) -> tuple[list[Path], dict[str, list[str]], list[str] | None]:
+    """The images of a folder or a list, their labels in each way that --class-folders could take, and their split."""
     if place.is_file():
-        images, labels = _listed(place, hints)
-        return images, {"top": labels}
+        images, labels, split = _listed(place, hints)
+        return images, {"top": labels}, split
     images = [image for image in find_images(place) if image.parent != place]
-    folders = [image.relative_to(place).parts[:-1] for image in images]
-    if folders and all(key(parts[0]) in _SPLITS and len(parts) > 1 for parts in folders):
-        log.warning(
-            "The images of %s are pooled, and czsl draws its own split.",
-            " and ".join(sorted({f"{parts[0]}/" for parts in folders})),
-        )
-        folders = [parts[1:] for parts in folders]
+    split, folders = parts_of_paths([image.relative_to(place).parts[:-1] for image in images])
     if not images:
         raise InputError(f"{place} must hold a folder of images for each class, named after the class.")
     readings = {"top": [parts[0] for parts in folders]}
     if any(len(parts) > 1 for parts in folders):
         readings |= {"path": [*map("/".join, folders)], "leaf": [parts[-1] for parts in folders]}
-    return images, readings
+    return images, readings, split
 
 
-def _listed(path: Path, hints: Hints) -> tuple[list[Path], list[str]]:
+def _listed(path: Path, hints: Hints) -> tuple[list[Path], list[str], list[str] | None]:
     """Reads a table of paths and labels. A path starts from the table's folder."""
     if kind_of(path) != "text":
         raise wrong_kind(path, "images", "give a folder of images, or a table of paths and labels.")
@@ -69,14 +62,18 @@ def _listed(path: Path, hints: Hints) -> tuple[list[Path], list[str]]:
         raise InputError(
             f"{path} must list up to {MAX_IMAGES:,} images, each with its path from {path.parent} and its label."
         )
-    label = hints.label_place(path, rows[start - 1].cells if start else [])
+    header = rows[start - 1].cells if start else []
+    label, place = hints.label_place(path, header), split_column(path, header, [r.cells for r in rows[start:]], hints)
     if label is None and (len(rows[start].cells) > 2 or hints.label_column):
         raise no_label_column(path, hints)
     label, rows = 1 - column if label is None else label, rows[start:]
     for line, cells in rows:
         if len(cells) <= max(column, label) or not (path.parent / cells[column]).is_file():
             raise InputError(f"{path}, line {line}: it has no label, or its image is not there.")
-    return [path.parent / row.cells[column] for row in rows], [row.cells[label] for row in rows]
+    split = parts_of_paths([Path(row.cells[column]).parts for row in rows])[0]
+    if place is not None:
+        split = parts_in(path, header[place], [row.cells[place] if len(row.cells) > place else "" for row in rows])
+    return [path.parent / row.cells[column] for row in rows], [row.cells[label] for row in rows], split
 
 
 def _shown(name: str) -> bool:

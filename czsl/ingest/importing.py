@@ -9,8 +9,9 @@ import numpy as np
 from czsl.data import xlsa
 from czsl.data.about import About
 from czsl.data.arrays import unit_rows
+from czsl.data.inspection import unlike_scales
 from czsl.data.names import key, refuse_lookalikes
-from czsl.data.split import class_names, drawn_roles, number_and_split
+from czsl.data.split import Given, class_names, number_and_split
 from czsl.data.writing import write_folder
 from czsl.errors import InputError
 from czsl.ingest import texts
@@ -34,8 +35,7 @@ class ClassFiles(ClassOptions):
 class Classes:
     names: list[str]
     described: dict[str, Descriptions]  # by the name that --attributes takes, with their rows in that order
-    roles: dict[str, str]
-    seed: int
+    given: Given
 
 
 def check_destination(folder: Path, force: bool = False, inputs: Sequence[Path | None] = ()) -> None:
@@ -90,16 +90,28 @@ def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
         refuse_lookalikes(names, names)
         read["names"] = texts.from_names(sorted(names, key=key), files.text_model)
     first = next(iter(read.values()))
-    roles = (
-        read_roles(files.roles, names, files.hints) if files.roles else first.roles or drawn_roles(names, files.seed)
-    )
-    if not {"seen", "unseen"} <= set(roles.values()):
+    roles = read_roles(files.roles, names, files.hints) if files.roles else first.roles or None
+    if roles and not {"seen", "unseen"} <= set(roles.values()):
         raise InputError("The roles must make at least one class seen, and one unseen.")
-    return Classes(first.names, {kind: found.ordered(first.names) for kind, found in read.items()}, roles, files.seed)
+    described = {kind: found.ordered(first.names) for kind, found in read.items()}
+    return Classes(first.names, described, Given(files.seed, roles, None, files.test_share))
 
 
-def write_dataset(folder: Path, features: np.ndarray, labels: Sequence[str], classes: Classes, about: About) -> None:
-    numbered, split = number_and_split(features, labels, classes.names, classes.roles, classes.seed)
+def ask_about_scale(features: np.ndarray) -> None:
+    if sizes := unlike_scales(features):
+        raise InputError(
+            f"The columns' scales differ {sizes[1] / sizes[0]:,.0f} times, from {sizes[0]:.2g} to {sizes[1]:,.4g}, so "
+            "the largest would decide every distance. Give --scale standard, which standardises each on the first "
+            "task's training images, or --scale none."
+        )
+
+
+def write_dataset(
+    folder: Path, features: np.ndarray, labels: Sequence[str], parts: list[str] | None, classes: Classes, about: About
+) -> None:
+    numbered, split, about = number_and_split(
+        features, labels, classes.names, replace(classes.given, parts=parts), about
+    )
     descriptions = {kind: variables_of(found, about) for kind, found in classes.described.items()}
     write_folder(folder, str(about.features), features, numbered, classes.names, split, descriptions)
 

@@ -59,6 +59,8 @@ class Hints(TableOptions):
             raise InputError(f"No table has a column '{unused[0]}' to drop or keep.")
         if self.label_column and self.label_column not in self.found:
             raise InputError(f"No table of images has a column '{self.label_column}' for --label-column.")
+        if self.split_column and self.split_column not in self.found:
+            raise InputError(f"No table of images has a column '{self.split_column}' for --split-column.")
         if unused := [typed for typed in self.header if f"--header {typed}" not in self.found]:
             raise InputError(f"--header {unused[0]} settles no doubt. Name a table that starts with numbers: FILE:yes.")
 

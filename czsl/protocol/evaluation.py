@@ -1,13 +1,16 @@
-"""What a run's scores come down to: two numbers an image and a task, from which every metric follows."""
+"""What a run's scores come down to: a few numbers an image and a task, from which every metric follows."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from czsl.protocol.stream import Schedule
 
 Offset = float | tuple[float, ...]  # subtracted from the seen scores: one for all tasks, or one for each
+
+_STORED = "labels", "gaps", "leads", "best", "ids", "class_names"
 
 
 @dataclass(frozen=True)
@@ -17,11 +20,18 @@ class Evaluation:
     weights: np.ndarray  # (images,): 1 / the size of the image's class, so that a sum is a per-class accuracy
     gaps: np.ndarray  # (tasks done, images): the best seen score minus the best unseen score
     leads: np.ndarray  # (tasks done, images): whether the true class leads its own side, seen or unseen
+    # Runs that release 0.2 stored lack these.
+    best: np.ndarray | None = None  # (tasks done, images, 2): the best seen class, and the best unseen one or -1
+    ids: np.ndarray | None = None  # (images,): their rows in the dataset
+    class_names: np.ndarray | None = None
 
     @classmethod
-    def empty(cls, schedule: Schedule, labels: np.ndarray) -> "Evaluation":
-        shape = (0, len(labels))
-        return cls(schedule, labels, 1 / np.bincount(labels)[labels], np.empty(shape), np.empty(shape, bool))
+    def empty(
+        cls, schedule: Schedule, labels: np.ndarray, ids: np.ndarray | None = None, class_names: Sequence[str] = ()
+    ) -> "Evaluation":
+        shape, weights = (0, len(labels)), 1 / np.bincount(labels)[labels]
+        outcomes = np.empty(shape), np.empty(shape, bool), np.empty((*shape, 2), np.int32)
+        return cls(schedule, labels, weights, *outcomes, ids, np.array(class_names, str))
 
     @property
     def tasks_done(self) -> int:
@@ -35,17 +45,28 @@ class Evaluation:
         """Adds the next task's scores. They come in blocks of rows, with the seen classes' columns first."""
         seen = self.schedule.seen[self.tasks_done]
         unseen = self.schedule.unseen_classes(self.tasks_done)
-        gaps, leads, start = np.full(len(self.labels), np.inf), np.empty(len(self.labels), bool), 0
+        gaps, best, start = np.full(len(self.labels), np.inf), np.full((len(self.labels), 2), -1, np.int32), 0
         for scores in blocks:
             rows = slice(start, start := start + len(scores))
-            leads[rows] = scores[:, :seen].argmax(axis=1) == self.labels[rows]
+            best[rows, 0] = scores[:, :seen].argmax(axis=1)
             if unseen.stop > unseen.start:
-                leads[rows] |= scores[:, seen:].argmax(axis=1) + unseen.start == self.labels[rows]
+                best[rows, 1] = scores[:, seen:].argmax(axis=1) + unseen.start
                 gaps[rows] = scores[:, :seen].max(axis=1).astype(float) - scores[:, seen:].max(axis=1)
-        return replace(self, gaps=np.vstack([self.gaps, gaps]), leads=np.vstack([self.leads, leads]))
+        return replace(
+            self,
+            gaps=np.vstack([self.gaps, gaps]),
+            leads=np.vstack([self.leads, (best == self.labels[:, None]).any(axis=1)]),
+            best=None if self.best is None else np.concatenate([self.best, best[None]]),
+        )
+
+    @property
+    def scores_seen(self) -> bool:
+        """False in plain zero-shot learning, where no image of a seen class is scored."""
+        return bool(self.labels.min() < self.schedule.seen[-1])
 
     def after(self, tasks: int) -> "Evaluation":
-        return replace(self, gaps=self.gaps[:tasks], leads=self.leads[:tasks])
+        best = None if self.best is None else self.best[:tasks]
+        return replace(self, gaps=self.gaps[:tasks], leads=self.leads[:tasks], best=best)
 
     def members(self, classes: slice) -> np.ndarray:
         return (classes.start <= self.labels) & (self.labels < classes.stop)
@@ -62,9 +83,10 @@ class Evaluation:
 
     def arrays(self) -> dict[str, np.ndarray]:
         schedule = {name: np.asarray(value) for name, value in vars(self.schedule).items()}
-        return {**schedule, "labels": self.labels, "gaps": self.gaps, "leads": self.leads}
+        return {**schedule, **{name: x for name in _STORED if (x := getattr(self, name)) is not None}}
 
     @classmethod
     def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "Evaluation":
         schedule = Schedule(arrays["seen"], arrays["unseen"], int(arrays["scored"]))
-        return replace(cls.empty(schedule, arrays["labels"]), gaps=arrays["gaps"], leads=arrays["leads"])
+        stored: dict[str, Any] = {name: arrays.get(name) for name in _STORED}
+        return replace(cls.empty(schedule, arrays["labels"]), **stored)

@@ -23,19 +23,21 @@ def class_accuracies(evaluation: Evaluation, offset: Offset) -> np.ndarray:
 def curves(evaluation: Evaluation, offset: Offset) -> dict[str, list[float]]:
     """S_t for every task; U_t and H_t for those that are scored."""
     matrix, schedule = class_accuracies(evaluation, offset), evaluation.schedule
+    if not evaluation.scores_seen:
+        return {"seen": [], "unseen": [], "harmonic": []}
     seen = np.array([np.nanmean(row[schedule.seen_classes(task)]) for task, row in enumerate(matrix)])
     unseen = np.array([np.nanmean(matrix[task, schedule.unseen_classes(task)]) for task in evaluation.scored_tasks])
     harmonic = harmonic_mean(seen[: len(unseen)], unseen)
     return {"seen": seen.tolist(), "unseen": unseen.tolist(), "harmonic": harmonic.tolist()}
 
 
-def backward_transfers(evaluation: Evaluation) -> list[float]:
-    matrix, schedule = class_accuracies(evaluation, 0), evaluation.schedule
+def backward_transfers(evaluation: Evaluation, offset: float) -> list[float]:
+    matrix, schedule = class_accuracies(evaluation, offset), evaluation.schedule
     return [np.nanmean((matrix[-1] - row)[schedule.seen_classes(task)]) for task, row in enumerate(matrix[:-1])]
 
 
-def forgettings(evaluation: Evaluation) -> list[float]:
-    matrix, tasks = class_accuracies(evaluation, 0), range(evaluation.tasks_done)
+def forgettings(evaluation: Evaluation, offset: float) -> list[float]:
+    matrix, tasks = class_accuracies(evaluation, offset), range(evaluation.tasks_done)
     drops = np.zeros((len(tasks), len(tasks)))
     for j in tasks[:-1]:
         history = np.nanmean(matrix[j:, evaluation.schedule.new_classes(j)], axis=1)
@@ -59,18 +61,23 @@ METRICS: dict[str, Callable[[Evaluation, Offset], Sequence[float]]] = {
     "mHA": lambda evaluation, offset: curves(evaluation, offset)["harmonic"],
     # No class is unseen after the last static task. An offset would lower every accuracy but the final ones, and
     # pass for backward transfer, so these two are taken at offset 0.
-    "BWT": lambda evaluation, _: backward_transfers(evaluation),
-    "forgetting": lambda evaluation, _: forgettings(evaluation),
+    "BWT": lambda evaluation, _: backward_transfers(evaluation, 0),
+    "forgetting": lambda evaluation, _: forgettings(evaluation, 0),
     "top1": lambda evaluation, _: unseen_only_accuracies(evaluation),
     "mAUC": lambda evaluation, _: areas(evaluation),
+    "lastH": lambda evaluation, offset: curves(evaluation, offset)["harmonic"][-1:],
+    # With no unseen class as a rival, these two measure only what becomes of the seen classes.
+    "BWT_seen": lambda evaluation, _: backward_transfers(evaluation, -np.inf),
+    "forgetting_seen": lambda evaluation, _: forgettings(evaluation, -np.inf),
 }
 TRANSFER_METRICS = ("BWT", "forgetting")
-LAST_H = "lastH"  # H after the last task that is scored. It follows from a run's curves, so it is not stored.
-SCORES = (*METRICS, LAST_H)
+NEED_THE_LAST_TASK = ("mSA", *TRANSFER_METRICS, "BWT_seen", "forgetting_seen")
+LOWER_IS_BETTER = ("forgetting", "forgetting_seen")
+SHOWN = ("mSA", "mUA", "mHA", "BWT_seen", "forgetting_seen", "top1", "mAUC")
 
 
 def metric(name: str, evaluation: Evaluation, offset: Offset) -> float | None:
-    values = curves(evaluation, offset)["harmonic"][-1:] if name == LAST_H else METRICS[name](evaluation, offset)
+    values = METRICS[name](evaluation, offset) if evaluation.scores_seen or name == "top1" else []
     return float(np.mean(values)) if len(values) else None
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import islice, takewhile
 
 import numpy as np
 
@@ -10,8 +10,9 @@ from czsl.protocol.calibration import harmonic_mean
 from czsl.protocol.evaluation import Evaluation, Offset
 from czsl.protocol.gain import LEVEL, Difference, Gain
 from czsl.protocol.metrics import metric
+from czsl.protocol.predictions import OwnMetric
 
-RESAMPLES = 200
+RESAMPLES, OWN_RESAMPLES = 200, 50
 MOST_WEIGHTS = 2**24  # held at once
 Scored = tuple[Evaluation, Offset]  # a run, and its seen offset
 
@@ -34,6 +35,15 @@ class Sample:
             )
             for runs in orders
         ]
+        return cls(scores[0] if len(orders) == 1 else scores.mean(axis=1), np.array(resampled))
+
+    @classmethod
+    def of_own(cls, own: OwnMetric, orders: Sequence[Sequence[Scored]]) -> "Sample":
+        """Likewise for a user's metric, which is given tables with the resampled images."""
+        scores, resampled = np.array([[own(*run) for run in runs] for runs in orders]), []
+        for runs in orders:
+            draws = _drawn_images(runs[0][0], OWN_RESAMPLES)
+            resampled.append([np.mean([own(*run, np.sort(images)) for run in runs]) for images in draws])
         return cls(scores[0] if len(orders) == 1 else scores.mean(axis=1), np.array(resampled))
 
     @classmethod
@@ -92,22 +102,23 @@ def reweighted(name: str, run: Scored, weights: np.ndarray) -> np.ndarray:
 
 
 def resampled_weights(images: Evaluation, count: int) -> Iterator[np.ndarray]:
-    """Blocks of rows, by Rao and Wu's bootstrap: n − 1 draws from a class of n, since n understate its variance.
+    """Blocks of rows of the images' weights in each resample."""
+    groups, members = _groups(images)
+    drawn, scale = _drawn_images(images, count), (members / np.maximum(members - 1, 1))[groups]
+    while block := [*islice(drawn, max(1, MOST_WEIGHTS // len(groups)))]:
+        yield images.weights * np.array([np.bincount(each, minlength=len(groups)) for each in block]) * scale
 
-    Classes of one image have no spread of their own, so they are resampled as one group.
-    """
-    random, sizes = np.random.RandomState(0), np.bincount(images.labels)
-    _, groups, members = np.unique(
-        np.where(sizes[images.labels] > 1, images.labels, -1), return_inverse=True, return_counts=True
-    )
-    order, starts, draws = np.argsort(groups, kind="stable"), np.cumsum(members) - members, np.maximum(members - 1, 1)
-    drawn_from, rows = np.repeat(np.arange(len(members)), draws), max(1, MOST_WEIGHTS // len(groups))
-    for start in range(0, count, rows):
-        drawn = (
-            order[starts[drawn_from] + random.randint(members[drawn_from])] for _ in range(min(rows, count - start))
-        )
-        yield (
-            images.weights
-            * np.array([np.bincount(each, minlength=len(groups)) for each in drawn])
-            * (members / draws)[groups]
-        )
+
+def _drawn_images(images: Evaluation, count: int) -> Iterator[np.ndarray]:
+    """Rao and Wu's bootstrap: n − 1 draws from a class of n, since n understate its variance."""
+    random, (groups, members) = np.random.RandomState(0), _groups(images)
+    order, starts = np.argsort(groups, kind="stable"), np.cumsum(members) - members
+    drawn_from = np.repeat(np.arange(len(members)), np.maximum(members - 1, 1))
+    for _ in range(count):
+        yield order[starts[drawn_from] + random.randint(members[drawn_from])]
+
+
+def _groups(images: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+    """Each image's group, and their sizes. Classes of one image have no spread of their own, so they form one group."""
+    pooled = np.where(np.bincount(images.labels)[images.labels] > 1, images.labels, -1)
+    return np.unique(pooled, return_inverse=True, return_counts=True)[1:]

@@ -1,53 +1,103 @@
 """Everything that decides which images a run learns from and is scored on."""
 
+import zlib
 from dataclasses import dataclass
-from typing import Literal
+from itertools import groupby
+from typing import Any, Literal
 
 from czsl.errors import InputError
 from czsl.fields import option
 from czsl.labels import counted
 from czsl.options import MAX_SEED
 
-MAX_TASKS = 1000
+MAX_TASKS, MAX_ORDER_CHARACTERS = 1000, 60_000
+_STORED_IF_SET = ("class_order", "roles_seed", "scale")  # so that a protocol without them keeps its id
 
 
 @dataclass(frozen=True)
 class Protocol:
-    setting: Literal["static", "dynamic", "offline"] = option("static", "How classes arrive")
-    tasks: int = option(5, "The number of tasks. Default: the dataset's usual one", low=1, high=MAX_TASKS)
+    setting: Literal["static", "dynamic", "offline"] = option(
+        "static", "How classes arrive. Default: static, or dynamic if you named the unseen classes"
+    )
+    tasks: int | tuple[int, ...] = option(
+        5,
+        "The number of tasks, or each task's classes, as in 50,10,10. Default: the dataset's usual number",
+        low=1,
+        high=MAX_TASKS,
+        metavar="N",
+    )
     classes: int | None = option(None, "Use only the first N classes", low=2, metavar="N")
-    split: Literal["stratified", "reference"] = option("stratified", "Of images. reference is that of ICGZSL's code")
+    split: Literal["stratified", "reference", "given"] = option(
+        "stratified", "Of images. reference is that of ICGZSL's code. Default: stratified, or given if you gave one"
+    )
     split_seed: int = option(0, "Seeds the image split", low=0, high=MAX_SEED, metavar="N")
     order_seed: int | None = option(
         None, "Shuffles the class order. Default: label order", low=0, high=MAX_SEED, metavar="N"
     )
     select_on: Literal["stream", "prefix"] = option("stream", "Validate on every task, or on the first quarter")
+    class_order: str | tuple[str, ...] | None = option(None, "The classes' names, in order of arrival", metavar="FILE")
+    roles_seed: int | None = option(
+        None, "Draws anew which classes are unseen, outside the static setting", low=0, high=MAX_SEED, metavar="N"
+    )
+    scale: Literal["none", "standard"] = option(
+        "none", "standard standardises each feature on the first task's training images. Default: the dataset's"
+    )
 
     def __post_init__(self) -> None:
-        if self.setting == "static" and self.tasks < 2:
+        for name in ("tasks", "class_order"):
+            if isinstance(value := getattr(self, name), list):
+                object.__setattr__(self, name, tuple(value))
+        if isinstance(self.tasks, tuple) and not (0 < len(self.tasks) <= MAX_TASKS and min(self.tasks) > 0):
+            raise InputError(f"--tasks lists up to {MAX_TASKS:,} tasks, each with at least one class.")
+        if self.setting == "static" and self.task_count < 2:
             raise InputError("The static setting needs at least 2 tasks, or no class is unseen. Try --setting offline.")
-        if self.setting == "offline" and self.tasks != 1:
+        if self.setting == "offline" and self.task_count != 1:
             raise InputError("The offline setting is one task. Leave out --tasks.")
         if self.setting != "static" and self.split == "reference":
             raise InputError(f"The {self.setting} setting uses the dataset's own split. Leave out --split.")
-        if self.select_on == "prefix" and self.tasks < 3:
+        if self.setting == "static" and self.roles_seed is not None:
+            raise InputError("In the static setting every class is unseen until its task. Leave out --roles-seed.")
+        if self.select_on == "prefix" and self.task_count < 3:
             raise InputError("--select-on prefix needs at least 3 tasks: it tunes on the first two or more.")
+        if self.class_order and self.order_seed is not None:
+            raise InputError("--class-order gives one order, and --order-seed or --orders draws others. Keep one.")
+        if len("    ".join(self.class_order or ())) > MAX_ORDER_CHARACTERS:
+            raise InputError(f"A class order has up to {MAX_ORDER_CHARACTERS:,} characters. List the classes' numbers.")
+
+    @property
+    def task_count(self) -> int:
+        return self.tasks if isinstance(self.tasks, int) else len(self.tasks)
 
     @property
     def prefix_tasks(self) -> int:
-        return max(2, -(-self.tasks // 4))
+        return max(2, -(-self.task_count // 4))
+
+    def to_dict(self) -> dict[str, Any]:
+        kept = {name: x for name, x in vars(self).items() if name not in _STORED_IF_SET or x != getattr(Protocol, name)}
+        return {name: [*x] if isinstance(x, tuple) else x for name, x in kept.items()}
+
+    def tasks_in_words(self) -> str:
+        if isinstance(self.tasks, int):
+            return counted(self.tasks, "task")
+        runs = [(len([*same]), size) for size, same in groupby(self.tasks)]
+        return f"tasks of {' + '.join(f'{count} × {size}' if count > 1 else str(size) for count, size in runs)} classes"
 
     def departures(self) -> list[str]:
         """Lists how it departs from the usual classes, split and order."""
         details = {
             f"first {self.classes} classes": self.classes is not None,
-            "reference split": self.split == "reference",
+            f"{self.split} split": self.split != "stratified",
             f"split seed {self.split_seed}": self.split_seed != 0,
             f"order seed {self.order_seed}": self.order_seed is not None,
+            f"class order {_digest(self.class_order)}": self.class_order is not None,
+            f"roles seed {self.roles_seed}": self.roles_seed is not None,
+            "standardised": self.scale == "standard",
         }
         return [detail for detail, applies in details.items() if applies]
 
     def describe(self) -> str:
-        return ", ".join(
-            [self.setting, counted(self.tasks, "task"), *self.departures(), f"selected on {self.select_on}"]
-        )
+        return ", ".join([self.setting, self.tasks_in_words(), *self.departures(), f"selected on {self.select_on}"])
+
+
+def _digest(order: object) -> str:
+    return f"{zlib.crc32(repr(order).encode()):08x}"[:4]  # czsl.hashing would load NumPy for --help

@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from czsl.data.dataset import Dataset
+from czsl.data.split import StandardSplit
 from czsl.hashing import derive_seed
 
 HELD_OUT = 0.2
@@ -46,3 +48,24 @@ def together(sides: tuple[np.ndarray, np.ndarray], originals: np.ndarray) -> tup
 def draw_classes(classes: np.ndarray, seed: int) -> np.ndarray:
     """A fifth of the classes, to play the unseen ones in validation."""
     return shuffled(np.sort(classes), seed, "validation classes")[: max(1, round(HELD_OUT * len(classes)))]
+
+
+def own_split(dataset: Dataset, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """(kept, test) by the dataset's own test images. A benchmark's unseen class has only those, so a fifth stay so."""
+    labels, standard = dataset.labels, dataset.standard
+    test = np.concatenate([standard.test_seen, standard.test_unseen])
+    kept = np.setdiff1d(np.arange(len(labels)), test)
+    untrained = ~np.isin(labels[test], labels[kept])
+    freed, held = together(hold_out(test[untrained], labels, seed, "test"), dataset.originals)
+    return np.union1d(kept, freed), np.union1d(test[~untrained], held)
+
+
+def with_drawn_roles(dataset: Dataset, classes: np.ndarray, seed: int, split_seed: int) -> StandardSplit:
+    """Draws as many of `classes` as unseen, and for validation, as the dataset's own split has."""
+    labels, standard, images = dataset.labels, dataset.standard, np.arange(len(dataset.labels))
+    counts = [np.isin(classes, own).sum() for own in (labels[standard.test_unseen], standard.validation_classes)]
+    unseen, validation, _ = np.split(shuffled(np.sort(classes), seed, "roles"), np.cumsum(counts))
+    is_unseen = np.isin(labels, unseen)
+    test = np.isin(images, own_split(dataset, split_seed)[1] if len(standard.test_seen) else [])
+    tested = is_unseen & test if dataset.about.given_split else is_unseen
+    return StandardSplit(images[~is_unseen & ~test], images[~is_unseen & test], images[tested], validation)

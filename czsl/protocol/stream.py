@@ -9,12 +9,15 @@ from czsl.data.about import About
 from czsl.data.dataset import Dataset
 from czsl.errors import InputError
 from czsl.protocol import splits
+from czsl.protocol.order import class_order
 from czsl.protocol.settings import Protocol
 
 Stage = Literal["val", "test"]
+Tasks = int | tuple[int, ...]
 
 MAX_PREFIX_TASKS, MIN_PREFIX_CLASSES_PER_TASK = 5, 4
 REHEARSAL_TASKS = 3
+FEW_STAND_INS = 3
 
 
 @dataclass(frozen=True)
@@ -43,12 +46,16 @@ class Schedule:
 class Images:
     features: np.ndarray
     labels: np.ndarray  # ascending
+    ids: np.ndarray  # their rows in the dataset
 
     def rows(self, classes: slice) -> slice:
         return slice(*map(int, np.searchsorted(self.labels, [classes.start, classes.stop])))
 
     def of(self, classes: slice) -> "Images":
-        return Images(self.features[self.rows(classes)], self.labels[self.rows(classes)])
+        return self.take(self.rows(classes))
+
+    def take(self, rows: slice | np.ndarray) -> "Images":
+        return Images(self.features[rows], self.labels[rows], self.ids[rows])
 
 
 @dataclass(frozen=True)
@@ -61,25 +68,41 @@ class Stream:
     stage: Stage = "val"
     class_share: float = 1.0  # a prefix stream's share of the classes, by which its buffer shrinks
     about: About = field(default_factory=About)
+    scaler: np.ndarray | None = None  # (2, width): what was subtracted from the features, and what then divided them
 
 
 def build_stream(dataset: Dataset, protocol: Protocol, stage: Stage) -> Stream:
-    count = protocol.classes or len(dataset.attributes)
-    if count > len(dataset.attributes):
-        raise InputError(f"--classes is {count}, but the dataset has {len(dataset.attributes)} classes.")
-    order = np.arange(count)
-    if protocol.order_seed is not None:
-        order = splits.shuffled(order, protocol.order_seed, "class order")
     build = _static_stream if protocol.setting == "static" else _dynamic_stream
-    return replace(build(dataset, protocol, stage, order), stage=stage, about=dataset.about)
+    stream = replace(build(dataset, protocol, stage, class_order(dataset, protocol)), stage=stage, about=dataset.about)
+    return standardised(stream) if protocol.scale == "standard" else stream
 
 
-def check_protocol(dataset: Dataset, protocol: Protocol) -> None:
-    """Raises now what either stage would raise: a search whose winner cannot be tested is wasted."""
+def check_protocol(dataset: Dataset, protocol: Protocol) -> list[str]:
+    """Raises now what either stage would raise: a search whose winner cannot be tested is wasted. Returns warnings."""
     thin = replace(dataset, features=dataset.features[:, :1])
     vars(thin)["originals"] = dataset.originals
     build_stream(thin, protocol, "test")
-    build_stream(thin, protocol, "val")
+    unseen = int(np.ptp(build_stream(thin, protocol, "val").schedule.unseen[-1]))
+    if protocol.setting == "static" or unseen > FEW_STAND_INS:
+        return []
+    return [
+        f"In validation only {unseen} of the classes play{'s' if unseen == 1 else ''} the unseen ones, so chance among "
+        f"them is {100 / unseen:.0f}%, and what is selected there says little about other classes. Give more classes "
+        "the role val."
+    ]
+
+
+def standardised(stream: Stream) -> Stream:
+    """Standardises each feature by the first task's training images, which are all that a learner has at the start."""
+    first = stream.train.of(stream.schedule.new_classes(0)).features
+    mean, deviation = first.mean(axis=0, dtype=float), first.std(axis=0, dtype=float)
+    scaler = np.array([mean, np.where(deviation > 0, deviation, 1)], np.float32)
+    train, held = (replace(each, features=scaled(each.features, scaler)) for each in (stream.train, stream.held_out))
+    return replace(stream, train=train, held_out=held, scaler=scaler)
+
+
+def scaled(features: np.ndarray, scaler: np.ndarray | None) -> np.ndarray:
+    return features if scaler is None else (features - scaler[0]) / scaler[1]
 
 
 def rehearsal_stream(stream: Stream) -> Stream | None:
@@ -99,11 +122,15 @@ def rehearsal_stream(stream: Stream) -> Stream | None:
 
 
 def _static_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np.ndarray) -> Stream:
-    images = np.flatnonzero(dataset.labels < len(order))
+    images = np.flatnonzero(np.isin(dataset.labels, order))
     schedule = _static_schedule(len(order), protocol.tasks)
     if protocol.split == "reference":
         trainval, test = splits.together(splits.hold_out_reference(images), dataset.originals)
-        schedule = _static_schedule(len(order), protocol.tasks, dealt=len(order) - len(order) % protocol.tasks)
+        if isinstance(protocol.tasks, int):
+            schedule = _static_schedule(len(order), protocol.tasks, dealt=len(order) - len(order) % protocol.tasks)
+    elif protocol.split == "given":
+        trainval, test = splits.own_split(dataset, protocol.split_seed)
+        trainval = _without_copies(dataset, trainval, test)
     else:
         _require_images(dataset, images, order, 3, "one each for training, validation and test")
         trainval, test = _hold_out(dataset, images, protocol, "test")
@@ -120,13 +147,16 @@ def _static_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np
 def _dynamic_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np.ndarray) -> Stream:
     """Builds the dynamic setting's stream. The offline setting is its case of one task."""
     standard, labels = dataset.standard, dataset.labels
+    if protocol.roles_seed is not None:
+        standard = splits.with_drawn_roles(dataset, order, protocol.roles_seed, protocol.split_seed)
     test = np.concatenate([standard.test_seen, standard.test_unseen])
     seen = order[np.isin(order, labels[standard.trainval])]
     trainval = _without_copies(dataset, standard.trainval, test)  # the test images stay as the benchmark has them
     if stage == "test":
         unseen = order[np.isin(order, labels[standard.test_unseen])]
         schedule = _dynamic_schedule(len(seen), len(unseen), protocol.tasks)
-        return _assemble(dataset, trainval, test, np.concatenate([seen, unseen]), schedule)
+        classes, plain = np.concatenate([seen, unseen]), not len(standard.test_seen)
+        return _assemble(dataset, trainval, test, classes, schedule, scores_seen=not plain)
 
     classes, tasks = seen, protocol.tasks
     if protocol.select_on == "prefix":
@@ -139,7 +169,8 @@ def _dynamic_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: n
     train, validation = _hold_out(dataset, trainval[~unlabelled], protocol, "validation")
     validation = np.concatenate([validation, trainval[unlabelled]])
     train = _without_copies(dataset, train, validation)
-    schedule = _dynamic_schedule(int((~stand_ins).sum()), int(stand_ins.sum()), tasks)
+    labelled = int((~stand_ins).sum())
+    schedule = _dynamic_schedule(labelled, int(stand_ins.sum()), _shrunk(tasks, labelled))
     stream = _assemble(dataset, train, validation, np.concatenate([classes[~stand_ins], classes[stand_ins]]), schedule)
     return replace(stream, class_share=len(classes) / len(seen))
 
@@ -152,24 +183,43 @@ def _without_copies(dataset: Dataset, images: np.ndarray, others: np.ndarray) ->
     return images[~np.isin(dataset.originals[images], dataset.originals[others])]
 
 
-def _deal(classes: int, tasks: int) -> np.ndarray:
-    """How many classes have arrived after each task: as evenly as they go, the earliest tasks first."""
-    return np.cumsum(classes // tasks + (np.arange(tasks) < classes % tasks))
+def _deal(classes: int, tasks: Tasks) -> np.ndarray:
+    """How many classes have arrived after each task: as listed, or as evenly as they go, the earliest tasks first."""
+    if isinstance(tasks, int):
+        return np.cumsum(classes // tasks + (np.arange(tasks) < classes % tasks))
+    if sum(tasks) != classes:
+        fewer = ", or give --classes to use fewer" if sum(tasks) < classes else ""
+        raise InputError(
+            f"--tasks adds up to {sum(tasks)} classes, and there are {classes} to learn. Change it{fewer}."
+        )
+    return np.cumsum(tasks)
 
 
-def _static_schedule(classes: int, tasks: int, dealt: int | None = None) -> Schedule:
-    if tasks > classes:
+def _shrunk(tasks: Tasks, classes: int) -> Tasks:
+    """Takes classes from the tasks in proportion, for a stream from which some stand in for unseen ones."""
+    if isinstance(tasks, int) or len(tasks) > classes:
+        return _count(tasks)
+    spare = np.round(np.cumsum(np.array(tasks) - 1) * (classes - len(tasks)) / max(1, sum(tasks) - len(tasks)))
+    return tuple(1 + int(size) for size in np.diff(spare, prepend=0))
+
+
+def _count(tasks: Tasks) -> int:
+    return tasks if isinstance(tasks, int) else len(tasks)
+
+
+def _static_schedule(classes: int, tasks: Tasks, dealt: int | None = None) -> Schedule:
+    if isinstance(tasks, int) and tasks > classes:
         raise InputError(f"{classes} classes cannot fill {tasks} tasks. Give a smaller --tasks.")
     seen = _deal(dealt or classes, tasks)
-    return Schedule(seen, np.stack([seen, np.full(tasks, classes)], axis=1), scored=tasks - 1)
+    return Schedule(seen, np.stack([seen, np.full(len(seen), classes)], axis=1), scored=len(seen) - 1)
 
 
-def _dynamic_schedule(seen: int, unseen: int, tasks: int) -> Schedule:
-    if tasks > seen:
-        raise InputError(f"{seen} seen classes cannot fill {tasks} tasks. Give a smaller --tasks.")
+def _dynamic_schedule(seen: int, unseen: int, tasks: Tasks) -> Schedule:
+    if (count := _count(tasks)) > seen:
+        raise InputError(f"{seen} seen classes cannot fill {count} tasks. Give a smaller --tasks.")
     if not unseen:
         raise InputError("None of these classes is unseen in the dataset's own split. Give a larger --classes.")
-    return Schedule(_deal(seen, tasks), np.stack([np.full(tasks, seen), seen + _deal(unseen, tasks)], axis=1), tasks)
+    return Schedule(_deal(seen, tasks), np.stack([np.full(count, seen), seen + _deal(unseen, count)], axis=1), count)
 
 
 def _inner_tasks(prefix: np.ndarray) -> int:
@@ -191,7 +241,14 @@ def _require_images(dataset: Dataset, images: np.ndarray, classes: np.ndarray, l
         raise InputError(f"Class '{name}' has {counts[scarce[0]]} usable images and needs {least}: {why}.{other}")
 
 
-def _assemble(dataset: Dataset, train: np.ndarray, held: np.ndarray, classes: np.ndarray, schedule: Schedule) -> Stream:
+def _assemble(
+    dataset: Dataset,
+    train: np.ndarray,
+    held: np.ndarray,
+    classes: np.ndarray,
+    schedule: Schedule,
+    scores_seen: bool = True,
+) -> Stream:
     """Renumbers `classes` from 0, and drops the images of every other class."""
     _require_images(dataset, train, classes[: schedule.seen[-1]], 1, "every seen class is trained on")
     numbers = np.full(len(dataset.attributes), -1)
@@ -201,11 +258,12 @@ def _assemble(dataset: Dataset, train: np.ndarray, held: np.ndarray, classes: np
     def gather(images: np.ndarray) -> Images:
         images = np.sort(images[labels[images] >= 0])
         images = images[np.argsort(labels[images], kind="stable")]
-        return Images(dataset.features[images], labels[images])
+        return Images(dataset.features[images], labels[images], images)
 
     names = tuple(dataset.class_names[label] for label in classes)
     stream = Stream(gather(train), gather(held), dataset.attributes[classes], names, schedule)
-    groups = [*map(schedule.new_classes, range(schedule.tasks)), *map(schedule.unseen_classes, range(schedule.scored))]
+    seen = range(schedule.tasks if scores_seen else 0)
+    groups = [*map(schedule.new_classes, seen), *map(schedule.unseen_classes, range(schedule.scored))]
     fix = "Equal rows count as one, so it needs more that differ." if dataset.has_repeats else "Use fewer tasks."
     for group in groups:
         if not len(stream.held_out.labels[stream.held_out.rows(group)]):

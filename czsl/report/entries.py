@@ -12,7 +12,7 @@ from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.gain import Statistic, statistic
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import Stage
-from czsl.storage.experiment import measured
+from czsl.storage.experiment import MEASURES, measured
 from czsl.storage.study import StoredStudy
 from czsl.storage.trained import Trained
 from czsl.training.result import Result
@@ -58,7 +58,7 @@ class Entry:
         return self.label, self.selection, self.stage, ", ".join(self.marks)
 
     def statistic(self, metric: str) -> Statistic | None:
-        return statistic([measured(run, metric) for run in self.runs])
+        return statistic([measured(run, metric) for run in self.runs]) if metric in MEASURES else None
 
 
 def collect(studies: Sequence[StoredStudy], trained: Iterable[Trained]) -> list[Entry]:
@@ -100,7 +100,7 @@ def column_titles(entries: Sequence[Entry]) -> dict[Any, str]:
     titles = {}
     for (fingerprint, protocol), source in sources.items():
         files = [name for name in (source.features, source.attributes) if name]
-        tasks = [] if protocol.setting == "offline" else [f"{protocol.tasks} tasks"]
+        tasks = [] if protocol.setting == "offline" else [protocol.tasks_in_words()]
         titles[fingerprint, protocol] = ", ".join([source.label, *files, *tasks, *protocol.departures()])
     counts = Counter((title, protocol.setting) for (_, protocol), title in titles.items())
     return {

@@ -145,4 +145,4 @@ def _plain(scores: Scores) -> dict[str, Any]:
 
 
 def _typed(stored: Mapping[str, Any]) -> Scores:
-    return {name: each and Statistic(**each) for name, each in stored.items()}
+    return {name: stored.get(name) and Statistic(**stored[name]) for name in METRICS}

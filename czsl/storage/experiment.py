@@ -13,7 +13,8 @@ from czsl.errors import DamagedError, InputError, choose
 from czsl.files import read_json, write_json
 from czsl.hashing import digest
 from czsl.protocol.gain import Statistic
-from czsl.protocol.metrics import LAST_H, SCORES
+from czsl.protocol.metrics import LOWER_IS_BETTER, METRICS
+from czsl.protocol.predictions import OwnMetric
 from czsl.protocol.samples import Sample, leading
 from czsl.storage.runs import Store, read_run
 from czsl.training.recipe import Params, Recipe
@@ -21,20 +22,27 @@ from czsl.training.result import Result
 
 log = logging.getLogger(__name__)
 
-MEASURES = (*SCORES, "memory", "parameters", "seconds")
+MEASURES = (*METRICS, "memory", "parameters", "seconds")
 _OTHER_NAMES = {"top-1": "top1", "AUC": "mAUC", "mH": "mHA", "time": "seconds"}
 
 
-def measures(typed: str | Iterable[str]) -> list[str]:
-    """Parses metric names as people type them."""
-    names = (name for each in ([typed] if isinstance(typed, str) else typed) for name in str(each).split(","))
-    chosen = (choose("metric", name, [*MEASURES, *_OTHER_NAMES]) for name in names)
-    return [*dict.fromkeys(_OTHER_NAMES.get(name, name) for name in chosen)]
+def measures(typed: Any, stored: Iterable[str] = ()) -> tuple[list[str], list[OwnMetric]]:
+    """Parses metrics as people type them. Returns all their names, and the user's own metrics."""
+    names, own = [], list[OwnMetric]()
+    for each in typed if isinstance(typed, list | tuple) else [typed]:
+        for given in [each] if callable(each) else str(each).split(","):
+            if not callable(given) and ":" not in given:
+                name = choose("metric", given, [*MEASURES, *_OTHER_NAMES, *stored])
+                names.append(_OTHER_NAMES.get(name, name))
+            elif (metric := OwnMetric.of(given)).name in (*MEASURES, *names):
+                raise InputError(f"There is a metric called {metric.name} already. Give your function another name.")
+            else:
+                names.append(metric.name)
+                own.append(metric)
+    return [*dict.fromkeys(names)], own
 
 
 def measured(result: Result, name: str) -> float | None:
-    if name == LAST_H:
-        return result.curves["harmonic"][-1]
     return result.metrics[name] if name in result.metrics else getattr(result, name)
 
 
@@ -59,14 +67,16 @@ class Contrast:
         if self.low is None:
             return f"no verdict: {self.untested}"
         if self.distinguishable:
-            return "better" if (self.mean > 0) != (objective == "forgetting") else "worse"
+            if objective not in METRICS:  # only the user knows which way their metric points
+                return "higher" if self.mean > 0 else "lower"
+            return "better" if (self.mean > 0) != (objective in LOWER_IS_BETTER) else "worse"
         return "identical" if self.low == self.high else "not significant"
 
     def no_worse_than(self, margin: float, objective: str) -> bool:
         """Whether the interval rules out that the row is worse than its baseline by more than `margin`."""
         if self.low is None or self.high is None:
             return False
-        return self.high < margin if objective == "forgetting" else self.low > -margin
+        return self.high < margin if objective in LOWER_IS_BETTER else self.low > -margin
 
 
 @dataclass(frozen=True)
@@ -88,6 +98,7 @@ class Repeat:
     study: str | None = None
     validation: float | None = None  # the pick's score in its search
     calibration_run: str | None = None
+    own_scores: Mapping[str, float] = field(default_factory=dict)  # in the user's own metrics
 
 
 @dataclass(frozen=True)
@@ -109,6 +120,7 @@ class Cell:
     metrics: Mapping[str, Statistic | None] = field(default_factory=dict)
     harmonic: Sequence[Sequence[float]] = ()  # each run's H after each task
     contrast: Contrast | None = None
+    own_contrasts: Mapping[str, Contrast] = field(default_factory=dict)  # in the user's own metrics
 
     @property
     def offset_rule(self) -> str:
@@ -129,6 +141,7 @@ class Cell:
             "repeats": repeats,
             "metrics": metrics,
             "contrast": self.contrast and asdict(self.contrast),
+            "own_contrasts": {name: asdict(each) for name, each in self.own_contrasts.items()},
         }
 
     @classmethod
@@ -137,6 +150,7 @@ class Cell:
             "repeats": [Repeat(**{**each, "recipe": Recipe.from_dict(each["recipe"])}) for each in stored["repeats"]],
             "metrics": {name: each and Statistic(**each) for name, each in stored["metrics"].items()},
             "contrast": stored["contrast"] and Contrast(**stored["contrast"]),
+            "own_contrasts": {name: Contrast(**each) for name, each in stored.get("own_contrasts", {}).items()},
         }
         return cls(**{**stored, **typed})
 
@@ -180,7 +194,7 @@ class Experiment:
 
     def stamp(self) -> str:
         """Changes whenever what it shows does."""
-        return digest([[cell.error, str(cell.metrics.get(self.objective))] for cell in self.cells])
+        return digest([[cell.error, str(cell.metrics.get(self.objective)), *cell.own_contrasts] for cell in self.cells])
 
     def runs(self) -> set[str]:
         repeats = [repeat for cell in self.cells for repeat in cell.repeats]
@@ -197,7 +211,7 @@ class Experiment:
     def leaders(self, column: str, metric: str) -> list[str]:
         """The labels of the best cell, and of those that are not significantly different from it."""
         cells = [cell for cell in self.columns[column] if cell.metrics.get(metric)]
-        if metric not in SCORES or len(cells) < 2 or not self.ranked or not calibrated_alike(cells):
+        if metric not in METRICS or len(cells) < 2 or not self.ranked or not calibrated_alike(cells):
             return []
         try:
             samples = [sample_of(self.results(cell), self.seeds, metric) for cell in cells]
@@ -210,7 +224,7 @@ class Experiment:
             for cell in cells
             if cell.contrast and metric == self.objective
         }
-        return [cell.label for cell in compress(cells, leading(samples, metric == "forgetting", verdicts))]
+        return [cell.label for cell in compress(cells, leading(samples, metric in LOWER_IS_BETTER, verdicts))]
 
     def save(self) -> None:
         stored = {
@@ -231,10 +245,11 @@ class Experiment:
         return cls(**{**stored, "cells": [*map(Cell.from_dict, stored["cells"])]})
 
 
-def sample_of(results: Sequence[Result], seeds: int, metric: str) -> Sample:
+def sample_of(results: Sequence[Result], seeds: int, metric: str | OwnMetric) -> Sample:
     """Returns a cell's sample of a metric. `results` are a cell's, by class order and then by seed."""
     scored = [result.scored for result in results]
-    return Sample.of(metric, [scored[start : start + seeds] for start in range(0, len(scored), seeds)])
+    orders = [scored[start : start + seeds] for start in range(0, len(scored), seeds)]
+    return Sample.of(metric, orders) if isinstance(metric, str) else Sample.of_own(metric, orders)
 
 
 def calibrated_alike(cells: Sequence[Cell]) -> bool:

@@ -26,6 +26,7 @@ class Store:
     def __init__(self, out: Path, harmless_edit: bool = False) -> None:
         """With `harmless_edit`, the user declares that no change of the code or its libraries changes a score."""
         self.out, self.harmless_edit, self.versions = out, harmless_edit, Versions(out)
+        self.needs_predictions = False  # so that a run which an earlier release stored without them is trained again
 
     def name_of(self, recipe: Recipe, stage: Stage, device: str) -> str:
         """Returns the run's digest. If a run from another torch or NumPy has that name, today's run gets another."""
@@ -68,6 +69,8 @@ class Store:
         except DamagedError as error:
             log.warning("%s Its run is trained again.", error)
             path.replace(quarantine(path))
+            return None
+        if self.needs_predictions and result.evaluation and result.evaluation.best is None:
             return None
         if recipe.needs_rehearsal(result.stage) and result.first_offset is None:
             return None

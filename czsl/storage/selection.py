@@ -8,7 +8,7 @@ from typing import Any
 from czsl.errors import InputError, canonical
 from czsl.storage.experiment import Experiment
 from czsl.storage.study import StoredStudy, stored_studies
-from czsl.training.recipe import RUN_FIELDS, Recipe
+from czsl.training.recipe import RUN_FIELDS, Recipe, class_order_of
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Filter:
     def _matches(self, recipe: Recipe, fixed: Mapping[str, Any], known: Mapping[str, list[Any]]) -> bool:
         facts = {
             **asdict(recipe.data),
-            **asdict(recipe.protocol),
+            **vars(recipe.protocol),
             **{name: getattr(recipe, name) for name in RUN_FIELDS},
         }
         known = {**{name: [value] for name, value in facts.items()}, **known}
@@ -57,6 +57,10 @@ class Filter:
 
     def _spellings(self, name: str) -> list[Any]:
         typed = self.wanted[name]
+        if name == "class_order":
+            return [tuple(class_order_of(typed))]
+        if name == "tasks":
+            return [tuple(typed) if isinstance(typed, list) else typed]
         values = list(typed) if isinstance(typed, tuple | list) else [typed]
         if name == "dataset":
             return [Path(value).absolute().name for value in values]

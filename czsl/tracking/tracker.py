@@ -177,7 +177,7 @@ class Tracker:
 
     def _log_best(self, best: StoredBest) -> None:
         spec, confirmation, default = self.spec, best.confirmation, self.study.default_trial()
-        params = {**asdict(spec.protocol), **{f"space.{name}": dimension for name, dimension in spec.space.items()}}
+        params = {**spec.protocol.to_dict(), **{f"space.{name}": dimension for name, dimension in spec.space.items()}}
         metrics = {f"best_val_{spec.objective}": best.value}
         if default:
             metrics[f"default_val_{spec.objective}"] = self.study.score(default)

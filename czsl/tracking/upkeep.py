@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 from czsl.errors import InputError
@@ -77,7 +77,7 @@ def _log_trained(records: Records, trained: Trained) -> None:
         "protocol": recipe.protocol.describe(),
         "marks": ", ".join(result.marks),
     }
-    params = {**asdict(recipe.protocol), **trained.asked, "seed": recipe.seed}
+    params = {**recipe.protocol.to_dict(), **trained.asked, "seed": recipe.seed}
     records.log(
         run,
         params,

@@ -80,6 +80,7 @@ def _recipe(sections: Mapping[str, Any], reopen: Callable[[Method], Method]) -> 
         stored = replace(Method.named(stored.name), files=files)
     method = reopen(stored)
     run = {key: sections[key] for key in RUN_FIELDS if key in sections}
+    protocol = protocol if "scale" in map(canonical, protocol) else {**protocol, "scale": "none"}
     recipe = Recipe.new(method, Source.from_dict(data), protocol, params, **run)
     earlier = {*method.load().config_class.added_fields} - {*map(canonical, params)}
     recipe = replace(recipe, params={name: value for name, value in recipe.params.items() if name not in earlier})
@@ -94,7 +95,7 @@ def _calibrated(recipe: Recipe, section: object) -> Recipe:
         recipe = recipe.with_calibration({**stored, "rule": choose("rule", stored["rule"], RULES)})
     except (KeyError, TypeError, ValueError) as error:
         raise InputError("Its 'calibration' is damaged. Delete that section, to have it solved for again.") from error
-    offset, tasks = recipe.known_offset("test"), recipe.protocol.tasks - recipe.skip_last_task
+    offset, tasks = recipe.known_offset("test"), recipe.protocol.task_count - recipe.skip_last_task
     if isinstance(offset, tuple) and len(offset) != tasks:
         raise InputError(f"Its 'calibration' has {len(offset)} offsets for {tasks} tasks. Delete that section.")
     return recipe

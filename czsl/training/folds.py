@@ -10,8 +10,8 @@ from czsl.data.dataset import first_equal_rows
 from czsl.methods.state.snapshot import Snapshot
 from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.splits import shuffled
-from czsl.protocol.stream import Images, Stream
-from czsl.training.loop import TrainingLoop
+from czsl.protocol.stream import Images, Stream, standardised
+from czsl.training.loop import OUTCOMES, TrainingLoop
 from czsl.training.recipe import Recipe
 
 
@@ -27,6 +27,7 @@ def fold_streams(stream: Stream, count: int, seed: int) -> list[Stream]:
     """
     features = np.concatenate([stream.train.features, stream.held_out.features])
     labels = np.concatenate([stream.train.labels, stream.held_out.labels])
+    ids = np.concatenate([stream.train.ids, stream.held_out.ids])
     order = shuffled(np.arange(len(labels)), seed, "folds")
     order = order[np.argsort(labels[order], kind="stable")]
     labels = labels[order]
@@ -37,12 +38,13 @@ def fold_streams(stream: Stream, count: int, seed: int) -> list[Stream]:
     folds = np.where(labelled & alone, -1, (first.cumsum() - 1) % count)[originals]
 
     def images(chosen: np.ndarray) -> Images:
-        return Images(features[order[chosen]], labels[chosen])
+        return Images(features[order[chosen]], labels[chosen], ids[order[chosen]])
 
-    return [
+    streams = [
         replace(stream, train=images(labelled & (folds != fold)), held_out=images(folds == fold))
         for fold in range(count)
     ]
+    return streams if stream.scaler is None else [*map(standardised, streams)]  # each by its own training images
 
 
 class FoldedRun(TrainingLoop):
@@ -77,8 +79,13 @@ class FoldedRun(TrainingLoop):
         parts = [run.evaluation for run in self.folds]
         labels = np.concatenate([part.labels for part in parts])
         order = np.argsort(labels, kind="stable")
-        gaps, leads = (np.hstack([getattr(part, name) for part in parts])[:, order] for name in ("gaps", "leads"))
-        self.evaluation = replace(Evaluation.empty(self.stream.schedule, labels[order]), gaps=gaps, leads=leads)
+        ids = np.concatenate([run.stream.held_out.ids for run in self.folds])[order]
+        outcomes: dict[str, Any] = {
+            name: None if getattr(parts[0], name) is None else np.hstack([getattr(x, name) for x in parts])[:, order]
+            for name in OUTCOMES
+        }
+        empty = Evaluation.empty(self.stream.schedule, labels[order], ids, self.stream.class_names)
+        self.evaluation = replace(empty, **outcomes)
         self.seconds = sum(run.seconds for run in self.folds)
         self.memory = max((run.memory for run in self.folds if run.memory is not None), default=None)
         self.seeded = any(run.seeded for run in self.folds)

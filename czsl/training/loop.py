@@ -24,6 +24,8 @@ from czsl.training.result import Result
 from czsl.training.scoring import score_blocks
 from czsl.version import __version__
 
+OUTCOMES = "gaps", "leads", "best"
+
 
 class TrainingLoop:
     def __init__(
@@ -45,7 +47,9 @@ class TrainingLoop:
         problem = Problem(*sizes, device, self._shared.setdefault("stream", {}), self.log)
         with reproducibly(self.recipe, "start") as draws:
             self.learner: Learner = recipe.method.load()(_fit_buffer(self.config, stream), problem)
-        self.evaluation = Evaluation.empty(stream.schedule, stream.held_out.labels)
+        self.evaluation = Evaluation.empty(
+            stream.schedule, stream.held_out.labels, stream.held_out.ids, stream.class_names
+        )
         self.seconds, self.seeded = 0.0, draws.made
         self.memory: int | None = None
         self.first_offset: float | None = None
@@ -125,7 +129,7 @@ class TrainingLoop:
         """
         with self.recipe.method.running():
             learner = snapshot(self.learner)
-        outcomes = {name: torch.from_numpy(getattr(self.evaluation, name)) for name in ("gaps", "leads")}
+        outcomes = {name: torch.from_numpy(x) for name, x in self.evaluation.arrays().items() if name in OUTCOMES}
         state = {
             "learner": learner.state,
             "seconds": self.seconds,
@@ -142,7 +146,8 @@ class TrainingLoop:
             raise CzslError(f"it was written with {other}")
         with self.recipe.method.running():
             restore(self.learner, state["learner"])
-        self.evaluation = replace(self.evaluation, **{name: state[name].cpu().numpy() for name in ("gaps", "leads")})
+        outcomes: dict[str, Any] = {name: state[name].cpu().numpy() if name in state else None for name in OUTCOMES}
+        self.evaluation = replace(self.evaluation, **outcomes)
         self.seconds, self.memory, self.log.points = state["seconds"], state["memory"], state["log"]
         self.seeded, self.first_offset = state.get("seeded", True), state.get("first_offset")
         self.log.forget_task()

@@ -16,10 +16,18 @@ def warnings(result: Result) -> Iterator[str]:
     if chance < 50 and scores["top1"] < NEAR_CHANCE * chance:
         yield (
             f"A run of {method} is near chance even among the unseen classes alone, so it has learnt little from the "
-            "attributes. Train it for longer, or search its learning rate."
+            f"attributes. {_fix(result)}"
         )
-    elif not result.recipe.calibrated and scores["mUA"] < SMOTHERED * scores["top1"]:
+    elif not result.recipe.calibrated and scores["mUA"] is not None and scores["mUA"] < SMOTHERED * scores["top1"]:
         yield (
             f"A run of {method} gives nearly every image to a seen class, so its mHA is near 0 although it can tell "
             "unseen classes apart. Calibrate it with --set seen_offset=past."
         )
+
+
+def _fix(result: Result) -> str:
+    trains = result.parameters or {"epochs", "steps"} & result.recipe.params.keys()
+    fix = "Train it for longer, or search its learning rate." if trains else "Search it, and check the attributes."
+    if result.recipe.protocol.scale == "none" and not result.recipe.data.synthetic:
+        return f"{fix} If the features' columns have unlike scales, give --scale standard."
+    return fix

@@ -20,6 +20,7 @@ from czsl.methods.loader.method import Method
 from czsl.methods.loader.reopening import reopened
 from czsl.methods.state.snapshot import restore, snapshot
 from czsl.overwriting import write_for_user
+from czsl.protocol.stream import scaled
 from czsl.training.loop import TrainingLoop, versions
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
@@ -42,14 +43,14 @@ class TrainedModel:
     seen: int
     probe: np.ndarray | None = None  # features on which to check that its file predicts as it does
     about: About = field(default_factory=About)
+    scaler: np.ndarray | None = None
 
     @classmethod
     def of(cls, run: TrainingLoop) -> "TrainedModel":
         stream, seen = run.stream, int(run.stream.schedule.seen[run.evaluation.tasks_done - 1])
         probe = stream.train.features[:: -(-len(stream.train.features) // PROBE_IMAGES)].copy()
-        return cls(
-            run.result().recipe, run.learner, list(stream.class_names), stream.attributes, seen, probe, stream.about
-        )
+        classes = list(stream.class_names), stream.attributes, seen
+        return cls(run.result().recipe, run.learner, *classes, probe, stream.about, stream.scaler)
 
     @classmethod
     def load(cls, path: Path, method: Method | None = None, harmless_edit: bool = False) -> "TrainedModel":
@@ -93,6 +94,7 @@ class TrainedModel:
             "attributes": torch.tensor(self.attributes),
             "seen": self.seen,
             "about": asdict(self.about),
+            "scaler": None if self.scaler is None else torch.tensor(self.scaler),
         }
         if not method.bundled and not method.sources:  # a class has no record, so its scores must show an edit
             stored["sample"] = torch.from_numpy(self._sample())
@@ -130,7 +132,7 @@ class TrainedModel:
         last_offset = np.ravel(self.recipe.applied_offset)[-1]
         offsets = last_offset * np.array([row is not None and row < self.seen for row in rows])
         with reproducibly(self.recipe, "score", problem.tasks - 1), torch.no_grad():
-            for block in score_blocks(self.learner, features, attributes):
+            for block in score_blocks(self.learner, scaled(features, self.scaler), attributes):
                 yield block - offsets
 
     @classmethod
@@ -153,6 +155,7 @@ class TrainedModel:
             stored["attributes"].cpu().numpy(),
             stored["seen"],
             about=About(**stored.get("about", {})),
+            scaler=None if stored.get("scaler") is None else stored["scaler"].cpu().numpy(),
         )
 
     def _predicts_alike(self, content: io.BytesIO) -> bool:

@@ -1,17 +1,19 @@
 """Everything that decides a run's score."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from czsl import fields, upgrade
-from czsl.data.source import Source
+from czsl.data.source import Source, about
 from czsl.errors import InputError
 from czsl.fields import option
 from czsl.files import FORMAT
 from czsl.hashing import digest
 from czsl.methods.loader.method import Method
-from czsl.options import RunOptions
+from czsl.options import RunOptions, Searchable
 from czsl.protocol.calibration import RULES
 from czsl.protocol.evaluation import Offset
 from czsl.protocol.settings import Protocol
@@ -149,7 +151,7 @@ class Recipe(RunOptions):
             "format": FORMAT,
             **self.method.to_dict(),
             "data": self.data.to_dict(),
-            "protocol": asdict(self.protocol),
+            "protocol": self.protocol.to_dict(),
             **self._params_and_calibration(),
             "seed": self.seed,
             "threads": self.threads,
@@ -187,5 +189,28 @@ def as_offset(stored: Any) -> Offset:
 
 
 def resolve_protocol(source: Source, chosen: Mapping[str, Any]) -> Protocol:
-    chosen = fields.parse_all(Protocol, chosen)
+    """Makes a protocol. What the user gave with the data holds unless they now choose otherwise."""
+    chosen = {**about(source).protocol, **fields.parse_all(Protocol, chosen)}
+    if chosen.get("setting", "static") != "static" and chosen.get("split") == "given":
+        del chosen["split"]  # those settings know no other
+    if chosen.get("class_order") is not None:
+        chosen["class_order"] = class_order_of(chosen["class_order"])
     return Protocol(**{"tasks": 1 if chosen.get("setting") == "offline" else source.default_tasks, **chosen})
+
+
+def class_order_of(given: str | Sequence[str]) -> Sequence[str]:
+    """Returns the names in a file, in a text with commas, or in a list."""
+    if not isinstance(given, str):
+        return given
+    if os.path.isfile(path := Path(given).expanduser()):  # noqa: PTH113 (Path.is_file raises on a long text)
+        from czsl.ingest.class_tables import read_class_order
+
+        return read_class_order(path)
+    if "," not in given:
+        raise InputError(f"There is no file {path} for --class-order.")
+    return [name.strip() for name in given.split(",") if name.strip()]
+
+
+def default_objective(source: Source, protocol: Protocol) -> Searchable:
+    """Plain zero-shot learning has only `top1`."""
+    return "mHA" if protocol.setting == "static" or about(source).tests_seen else "top1"

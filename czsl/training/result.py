@@ -10,7 +10,7 @@ from czsl import upgrade
 from czsl.protocol import metrics
 from czsl.protocol.calibration import RULES, best_offset, past_offsets
 from czsl.protocol.evaluation import Evaluation, Offset
-from czsl.protocol.metrics import METRICS, TRANSFER_METRICS
+from czsl.protocol.metrics import METRICS, NEED_THE_LAST_TASK
 from czsl.protocol.stream import Stage
 from czsl.training.recipe import Recipe, Value
 
@@ -93,7 +93,7 @@ class Result:
         result = replace(self, recipe=recipe)
         scores = metrics.metrics(*result.scored)
         if recipe.skip_last_task:
-            scores |= dict.fromkeys(["mSA", *TRANSFER_METRICS])
+            scores |= dict.fromkeys(NEED_THE_LAST_TASK)
         return replace(result, metrics=scores, curves=metrics.curves(*result.scored))
 
     def as_run_of(self, recipe: Recipe) -> "Result":

@@ -78,7 +78,8 @@ class _Batch(Queue):
             self.executor.timings.expect(each.label, each.stage, 0)
         self.executor.timings.note(job.group, result.seconds, False, whole=True)
         if not reused:
-            self._say(job, f"{self.metric} {result.metrics[self.metric]:.2f}, {duration(result.seconds)}")
+            metric = "top1" if result.metrics[self.metric] is None else self.metric
+            self._say(job, f"{metric} {result.metrics[metric]:.2f}, {duration(result.seconds)}")
 
     def failed(self, job: Job, failure: Failure) -> None:
         for each in self.twins[job.key]:

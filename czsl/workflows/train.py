@@ -8,7 +8,6 @@ from czsl.errors import CzslError, InputError
 from czsl.execution.in_process import InProcess
 from czsl.execution.jobs import Job, Queue, Report
 from czsl.labels import duration, shown
-from czsl.storage.trained import Trained
 from czsl.training.failure import Failure
 from czsl.training.loop import TrainingLoop
 from czsl.training.result import Result
@@ -19,7 +18,8 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Single:
-    record: Trained
+    result: Result
+    runs: Sequence[str]  # its stored run, and then the one that solved for its offset
     live: TrainingLoop | None  # None if the run was stored already
 
 
@@ -28,10 +28,9 @@ def train_one(
     job: Job,
     rerun: bool = False,
     after_task: Callable[[TrainingLoop], None] | None = None,
-    name: str | None = None,
 ) -> Single:
     """Trains one configuration. With `rerun`, nothing that is stored is used."""
-    asked, solving = job.recipe.params, None
+    solving = None
     if rerun:
         job = replace(job, reuses=False, resumes=False)
 
@@ -44,9 +43,8 @@ def train_one(
         ((recipe, solving),) = calibrate([("", job.recipe)], validate)
         job = replace(job, recipe=recipe)
     queue = _One(executor, job, after_task)
-    result, classes = queue.train(), executor.stream(queue.job).class_names
-    runs = [queue.run, solving.run] if solving else [queue.run]
-    return Single(Trained.write(executor.store.out, result, asked, runs, classes, name), queue.live)
+    result = queue.train()
+    return Single(result, [queue.run, solving.run] if solving else [queue.run], queue.live)
 
 
 class _One(Queue):

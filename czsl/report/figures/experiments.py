@@ -17,7 +17,11 @@ def experiment_pictures(experiment: Experiment) -> Iterator[Picture]:
     scored = {title: [cell for cell in cells if cell.metrics] for title, cells in experiment.columns.items()}
     scored = {title: cells for title, cells in scored.items() if cells}
     where = f"{experiment.title}, on {', '.join(scored)}"
-    if experiment.curve in ("task", "running") and scored:
+    if (
+        experiment.curve in ("task", "running")
+        and scored
+        and all(x.harmonic[0] for own in scored.values() for x in own)
+    ):
         yield _by_task(experiment, scored, where)
     elif any(cell.point and cell.metrics[experiment.objective] for cells in scored.values() for cell in cells):
         yield _along_field(experiment, scored, where)

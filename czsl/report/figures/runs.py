@@ -14,7 +14,9 @@ from czsl.report.figures.drawing import Picture, legend_below, line_style, panel
 
 def run_pictures(entries: Sequence[Entry]) -> Iterator[Picture]:
     titles, groups = column_titles(entries), dict[Any, list[Entry]]()
-    for entry in entries:  # validation on a prefix has tasks of its own
+    for entry in (
+        entry for entry in entries if entry.runs[0].curves["seen"]
+    ):  # validation on a prefix has tasks of its own
         groups.setdefault(
             (entry.comparability_key, entry.stage, entry.stage == "val" and entry.protocol.select_on), []
         ).append(entry)
@@ -23,7 +25,7 @@ def run_pictures(entries: Sequence[Entry]) -> Iterator[Picture]:
         images = "validation" if first.stage == "val" else "test"
         title = f"{titles[first.comparability_key]}, {first.protocol.setting}, on {images} images"
         name = safe_name(f"{first.source.dataset}-{first.protocol.setting}-{first.stage}") + f"-{digest(str(key))[:6]}"
-        if first.protocol.tasks > 1:
+        if first.protocol.task_count > 1:
             yield _by_task(f"accuracy-{name}", title, group)
         if any(entry.evaluation for entry in group):
             yield _seen_unseen(f"seen-unseen-{name}", title, group)

@@ -4,8 +4,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import astuple
 
-from czsl.labels import MISSING, assignments, counted, duration
+from czsl.labels import MISSING, assignments, counted, duration, shown
 from czsl.protocol.gain import LEVEL, POWER, Statistic
+from czsl.protocol.metrics import METRICS
 from czsl.report.tables.table import Table
 from czsl.storage.experiment import Cell, Contrast, Experiment
 
@@ -14,6 +15,7 @@ def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = No
     tables = [
         _scores(experiment, metrics or experiment.metrics),
         _differences(experiment),
+        _own_differences(experiment),
         _overall(experiment),
         _picks(experiment),
     ]
@@ -36,6 +38,9 @@ def coverage(experiment: Experiment, subject: str = "An interval", images: bool 
     covered = [source for source, applies in chosen.items() if applies and by_seed] + ["the training seed"]
     fixed = ["the classes", "the split of their images"]
     (covered if experiment.orders > 1 else fixed).append("the class order")
+    if any(repeat.recipe.protocol.setting != "static" for repeat in repeats):
+        redrawn = len({repeat.recipe.protocol.roles_seed for repeat in repeats}) > 1 and experiment.orders > 1
+        (covered if redrawn else fixed).append("which classes are unseen")
     if images:
         covered.append("which images were scored")
     text = f"{subject} covers {_joined(covered)}. It holds fixed {_joined(fixed)}."
@@ -52,6 +57,8 @@ def cell_text(metric: str, found: Statistic | None) -> str:
         return "not declared"
     if found and metric in ("seconds", "memory", "parameters"):
         return duration(found.mean) if metric == "seconds" else f"{found.mean:,.0f}"
+    if found and metric not in METRICS:  # a user's own, in any unit
+        return shown(found.mean) + ("" if found.std is None else f" ± {shown(found.std)}")
     return str(found or MISSING)
 
 
@@ -63,7 +70,7 @@ def long_form(experiments: Sequence[Experiment]) -> list[list[object]]:
         for cell in experiment.cells:
             start = [experiment.folder.name, cell.column, cell.label, cell.method, cell.selection, experiment.stage]
             for metric, found in cell.metrics.items():
-                contrast = cell.contrast if metric == experiment.objective else None
+                contrast = cell.contrast if metric == experiment.objective else cell.own_contrasts.get(metric)
                 difference = [contrast.mean, contrast.low, contrast.high] if contrast else [None] * 3
                 if found:
                     numbers = [*astuple(found), cell.published.get(metric), *difference]
@@ -107,7 +114,7 @@ def _scores(experiment: Experiment, metrics: Sequence[str]) -> Table:
 def _score(cell: Cell | None, metric: str) -> str:
     if cell is None:
         return ""
-    own = "failed" if cell.error else "not run" if cell.lacks else cell_text(metric, cell.metrics[metric])
+    own = "failed" if cell.error else "not run" if cell.lacks else cell_text(metric, cell.metrics.get(metric))
     if metric not in cell.published:
         return own
     return f"[{cell.published[metric]}]" if cell.lacks else f"{own} [{cell.published[metric]}]"
@@ -148,6 +155,22 @@ def _differences(experiment: Experiment) -> Table:
         f"{_intervals([contrast for _, contrast in judged], experiment)}. {coverage(experiment)}"
     )
     return Table(f"{file_stem(experiment)}-differences", caption, header, rows, notes=notes, title="Differences")
+
+
+def _own_differences(experiment: Experiment) -> Table:
+    rows = []
+    for cell in experiment.cells:
+        for name, each in cell.own_contrasts.items():
+            interval = MISSING if each.low is None else f"{each.low:+.3g} to {each.high:+.3g}"
+            rows.append(
+                [cell.column, cell.label, name, each.baseline, f"{each.mean:+.3g}", interval, each.verdict(name)]
+            )
+    caption = (
+        f"Paired differences in your own metrics, with {LEVEL:.0%} intervals and Holm's correction within each metric. "
+        f"Searches selected by {experiment.objective}. {coverage(experiment)}"
+    )
+    header = ["Data", "Row", "Metric", "Against", "Difference", "Interval", "Verdict"]
+    return Table(f"{file_stem(experiment)}-own", caption, header, rows, title="Differences in your own metrics")
 
 
 def _overall(experiment: Experiment) -> Table:

@@ -53,7 +53,9 @@ def _by_setting(entries: Sequence[Entry], asked: Sequence[str] | None) -> Iterat
         ]
         caption = f"The {setting} setting: mean ± sample standard deviation over n seeds, in percent."
         if any(entry.stage == "val" for entry in chosen):
-            caption += " A row scored on val is a search's best trial. It is flattered, and not comparable with test."
+            caption += (
+                " A row scored on val is a search's best trial. It is biased upwards, and not comparable with test."
+            )
         groups = [("", len(ROW_HEADER)), *((title, len(metrics) + 1) for title in titles.values())]
         yield Table(setting, caption, ROW_HEADER + [*metrics, "n"] * len(titles), rows, groups)
 
@@ -66,7 +68,7 @@ def _cells(entry: Entry | None, metrics: Sequence[str]) -> list[str]:
 
 def _last_step(entries: Sequence[Entry]) -> Table:
     def last(entry: Entry | None) -> list[str]:
-        if entry is None:
+        if entry is None or not entry.runs[0].curves["seen"]:
             return [MISSING] * 4
         values = ([run.curves[name][-1] for run in entry.runs] for name in ("seen", "unseen", "harmonic"))
         return [*(str(statistic(each)) for each in values), str(len(entry.runs))]

@@ -1,10 +1,10 @@
 """The short tables that end a command, and that stand for a result in a notebook."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
 
 from czsl.labels import MISSING, assignments, counted, duration, shown
 from czsl.protocol.gain import statistic
-from czsl.protocol.metrics import METRICS
+from czsl.protocol.metrics import SHOWN
 from czsl.report.tables.table import Table
 from czsl.storage.confirmation import COVERAGE, StoredConfirmation
 from czsl.storage.study import StoredStudy
@@ -55,28 +55,28 @@ def confirmation_tables(record: StoredConfirmation) -> list[Table]:
     }
     if record.calibration:
         sides["default (calibrated)"] = record.calibration.default
-    tested = [[side, *(str(scores[name] or MISSING) for name in METRICS)] for side, scores in sides.items()]
+    tested = [[side, *(str(scores[name] or MISSING) for name in SHOWN)] for side, scores in sides.items()]
     fresh = f"Validation {record.objective}, mean ± sd over {counted(len(record.seeds), 'fresh seed')}:"
     return [
         Table("candidates", fresh, ["", "in the search", "fresh seeds"], candidates),
         Table(
             "test",
             f"Test, mean ± sd over {len(record.test_seeds)} further seeds:",
-            ["", *METRICS],
+            ["", *SHOWN],
             tested,
             notes=[COVERAGE],
         ),
     ]
 
 
-def run_table(result: Result) -> Table:
+def run_table(result: Result, metrics: Mapping[str, float | None]) -> Table:
     recipe = result.recipe
     caption = (
         f"{recipe.method.label} on {recipe.data.label}: {recipe.protocol.describe()}, seed {recipe.seed}\n"
         f"Scored on {result.stage} images ({', '.join(result.marks)}), in {duration(result.seconds)}:"
     )
-    cells = [MISSING if value is None else f"{value:.2f}" for value in result.metrics.values()]
-    return Table("run", caption, [*result.metrics], [cells])
+    cells = [MISSING if value is None else f"{value:.2f}" for value in metrics.values()]
+    return Table("run", caption, [*metrics], [cells])
 
 
 def studies_table(studies: Sequence[StoredStudy], running: Container[str]) -> Table:

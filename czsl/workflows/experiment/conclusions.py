@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from czsl.protocol.gain import statistic
+from czsl.protocol.predictions import OwnMetric
 from czsl.storage.experiment import MEASURES, Cell, Experiment, calibrated_alike, measured
 from czsl.training.result import Result
 from czsl.workflows.experiment.contrasts import contrasts
@@ -21,8 +22,12 @@ def conclude(
     notes: Sequence[str],
 ) -> Experiment:
     options, cells = spec.options, [_scored(cell, own) for cell, own in zip(cells, runs, strict=True)]
-    found, overall = contrasts(options, cells, [planned.against for planned in plan], runs)
+    found, overall = contrasts(options, cells, baselines := [planned.against for planned in plan], runs)
     cells = [replace(cell, contrast=found.get(number)) for number, cell in enumerate(cells)]
+    for metric in spec.own_metrics:
+        cells = [_with_own(cell, results, metric) for cell, results in zip(cells, runs, strict=True)]
+        for number, contrast in contrasts(options, cells, baselines, runs, metric)[0].items():
+            cells[number] = replace(cells[number], own_contrasts={**cells[number].own_contrasts, metric.name: contrast})
 
     remarks = [*spec.notes, *_against_the_paper(spec, plan), *notes]
     if spec.run.get("quick"):
@@ -53,6 +58,13 @@ def _scored(cell: Cell, results: Sequence[Result]) -> Cell:
     marks = dict.fromkeys(mark for result in results for mark in result.marks)
     metrics = {name: statistic([measured(result, name) for result in results]) for name in MEASURES}
     return replace(cell, marks=[*marks], metrics=metrics, harmonic=[result.curves["harmonic"] for result in results])
+
+
+def _with_own(cell: Cell, results: Sequence[Result], own: OwnMetric) -> Cell:
+    if not (scores := [own(*result.scored) for result in results]):
+        return cell
+    repeats = [replace(x, own_scores={**x.own_scores, own.name: y}) for x, y in zip(cell.repeats, scores, strict=True)]
+    return replace(cell, repeats=repeats, metrics={**cell.metrics, own.name: statistic(scores)})
 
 
 def _unlike(column: Sequence[tuple[Cell, Result]]) -> Iterator[str]:

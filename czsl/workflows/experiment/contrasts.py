@@ -1,11 +1,12 @@
 """The differences that an experiment asks for, each with an interval that allows for the others."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from czsl.options import ExperimentOptions
 from czsl.protocol.gain import LEVEL, Difference, holm_levels
+from czsl.protocol.predictions import OwnMetric
 from czsl.protocol.samples import Sample
 from czsl.storage.experiment import Cell, Contrast, Overall, calibrated_alike, sample_of
 from czsl.training.result import Result
@@ -25,12 +26,16 @@ class _Pair:
 
 
 def contrasts(
-    options: ExperimentOptions, cells: Sequence[Cell], baselines: Sequence[str | None], runs: Sequence[Sequence[Result]]
+    options: ExperimentOptions,
+    cells: Sequence[Cell],
+    baselines: Sequence[str | None],
+    runs: Sequence[Sequence[Result]],
+    metric: OwnMetric | None = None,
 ) -> tuple[dict[int, Contrast], list[Overall]]:
-    """Each judged cell's difference, by its position, and the means over datasets."""
+    """Each judged cell's difference, by its position, and the means over datasets, in the objective or in `metric`."""
     scored = {(cell.column, cell.label): n for n, cell in enumerate(cells) if cell.metrics.get(options.objective)}
     asked = {n: scored[key] for n in scored.values() if (key := (cells[n].column, baselines[n] or "")) in scored}
-    samples = {n: sample_of(runs[n], options.seeds, options.objective) for n in {*asked, *asked.values()}}
+    samples = {n: sample_of(runs[n], options.seeds, metric or options.objective) for n in {*asked, *asked.values()}}
     pairs, groups = {}, dict[tuple[str, str], list[int]]()
     for own, other in asked.items():
         random = cells[own].searched or cells[other].searched or any(run.seeded for run in (*runs[own], *runs[other]))
@@ -39,12 +44,14 @@ def contrasts(
         reason = reason if calibrated_alike([cells[own], cells[other]]) else "calibrated differently"
         pairs[own] = _Pair(cells[other].label, samples[own], samples[other], reason)
         groups.setdefault((cells[own].label, cells[other].label), []).append(own)
+    if metric:
+        return _judged(pairs, replace(options, margin=None), _unbounded_contrast), []
     means = {key: _mean([pairs[n] for n in numbers]) for key, numbers in groups.items() if len(numbers) > 1}
     overall = [
         Overall(key[0], [cells[number].column for number in groups[key]], contrast)
-        for key, contrast in _judged(means, options).items()
+        for key, contrast in _judged(means, options, _contrast).items()
     ]
-    return _judged(pairs, options), overall
+    return _judged(pairs, options, _contrast), overall
 
 
 def _mean(pairs: Sequence[_Pair]) -> _Pair:
@@ -52,7 +59,9 @@ def _mean(pairs: Sequence[_Pair]) -> _Pair:
     return _Pair(pairs[0].baseline, own, other, next((pair.untested for pair in pairs if pair.untested), None))
 
 
-def _judged(pairs: Mapping[K, _Pair], options: ExperimentOptions) -> dict[K, Contrast]:
+def _judged(
+    pairs: Mapping[K, _Pair], options: ExperimentOptions, contrast: Callable[[str, Difference, float], Contrast]
+) -> dict[K, Contrast]:
     """Holm's intervals hold only for the question of zero. With a margin they are Bonferroni's, which hold for any."""
     differences = {key: pair.own - pair.other for key, pair in pairs.items()}
     family = [key for key, pair in pairs.items() if not pair.untested]
@@ -60,7 +69,7 @@ def _judged(pairs: Mapping[K, _Pair], options: ExperimentOptions) -> dict[K, Con
     if options.margin is not None and family:
         levels = dict.fromkeys(family, 1 - (1 - LEVEL) / len(family))
     return {
-        key: _contrast(pair.baseline, differences[key], levels[key])
+        key: contrast(pair.baseline, differences[key], levels[key])
         if key in levels
         else Contrast(pair.baseline, differences[key].mean, untested=pair.untested)
         for key, pair in pairs.items()
@@ -73,3 +82,9 @@ def _contrast(baseline: str, difference: Difference, level: float) -> Contrast:
     needed = None if gain.distinguishable else difference.repeats_needed(level)
     low, high = max(gain.low, min(gain.mean, -MOST_POINTS)), min(gain.high, max(gain.mean, MOST_POINTS))
     return Contrast(baseline, gain.mean, low, high, level, difference.detectable(level), needed)
+
+
+def _unbounded_contrast(baseline: str, difference: Difference, level: float) -> Contrast:
+    """A user's metric may be in any unit, so no interval is too wide to show."""
+    gain = difference.interval(level)
+    return Contrast(baseline, gain.mean, gain.low, gain.high, level)

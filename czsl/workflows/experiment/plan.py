@@ -20,7 +20,7 @@ from czsl.options import Objective
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import check_protocol
 from czsl.storage.experiment import Cell
-from czsl.training.recipe import Params, Recipe, Value
+from czsl.training.recipe import Params, Recipe, Value, default_objective, resolve_protocol
 from czsl.workflows.experiment.equal_terms import common_offset, searching_alike, strongest_space
 from czsl.workflows.experiment.spec import PROTOCOL_OPTIONS, Column, ExperimentSpec, Row, Settings, spelt
 
@@ -86,8 +86,10 @@ def with_data(spec: ExperimentSpec, plan: Sequence[PlannedCell], root: Path | No
         except NoSuchDataError as error:
             missing[source] = error
             continue
-        for protocol in dict.fromkeys(recipe.protocol for recipe in users):
-            check_protocol(dataset, protocol)
+        protocols = dict.fromkeys(recipe.protocol for recipe in users)
+        for warning in {warning for protocol in protocols for warning in check_protocol(dataset, protocol)}:
+            if spec.options.trials or spec.options.on == "val":
+                log.warning("%s", warning)
         resolved |= {id(recipe): replace(recipe, data=found) for recipe in users}
         if _is_official(dataset, found):
             official.add(source)
@@ -167,9 +169,11 @@ def _planned_cell(spec: ExperimentSpec, column: Column, row: Row, tuning: Tuning
     chosen = {**spec.shared.options, **column.settings.options, **spec.from_cli.options, **row.settings.options}
     files: dict[str, Any] = {name: str(chosen[name]) for name in ("features", "attributes") if chosen.get(name)}
     source = replace(source, **files, fingerprint=None) if files else source
-    protocols = _protocols(chosen, row, options.orders)
+    protocols = _protocols(chosen, row, options.orders, source)
     repeats = [(order, seed) for order in range(options.orders) for seed in seeds_of(spec, order)]
     by_order = [Recipe.new(tuning.method, source, each, tuning.fixed, **spec.run) for each in protocols]
+    if default_objective(source, by_order[0].protocol) == "top1" != options.objective and options.on == "test":
+        raise InputError(f"{title} holds out no seen image, so it has only top1. Give --objective top1.")
     recipes = [replace(by_order[order], seed=seed) for order, seed in repeats]
     cell = replace(cell, set={**tuning.fixed, **row.settings.options})
     if not tuning.searched(recipes[0]):
@@ -190,7 +194,7 @@ def _planned_cell(spec: ExperimentSpec, column: Column, row: Row, tuning: Tuning
     return PlannedCell(cell, recipes, study_specs)
 
 
-def _protocols(options: Mapping[str, Any], row: Row, orders: int) -> list[dict[str, Any]]:
+def _protocols(options: Mapping[str, Any], row: Row, orders: int, source: Source) -> list[dict[str, Any]]:
     protocol = fields.parse_all(Protocol, {name: options[name] for name in PROTOCOL_OPTIONS if name in options})
     if canonical(row.settings.options.get("setting")) == "offline" and "tasks" not in row.settings.options:
         protocol.pop("tasks", None)  # it is meant for the other rows
@@ -199,7 +203,12 @@ def _protocols(options: Mapping[str, Any], row: Row, orders: int) -> list[dict[s
     if "order_seed" in row.varied:
         raise InputError("--orders already varies the class order. Keep one of the two.")
     first = 1 if protocol.get("order_seed") is None else protocol["order_seed"]
-    return [{**protocol, "order_seed": first + number} for number in range(orders)]
+    drawn = ["order_seed"]
+    czsls_roles = source.synthetic or source.dataset in sources.BENCHMARK_TASKS
+    roles = sources.about(source).roles or ("drawn" if czsls_roles else "given")
+    if resolve_protocol(source, protocol).setting != "static" and roles == "drawn" and "roles_seed" not in protocol:
+        drawn.append("roles_seed")  # or the orders would only renumber the classes
+    return [{**protocol, **dict.fromkeys(drawn, first + number)} for number in range(orders)]
 
 
 def _point(row: Row, curve: str | None) -> tuple[str, float] | None:

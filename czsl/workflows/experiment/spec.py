@@ -14,6 +14,7 @@ from czsl.data.source import Source
 from czsl.errors import InputError, canonical, choose
 from czsl.methods.loader.method import Method
 from czsl.options import ExperimentOptions
+from czsl.protocol.predictions import OwnMetric
 from czsl.protocol.settings import Protocol
 
 MAX_ROWS, MAX_RUNS = 1000, 200_000
@@ -105,6 +106,7 @@ class ExperimentSpec:
     notes: Sequence[str] = ()
     against: str | None = None  # the baseline of the rows that name none, as typed
     ranked: bool = True  # whether its table marks the best row
+    own_metrics: Sequence[OwnMetric] = ()
 
     def __post_init__(self) -> None:
         options = self.options
@@ -166,6 +168,6 @@ def spelt(values: Mapping[str, Any]) -> str:
     def word(value: object) -> str:
         if isinstance(value, bool) or value is None:
             return {True: "true", False: "false", None: "null"}[value]
-        return str(value).removesuffix(".0")
+        return ",".join(map(word, value)) if isinstance(value, list | tuple) else str(value).removesuffix(".0")
 
     return " ".join(f"{name}={word(value)}" for name, value in values.items())

@@ -66,7 +66,7 @@ def read_spec(path: Path, resolve: Resolve) -> ExperimentSpec:
 def beside(file: Path, typed: str) -> str:
     """Resolves a path from the file's folder, if it exists there."""
     place = typed.rpartition(":")[0] if ".py:" in typed else typed
-    is_path = "/" in place or place.endswith((".py", ".yaml", ".yml"))
+    is_path = "/" in place or place.endswith((".py", ".yaml", ".yml", ".txt", ".csv", ".tsv"))
     return str(file.absolute().parent / typed) if is_path and (file.parent / place).exists() else typed
 
 
@@ -77,8 +77,8 @@ def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpe
     options = fields.build(
         ExperimentOptions, {name: top[name] for name in ExperimentOptions.__dataclass_fields__ if name in top}
     )
-    metrics = measures(_listed(top["metrics"])) if top.get("metrics") else ExperimentSpec.metrics
-    columns = [_column(entry, source) for entry in _listed(top.get("datasets"))]
+    metrics, own = measures([beside(path, str(name)) for name in _listed(top.get("metrics")) or ExperimentSpec.metrics])
+    columns = [_column(entry, source, path) for entry in _listed(top.get("datasets"))]
     if not top.get("rows"):
         raise InputError("It has no rows. List them under 'rows:', each as in '- {method: icgzsl, set: {R: 1}}'.")
     if len({column.label for column in columns}) < len(columns):
@@ -96,7 +96,7 @@ def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpe
         rows,
         columns,
         options,
-        _settings(top),
+        _settings(top, path),
         run=fields.parse_all(RunOptions, {name: top[name] for name in fields.names(RunOptions) if name in top}),
         tune_on=source(top["tune_on"]) if top.get("tune_on") else None,
         metrics=metrics,
@@ -104,17 +104,18 @@ def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpe
         paper=top.get("paper") and str(top["paper"]),
         notes=[*map(str, _listed(top.get("notes")))],
         against=_text(top.get("against")),
+        own_metrics=own,
     )
 
 
-def _column(entry: object, source: Resolve) -> Column:
+def _column(entry: object, source: Resolve, path: Path) -> Column:
     keys = _keys(entry, _COLUMN, "A dataset") if isinstance(entry, dict) else {"dataset": entry}
     if keys.get("lacks") and keys.get("label"):
         return Column(str(keys["label"]), None, lacks=str(keys["lacks"]))
     if not (name := keys.get("dataset")):
         raise InputError("Each entry of 'datasets' is a name, or has a 'dataset'.")
     found = source(str(name))
-    return Column(str(keys.get("label") or found.dataset), found, _settings(keys))
+    return Column(str(keys.get("label") or found.dataset), found, _settings(keys, path))
 
 
 def _rows(entry: object, usual: object, path: Path, columns: Sequence[str], metrics: Sequence[str]) -> Iterator[Row]:
@@ -129,7 +130,7 @@ def _rows(entry: object, usual: object, path: Path, columns: Sequence[str], metr
         return
     if not (named := keys.get("method") or usual):
         raise InputError("It names no method.")
-    settings, space = _settings(keys), keys.get("space")
+    settings, space = _settings(keys, path), keys.get("space")
     space = beside(path, space) if isinstance(space, str) else space
     row = Row.of(Method.of(beside(path, str(named))), settings.set, space, keys.get("label"))
     row = replace(row, settings=replace(row.settings, options=settings.options), only=only, published=published)
@@ -147,8 +148,11 @@ def _figures(figures: object, metrics: Sequence[str]) -> dict[str, str]:
     return {name: str(figure) for name, figure in zip(metrics, listed, strict=True) if figure is not None}
 
 
-def _settings(keys: Mapping[str, Any]) -> Settings:
-    return Settings(as_mapping(keys.get("set") or {}, "set"), {name: keys[name] for name in OPTIONS if name in keys})
+def _settings(keys: Mapping[str, Any], path: Path) -> Settings:
+    options = {name: keys[name] for name in OPTIONS if name in keys}
+    if isinstance(order := options.get("class_order"), str):
+        options["class_order"] = beside(path, order)
+    return Settings(as_mapping(keys.get("set") or {}, "set"), options)
 
 
 def _keys(entry: object, valid: Sequence[str], what: str) -> dict[str, Any]:

@@ -1,10 +1,14 @@
 """Hyperparameter search for continual zero-shot learning. `docs/api.md` describes the public names."""
 
+import sys
 from typing import TYPE_CHECKING
 
 from czsl.errors import CzslError, InputError
 from czsl.lazy import exporter
 from czsl.version import __version__ as __version__
+
+if sys.platform == "win32":
+    raise ImportError("czsl runs on Linux. On Windows, use it inside WSL 2: https://learn.microsoft.com/windows/wsl")
 
 if TYPE_CHECKING:
     from czsl.api.checking import Check, check
@@ -16,7 +20,7 @@ if TYPE_CHECKING:
     from czsl.api.listing import Listing, list_methods
     from czsl.api.making import NewDataset, describe_classes, extract_dataset, import_dataset
     from czsl.api.model import Model
-    from czsl.api.predictions import Predictions
+    from czsl.api.predictions import Accuracies, Predictions
     from czsl.api.results import Results, load
     from czsl.api.run import Run
     from czsl.api.searching import SearchError, search
@@ -41,7 +45,7 @@ else:  # a type checker that saw this would accept any name
             "czsl.api.listing": "Listing list_methods",
             "czsl.api.making": "NewDataset describe_classes extract_dataset import_dataset",
             "czsl.api.model": "Model",
-            "czsl.api.predictions": "Predictions",
+            "czsl.api.predictions": "Accuracies Predictions",
             "czsl.api.results": "Results load",
             "czsl.api.searching": "SearchError search",
             "czsl.api.study": "Best Confirmation Study",
@@ -57,6 +61,7 @@ else:  # a type checker that saw this would accept any name
     )
 
 __all__ = [
+    "Accuracies",
     "Best",
     "Calibration",
     "Check",

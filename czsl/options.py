@@ -150,9 +150,10 @@ class ConfirmOptions:
 class TrainOptions:
     dataset: Any = option(None, _DATASET, metavar="NAME")
     method: Any = option(None, _METHOD, metavar="NAME")
-    config: Any = option(None, "An exported config. Other options override it", metavar="FILE")
+    config: Any = option(None, "An exported config, or models:/NAME@best. Other options override it", metavar="FILE")
     on: Literal["val", "test"] = option("test", "The images to score. For test, it trains on train + validation")
     save: Path | None = option(None, "A file for the model, which `czsl predict` takes")
+    register: bool = option(False, "Put the model into MLflow's registry, under the alias trained")
     diagnostics: bool = option(False, "Draw the analyses of ICGZSL's paper")
     rerun: bool = option(False, "Train it even if this very run is stored")
     name: str | None = option(None, "What its row is called in a report")
@@ -236,7 +237,12 @@ class Verbosity:
 
 
 @dataclass(frozen=True)
-class Tracking:
+class Tags:
+    tag: dict[str, Any] = option({}, "A tag for its runs in MLflow", metavar="KEY=VALUE")
+
+
+@dataclass(frozen=True)
+class Tracking(Tags):
     mlflow_experiment: str | None = option(
         None, "Where runs go in MLflow. Default: $MLFLOW_EXPERIMENT_NAME, or the dataset's", metavar="NAME"
     )
@@ -318,6 +324,14 @@ class TextOptions:
     text_model: str | None = option(
         None, "Describes the classes by their names, or by --descriptions, which else use TF-IDF", metavar="NAME"
     )
+    prompts: list[str] = option(
+        [], "A sentence with {} for a class's name. Several are averaged. Default: a photo of a {}", metavar="TEXT"
+    )
+    one_space: bool = option(False, "Say that one model, such as CLIP, embedded both the features and the classes")
+
+    def __post_init__(self) -> None:
+        if self.prompts and self.descriptions:
+            raise InputError("--prompt describes classes by their names, and --descriptions by texts. Keep one.")
 
 
 @dataclass(frozen=True)
@@ -332,10 +346,27 @@ class ClassOptions(TextOptions):
 
 
 @dataclass(frozen=True)
-class PredictOptions:
+class ModelInput:
     features: Path | None = option(None, "In any form that `czsl data import` takes")
-    images: Path | None = option(None, "A folder of photographs, or one")
+    labels: Path | None = option(None, "Each image's class, unless the features' file has it")
+    images: Path | None = option(None, "A folder of photographs, or one. Its folders name their classes")
     attributes: Path | None = option(None, "A table of candidate classes. Default: the model's own")
     classes: list[str] = option([], "A further class: its name, or NAME: a sentence", metavar="TEXT")
+
+    def __post_init__(self) -> None:
+        if self.features and self.images:
+            raise InputError("Give either --features FILE or --images DIR.")
+        if self.labels and not self.features:
+            raise InputError("--labels goes with --features. A photograph's class is the name of its folder.")
+
+
+@dataclass(frozen=True)
+class PredictOptions(ModelInput):
     top: int | None = option(None, "Classes to give for each image. Default: 1, or 3 with --images", low=1, high=100)
     to: Path | None = option(None, "A CSV file to write")
+
+
+@dataclass(frozen=True)
+class LearnOptions(ModelInput):
+    attributes: Path | None = option(None, "A table of further classes, with or without images")
+    to: Path | None = option(None, "A file for the model that has learnt them")

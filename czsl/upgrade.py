@@ -1,6 +1,7 @@
 """Brings a record of an earlier format up to date as it is read. No stored file is rewritten."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import Any
 
 Record = Mapping[str, Any]
@@ -33,6 +34,29 @@ def summary(stored: Record) -> Record:
         changes["memory"] = None
     later = {"lastH": [None, *stored["curves"]["harmonic"]][-1], "BWT_seen": None, "forgetting_seen": None}
     return {"seeded": config["method"] not in ("gp-lda", "eszsl"), "parameters": None, **later, **stored, **changes}
+
+
+def model(stored: Record) -> dict[str, Any]:
+    """Upgrades a saved model. Before format 3 it listed neither its tasks nor what it had lost of a user's learner."""
+    if stored["format"] >= 3 and "tasks" in stored:
+        return dict(stored)
+    names, count, protocol = stored["class_names"][: stored["seen"]], stored["sizes"][3], stored["recipe"]["protocol"]
+    count -= bool(stored["recipe"].get("skip_last_task"))
+    sizes = protocol["tasks"] if isinstance(protocol["tasks"], list | tuple) else None
+    ends = [*accumulate(sizes or (len(names) // count + (task < len(names) % count) for task in range(count)))]
+    tasks = [{"classes": names[start:end], "images": None} for start, end in zip([0, *ends], ends, strict=False)]
+    lost = ["all but its tensors and numbers"] if stored["format"] == 1 else [*_lost(stored["learner"], "", set())]
+    return {**stored, "tasks": tasks, "taught_offset": None, "lost": lost if ":" in stored["recipe"]["method"] else []}
+
+
+def _lost(node: Any, path: str, visited: set[int]) -> Iterator[str]:
+    if not isinstance(node, dict | list) or id(node) in visited:
+        return
+    visited.add(id(node))
+    if isinstance(node, dict) and node.keys() == {"kind"} and node["kind"] == "lost":
+        yield path
+    for name, inner in node.items() if isinstance(node, dict) else enumerate(node):
+        yield from _lost(inner, path or ("" if name == "attributes" else str(name)), visited)
 
 
 def confirmation(stored: Record) -> Record:

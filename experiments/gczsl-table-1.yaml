@@ -3,7 +3,7 @@ paper: Generalized CZSL's paper
 seeds: 3
 datasets: [cub, apy, awa1, awa2, sun]
 notes:
-  - The paper gives no memory sizes, so those of related code are used. CZSL-CV is a reconstruction.
+  - The paper gives no training budget, task split or memory sizes. Those of related papers and code are used.
 rows:
   - {label: Seq-CVAE, method: seq-cvae,
      published: {cub: [24.66, 8.57, 12.18], apy: [51.57, 11.38, 18.33], awa1: [59.27, 18.24, 27.14],

@@ -4,7 +4,7 @@ setting: dynamic
 seeds: 3
 datasets: [cub, apy, awa1, awa2, sun]
 notes:
-  - The paper gives no memory sizes, so those of related code are used. CZSL-CV is a reconstruction.
+  - The paper gives no training budget, task split or memory sizes. Those of related papers and code are used.
 rows:
   - {label: Seq-CVAE, method: seq-cvae,
      published: {cub: [38.95, 20.89, 26.74], apy: [65.87, 17.90, 25.84], awa1: [70.24, 28.36, 39.32],

@@ -6,7 +6,7 @@ objective: lastH
 seeds: 3
 datasets: [cub, apy, awa1, awa2, sun]
 notes:
-  - The paper gives no memory sizes, so those of related code are used. CZSL-CV is a reconstruction.
+  - The paper gives no training budget, task split or memory sizes. Those of related papers and code are used.
 rows:
   - {label: CZSL-CV offline, method: czsl-cv, setting: offline,
      published: {cub: 34.50, apy: 22.38, awa1: 47.20, awa2: 51.20, sun: 26.7}}

@@ -11,7 +11,8 @@ datasets:
   - {label: NAB hard, lacks: czsl lacks the dataset}
 notes:
   - The published AUCs take training images for the seen test set, and the best step on test. These do neither.
-  - The paper's text experiments use part-based features, which the official archive does not hold.
+  - The paper's text experiments use part-based features and TF-IDF vectors, which the official archive does not hold.
+    `czsl data describe cub --as text --descriptions DIR` adds texts of your own.
 rows:
   - {label: ZSLNS, lacks: czsl lacks the method,
      published: {CUB easy: 14.7, CUB hard: 4.4, NAB easy: 9.3, NAB hard: 2.3}}

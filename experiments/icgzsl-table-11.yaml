@@ -7,8 +7,10 @@ metrics: [mHA]
 datasets:
   - {label: CUB interpolation, dataset: cub}
   - {label: CUB dictionary, dataset: cub, set: {hallucination: dictionary}}
+notes:
+  - The row "neither" is BD-CGZSL-in, whose 14.43 the paper prints there. So it also has generative replay.
 rows:
-  - {label: neither, set: {lambda_i: 0, lambda_c: 0},
+  - {label: neither, method: bd-cgzsl-in,
      published: {CUB interpolation: 14.43, CUB dictionary: 14.43}}
   - {label: creativity, set: {lambda_i: 0},
      published: {CUB interpolation: 19.07, CUB dictionary: 20.75}}

@@ -3,8 +3,6 @@ paper: ICGZSL's paper
 split: reference
 seeds: 3
 datasets: [awa1, awa2, cub, sun]
-notes:
-  - The published mSA leaves out the last task, and this one includes it.
 rows:
   - {label: ICGZSL interpolation, method: icgzsl,
      published: {awa1: [65.87 ± 1.19, 33.77 ± 1.00, 42.69 ± 0.57],

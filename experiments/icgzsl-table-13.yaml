@@ -3,8 +3,6 @@ paper: ICGZSL's paper
 split: reference
 seeds: 3
 datasets: [awa1, awa2, cub, sun]
-notes:
-  - The published mSA leaves out the last task, and this one includes it.
 rows:
   - {label: ICGZSL dictionary, method: icgzsl, set: {hallucination: dictionary},
      published: {awa1: [66.35 ± 0.28, 32.75 ± 0.94, 41.90 ± 0.91],

@@ -9,7 +9,7 @@ datasets:
   - {label: AWA1 interpolation, dataset: awa1}
   - {label: AWA1 dictionary, dataset: awa1, set: {hallucination: dictionary}}
 notes:
-  - The published mSA leaves out the last task, and this one includes it.
+  - The paper has two figures for R=3 on AWA1 dictionary, with equal mSA and mUA. Its mHA is 42.8 here and 41.6 in Table 3.
 rows:
   - {label: R=1, set: {R: 1},
      published: {CUB interpolation: [41.7, 21.2, 27.1], CUB dictionary: [43.6, 22.7, 28.4],

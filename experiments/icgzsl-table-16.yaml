@@ -3,13 +3,14 @@ paper: ICGZSL's paper
 split: reference
 seeds: 3
 method: icgzsl
+set: {lambda_i: 1}
 datasets:
   - {label: CUB interpolation, dataset: cub}
   - {label: CUB dictionary, dataset: cub, set: {hallucination: dictionary}}
   - {label: AWA1 interpolation, dataset: awa1}
   - {label: AWA1 dictionary, dataset: awa1, set: {hallucination: dictionary}}
 notes:
-  - The published mSA leaves out the last task, and this one includes it.
+  - It runs at lambda_i=1, since its published row for gamma=0.7 is that of Table 17 for lambda_i=1.
 rows:
   - {label: gamma=0.7, set: {gamma: 0.7},
      published: {CUB interpolation: [40.97, 21.78, 27.26], CUB dictionary: [42.22, 22.03, 27.47],

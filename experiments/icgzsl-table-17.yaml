@@ -8,8 +8,6 @@ datasets:
   - {label: CUB dictionary, dataset: cub, set: {hallucination: dictionary}}
   - {label: AWA1 interpolation, dataset: awa1}
   - {label: AWA1 dictionary, dataset: awa1, set: {hallucination: dictionary}}
-notes:
-  - The published mSA leaves out the last task, and this one includes it.
 rows:
   - {label: lambda_i=0.01, set: {lambda_i: 0.01}, datasets: [CUB interpolation, CUB dictionary],
      published: {CUB interpolation: [41.81, 20.93, 27.01], CUB dictionary: [42.8, 23.07, 28.51]}}

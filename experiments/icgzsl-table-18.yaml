@@ -4,7 +4,11 @@ split: reference
 seeds: 3
 datasets: [awa1, awa2, cub, sun]
 notes:
-  - The published mSA leaves out the last task, and this one includes it.
+  - The published mSA of ICGZSL seems to leave out the last task, as the authors' code does. This one includes it.
+    Tables 16 and 17 have the same two CUB runs, by their mUA and mHA, with an mSA that is 0.8 higher.
+  - By those tables, the published ICGZSL runs on CUB had lambda_i=1. These have Table 14's value, 2.
+  - The paper's figures for A-CGZSL on AWA1 repeat those on AWA2. Its Table 3 has an mHA of 35.8.
+  - The paper has two sets of figures for BD-CGZSL. On CUB its mHA is 26.01 here and 17.8 in Table 3.
 rows:
   - {label: CN-ZSL, method: class-norm,
      published: {awa2: [33.55, 6.44, 10.77],

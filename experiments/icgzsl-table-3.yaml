@@ -4,7 +4,8 @@ split: reference
 seeds: 3
 datasets: [awa1, awa2, cub, sun]
 notes:
-  - The published mSA leaves out the last task, and this one includes it.
+  - BD-CGZSL-in's published mSA equals that of Table 18, and so may leave out the last task. This one includes it.
+  - The paper has two figures for ICGZSL dictionary on AWA1, with equal mSA and mUA. Its mHA is 41.6 here and 42.8 in Table 15.
 rows:
   - {label: DVGR, method: dvgr,
      published: {awa1: [65.1, 28.5, 38.0], awa2: [73.5, 28.8, 40.6], cub: [44.9, 14.6, 21.7], sun: [22.4, 10.7, 14.5]}}

@@ -7,6 +7,7 @@ datasets: [cub]
 notes:
   - The paper prints BWT as a fraction. It stands here in points.
   - The paper's headers mHA and BWT are swapped, as its Tables 3 and 4 show. They are read the right way round here.
+  - The paper prints 21.06 here for the dictionary, and in Table 18 for interpolation, where the dictionary has 20.57.
 rows:
   - {label: ICGZSL generative, against: BD-CGZSL generative, method: icgzsl, set: {hallucination: dictionary, memory: generative},
      published: {cub: [21.06, 14]}}

@@ -10,7 +10,8 @@ datasets:
   - {label: CUB hard, dataset: cub, attributes: text_hard}
 notes:
   - The published AUCs take training images for the seen test set, and the best step on test. These do neither.
-  - The paper's text experiments use part-based features, which the official archive does not hold.
+  - The paper's text experiments use part-based features and TF-IDF vectors, which the official archive does not hold.
+    `czsl data describe cub --as text --descriptions DIR` adds texts of your own.
 rows:
   - {label: R=1, set: {inductive_loss: grw, R: 1},
      published: {CUB easy: [45.41, 39.62], CUB hard: [13.79, 12.58]}}

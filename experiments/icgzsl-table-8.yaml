@@ -12,7 +12,8 @@ datasets:
   - {label: NAB hard, lacks: czsl lacks the dataset}
 notes:
   - The published AUCs take training images for the seen test set, and the best step on test. These do neither.
-  - The paper's text experiments use part-based features, which the official archive does not hold.
+  - The paper's text experiments use part-based features and TF-IDF vectors, which the official archive does not hold.
+    `czsl data describe cub --as text --descriptions DIR` adds texts of your own.
 rows:
   - {label: GAZSL,
      published: {CUB easy: [43.7, 35.4], CUB hard: [10.3, 8.7], NAB easy: [35.6, 20.4], NAB hard: [8.6, 5.8]}}

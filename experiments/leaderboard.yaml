@@ -1,12 +1,12 @@
 title: "Every continual method, tuned and calibrated alike, at a reduced budget"
-classes: 40
-tasks: 4
+classes: 30
+tasks: 3
 quick: true
 skip_last_task: true
 datasets: [cub, sun]
 set: {seen_offset: past}
-trials: 6
-seeds: 6
+trials: 3
+seeds: 4
 metrics: [mHA, memory, seconds]
 rows:  # `czsl experiment levelling` shows which methods gain from more than their quick epochs
   - {label: icgzsl, method: icgzsl, set: {epochs: 24}, space: focused}

@@ -6,6 +6,7 @@ import numpy as np
 import scipy.io
 import torch
 
+from czsl.data import demo
 from czsl.data.source import Source
 from czsl.methods.loader.method import Method
 from czsl.protocol.stream import build_stream
@@ -20,6 +21,8 @@ def new_run(
     only = method.load().config_class.only_setting
     protocol = protocol or ({"setting": only} if only else {"tasks": 3, "classes": 18})
     recipe = Recipe.new(method, Source(), protocol, fields, seed=seed, threads=threads)
+    if recipe.config.needs_one_space and dataset.features.shape[1] != dataset.attributes.shape[1]:
+        dataset = demo.in_one_space(dataset)
     return TrainingLoop(recipe, build_stream(dataset, recipe.protocol, stage), torch.device(device), shared)
 
 

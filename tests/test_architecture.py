@@ -14,7 +14,7 @@ import czsl
 from tests.commands import ROOT
 
 LAYERS = [
-    {"errors", "hashing", "labels", "lazy", "libraries", "version"},
+    {"errors", "hashing", "labels", "lazy", "libraries", "locks", "version"},
     {"fields", "files", "upgrade", "yaml_files"},
     {"options", "overwriting"},
     *({name} for name in ("data", "ingest", "protocol", "methods", "training", "hpo", "storage", "execution")),

@@ -80,7 +80,7 @@ def _parse(cls: type, name: str, raw: object) -> Any:
         return [*map(str, as_list(raw))] if get_args(kinds[0]) == (str,) else as_list(raw)
     if get_origin(kinds[0]) is dict:
         if not isinstance(raw, Mapping):
-            raise InputError(f"{name} takes a dict, whose keys are hyperparameters, not {raw!r}.")
+            raise InputError(f"{name} takes a dict, not {raw!r}.")
         return dict(raw)
     return fields.parse(cls, name, raw)
 

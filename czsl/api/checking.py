@@ -2,14 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from czsl.api.arguments import Arguments
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import MethodLike
+from czsl.errors import InputError
+from czsl.execution.gpus import Gpus, select
+from czsl.execution.placement import placement
 from czsl.methods.loader.method import Method
-from czsl.options import FixedOptions, RunOptions
+from czsl.options import DeviceOptions, FixedOptions, RunOptions
 from czsl.report.tables.table import Table
 from czsl.training.contract import Contract
 
@@ -36,17 +39,31 @@ class Check(Shown):
 
 
 @public_call()
-def check(method: MethodLike, *, set: Mapping[str, Any] | None = None, quick: bool = False) -> Check:
+def check(
+    method: MethodLike,
+    *,
+    set: Mapping[str, Any] | None = None,
+    quick: bool = False,
+    device: Literal["auto", "cpu", "cuda"] = "auto",
+) -> Check:
     """Runs a method through the contract that the bundled ones keep, on a little synthetic data. Nothing is stored.
 
     Args:
         method: a bundled method's name, a `Learner` class, `path/to/file.py:Class` or `package.module:Class`.
         set: hyperparameters to fix, such as a small budget.
         quick: uses its reduced budget.
+        device: `auto` also tries it on a GPU, or on a pretend one if there is none. `cpu` does not.
 
     Raises:
         InputError: if an argument is wrong. A method that fails the contract raises nothing.
     """
-    arguments = Arguments([FixedOptions, RunOptions], {"set": set, "quick": quick})
-    contract = Contract(Method.of(method), arguments.build(FixedOptions).values, arguments.build(RunOptions).quick)
-    return Check(dict(contract.outcomes()))
+    arguments = Arguments([FixedOptions, RunOptions, DeviceOptions], {"set": set, "quick": quick, "device": device})
+    asked = Method.of(method), arguments.build(FixedOptions).values, arguments.build(RunOptions).quick
+    device, gpus = arguments.build(DeviceOptions).device, Gpus.here().chosen(insist=True)
+    if device == "cuda" and not gpus.usable:
+        raise InputError(gpus.error("This machine"))
+    outcomes = dict(Contract(*asked).outcomes())
+    if device != "cpu" and not outcomes["shapes"]:
+        select(gpus)
+        outcomes |= placement(*asked, on_gpu=gpus.usable)
+    return Check(outcomes)

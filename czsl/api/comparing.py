@@ -24,6 +24,7 @@ from czsl.storage.runs import Store
 from czsl.storage.study import StoredStudy
 from czsl.workflows.code_versions import resolve_versions
 from czsl.workflows.experiment import spec_file
+from czsl.workflows.experiment.design import design_of
 from czsl.workflows.experiment.plan import PlannedCell, plan_cells, with_data
 from czsl.workflows.experiment.run import folder_of, run_experiment
 from czsl.workflows.experiment.spec import ExperimentSpec
@@ -192,6 +193,8 @@ class ExperimentRequest:
             with locked(folder, "experiment"):
                 log.info("Experiment %s: %s", folder.name, spec.title)
                 record = run_experiment(spec, plan, folder, session.executor, tune, seconds)
+                record = replace(record, provenance=session.provenance, design=design_of(spec, plan))
+                record.save()
             session.mlflow.copy_experiment(folder)
         return Comparison(record)
 

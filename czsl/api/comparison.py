@@ -6,15 +6,18 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from czsl.api.arguments import as_path
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import PathLike
 from czsl.api.reporting import write_report
 from czsl.api.run import Run
 from czsl.errors import InputError, choose
+from czsl.fields import truth
 from czsl.labels import MISSING, counted, duration
-from czsl.report.tables.experiments import coverage, experiment_tables
+from czsl.report.tables.experiments import experiment_tables
 from czsl.report.tables.table import Table
+from czsl.report.tables.terms import coverage
 from czsl.storage.experiment import Cell, Contrast, Experiment
 from czsl.storage.runs import Store
 from czsl.storage.selection import Filter
@@ -22,6 +25,7 @@ from czsl.training.result import Result
 
 if TYPE_CHECKING:
     import pandas
+    from matplotlib.figure import Figure
 
     from czsl.workflows.forecast import Cost
 
@@ -103,12 +107,28 @@ class Comparison(Shown):
         """Writes its tables and figures into the folder `to`, and returns the page."""
         return write_report(self.record.out, Filter({"study": self.record.folder.name}), to, metrics, force)
 
+    @public_call()
+    def figures(self) -> "dict[str, Figure]":
+        """Its figures, as far as it has them: `accuracy` by task, `differences`, tuning `budget`, a sweep's `curve`."""
+        from czsl.report.figures.drawing import by_kind
+        from czsl.report.figures.experiments import experiment_pictures
+
+        return by_kind(experiment_pictures(self.record))
+
+    @public_call()
+    def export(self, to: PathLike, *, force: bool = False) -> Path:
+        """Writes the folder `to`, from which a colleague can rebuild it. Returns the file for `czsl.experiment`."""
+        from czsl.report.handover import write_handover
+
+        write_handover(self.record, folder := as_path(to, "to"), truth("force", force))
+        return folder / "experiment.yaml"
+
     @cached_property
     def _tables(self) -> list[Table]:
         return experiment_tables(self.record)
 
     def parts(self) -> list[Table | str]:
-        return [*self._tables]
+        return [table for table in self._tables if table.title != "Compute"]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -119,6 +139,7 @@ class Comparison(Shown):
             "seeds": record.seeds,
             "orders": record.orders,
             "notes": self.notes,
+            "findings": {column: record.finding(column) for column in record.columns},
             "rows": self._rows(),
             "margin": record.margin,
             "overall": [

@@ -68,7 +68,7 @@ def doctor(**options: Unpack[DoctorKeywords]) -> Diagnosis:
         machines, problems = surveyed.machines, [*surveyed.failures]
         offering = surveyed.with_gpus
     else:
-        machines = [Machine.here(nearest_existing(out), resources.device)]
+        machines = [Machine.here(nearest_existing(out), resources.device, choose=True)]
         offering = [machines[0].name] if resources.device == "cuda" else []
     if resources.device == "cuda" and not offering:
         problems.append("No node offers a GPU.")

@@ -37,7 +37,7 @@ SESSION = o.Reuse, o.Tracking, o.ResourceOptions, o.Verbosity
 FILTERS = o.Datasets, o.Methods, *RUN, o.SpaceOptions, o.Objective, o.StudyChoice
 SEARCH = *FILTERS[:-1], o.Output, o.Budget, o.SearchOptions, o.DryRun, o.MetricOptions, o.ConfirmOptions, *SESSION
 CONFIRM = o.ConfirmOptions, *SESSION
-TRAIN = o.TrainOptions, *RUN, o.MetricOptions, o.DeviceOptions, o.Reuse, o.Overwrite, o.Output, o.Verbosity
+TRAIN = o.TrainOptions, *RUN, o.MetricOptions, o.DeviceOptions, o.Reuse, o.Overwrite, o.Output, o.Tags, o.Verbosity
 EXPERIMENT = (
     o.Datasets,
     *RUN,
@@ -54,6 +54,9 @@ SWEEP = o.Methods, o.SweepOptions, *EXPERIMENT
 IMPORT = o.ClassOptions, o.TableOptions, o.Overwrite
 DESCRIBE = o.TextOptions, o.EncodingOptions, o.DataOptions
 PREDICT = o.PredictOptions, o.TableOptions, o.Overwrite
+LEARN = o.LearnOptions, o.TableOptions, o.Overwrite
+EVALUATE = o.ModelInput, o.TableOptions
+REGISTER = o.Output, o.Tags
 SPLIT = o.DataOptions, Protocol
 DOCTOR = o.DoctorOptions, o.Output
 
@@ -88,6 +91,7 @@ class RunKeywords(ProtocolKeywords, total=False):
 
 class SessionKeywords(TypedDict, total=False):
     harmless_edit: bool
+    tag: Mapping[str, Any]
     mlflow_experiment: str | None
     no_mlflow: bool
     device: Literal["auto", "cpu", "cuda"]
@@ -140,6 +144,8 @@ class TrainKeywords(RunKeywords, total=False):
     config: FileOrDict | None
     on: Literal["val", "test"]
     save: PathLike | None
+    register: bool
+    tag: Mapping[str, Any]
     diagnostics: bool
     rerun: bool
     metrics: Sequence[MetricLike]
@@ -198,6 +204,8 @@ class LaunchKeywords(ExperimentKeywords, total=False):
 class DescribeKeywords(DataKeywords, total=False):
     descriptions: PathLike | None
     text_model: str | None
+    prompts: Sequence[str]
+    one_space: bool
     encoding: str | None
 
 
@@ -216,24 +224,39 @@ class TableKeywords(TypedDict, total=False):
     labels_array: str | None
     attributes_array: str | None
     attributes: PathLike | None
-    force: bool
 
 
 class ImportKeywords(TableKeywords, total=False):
     descriptions: PathLike | None
     text_model: str | None
+    prompts: Sequence[str]
+    one_space: bool
     roles: PathLike | None
     seed: int
     test_share: float | None
     scale: Literal["standard", "none"] | None
+    force: bool
 
 
-class PredictKeywords(TableKeywords, total=False):
+class EvaluateKeywords(TableKeywords, total=False):
     features: PathLike | None
+    labels: PathLike | None
     images: PathLike | None
     classes: Sequence[str]
-    top: int | None
+
+
+class LearnKeywords(EvaluateKeywords, total=False):
     to: PathLike | None
+    force: bool
+
+
+class PredictKeywords(LearnKeywords, total=False):
+    top: int | None
+
+
+class RegisterKeywords(TypedDict, total=False):
+    out: PathLike
+    tag: Mapping[str, Any]
 
 
 class DoctorKeywords(TypedDict, total=False):

@@ -3,22 +3,24 @@
 import os
 import shlex
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Literal, Unpack, cast
 
 from czsl.api import keywords
-from czsl.api.arguments import Arguments, as_list
+from czsl.api.arguments import Arguments, as_list, as_path
 from czsl.api.calls import public_call
 from czsl.api.comparing import ExperimentRequest
-from czsl.api.keywords import LaunchKeywords
+from czsl.api.keywords import LaunchKeywords, PathLike
+from czsl.api.registering import found_config
 from czsl.api.searching import SearchRequest
 from czsl.api.specs import method_entry
 from czsl.cluster.launchers import LAUNCHERS, LaunchFolder, Work
-from czsl.cluster.options import Cluster, Slurm
+from czsl.cluster.options import Cluster, KubeRay, Slurm
+from czsl.data.source import BENCHMARK_TASKS, DEMO
 from czsl.errors import InputError, canonical, choose
 from czsl.fields import truth
-from czsl.files import to_csv
+from czsl.files import safe_name, to_csv
 from czsl.hashing import digest
 from czsl.hpo.space_file import SPACES, WrittenSpace
 from czsl.methods.loader.method import Method
@@ -30,6 +32,8 @@ from czsl.workflows.experiment.spec_file import BUNDLED, beside, experiment_path
 from czsl.workflows.warm_start import earlier_bests
 from czsl.yaml_files import read_yaml, to_yaml
 
+_KNOWN = *BENCHMARK_TASKS, DEMO
+IMAGE_FOLDER = "/opt/czsl/"  # where the Dockerfile puts the bundle
 COMMANDS = {
     "search": keywords.SEARCH,
     "compare": keywords.COMPARE,
@@ -45,13 +49,14 @@ def launch(
     *,
     json: bool = False,
     force: bool = False,
+    site: PathLike | None = None,
     **options: Unpack[LaunchKeywords],
 ) -> LaunchFolder:
     """Writes the files that run a command on a cluster. Nothing is submitted until the result's `submit()`.
 
     `cluster` is a `czsl.Slurm`, `RayJob`, `KubeRay` or `RayUp`. The options are the command's, with names and files in
-    place of objects. With `json`, the job prints JSON. Data is checked only for Slurm, which shares this machine's
-    files. For the others, data paths are the head node's.
+    place of objects. With `json`, the job prints JSON. `site` is a file of defaults for `cluster`. Data is checked only
+    for Slurm, which shares this machine's files. For the others, data paths are the head node's.
     """
     command, force = cast(Any, choose("command", command, COMMANDS)), truth("force", force)
     file = options.pop("file", None) if command == "experiment" else None
@@ -69,18 +74,23 @@ def launch(
         if command == "search"
         else ExperimentRequest.of(command, arguments, file, not shares_files)
     )
-    out, write = arguments.build(Output).out, partial(LAUNCHERS[cluster.launcher], options=vars(cluster))
+    out, cluster = arguments.build(Output).out, cluster.at_site(None if site is None else as_path(site, "site"))
     if shares_files:
         if request.resources.include:
-            raise InputError("A Slurm job reads your files where they are. Leave out --include.")
+            raise InputError("A Slurm job finds your method's other files where they are. Leave out --include.")
         request.check_data()  # a download happens now: compute nodes are often offline
-        return write(Work(command, flags, out.resolve(), request.resources, force))
-    packer = _Packer(out)
+    places = _places(request.methods)
+    packer = _Packer(out, places, IMAGE_FOLDER if isinstance(cluster, KubeRay) else "", shares_files)
     moved = {name: packer.flag(name, value) for name, value in flags.items()}
-    code = _code_files(request.methods, out, request.resources.include)
-    if data := [name for name in code if not name.endswith(".py") or "include" in flags]:
-        moved["include"] = data  # for the head node to pass on to the workers
-    return write(Work(command, moved, out.resolve(), request.resources, force, code, packer.files))
+    code = _code_files(places, out, request.resources.include)
+    if not shares_files and (data := [name for name in code if not name.endswith(".py") or "include" in flags]):
+        moved["include"] = [packer.top + name for name in data]  # for the head node to pass on to the workers
+    homes = [(place, method.sources.folder) for method, place in places.items() if method.sources]
+    neighbours = [*homes, ("", Path.cwd())] if homes or "metrics" in flags else []
+    work = Work(
+        command, moved, out.resolve(), request.resources, force, code, packer.files, packer.datasets, neighbours
+    )
+    return LAUNCHERS[cluster.launcher](work, asdict(cluster))
 
 
 def _as_text(name: str, value: Any) -> Any:
@@ -91,7 +101,7 @@ def _as_text(name: str, value: Any) -> Any:
         raise InputError("A launch takes a file for class_order, not a list.")
     if isinstance(value, list | tuple):
         return [_as_text(name, each) for each in value]
-    if isinstance(value, Mapping) and name in ("set", "vary"):
+    if isinstance(value, Mapping) and name in ("set", "vary", "tag"):
         return {key: _as_text(name, each) for key, each in value.items()}
     if value is None or isinstance(value, str | int | float | os.PathLike):
         return "null" if value is None else value if isinstance(value, bool) else str(value)
@@ -101,18 +111,21 @@ def _as_text(name: str, value: Any) -> Any:
 class _Packer:
     """Rewrites options for the job's folder, which holds the user's code and YAML files under their bare names."""
 
-    def __init__(self, out: Path) -> None:
-        self.out = out
+    def __init__(self, out: Path, places: Mapping[Method, str], top: str, shares_files: bool) -> None:
+        self.out, self.places, self.top, self.shares_files = out, places, top, shares_files
+        self.datasets: list[str] = []
         self.files: dict[str, str] = {}
 
     def flag(self, name: str, value: Any) -> Any:
         match name:
             case "dataset" | "datasets" | "tune_on":
-                return [*map(_dataset, value)] if isinstance(value, list | tuple) else _dataset(value)
+                return [*map(self._dataset, value)] if isinstance(value, list | tuple) else self._dataset(value)
             case "data_root" | "checkpoints" if "://" not in str(value):
                 return _absolute(value)
             case "method":
                 return [*map(self._method, as_list(value))]
+            case "start_from" if self.shares_files:
+                return [_absolute(each) if Path(each).expanduser().exists() else each for each in value]
             case "start_from":
                 return [*map(self._start, value)]
             case "space":
@@ -122,7 +135,10 @@ class _Packer:
             case "metrics":
                 return [self._metric(each) for typed in as_list(value) for each in typed.split(",")]
             case "config":
-                return self._packed(Path(value), to_yaml(read_yaml(Path(value))))
+                found = found_config(value, self.out)
+                if not isinstance(found, Path):
+                    return self._packed(Path("config.yaml"), to_yaml(found))
+                return self._packed(found, to_yaml(read_yaml(found)))
             case "file" if (path := experiment_path(value)).resolve().parent != BUNDLED.resolve():
                 return self._packed(path, to_yaml(self._entry(read_yaml(path), path, "method")))
             case "file":
@@ -135,7 +151,16 @@ class _Packer:
             **entry.get("set", {}),
             **{key: self.flag(key, entry[key]) for key in ("space", "label") if key in entry},
         }
-        return shlex.join([Method.of(entry["method"]).name, *(f"{key}={value}" for key, value in own.items())])
+        name = (method := Method.of(entry["method"])).name
+        if place := self.places.get(method):
+            name = f"{self.top}{place}{name.replace(':', '.py:')}"
+        return shlex.join([name, *(f"{key}={value}" for key, value in own.items())])
+
+    def _dataset(self, name: str) -> str:
+        if "/" not in name and not (self.shares_files and canonical(name) not in _KNOWN and Path(name).is_dir()):
+            return name
+        self.datasets.append(_absolute(name))
+        return self.datasets[-1]
 
     def _metric(self, typed: str) -> str:
         place, _, name = typed.rpartition(":")
@@ -196,12 +221,22 @@ class _Packer:
         return path.name
 
 
-def _code_files(methods: Sequence[Method], out: Path, include: Sequence[str]) -> dict[str, bytes]:
-    """Returns the user's files by their paths in the bundle, from whose top each method is imported."""
+def _places(methods: Sequence[Method]) -> dict[Method, str]:
+    """Each method's folder in the bundle. That is its top, unless two methods' files have one name."""
+    places = dict.fromkeys(methods, "")
+    for method in places:
+        files = {each.file for each in places if each.file and Path(each.file).name == Path(method.file or "").name}
+        if method.file and len(files) > 1:
+            places[method] = f"{safe_name(Path(method.file).parent.name)}/"
+    return places
+
+
+def _code_files(methods: Mapping[Method, str], out: Path, include: Sequence[str]) -> dict[str, bytes]:
+    """Returns the user's files by their paths in the bundle."""
     bundle: dict[str, bytes] = {}
     if include and not any(method.sources for method in methods):
         raise InputError("--include sends files with a method of your own, and there is none.")
-    for method in dict.fromkeys(methods):
+    for method, home in methods.items():
         if not (sources := method.sources):
             continue
         modules = {
@@ -212,7 +247,7 @@ def _code_files(methods: Sequence[Method], out: Path, include: Sequence[str]) ->
             name = modules.get(path) or sources.key(path)
             if name.startswith("../"):
                 raise InputError(f"{path} is outside the folder of {method.label}. Copy it there, or link it there.")
-            if bundle.setdefault(name, content) != content:
+            if bundle.setdefault(name[2:] if name.startswith("./") else home + name, content) != content:
                 raise InputError(f"Two of the files that must travel are called {name}. Rename one.")
     return bundle
 
@@ -223,10 +258,6 @@ def _text_of(space: WrittenSpace) -> str:
         return space.path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:  # YAML may be in UTF-16 too
         return to_yaml(space.document)
-
-
-def _dataset(name: str) -> str:
-    return _absolute(name) if "/" in name else name
 
 
 def _absolute(path: str | Path) -> str:

@@ -5,7 +5,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 from typing import Literal, Unpack
@@ -25,7 +25,7 @@ from czsl.files import safe_name
 from czsl.ingest import importing, texts
 from czsl.ingest.descriptions import read_texts
 from czsl.ingest.features import read_features
-from czsl.ingest.hub import lasting_name
+from czsl.ingest.hub import has_text_tower, lasting_name
 from czsl.ingest.images import labelled_images
 from czsl.ingest.importing import Classes, ClassFiles
 from czsl.ingest.tables import Hints
@@ -45,6 +45,12 @@ class NewDataset:
     def must_name_features(self) -> bool:
         """Whether a command must name `features` to take that file."""
         return xlsa.is_fine_tuned(self.features) or len(xlsa.feature_files(self.folder)) > 1
+
+    @property
+    def one_space(self) -> str | None:
+        """The description that is in the features' own space, if there is one."""
+        found = xlsa.attribute_files(self.folder)
+        return next((name for name in found if xlsa.read_about(self.folder, self.features, name).one_space), None)
 
 
 @takes(keywords.IMPORT)
@@ -67,9 +73,9 @@ def import_dataset(
     names = importing.named_labels(found.labels, files.hints)
     classes = importing.describe_classes(names, files)
     files.hints.check_all_used()
-    if not files.scale:
+    if not (files.scale or files.one_space):
         importing.ask_about_scale(found.matrix)
-    about = About(features="features", feature_names=found.columns, scale=files.scale)
+    about = About(features="features", feature_names=found.columns, one_space=files.one_space, scale=files.scale)
     importing.write_dataset(to, found.matrix, names, found.parts, classes, about)
     return NewDataset(to, "features")
 
@@ -94,6 +100,9 @@ def extract_dataset(
     images, to = as_path(images, "images"), as_path(to, "to")
     files, force = _class_files(Arguments(keywords.IMPORT, options))
     importing.check_destination(to, force, [images, *files.paths])
+    by_names = files.prompts or not (files.attributes or files.descriptions)
+    if by_names and not files.text_model and has_text_tower(model):
+        files = replace(files, text_model=model)
     paths, readings, parts = labelled_images(images, files.hints)
     if class_folders:
         readings = {class_folders: readings.get(class_folders, readings["top"])}
@@ -113,7 +122,12 @@ def extract_dataset(
     with progress_bar("Extracting", log_tenths=True) as progress:
         extracted = extract(paths, model, cache := to / ".extracting", progress)
     labels = [*compress(labels, extracted.readable)]
-    about = About(features=safe_name(Path(model).name), extractor=lasting_name(model), scale=files.scale)
+    about = About(
+        features=safe_name(Path(model).name),
+        extractor=lasting_name(model),
+        one_space=files.one_space,
+        scale=files.scale,
+    )
     parts = parts and [*compress(parts, extracted.readable)]
     importing.write_dataset(to, extracted.features, labels, parts, classes, about)
     shutil.rmtree(cache)
@@ -147,11 +161,13 @@ def describe_classes(
     if files.descriptions:
         described = texts.from_texts(read_texts(files.descriptions, names, hints), files.text_model).ordered(names)
     else:
-        described = texts.from_names(names, files.text_model)
+        extractor = found.about.extractor
+        model = files.text_model or (extractor if extractor and has_text_tower(extractor) else None)
+        described = texts.from_names(names, model, files.prompts)
+    about = replace(found.about, features=source.features, one_space=files.one_space)
+    variables = importing.variables_of({name: described}, about, found.features.shape[1])
     try:
-        writing.write_descriptions(
-            to or home, found.labels, names, found.standard, {name: importing.variables_of(described, found.about)}
-        )
+        writing.write_descriptions(to or home, found.labels, names, found.standard, variables)
     except OSError as error:
         raise InputError(
             f"Cannot write into {to or home} ({error.strerror}). Give --to DIR, for a folder that links to it."

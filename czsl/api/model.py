@@ -2,20 +2,23 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from czsl import options as o
 from czsl.api import keywords
 from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call
-from czsl.api.keywords import PathLike, PredictKeywords
-from czsl.api.predictions import Predictions, blocks_of_scores, predict_files
+from czsl.api.keywords import EvaluateKeywords, LearnKeywords, PathLike, PredictKeywords, RegisterKeywords
+from czsl.api.model_inputs import Candidates, GivenImages, blaming_the_method, matrix_of
+from czsl.api.predictions import Accuracies, Predictions, evaluated, predicted
+from czsl.api.registering import register_model
 from czsl.data import arrays
-from czsl.data.names import in_order_of
-from czsl.errors import InputError
 from czsl.fields import truth
+from czsl.ingest.tables import Hints
+from czsl.overwriting import check_replaceable, write_for_user
 
 if TYPE_CHECKING:
     from czsl.training.model import TrainedModel
@@ -29,8 +32,18 @@ class Model:
 
     @property
     def classes(self) -> list[str]:
-        """The classes of its dataset, in the order of the columns of `scores`."""
+        """The classes that it chooses among, in the order of the columns of `scores`. The seen ones come first."""
         return [*self.record.class_names]
+
+    @property
+    def tasks(self) -> list[dict[str, Any]]:
+        """Each task that it has learnt: its `classes`, and its count of `images`, which release 0.2 did not note."""
+        return [{**task, "classes": [*task["classes"]]} for task in self.record.tasks]
+
+    @property
+    def seen_offset(self) -> float:
+        """What is subtracted from the scores of the classes that it has learnt."""
+        return self.record.offset
 
     @public_call()
     def predict(
@@ -44,8 +57,8 @@ class Model:
                 A class counts as seen if it was trained on under that name.
             class_names: the name of each row of `attributes`.
         """
-        names, rows, doubtful = self._candidates(attributes, class_names)
-        blocks = blocks_of_scores(self.record, features, names, rows, doubtful)
+        candidates = Candidates.of_arrays(self.record, attributes, class_names)
+        names, blocks = candidates.names, candidates.blocks_of_scores(self.record, self._matrix(features))
         best = np.concatenate([block.argmax(axis=1) for block in blocks])
         numbered = all(name.isdecimal() and str(int(name)) == name for name in names)
         return np.array([*map(int, names)] if numbered else names)[best]
@@ -55,13 +68,106 @@ class Model:
         self, features: ArrayLike, attributes: arrays.Attributes | None = None, class_names: Sequence[str] | None = None
     ) -> np.ndarray:
         """Each image's score for each class, less the seen offset. The arguments are those of `predict`."""
-        return np.vstack([*blocks_of_scores(self.record, features, *self._candidates(attributes, class_names))])
+        candidates = Candidates.of_arrays(self.record, attributes, class_names)
+        return np.vstack([*candidates.blocks_of_scores(self.record, self._matrix(features))])
+
+    @public_call()
+    def evaluate(
+        self,
+        features: ArrayLike,
+        labels: ArrayLike,
+        attributes: arrays.Attributes | None = None,
+        class_names: Sequence[str] | None = None,
+    ) -> Accuracies:
+        """Its seen, unseen, harmonic and per-class accuracy. `labels` name classes, and the rest is as in `predict`."""
+        candidates = Candidates.of_arrays(self.record, attributes, class_names)
+        return evaluated(self.record, self._labelled(features, labels, class_names), candidates)
+
+    @public_call()
+    def learn(
+        self,
+        features: ArrayLike,
+        labels: ArrayLike,
+        attributes: arrays.Attributes | None = None,
+        class_names: Sequence[str] | None = None,
+    ) -> Self:
+        """Teaches it one more task, and returns it. If that fails, it stays as it was.
+
+        Args:
+            features: a row for each image.
+            labels: each image's class: its name, or its place in `class_names`.
+            attributes: classes that it does not know yet, as for `predict`. One without images becomes a candidate.
+                Where a text model described the other classes, a name alone will do.
+            class_names: the name of each row of `attributes`.
+
+        Raises:
+            InputError: if its method cannot go on, or cannot take more images of a class that it has learnt.
+        """
+        further = Candidates.of_arrays(self.record, attributes, class_names)
+        self.record = self._taught(self._labelled(features, labels, class_names), further)
+        return self
+
+    @public_call()
+    def extract(self, images: PathLike) -> np.ndarray:
+        """The features of a photograph, or of a folder's in the order of their paths, as its own were extracted."""
+        found = GivenImages.find(o.ModelInput(images=as_path(images, "images")), self.record.about, Hints())
+        return found.extracted(self.record.about)[1]
 
     @takes(keywords.PREDICT)
     @public_call()
     def predict_files(self, **options: Unpack[PredictKeywords]) -> Predictions:
         """Classifies a file of features or a folder of photographs, among any classes that are described to it."""
-        return predict_files(self.record, self._file, Arguments(keywords.PREDICT, options))
+        arguments = Arguments(keywords.PREDICT, options)
+        asked, hints, force = (
+            arguments.build(o.PredictOptions),
+            arguments.build(Hints),
+            arguments.build(o.Overwrite).force,
+        )
+        if asked.to:
+            check_replaceable(asked.to, "table of predictions", force, self._inputs(asked, hints))
+        images, candidates = self._read(asked, hints, labelled=False)
+        found = predicted(self.record, images, candidates, asked.top or (3 if asked.images else 1))
+        if asked.to:
+            write_for_user(asked.to, "table of predictions", found.to_csv().encode(), force)
+        return found
+
+    @takes(keywords.EVALUATE)
+    @public_call()
+    def evaluate_files(self, **options: Unpack[EvaluateKeywords]) -> Accuracies:
+        """`evaluate`, on a file of features or a folder of photographs for each class."""
+        arguments = Arguments(keywords.EVALUATE, options)
+        return evaluated(self.record, *self._read(arguments.build(o.ModelInput), arguments.build(Hints), labelled=True))
+
+    @takes(keywords.LEARN)
+    @public_call()
+    def learn_files(self, **options: Unpack[LearnKeywords]) -> Self:
+        """`learn`, from a file of features or a folder of photographs. With neither, it only adds candidates."""
+        arguments = Arguments(keywords.LEARN, options)
+        asked, hints, force = (
+            arguments.build(o.LearnOptions),
+            arguments.build(Hints),
+            arguments.build(o.Overwrite).force,
+        )
+        if asked.to:
+            check_replaceable(asked.to, "model", force, self._inputs(asked, hints))
+        if asked.features or asked.images or not (asked.attributes or asked.classes):
+            record = self._taught(*self._read(asked, hints, labelled=True))
+        else:
+            record = self._taught(None, self._candidates(asked, hints))
+        if asked.to:
+            record.save(asked.to, force)
+        self.record = record
+        return self
+
+    @takes(keywords.REGISTER)
+    @public_call()
+    def register(self, name: str | None = None, **options: Unpack[RegisterKeywords]) -> str:
+        """Puts it into MLflow's registry under the alias `trained`, and returns its URI.
+
+        The default `name` is its dataset's and its method's, as in `cub-gp-lda`.
+        """
+        arguments = Arguments(keywords.REGISTER, options)
+        return register_model(self.record, name, arguments.build(o.Output).out, arguments.build(o.Tags).tag)
 
     @public_call()
     def save(self, to: PathLike, *, force: bool = False) -> None:
@@ -72,18 +178,33 @@ class Model:
         recipe = self.record.recipe
         return f"<Model: {recipe.method.label} on {recipe.data.label}, {len(self.classes)} classes>"
 
-    def _candidates(self, attributes: Any, class_names: Sequence[str] | None) -> tuple[list[str], np.ndarray, bool]:
-        """The candidates' names and attributes, and whether the order of the attributes is unknown."""
-        if attributes is None:
-            if class_names is not None:
-                raise InputError("class_names names the rows of attributes, so it needs them.")
-            return self.classes, self.record.attributes, False
-        names, rows = arrays.described(attributes, class_names)
-        if names is None:
-            raise InputError(
-                "Name the candidate classes, with class_names or a dict: names tell which were trained on."
-            )
-        if not np.isfinite(rows).all():
-            raise InputError("attributes holds NaN or infinity.")
-        trained, given = self.record.about.attribute_names, arrays.column_names(attributes)
-        return names, rows[:, in_order_of(trained, given, "attributes")], not (trained and given)
+    def _matrix(self, features: ArrayLike) -> np.ndarray:
+        return matrix_of(features, self.record.about)
+
+    def _labelled(self, features: ArrayLike, labels: ArrayLike, class_names: Sequence[str] | None) -> GivenImages:
+        matrix = self._matrix(features)
+        return GivenImages(range(len(matrix)), arrays.label_names(matrix, labels, class_names), matrix)
+
+    def _inputs(self, asked: o.ModelInput, hints: Hints) -> list[Path | None]:
+        return [self._file, asked.features, asked.labels, asked.images, asked.attributes, hints.class_names]
+
+    def _candidates(self, asked: o.ModelInput, hints: Hints) -> Candidates:
+        return Candidates.of_file(self.record, asked.attributes, hints).with_typed(asked.classes, self.record.about)
+
+    def _read(self, asked: o.ModelInput, hints: Hints, labelled: bool) -> tuple[GivenImages, Candidates]:
+        found = GivenImages.find(asked, self.record.about, hints, labelled), self._candidates(asked, hints)
+        hints.check_all_used()
+        return found
+
+    def _taught(self, images: GivenImages | None, further: Candidates) -> "TrainedModel":
+        from czsl.training import teaching
+
+        record = teaching.with_candidates(self.record, further.names, further.rows, further.doubtful)
+        if images is None:
+            return record
+        with blaming_the_method("learn these images, and is as it was"):
+            teaching.check_teachable(record, images.labels)
+            named = Candidates(record.class_names, record.attributes).with_names(images.labels, record.about)
+            record = teaching.with_candidates(record, named.names, named.rows, False)
+            images, matrix = images.extracted(record.about)
+            return teaching.taught(record, matrix, images.labels)

@@ -17,7 +17,7 @@ from czsl.storage.trained import trained_runs
 
 @public_call()
 def write_report(out: Path, chosen: Filter, to: PathLike | None, metrics: Sequence[str] | None, force: bool) -> Path:
-    experiments = [each for each in stored_experiments(out) if chosen.matches_experiment(each)]
+    experiments = [*filter(None, map(chosen.narrowed, stored_experiments(out)))]
     if experiments and "study" in chosen.wanted:
         experiments = [max(experiments, key=lambda each: each.made)]
     shown, own = measures(metrics or [], [name for each in experiments for name in each.metrics])

@@ -190,8 +190,12 @@ class Results(Shown):
         """What `czsl list --json` prints."""
         return {"studies": self._listing(), "experiments": self._experiment_listing(), "running": self._running()}
 
+    def holds_experiment(self, name: str) -> bool:
+        """Whether that name or id means a comparison, a sweep or an experiment, and no study."""
+        return bool(self._experiments(name)) and not any(map(Filter({"study": name}).matches, stored_studies(self.out)))
+
     def _named(self, name: str) -> StoredStudy | Experiment:
-        if self._experiments(name) and not any(map(Filter({"study": name}).matches, stored_studies(self.out))):
+        if self.holds_experiment(name):
             return self.experiment(name).record
         return self.study(name).record
 

@@ -16,6 +16,7 @@ from czsl.fields import truth
 from czsl.overwriting import write_for_user
 from czsl.protocol.metrics import SHOWN
 from czsl.protocol.predictions import predictions
+from czsl.report.entries import Entry
 from czsl.report.tables import summaries
 from czsl.report.tables.table import Table
 from czsl.storage.experiment import measured, measures
@@ -41,6 +42,7 @@ class Run(Shown):
         marks: what a reader must know before comparing its score with another.
         path: the file with each class's accuracy after each task.
         diagnostics: the analyses that `diagnostics=True` asks for.
+        registered: its model's URI in MLflow, after `register=True`.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Run(Shown):
         self.config: dict[str, Any] = result.config
         self.seconds, self.marks = result.seconds, result.marks
         self.diagnostics: Mapping[str, Any] | None = None
+        self.registered: str | None = None
         self._shown: Sequence[str] = SHOWN
 
     @property
@@ -118,6 +121,14 @@ class Run(Shown):
         return picture.figure
 
     @public_call()
+    def figures(self) -> "dict[str, Figure]":
+        """Its `accuracy` by task, and its `seen-unseen` curve."""
+        from czsl.report.figures.drawing import by_kind
+        from czsl.report.figures.runs import run_pictures
+
+        return by_kind(run_pictures([Entry(self.record.recipe.method.label, "one run", [self.record], "")]))
+
+    @public_call()
     def measure(self, *metrics: MetricLike) -> dict[str, Any]:
         """Works out these metrics, adds them to `metrics`, and returns them. One may be a function of `predictions`."""
         self._shown, own = measures(metrics)
@@ -144,6 +155,7 @@ class Run(Shown):
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         answer = {**self.metrics, **self.record.summary(), "on": self.record.stage, "logs": self.record.logs}
+        answer |= {"registered": self.registered} if self.registered else {}
         return {**answer, "diagnostics": self.diagnostics} if self.diagnostics else answer
 
     def _task(self, task: int | None) -> int:

@@ -13,6 +13,7 @@ from czsl.files import check_writable
 from czsl.methods.loader.method import Method
 from czsl.options import Tracking
 from czsl.storage.opening import Destination, open_study
+from czsl.storage.provenance import provenance
 from czsl.storage.runs import Store
 from czsl.storage.study import StoredStudy
 from czsl.tracking import database
@@ -32,6 +33,7 @@ class Session(ExitStack):
         super().__init__()
         if not tracking.no_mlflow:
             database.check_uri()
+        self.provenance = provenance(methods, tracking.tag)
         self._tracking, self.mlflow = tracking, MlflowSync(store.out, tracking.mlflow_experiment)
         self.store, self.out, self.executor = store, store.out, _executor(resources.checked(), store, methods)
 
@@ -49,7 +51,7 @@ class Session(ExitStack):
         if not destination.repeat:
             log.info("Study %s: %s", destination.folder.name, destination.spec.describe())
         warn_of_slow_precision(destination.spec.fixed, self.executor.resources)
-        with open_study(destination) as study, self.mlflow.following(study.folder, searching):
+        with open_study(destination, self.provenance) as study, self.mlflow.following(study.folder, searching):
             yield study
             if not self._tracking.no_mlflow:
                 draw_for_mlflow(study)

@@ -10,6 +10,7 @@ from typing import Any
 from czsl import fields
 from czsl import options as o
 from czsl.api.arguments import Arguments, as_path
+from czsl.api.registering import found_config
 from czsl.data.source import Source, about
 from czsl.errors import InputError, canonical, choose
 from czsl.hpo.pruning import cost_share
@@ -36,11 +37,16 @@ Resolve = Callable[[object], Source]
 
 def comparison(arguments: Arguments, resolve: Resolve) -> ExperimentSpec:
     asked, space = [*map(method_entry, arguments.build(o.Methods).method)], arguments.build(o.SpaceOptions).space
+    if asked and _in_one_space(arguments, resolve) and "zero_shot" not in (canonical(x["method"]) for x in asked):
+        # It is what the user has without czsl. Beside one other method, it is the baseline.
+        asked.insert(len(asked) if len(asked) > 1 else 0, {"method": "zero-shot"})
     if len(asked) < 2:
         raise InputError("Name at least two methods, each with --method. The first is the baseline.")
     methods = [Method.of(entry["method"]) for entry in asked]
     takers = [
-        not entry.get("space") and (not method.bundled or all(each.bundled for each in methods))
+        not entry.get("space")
+        and method.name != "zero-shot"
+        and (not method.bundled or all(each.bundled for each in methods))
         for entry, method in zip(asked, methods, strict=True)
     ]
     if space is not None and not any(takers):
@@ -71,6 +77,12 @@ def comparison(arguments: Arguments, resolve: Resolve) -> ExperimentSpec:
     return replace(spec, title=f"{', '.join(row.label for row in rows if row.label != baseline)} against {baseline}")
 
 
+def _in_one_space(arguments: Arguments, resolve: Resolve) -> bool:
+    sources = [*map(resolve, arguments.build(o.Datasets).dataset)]
+    scales = {resolve_protocol(each, arguments.given(Protocol)).scale for each in sources}
+    return scales == {"none"} and all(about(each).one_space for each in sources)
+
+
 def sweep(arguments: Arguments, resolve: Resolve) -> ExperimentSpec:
     asked, named = arguments.build(o.SweepOptions), arguments.build(o.Methods).method
     if not (vary := asked.vary):
@@ -82,8 +94,8 @@ def sweep(arguments: Arguments, resolve: Resolve) -> ExperimentSpec:
     method = Method.of(named[0]) if named else None
     recipe = None
     if asked.config is not None:
-        config = asked.config if isinstance(asked.config, Mapping) else as_path(asked.config, "config")
-        recipe = read_config(config, method, arguments.build(o.Output).out, arguments.build(o.Reuse).harmless_edit)
+        out = arguments.build(o.Output).out
+        recipe = read_config(found_config(asked.config, out), method, out, arguments.build(o.Reuse).harmless_edit)
     method = recipe.method if recipe else method or Method.of("icgzsl")
     rows = Row("", method).over({name: _as_values(values) for name, values in vary.items()})
     numeric = [

@@ -42,6 +42,7 @@ from czsl.workflows.measure import measure
 if TYPE_CHECKING:
     import optuna
     import pandas
+    from matplotlib.figure import Figure
 
 log = logging.getLogger(__name__)
 
@@ -231,6 +232,15 @@ class Study(Shown):
         """
         self.measured = measure(self.record, self._stored_best(), *measures(metrics))
         return self.measured
+
+    @public_call()
+    def figures(self) -> "dict[str, Figure]":
+        """Its `progress`, each hyperparameter's `effects`, `accuracy` by task, and the others of its report."""
+        from czsl.report.figures.drawing import by_kind
+        from czsl.report.page import pictures_of
+
+        self._stored_best()
+        return by_kind(pictures_of(self.record))
 
     def report(self, to: PathLike | None = None, *, force: bool = False) -> Path:
         """Writes this study's tables and figures into the folder `to`, and returns the page."""

@@ -16,6 +16,7 @@ from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call, set_verbosity
 from czsl.api.datasets import followed, source_of
 from czsl.api.keywords import DatasetLike, MethodLike, TrainKeywords
+from czsl.api.registering import check_registrable, found_config
 from czsl.api.run import Run
 from czsl.api.session import warn_of_slow_precision
 from czsl.data import source as sources
@@ -29,11 +30,13 @@ from czsl.methods.loader.reopening import reopened
 from czsl.overwriting import check_replaceable
 from czsl.protocol.settings import Protocol
 from czsl.storage.experiment import measures
+from czsl.storage.provenance import provenance
 from czsl.storage.runs import Store
 from czsl.storage.trained import Trained
 from czsl.training import loop
 from czsl.training import model as models
 from czsl.training.config_file import read_config
+from czsl.training.one_space import check_one_space
 from czsl.training.recipe import Recipe, resolve_protocol
 from czsl.training.result import Result
 from czsl.workflows.code_versions import resolve_versions
@@ -61,17 +64,26 @@ def train(
     if asked.config is None and dataset is None:
         raise InputError("Give --config FILE, or --dataset NAME to train a method's defaults.")
     measures(shown := arguments.build(o.MetricOptions).metrics)  # which refuses a wrong one before the run
-    store = Store(arguments.build(o.Output).out, arguments.build(o.Reuse).harmless_edit)
+    store, tags = (
+        Store(arguments.build(o.Output).out, arguments.build(o.Reuse).harmless_edit),
+        arguments.build(o.Tags).tag,
+    )
     executor = InProcess(arguments.build(Resources), store)
     recipe = _recipe(arguments, store, executor.device)
-    recipe = replace(recipe, data=sources.load(recipe.data, arguments.build(o.DataOptions).data_root)[1])
-    recipe = replace(recipe, threads=recipe.threads or torch.get_num_threads())
+    found, source = sources.load(recipe.data, arguments.build(o.DataOptions).data_root)
+    check_one_space(recipe, found)
+    del found  # the run loads its own
+    recipe = replace(recipe, data=source, threads=recipe.threads or torch.get_num_threads())
     check_writable(store.out)
     recipe = recipe.by(resolve_versions(store, [recipe.method])[recipe.method])
     warn_of_slow_precision(recipe.params, executor.resources)
     if asked.save:
         check_replaceable(asked.save, "model", force, _inputs(recipe, asked.config))
-    run = _train(executor, recipe, asked, force)
+    if asked.register:
+        check_registrable(recipe.method)
+    run = _train(executor, recipe, asked, force, provenance([recipe.method], tags))
+    if asked.register:
+        run.registered = run.model.register(out=store.out, tag=tags)
     if shown:
         run.measure(*shown)
     return run
@@ -108,8 +120,7 @@ def _recipe(arguments: Arguments, store: Store, device: str) -> Recipe:
     if asked.config is None:
         assert source
         return Recipe.new(method or Method.of("icgzsl"), source, protocol, fixed, **run)
-    config = asked.config if isinstance(asked.config, Mapping) else as_path(asked.config, "config")
-    stored = read_config(config, method, out, store.harmless_edit, device)
+    stored = read_config(found_config(asked.config, out), method, out, store.harmless_edit, device)
     stored = replace(stored, data=followed(stored.data, out))
     if not source or (source.dataset == stored.data.dataset and not source.folder):
         source = replace(stored.data, features=data.features or stored.data.features)
@@ -129,9 +140,9 @@ def _recipe(arguments: Arguments, store: Store, device: str) -> Recipe:
     return changed.with_params({**budget, **fields.parse_all(config_class, fixed)}).checked()
 
 
-def _train(executor: InProcess, recipe: Recipe, asked: o.TrainOptions, force: bool) -> Run:
+def _train(executor: InProcess, recipe: Recipe, asked: o.TrainOptions, force: bool, noted: Mapping[str, str]) -> Run:
     """Runs it, and stores everything before anything is shown."""
-    stage, save, diagnose, name = asked.on, asked.save, asked.diagnostics, asked.name
+    stage, save, diagnose, name = asked.on, asked.save or asked.register, asked.diagnostics, asked.name
     diagnostics = None
     if diagnose:
         from czsl.report.figures.diagnostics import Diagnostics
@@ -151,12 +162,12 @@ def _train(executor: InProcess, recipe: Recipe, asked: o.TrainOptions, force: bo
     job = Job(None, recipe, stage, reuses=not (save or diagnose), resumes=not diagnose)
     single = train_one(executor, job, asked.rerun, after_task)
     result, out, classes = single.result, executor.store.out, executor.stream(job).class_names
-    record = Trained.write(out, result, recipe.params, single.runs, classes, name)
+    record = Trained.write(out, result, recipe.params, single.runs, classes, name, noted)
     model = models.TrainedModel.of(single.live) if single.live else None
     run = Run(result, record.path, partial(train_again, result, out), model)
     executor.release()
-    if save:
-        run.model.save(save, force=force)
+    if asked.save:
+        run.model.save(asked.save, force=force)
     if diagnostics:
         run.diagnostics = {"distances": diagnostics.distances, "buffer_counts": diagnostics.buffer_counts}
         diagnostics.save(run.path.with_suffix(""))

@@ -23,8 +23,8 @@ from czsl.cli import (
     launch,
     logs,
     methods,
+    model,
     output,
-    predict,
     report,
     search,
     train,
@@ -41,12 +41,16 @@ def czsl() -> None:
     """Tune continual zero-shot learning methods, and tell a gain from noise."""
 
 
-for module in (search, confirm, export, train, predict, check, methods, logs, report, ui, launch, data, doctor):
+for module in (search, confirm, export, train, check, methods, logs, report, ui, launch, data, doctor):
     czsl.add_command(module.command)
 for command in (
     experiments.compare,
     experiments.sweep,
     experiments.experiment,
+    model.predict,
+    model.evaluate,
+    model.learn,
+    model.register,
     housekeeping.list_,
     housekeeping.remove,
 ):

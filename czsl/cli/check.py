@@ -11,6 +11,7 @@ from czsl.cli import options, output
 @click.argument("method")
 @options.flag(o.FixedOptions, "set")
 @options.flag(o.RunOptions, "quick")
+@options.flags(o.DeviceOptions)
 @options.as_json
 def command(json: bool, **flags: Any) -> int:
     """Run METHOD through the contract that the bundled methods keep, on a little synthetic data.

@@ -86,8 +86,12 @@ def _announce(made: "czsl.NewDataset") -> None:
     typed = str(made.folder) if len(made.folder.parts) > 1 else f"./{made.folder}"
     _check(typed, features=made.features)
     named = ["--features", made.features] if made.must_name_features else []
-    words = ["search", "--dataset", typed, *named, "--method", "gp-lda", "--confirm"]
-    output.say(f"\nNext:\n  {output.command_line(*words)}")
+    data = ["--dataset", typed, *named]
+    commands = [["search", *data, "--method", "gp-lda", "--confirm"]]
+    if made.one_space:
+        data += ["--attributes", made.one_space, "--method", "prior-lda"]
+        commands = [["search", *data, "--confirm"], ["compare", *data]]
+    output.say("\n  ".join(["\nNext:", *(output.command_line(*words) for words in commands)]))
 
 
 def _check(typed: str, **flags: Any) -> dict[str, Any]:

@@ -22,11 +22,19 @@ def command(
 ) -> None:
     """Write the best configuration as YAML, for `czsl train --config`.
 
-    The flags of `czsl search` choose the study, if --out holds several.
+    The flags of `czsl search` choose the study, if --out holds several. If --study names a comparison, it is written
+    as a folder from which `czsl experiment` rebuilds it.
     """
     if every and (to is None or to.is_file()):
         raise InputError("--all writes a file for each study. Name their folder with --to.")
     with output.answer(json) as answer:
+        if filters["study"] and (results := czsl.Results(out)).holds_experiment(filters["study"]):
+            if to is None or to.is_file():
+                raise InputError("A comparison is written as a folder. Name it with --to.")
+            file = results.experiment(filters["study"]).export(to, force=force)
+            output.say(f"Wrote {to}. To rebuild its table elsewhere:\n  {output.command_line('experiment', str(file))}")
+            answer |= {"files": [str(file)], "config": None}
+            return
         if to is None:
             best = czsl.Results(out).finished(**options.given(filters)).export(memory_budget=memory_budget)
             output.say(best.to_yaml().rstrip())

@@ -1,5 +1,6 @@
 from collections.abc import Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import click
@@ -24,13 +25,21 @@ def command() -> None:
     """
 
 
-def _launch(kind: Any, search: Sequence[str], dry_run: bool, include: Sequence[str], force: bool, **chosen: Any) -> int:
+def _launch(
+    kind: Any,
+    search: Sequence[str],
+    dry_run: bool,
+    include: Sequence[str],
+    force: bool,
+    site: Path | None,
+    **chosen: Any,
+) -> int:
     name, words = (search[0], search[1:]) if search and search[0] in COMMANDS else ("search", search)
     flags = options.given(COMMANDS[name].make_context(name, [*words]).params)
     flags |= {"include": (*include, *flags.get("include", ()))} if include else {}
     if "listing" in flags:
         raise InputError("That would launch nothing. Run it here, as `czsl experiment --list`.")
-    written = czsl.launch(kind(**options.given(chosen)), name, force=force, **flags)  # type: ignore[arg-type]
+    written = czsl.launch(kind(**options.given(chosen)), name, force=force, site=site, **flags)  # type: ignore[arg-type]
     output.say(f"Wrote {written.folder}: {', '.join(sorted(path.name for path in written.folder.glob('[!.]*')))}")
     if written.needs:
         output.say("You must provide:\n" + "\n".join(f"  - {need}" for need in written.needs))
@@ -47,6 +56,7 @@ for cluster in (czsl.Slurm, czsl.RayJob, czsl.KubeRay, czsl.RayUp):
         command.command(cluster.launcher, help=cluster.__doc__),
         options.flags(cluster),
         click.option("--dry-run", is_flag=True, help="Write the files, and submit nothing."),
+        click.option("--site", type=options.UserPath(), help="Your defaults. Default: ~/.config/czsl/site.yaml."),
         options.flag(o.ResourceOptions, "include"),
         options.flags(o.Overwrite),
         click.argument("search", nargs=-1, type=click.UNPROCESSED, metavar="-- [COMMAND] ARGS"),

@@ -116,12 +116,18 @@ def _values(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) 
 # How the repeatable flags that are not plain lists are typed.
 _REPEATED: dict[str, dict[str, Any]] = {
     "set": {"callback": _assignments},
+    "tag": {"callback": _assignments},
     "vary": {"callback": _values},
     "dataset": {"callback": _lists},
     "method": {"callback": _lists},
     "header": {"is_flag": False, "flag_value": "yes"},
 }
-_SPELLINGS = {"metrics": ["--metrics", "--metric"], "classes": ["--class"]}
+_SPELLINGS = {
+    "metrics": ["--metrics", "--metric"],
+    "classes": ["--class"],
+    "prompts": ["--prompt"],
+    "tolerations": ["--toleration"],
+}
 
 
 def flag(cls: type, name: str) -> Decorator:

@@ -18,6 +18,8 @@ def command(json: bool, **flags: Any) -> None:
         output.say(f"The accuracy of each class after each task is in {run.path}.")
         if flags["save"]:
             output.say(f"The model is in {flags['save']}.")
+        if run.registered:
+            output.say(f"In MLflow it is {run.registered}.")
         if flags["diagnostics"]:
             output.say(f"The diagnostics are in {run.path.with_suffix('')}.")
         answer |= run.to_dict()

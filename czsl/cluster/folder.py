@@ -1,11 +1,13 @@
 """Writing a launch folder from the templates. Its `submit.sh` starts the search, as written or after editing."""
 
+import hashlib
 import logging
 import re
 import shlex
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -19,6 +21,7 @@ from czsl.hashing import digest
 from czsl.hpo.space_file import SPACES
 from czsl.methods.loader.shipping import included
 from czsl.overwriting import write_folder
+from czsl.storage.provenance import secrets_in
 from czsl.tracking import database
 from czsl.workflows.experiment.spec_file import BUNDLED
 
@@ -47,16 +50,21 @@ class Launch:
 
     def __post_init__(self) -> None:
         for text in map(str, _flattened([self.arguments, list(self.options.values())])):
-            if database.secrets_in(text):
+            if secrets_in(text):
                 raise InputError(
                     "An address holds a password or a token, which would be written to a file. Use the environment."
                 )
             if not text.isprintable():
                 raise InputError(f"{text!r} holds a line break or a control character, which a launch file cannot.")
 
+    @cached_property
+    def code_digest(self) -> str:
+        """Changes with anything in the bundle."""
+        return digest({name: hashlib.sha256(content).hexdigest() for name, content in self._bundle().items()})[:8]
+
     @property
     def name(self) -> str:
-        return f"czsl-{digest([self.launcher, self.arguments, str(self.options)])[:8]}"
+        return f"czsl-{digest([self.launcher, self.command, self.arguments, str(self.options), self.code_digest])[:8]}"
 
     @property
     def on_gpus(self) -> bool:
@@ -66,15 +74,16 @@ class Launch:
     def folder(self) -> Path:
         return self.out.resolve() / "launch" / f"{self.launcher}-{self.name.removeprefix('czsl-')}"
 
-    def write(self, places: Mapping[str, str], bundle: bool = True) -> None:
+    def write(self, places: Mapping[str, str], **more: Any) -> None:
         """Renders each template into the folder. A file that the user has edited there is not replaced."""
         uri = database.server_uri()
-        if uri and (database.secrets_in(uri) or urlsplit(uri).query):
+        if uri and (secrets_in(uri) or urlsplit(uri).query):
             uri = None
-            if bundle:
+            if self.launcher != "slurm":  # which passes on the environment
                 log.warning("MLFLOW_TRACKING_URI may hold a secret, so it is not written. Set it on the cluster.")
         context = {
             **self.options,
+            **more,
             "name": self.name,
             "arguments": [shlex.join(words) for words in self.arguments],
             "command": self.command,
@@ -83,8 +92,8 @@ class Launch:
             "ray_version": metadata.version("ray"),
             "python_version": f"{sys.version_info.major}.{sys.version_info.minor}",
         }
-        files = {f"bundle/{name}": content for name, content in self._bundle().items()} if bundle else {}
-        for template, name in {**places, **({"search.sh": "bundle/search.sh"} if bundle else {})}.items():
+        files = {f"bundle/{name}": content for name, content in self._bundle().items()}
+        for template, name in places.items():
             files[name] = _TEMPLATES.get_template(f"{template}.jinja").render(context).encode()
         write_folder(self.folder, "launch", files, self.force)
         for name in files:

@@ -1,12 +1,15 @@
 """Each kind of cluster: which flags it sets for the search, which files it needs, and how it is submitted."""
 
+import logging
+import math
 import os
+import re
 import shlex
 import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 from urllib.parse import urlsplit
@@ -15,7 +18,10 @@ from czsl.cluster.folder import Launch, torch_build
 from czsl.errors import CzslError, InputError
 from czsl.execution.resources import Resources
 
-NODE_WAIT = "30m"
+log = logging.getLogger(__name__)
+
+NODE_WAIT, SLURM_CPUS = "30m", 8
+_SCRIPT = {"search.sh": "bundle/search.sh"}
 UNNAMED_IMAGE = "registry.example.com/you/czsl:1"
 
 
@@ -30,6 +36,8 @@ class Work:
     force: bool = False
     code: Mapping[str, bytes] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
+    datasets: Sequence[str] = ()  # the folders of those that were named by a path
+    neighbours: Sequence[tuple[str, Path]] = ()  # places in the bundle, with the user's folders that they stand for
 
     def on_nodes_of(self, options: Mapping[str, Any]) -> Resources:
         return self.resources.resolved([{"CPU": options["cpus"], "GPU": options["gpus"]}], "each node has")
@@ -78,16 +86,42 @@ class LaunchFolder:
 
 
 def slurm(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
+    filling = work.resources.slots_with_any_cpus(options["gpus"]) * work.resources.cpus_per_trial
+    options = {**options, "cpus": options["cpus"] or max(SLURM_CPUS, math.ceil(filling))}
     work.on_nodes_of(options)
+    if options["cpus"] < filling:
+        log.warning(
+            "%d CPUs a node leave some of its GPUs' slots empty. Filling them takes %g.", options["cpus"], filling
+        )
     lines = [line.removeprefix("#SBATCH").strip() for line in options["sbatch"]]
     if wrong := [line for line in lines if not line.startswith("-")]:
         raise InputError(f"--sbatch takes one of sbatch's options, as in --sbatch=--mem=32G, not '{wrong[0]}'.")
-    options = {**options, "sbatch": lines, "python": sys.executable, "workdir": str(Path.cwd())}
+    budget = float(work.flags.get("time_budget", math.inf))
+    work = replace(work, flags={name: value for name, value in work.flags.items() if name != "time_budget"})
+    options = {
+        **options,
+        "sbatch": lines,
+        "python": sys.executable,
+        "budget": math.ceil(budget) if budget < math.inf else None,
+    }
     shared = {"checkpoints": work.out / "checkpoints"} if options["nodes"] > 1 else {}
     launch = work.launch("slurm", options, work.out, **shared)
-    launch.write({"job.sbatch": "job.sbatch", "slurm-submit.sh": "submit.sh"}, bundle=False)
+    launch.write({"job.sbatch": "job.sbatch", "slurm-submit.sh": "submit.sh"}, folder=str(launch.folder))
+    for place, folder in work.neighbours:
+        _link_the_rest(launch.folder / "bundle" / place, folder, work.out)
     follow = f"squeue --name {launch.name}; tail -f {_quoted(launch.folder)}/slurm-*.log"
     return LaunchFolder(launch.folder, {"Follow it": follow, "Results": _quoted(work.out)}, ["sbatch"])
+
+
+def _link_the_rest(copy: Path, folder: Path, out: Path) -> None:
+    """Links what was not copied, so that a method finds its large files where it expects them. Code is never linked."""
+    for entry in folder.iterdir():
+        if entry.name.startswith((".", "__pycache__")) or entry.suffix == ".py" or out.is_relative_to(entry):
+            continue
+        if not os.path.lexists(place := copy / entry.name):
+            place.symlink_to(entry)
+        elif entry.is_dir() and not place.is_symlink() and place.name != "czsl":
+            _link_the_rest(place, entry, out)
 
 
 def ray_job(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
@@ -95,36 +129,76 @@ def ray_job(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
     address = options["address"] or os.environ.get("RAY_API_SERVER_ADDRESS") or "http://127.0.0.1:8265"
     address = address if "://" in address else f"http://{address}"
     launch = work.launch("ray-job", {**options, "address": address}, results, address="auto")
-    launch.write({"ray-job-submit.sh": "submit.sh"})
+    launch.write({"ray-job-submit.sh": "submit.sh", **_SCRIPT})
     return LaunchFolder(launch.folder, {"Results, on the head node": _quoted(results)}, jobs_server=address)
 
 
 def kuberay(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
-    volume, share, image = (
-        PurePosixPath("/results"),
-        work.on_nodes_of(options).gpus_per_trial,
-        options["image"] or UNNAMED_IMAGE,
-    )
-    results, options = volume / work.out.name, {**options, "image": image, "results": str(volume), "python": "python"}
+    volume, share = PurePosixPath("/results"), work.on_nodes_of(options).gpus_per_trial
+    results, named, namespace = volume / work.out.name, options["image"] or UNNAMED_IMAGE, options["namespace"]
+    options = {**options, "results": str(volume), "python": "python", "data": _data_mount(work, options, volume)}
+    options["tolerations"] = [*map(_toleration, options["tolerations"])]
     launch = work.launch("kuberay", options, results, address="auto", gpus_per_trial=share, wait_for_nodes=NODE_WAIT)
-    launch.write({"rayjob.yaml": "rayjob.yaml", "Dockerfile": "Dockerfile", "kuberay-submit.sh": "submit.sh"})
+    image = f"{named}{'-' if ':' in named.rpartition('/')[2] else ':'}{launch.code_digest}"  # a node caches a tag
+    own = {"rayjob.yaml": "rayjob.yaml", "Dockerfile": "Dockerfile", "fetch.yaml": "fetch.yaml"}
+    launch.write(
+        {**own, "kuberay-submit.sh": "submit.sh", "kuberay-fetch.sh": "fetch.sh", **_SCRIPT},
+        image=image,
+        out=str(results),
+    )
     steps = {
-        "Follow it": f"kubectl logs --follow --namespace {options['namespace']} job/{launch.name}",
-        "Results": f"{results.name} in the volume claim {options['claim'] or 'czsl-results'}",
+        "Follow it": f"kubectl logs --follow --namespace {namespace} job/{launch.name}",
+        "Fetch the results, once it has ended": f"{_quoted(launch.folder / 'fetch.sh')} results",
     }
+    storage = f"the storage class {options['storage_class']}" if options["storage_class"] else "a default storage class"
     needs = [
         f"the image, in a registry that the cluster pulls from: docker build --tag {image} {_quoted(launch.folder)} "
         f"&& docker push {image}",
         _torch_note(launch),
-        f"the KubeRay operator, 1.6 or later, and the namespace {options['namespace']}",
-        f"the volume claim {options['claim']}" if options["claim"] else "a default storage class",
+        f"the KubeRay operator, 1.6 or later, and the namespace {namespace}",
+        f"the volume claim {options['claim']}" if options["claim"] else storage,
+        *(
+            [f"the volume claim {options['data_claim']}, with what belongs in {options['data']}"]
+            if options["data"]
+            else []
+        ),
         *(["nodes with NVIDIA's driver and device plugin"] if options["gpus"] else []),
         "a Secret called czsl, if MLflow or a bucket needs credentials",
     ]
     unnamed = "Name the image with --image REGISTRY/NAME:TAG. Then build and push it, as above."
     return LaunchFolder(
-        launch.folder, steps, ["kubectl"], needs=needs, error=unnamed if image == UNNAMED_IMAGE else None
+        launch.folder, steps, ["kubectl"], needs=needs, error=unnamed if named == UNNAMED_IMAGE else None
     )
+
+
+def _data_mount(work: Work, options: Mapping[str, Any], volume: PurePosixPath) -> str | None:
+    """Where the claim with the data goes: at the data root, or at the folder that holds the datasets."""
+    roots = [PurePosixPath(work.flags["data_root"])] if "data_root" in work.flags else []
+    roots += [
+        folder.parent for folder in map(PurePosixPath, work.datasets) if not any(map(folder.is_relative_to, roots))
+    ]
+    if not (outside := [root for root in roots if not root.is_relative_to(volume)]):
+        if options["data_claim"]:
+            raise InputError("--data-claim is mounted at the search's --data-root. Give one, such as /data.")
+        return None
+    if not options["data_claim"] or (mount := os.path.commonpath(outside)) == "/":
+        raise InputError(
+            f"Nothing in a pod would hold {outside[0]}. Keep the data under one folder, and name the volume claim "
+            "that holds it with --data-claim."
+        )
+    return mount
+
+
+def _toleration(given: object) -> dict[str, Any]:
+    """Takes Kubernetes's own form, or a taint as kubectl writes it."""
+    if isinstance(given, Mapping):
+        return dict(given)
+    if not (
+        parts := re.fullmatch(r"([\w./-]+)(?:=([\w.-]*))?(?::(NoSchedule|PreferNoSchedule|NoExecute))?", str(given))
+    ):
+        raise InputError(f"Write the toleration '{given}' like nvidia.com/gpu:NoSchedule, or like team=vision.")
+    found = {"key": parts[1], "operator": "Equal" if parts[2] else "Exists", "value": parts[2], "effect": parts[3]}
+    return {key: value for key, value in found.items() if value}
 
 
 def ray_up(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
@@ -134,7 +208,9 @@ def ray_up(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
     place = urlsplit(resources.checkpoints or "")
     options = {**options, "python": "python", "bucket": place.hostname if place.scheme == "s3" else None}
     launch = work.launch("ray-up", options, "/home/ubuntu/czsl-results", address="auto", **wanted)
-    launch.write({"cluster.yaml": "cluster.yaml", "roles.yaml": "roles.yaml", "ray-up-submit.sh": "submit.sh"})
+    launch.write(
+        {"cluster.yaml": "cluster.yaml", "roles.yaml": "roles.yaml", "ray-up-submit.sh": "submit.sh", **_SCRIPT}
+    )
     steps = {
         "Then, in": _quoted(launch.folder),
         "Follow it": "ray exec cluster.yaml 'tail -f ~/czsl.log'",

@@ -1,21 +1,24 @@
 """What each kind of cluster takes. The flags of `czsl launch` are made from these."""
 
+import os
 import re
-from dataclasses import dataclass
-from typing import ClassVar
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, Self
 
 from czsl import fields
-from czsl.errors import InputError
+from czsl.errors import InputError, choose
 from czsl.fields import option
+from czsl.yaml_files import as_mapping, read_yaml
 
 AMI = "resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id"
 _KUBERNETES_NAME, _SIZE = (r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", "my-name"), (r"\d+[KMGT]i?", "16Gi")
 _PATTERNS = {  # each with an example
     "time": (r"(\d+-)?\d+(:\d+){0,2}", "12:00:00"),
     "results": ("/.*", "/data/runs"),
-    "image": (r"[\w./:@-]+", "registry/czsl:1"),
+    "image": (r"[\w./:-]+", "registry/czsl:1"),
     "namespace": _KUBERNETES_NAME,
-    "claim": _KUBERNETES_NAME,
+    **dict.fromkeys(["claim", "data_claim", "pull_secret", "storage_class"], _KUBERNETES_NAME),
     "memory": _SIZE,
     "storage": _SIZE,
 }
@@ -25,9 +28,36 @@ _PATTERNS = {  # each with an example
 class Cluster:
     launcher: ClassVar[str]
 
+    def __new__(cls, *values: Any, **given: Any) -> Self:
+        cluster = super().__new__(cls)
+        vars(cluster)["_given"] = {*fields.names(cls)[: len(values)], *given}
+        return cluster
+
+    def at_site(self, file: Path | None) -> Self:
+        """Fills in what was not given from the site's file: `file`, $CZSL_SITE, or site.yaml in czsl's settings."""
+        from platformdirs import user_config_path
+
+        named = file or os.environ.get("CZSL_SITE")
+        if not (path := Path(named or user_config_path("czsl") / "site.yaml").expanduser()).is_file() and not named:
+            return self
+        try:
+            kinds = {kind.launcher: kind for kind in Cluster.__subclasses__()}
+            sections = {choose("launcher", name, kinds): entries for name, entries in read_yaml(path).items()}
+            own = {}
+            for key, value in as_mapping(sections.get(self.launcher) or {}, self.launcher).items():
+                name = choose("option", key, fields.names(type(self)))
+                if isinstance(getattr(self, name), list | tuple):  # the site's lines come before those that were given
+                    own[name] = [*(value if isinstance(value, list) else [value]), *getattr(self, name)]
+                elif name not in vars(self)["_given"]:
+                    own[name] = fields.parse(type(self), name, value)
+            return replace(self, **own)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
-            fields.parse(type(self), name, value)
+        for name, value in asdict(self).items():
+            if name != "tolerations":
+                fields.parse(type(self), name, value)
             if name in _PATTERNS and value is not None and not re.fullmatch(_PATTERNS[name][0], value):
                 raise InputError(f"--{name}: write it like {_PATTERNS[name][1]}, not '{value}'.")
 
@@ -38,7 +68,9 @@ class Slurm(Cluster):
 
     launcher = "slurm"
     nodes: int = option(1, "The number of nodes", low=1)
-    cpus: int = option(8, "On each node", low=1)
+    cpus: int | None = option(
+        None, "On each node. Default: enough for the trials that its GPUs hold, and at least 8", low=1
+    )
     gpus: int = option(1, "On each node", low=0)
     time: str = option("12:00:00", "The time limit")
     partition: str | None = option(None, "Slurm's partition")
@@ -46,6 +78,8 @@ class Slurm(Cluster):
     sbatch: list[str] = option([], "A further #SBATCH line, as in --sbatch=--mem=32G", metavar="LINE")
     warning: int = option(120, "Stop this many seconds before the limit", low=1, high=65_535)
     max_requeues: int = option(20, "How often the job may go back into the queue", low=0)
+    memory: str | None = option(None, "On each node, as in 64G. Default: the site's", metavar="SIZE")
+    setup: list[str] = option([], "A shell line to run first, as in 'module load cuda'", metavar="LINE")
 
 
 @dataclass(frozen=True)
@@ -63,7 +97,7 @@ class KubeRay(Cluster):
     """A RayJob on Kubernetes, and the Dockerfile of its image."""
 
     launcher = "kuberay"
-    image: str | None = option(None, "The name that you will push it under")
+    image: str | None = option(None, "The name that you will push it under. Its tag gets a digest of the code")
     namespace: str = option("default", "The Kubernetes namespace")
     workers: int = option(2, "The number of workers", low=1)
     cpus: int = option(4, "For each worker", low=1)
@@ -71,6 +105,10 @@ class KubeRay(Cluster):
     memory: str = option("16Gi", "For each worker", metavar="SIZE")
     claim: str | None = option(None, "An existing volume claim for results. Default: a new one")
     storage: str = option("20Gi", "The size of a new claim", metavar="SIZE")
+    storage_class: str | None = option(None, "Of a new claim. Default: the cluster's", metavar="NAME")
+    data_claim: str | None = option(None, "A volume claim with your data, mounted at --data-root", metavar="NAME")
+    pull_secret: str | None = option(None, "The Secret for pulling the image", metavar="NAME")
+    tolerations: list[Any] = option([], "A taint that the pods may run under", metavar="KEY[=VALUE][:EFFECT]")
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,11 @@ class About:
     attribute_names: Sequence[str] = ()
     text_model: str | None = None  # that made the class descriptions, or some of their columns
     only_text: bool = False  # whether it made them all, so that it can describe a further class
-    features: str | None = None  # the file that the next two are about
+    prompts: Sequence[str] = ()  # in which it read their names, if the user gave any
+    features: str | None = None  # the file that the next three are about
     feature_names: Sequence[str] = ()
     extractor: str | None = None
+    one_space: bool = False  # whether features and descriptions come from the two towers of one model
     roles: str | None = None  # given or drawn; None where czsl did not note it
     given_split: bool = False
     scale: str | None = None

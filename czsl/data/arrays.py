@@ -25,13 +25,7 @@ def dataset_fields(
             f"A dataset's name has up to 60 letters, digits and _ . - and is not demo. {name!r} will not do."
         )
     names, rows = described(attributes, class_names)
-    matrix, given = as_matrix(features, "features", np.float32), _array(labels, "labels")
-    if given.ndim == 2 and given.shape[1] == 1:
-        given = given[:, 0]
-    if given.shape != matrix.shape[:1]:
-        raise InputError(
-            f"features has shape {matrix.shape}, so labels needs {len(matrix)} entries, not shape {given.shape}."
-        )
+    given = _labels_of(matrix := as_matrix(features, "features", np.float32), labels)
     by_number = given.dtype.kind in "biuf" and (class_names is not None or names is None)
     names = names or [str(row) for row in range(len(rows))]
     if len({*names}) < len(names):
@@ -45,6 +39,24 @@ def dataset_fields(
     named = [names[places[label]] for label in spelt]
     numbered, split, about = number_and_split(matrix, named, names, _checked(given_split, names, len(named)), about)
     return matrix, numbered, unit_rows(rows).astype(np.float32), tuple(names), split, name.lower(), about
+
+
+def label_names(matrix: np.ndarray, labels: Any, class_names: Sequence[str] | None) -> list[str]:
+    """Each image's class by name. With `class_names`, a number is a place in it."""
+    given = _labels_of(matrix, labels)
+    if class_names is not None and given.dtype.kind in "biuf":
+        return _names_of_rows(given, [*map(_spelt, class_names)])
+    return [_spelt(label) for label in given.tolist()]
+
+
+def _labels_of(matrix: np.ndarray, labels: Any) -> np.ndarray:
+    given = _array(labels, "labels")
+    given = given[:, 0] if given.ndim == 2 and given.shape[1] == 1 else given
+    if given.shape != matrix.shape[:1]:
+        raise InputError(
+            f"features has shape {matrix.shape}, so labels needs {len(matrix)} entries, not shape {given.shape}."
+        )
+    return given
 
 
 def unit_rows(vectors: np.ndarray) -> np.ndarray:

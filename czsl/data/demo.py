@@ -1,5 +1,7 @@
 """A small synthetic dataset, for trying czsl with no download."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from czsl.data.dataset import Dataset, StandardSplit
@@ -25,3 +27,13 @@ def generate() -> Dataset:
     return Dataset(
         features.round(4).astype(np.float32), labels, attributes.round(4).astype(np.float32), names, standard
     )
+
+
+def in_one_space(dataset: Dataset) -> Dataset:
+    """The same images, with each class described in their own space, as a text tower would: roughly."""
+    means = np.array(
+        [dataset.features[dataset.labels == label].mean(axis=0) for label in range(len(dataset.attributes))]
+    )
+    means -= means.mean(axis=0)
+    names = means + means.std() * np.random.RandomState(0).randn(*means.shape)
+    return replace(dataset, attributes=(names / np.linalg.norm(names, axis=1, keepdims=True)).astype(np.float32))

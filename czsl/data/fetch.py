@@ -30,14 +30,14 @@ def cache_root() -> Path:
 
 def fetch(source: str | None, root: Path) -> dict[str, bool]:
     """Installs each dataset of a zip file or URL that `root` lacks. Returns whether each one was new."""
-    from filelock import FileLock
+    from czsl.locks import file_lock
 
     source = source or os.environ.get("CZSL_DATA_URL") or OFFICIAL_URL
     remote = source.lower().startswith(("http://", "https://"))
     if not remote and not Path(source).expanduser().is_file():
         raise InputError(f"'{source}' is neither a zip file nor an http(s) address.")
     root.mkdir(parents=True, exist_ok=True)
-    with FileLock(root / ".fetch.lock"):
+    with file_lock(root / ".fetch.lock"):
         for abandoned in root.glob(".fetch-*"):
             shutil.rmtree(abandoned)
         with tempfile.TemporaryDirectory(prefix=".fetch-", dir=root) as staging:

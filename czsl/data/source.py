@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 SYNTHETIC = " (synthetic)"
 BENCHMARK_TASKS = {"sun": 15, "cub": 20, "awa1": 5, "awa2": 5, "apy": 4}
 OTHER_TASKS = 5
+_NOTES = "text_model", "one_space", "repeats"  # stored only where they apply
 BENCHMARK_IMAGES = {"sun": 14_340, "cub": 11_788, "awa1": 30_475, "awa2": 37_322, "apy": 15_339}
 
 
@@ -32,6 +33,7 @@ class Source:
     folder: str | None = option(None, "where the files were found")
     fingerprint: str | None = option(None, "a digest of the data")
     text_model: str | None = option(None, "that described the classes, and so has met them")
+    one_space: bool = option(False, "whether one model embedded both the images and the classes")
     repeats: bool = option(False, "whether it has equal rows, which stay on one side of every split")
 
     @property
@@ -64,7 +66,7 @@ class Source:
         return replace(source, dataset=source.dataset.strip().lower())
 
     def to_dict(self) -> dict[str, object]:
-        stored = {key: value for key, value in asdict(self).items() if value or key not in ("text_model", "repeats")}
+        stored = {key: value for key, value in asdict(self).items() if value or key not in _NOTES}
         return {**stored, "synthetic": self.synthetic}
 
 
@@ -105,7 +107,8 @@ def load(source: Source, root: Path | None = None, warn: bool = True) -> tuple[D
         folder = _locate(source, root)
         features, attributes = xlsa.choose_files(folder, source.features, source.attributes)
         dataset = xlsa.read_folder(folder, features, attributes)
-        found = Source(source.dataset, features, attributes, str(folder.resolve()), text_model=dataset.about.text_model)
+        found = Source(source.dataset, features, attributes, str(folder.resolve()))
+        found = replace(found, text_model=dataset.about.text_model, one_space=dataset.about.one_space)
         if warn:
             _warn_of_blank_descriptions(dataset)
     if source.fingerprint not in (None, dataset.fingerprint):
@@ -121,7 +124,7 @@ def about(source: Source) -> About:
     """What is noted of the data, if it is on this machine. `load` says what is wrong with it, if anything is."""
     with suppress(InputError, OSError, ValueError):
         if source.folder:
-            return xlsa.read_about(Path(source.folder), source.attributes)
+            return xlsa.read_about(Path(source.folder), source.features, source.attributes)
     return About()
 
 

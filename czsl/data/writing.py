@@ -58,7 +58,7 @@ def kept_in(out: Path, dataset: Dataset) -> Source:
     dataset = replace(dataset)  # which has no fingerprint yet: its arrays may have been changed in place
     folder = home_in(out, dataset.name, dataset.fingerprint)
     stored = folder / "features.mat"
-    if not stored.exists() or (_names_in(folder), read_about(folder, None).protocol) != (
+    if not stored.exists() or (_names_in(folder), read_about(folder, None, None).protocol) != (
         dataset.class_names,
         dataset.about.protocol,
     ):

@@ -69,7 +69,7 @@ def read_folder(folder: Path, features: str, attributes: str) -> Dataset:
     return replace(
         first,
         attributes=rows,
-        about=replace(first.about, attribute_names=(), text_model=models or None, only_text=False),
+        about=replace(first.about, attribute_names=(), text_model=models or None, only_text=False, one_space=False),
     )
 
 
@@ -77,17 +77,20 @@ def about_variable(about: About) -> dict[str, np.ndarray]:
     return {ABOUT: np.array([json.dumps(asdict(about))])}
 
 
-def read_about(folder: Path, attributes: str | None) -> About:
+def read_about(folder: Path, features: str | None, attributes: str | None) -> About:
     """Reads what is noted of a dataset, without its features."""
-    files = attribute_files(folder)
-    first = _parts(folder, attributes)[0]
+    files, (first, *others) = attribute_files(folder), _parts(folder, attributes)
     path = files[_choose_file("attributes", first, "att", [*files]) if first or "att" in files else min(files)]
-    return _about(read_variables(path, ("test_seen_loc",), (ABOUT,)))
+    about = _about(read_variables(path, ("test_seen_loc",), (ABOUT,)), features)
+    return replace(about, one_space=about.one_space and not others)
 
 
-def _about(classes: dict[str, np.ndarray]) -> About:
+def _about(classes: dict[str, np.ndarray], features: str | None) -> About:
     about = About(**json.loads(classes[ABOUT].item())) if ABOUT in classes else About()
-    return replace(about, tests_seen=bool(classes["test_seen_loc"].size))
+    if features and about.features != features:
+        about = replace(about, features=None, feature_names=(), extractor=None, one_space=False)
+    one_model = about.only_text and about.extractor == about.text_model
+    return replace(about, tests_seen=bool(classes["test_seen_loc"].size), one_space=about.one_space or one_model)
 
 
 def _parts(folder: Path, attributes: str | None) -> list[str | None]:
@@ -98,10 +101,7 @@ def _read_part(folder: Path, images: dict[str, np.ndarray], features: str, attri
     optional = ("allclasses_names", "val_loc", ABOUT)
     classes = read_variables(attribute_files(folder)[attributes], ("att", *_IMAGE_ROLES), optional)
     try:
-        about = _about(classes)
-        if about.features != features:
-            about = replace(about, features=None, feature_names=(), extractor=None)
-        return _assemble(folder, images, classes, about)
+        return _assemble(folder, images, classes, _about(classes, features))
     except InputError as error:
         raise InputError(f"{folder}: {error}") from error
 

@@ -6,9 +6,9 @@ import threading
 from contextlib import nullcontext
 from dataclasses import replace
 
-from czsl.errors import InputError
+from czsl.errors import CzslError, InputError
 from czsl.execution.executor import Executor, stream_key
-from czsl.execution.gpus import Gpus
+from czsl.execution.gpus import Gpus, select
 from czsl.execution.guards import CrashMarker
 from czsl.execution.jobs import Job, Queue, Report
 from czsl.execution.resources import Resources
@@ -25,13 +25,15 @@ class InProcess(Executor):
             raise InputError("--in-process runs one trial at a time, with the whole GPU. Leave out --gpus-per-trial.")
         if resources.trial_timeout < math.inf and threading.current_thread() is not threading.main_thread():
             raise InputError("With --in-process, --trial-timeout works only in the main thread. Leave one of them out.")
-        gpus = Gpus.here() if resources.may_use_gpus else None
+        gpus = Gpus.here().chosen(resources.insists_on_gpus) if resources.may_use_gpus else None
         if gpus and not gpus.usable:
             if resources.device == "cuda" or resources.gpus or resources.gpus_per_trial:
                 raise InputError(gpus.error("This machine"))
             if gpus.listed:
                 log.warning("%s", gpus.error("This machine"))
         on_gpu = bool(gpus and gpus.usable)
+        if gpus and on_gpu:
+            select(gpus)
         node = {**resources.local_node(), "GPU": int(on_gpu)}
         super().__init__(replace(resources.resolved([node]), gpus_per_trial=int(on_gpu)), store)
         self.gpu_names = gpus.names if gpus else ""
@@ -51,8 +53,13 @@ class InProcess(Executor):
             self.worker.begin(order, self.stream(order.job))
             self.timings.began(order.run, order.job)
             with marker.set() if queue.outlives_crashes else nullcontext():
-                while not self._hear(queue, order, self.worker.step()):
+                while not self._hear(queue, order, report := self.worker.step()):
                     pass
+            if report.failure and report.failure.ruins_worker:
+                raise CzslError(
+                    "That failure has ruined this process's CUDA context, so every further run would fail. Run the "
+                    "command again to go on, in a new process. Without --in-process, workers are replaced."
+                )
 
     def release(self) -> None:
         """Lets go of the data and the last run."""

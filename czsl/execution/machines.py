@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from czsl.errors import InputError
-from czsl.execution.gpus import Gpus
+from czsl.execution.gpus import Gpus, select
 from czsl.execution.resources import Resources
 
 log = logging.getLogger(__name__)
@@ -28,11 +28,16 @@ class Machine:
     step: str | None = None  # what went wrong in one tiny step of training
 
     @classmethod
-    def here(cls, folder: Path | None = None, step_on: str | None = None) -> "Machine":
-        """Examines this machine, and runs a tiny step. `step_on` is auto, cpu or cuda."""
+    def here(cls, folder: Path | None = None, step_on: str | None = None, choose: bool = False) -> "Machine":
+        """Examines this machine, and runs a tiny step. `step_on` is auto, cpu or cuda.
+
+        With `choose`, only the cards that a search here would take count. A cluster hands out all of a node's.
+        """
         import joblib
 
         gpus, shared = Gpus.here(), Path("/dev/shm")
+        if choose and step_on != "cpu":
+            select(gpus := gpus.chosen(step_on == "cuda"))
         device = "cuda" if gpus.usable and step_on != "cpu" else "cpu"
         return cls(
             socket.gethostname(),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from czsl.errors import InputError
+from czsl.execution.gpus import EXCLUSIVE, Gpus
 from czsl.options import ResourceOptions
 from czsl.training.checkpoints import Checkpoints
 
@@ -36,6 +37,20 @@ class Resources(ResourceOptions):
     def threads(self) -> int:
         return max(1, int(self.cpus_per_trial))
 
+    @property
+    def insists_on_gpus(self) -> bool:
+        return self.device == "cuda" or bool(self.gpus)
+
+    def on_cards(self, gpus: Gpus) -> "Resources":
+        """Fits the request to the cards that were chosen on this machine."""
+        if (self.gpus or 0) > len(gpus.listed):
+            raise InputError(f"--gpus asks for {self.gpus}, and this machine can give {gpus.names}. Lower it.")
+        if not any(gpu.mode == EXCLUSIVE for gpu in gpus.listed):
+            return replace(self, gpus=self.gpus or len(gpus.listed))
+        if (self.gpus_per_trial or 1) < 1:
+            raise InputError("A card here takes one process at a time (exclusive mode). Leave out --gpus-per-trial.")
+        return replace(self, gpus=self.gpus or len(gpus.listed), gpus_per_trial=1)
+
     def local_node(self) -> Node:
         import joblib  # its count respects the limits of a container or a Slurm job
         import torch
@@ -54,6 +69,11 @@ class Resources(ResourceOptions):
                 fitting = min(fitting, int(node.get("GPU", 0)) * _times(self.gpus_per_trial, 1))
             total += fitting
         return min(total, self.max_concurrent or total)
+
+    def slots_with_any_cpus(self, gpus: int) -> int:
+        """The trials that a node's GPUs hold."""
+        share = self.gpus_per_trial or DEFAULT_GPU_SHARE
+        return replace(self, gpus_per_trial=share).slots([{"CPU": 1e9, "GPU": gpus}]) if self.may_use_gpus else 0
 
     def spread(self, nodes: Sequence[Node], runs: int) -> float:
         """The largest share at which as many of the runs still fit at once.

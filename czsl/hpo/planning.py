@@ -16,6 +16,7 @@ from czsl.hpo.study_spec import StudySpec
 from czsl.methods.loader.method import Method
 from czsl.options import Objective
 from czsl.protocol.stream import check_protocol
+from czsl.training.one_space import check_one_space
 from czsl.training.recipe import Params, Recipe
 
 log = logging.getLogger(__name__)
@@ -77,6 +78,7 @@ def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Reci
                 log.warning("%s", warning)
         for number, recipe in enumerate(recipes):
             if recipe.data == source:
+                check_one_space(recipe, dataset)
                 found_for[number] = replace(recipe, data=found)
     return found_for
 

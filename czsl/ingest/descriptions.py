@@ -23,6 +23,7 @@ class Descriptions:
     roles: dict[str, str] = field(default_factory=dict)
     columns: tuple[str, ...] = ()  # the attributes' names
     text_model: str | None = None
+    prompts: tuple[str, ...] = ()
 
     def ordered(self, names: Sequence[str]) -> "Descriptions":
         rows = {name: row for row, name in enumerate(self.names)}

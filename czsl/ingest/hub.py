@@ -1,5 +1,6 @@
 """Loading a pretrained model from Hugging Face or a folder."""
 
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -37,3 +38,13 @@ def load_pretrained(name: str, reader: str, kind: str) -> tuple[Any, Any, list[s
 def lasting_name(name: str) -> str:
     """Returns a model's name, or its absolute path, so that it is found again from another folder."""
     return str(Path(name).expanduser().resolve()) if Path(name).expanduser().is_dir() else name
+
+
+def has_text_tower(name: str) -> bool:
+    """Whether an image model embeds texts too, as CLIP and SigLIP do. Loading it says what is wrong, if anything is."""
+    with suppress(ImportError, OSError, ValueError):
+        from transformers import AutoConfig
+
+        config = AutoConfig.from_pretrained(name)
+        return hasattr(config, "text_config") and hasattr(config, "vision_config")
+    return False

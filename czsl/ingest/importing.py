@@ -1,6 +1,6 @@
 """From a user's features and descriptions to a folder in the xlsa17 layout."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -86,9 +86,9 @@ def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
         read["att"] = read_attributes(files.attributes, names, files.hints)
     if files.descriptions:
         read["text"] = texts.from_texts(read_texts(files.descriptions, names, files.hints), files.text_model)
-    elif files.text_model or not files.attributes:
+    elif files.text_model or files.prompts or not files.attributes:
         refuse_lookalikes(names, names)
-        read["names"] = texts.from_names(sorted(names, key=key), files.text_model)
+        read["names"] = texts.from_names(sorted(names, key=key), files.text_model, files.prompts)
     first = next(iter(read.values()))
     roles = read_roles(files.roles, names, files.hints) if files.roles else first.roles or None
     if roles and not {"seen", "unseen"} <= set(roles.values()):
@@ -112,10 +112,28 @@ def write_dataset(
     numbered, split, about = number_and_split(
         features, labels, classes.names, replace(classes.given, parts=parts), about
     )
-    descriptions = {kind: variables_of(found, about) for kind, found in classes.described.items()}
+    descriptions = variables_of(classes.described, about, features.shape[1])
     write_folder(folder, str(about.features), features, numbered, classes.names, split, descriptions)
 
 
-def variables_of(found: Descriptions, about: About) -> dict[str, np.ndarray]:
-    about = replace(about, attribute_names=found.columns, text_model=found.text_model, only_text=bool(found.text_model))
-    return {"att": unit_rows(found.vectors).T, "original_att": found.vectors.T, **xlsa.about_variable(about)}
+def variables_of(described: Mapping[str, Descriptions], about: About, width: int) -> dict[str, dict[str, np.ndarray]]:
+    """The variables of each description's file. `about.one_space` holds for those that are as wide as the features."""
+    widths = [found.vectors.shape[1] for found in described.values()]
+    if about.one_space and width not in widths:
+        raise InputError(
+            f"The features are {width} wide and the descriptions {widths[-1]}, so they are not in one space. Give the "
+            "features' own model as --text-model, or its embeddings of the names as --attributes."
+        )
+
+    def variables(found: Descriptions) -> dict[str, np.ndarray]:
+        noted = replace(
+            about,
+            attribute_names=found.columns,
+            text_model=found.text_model,
+            only_text=bool(found.text_model),
+            prompts=found.prompts,
+            one_space=about.one_space and found.vectors.shape[1] == width,
+        )
+        return {"att": unit_rows(found.vectors).T, "original_att": found.vectors.T, **xlsa.about_variable(noted)}
+
+    return {kind: variables(found) for kind, found in described.items()}

@@ -14,22 +14,29 @@ from czsl.ingest.hub import lasting_name, load_pretrained
 log = logging.getLogger(__name__)
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"  # trained beside images, so it knows what things look like
+DEFAULT_PROMPT = "a photo of a {}."
+_NAME = re.compile(r"\{(?:name|class|label|c)?\}|\bNAME\b")
 MAX_TERMS, MAX_SENTENCES, BATCH = 10_000, 200, 32
 
 
-def prompt(name: str) -> str:
-    return f"a photo of a {plain(name)}."
+def prompted(name: str, prompts: Sequence[str] = ()) -> str:
+    """A class's name in each prompt. They are paragraphs of one text, which `embed` averages."""
+    if wrong := [prompt for prompt in prompts if not _NAME.search(prompt)]:
+        raise InputError(f"The prompt '{wrong[0]}' has no place for a class's name. Write it as 'an X-ray of {{}}.'")
+    if len(prompts) > MAX_SENTENCES:
+        raise InputError(f"There are {len(prompts)} prompts, and the limit is {MAX_SENTENCES}.")
+    return "\n\n".join(_NAME.sub(lambda _: plain(name), prompt) for prompt in prompts or [DEFAULT_PROMPT])
 
 
-def from_names(names: Sequence[str], model: str | None) -> Descriptions:
+def from_names(names: Sequence[str], model: str | None, prompts: Sequence[str] = ()) -> Descriptions:
     if numbers := [name for name in names if re.fullmatch(r"(class |n)?[\d .]*", plain(name))]:
         raise InputError(
             f"Class '{numbers[0]}' has a number and no name, which tells a text model nothing. Name the classes, or "
             "describe them with --attributes FILE or --descriptions FILE."
         )
-    model = lasting_name(model or DEFAULT_MODEL)
-    log.info("Describing %d classes by their names with %s, as in '%s'", len(names), model, prompt(names[0]))
-    return Descriptions([*names], embed([*map(prompt, names)], model), text_model=model)
+    model, texts = lasting_name(model or DEFAULT_MODEL), [prompted(name, prompts) for name in names]
+    log.info("Describing %d classes by their names with %s, as in '%s'", len(names), model, texts[0].splitlines()[0])
+    return Descriptions([*names], embed(texts, model, whole=bool(prompts)), text_model=model, prompts=tuple(prompts))
 
 
 def from_texts(texts: Mapping[str, str], model: str | None) -> Descriptions:
@@ -45,15 +52,17 @@ def from_texts(texts: Mapping[str, str], model: str | None) -> Descriptions:
     return Descriptions([*texts], vectors.toarray())
 
 
-def embed(texts: Sequence[str], name: str) -> np.ndarray:
+def embed(texts: Sequence[str], name: str, whole: bool = False) -> np.ndarray:
     """Embeds texts with a text model.
 
-    Each text is the mean of its sentences, since a model reads only so many words at once.
+    Each text is the mean of its sentences, since a model reads only so many words at once. With `whole`, it is the
+    mean of its paragraphs.
     """
     import torch
 
     model, tokenizer, _ = load_pretrained(name, "AutoTokenizer", "a text model")
-    parted = [re.split(r"(?<=\w{3}[.!?])\s+|\n\s*\n", text.strip())[:MAX_SENTENCES] for text in texts]
+    between = r"\n\s*\n" if whole else r"(?<=\w{3}[.!?])\s+|\n\s*\n"
+    parted = [re.split(between, text.strip())[:MAX_SENTENCES] for text in texts]
     sentences, rows = [sentence for each in parted for sentence in each], []
     tower = hasattr(model, "get_text_features")
     longest = min(512, getattr(getattr(model.config, "text_config", model.config), "max_position_embeddings", 512))

@@ -28,8 +28,11 @@ class Dvgr(SelfReplayingVae[DvgrConfig]):
 
     def __init__(self, config: DvgrConfig, problem: Problem) -> None:
         super().__init__(config, problem)
-        widths = [config.hidden(1000), config.hidden(500)]
-        self.vaes: Any = nn.ModuleList(self.new_vae(widths, widths[::-1]) for _ in range(problem.tasks))
+        self.vaes: Any = nn.ModuleList(self.task_vae() for _ in range(problem.tasks))
+
+    def task_vae(self) -> nn.Module:
+        widths = [self.config.hidden(1000), self.config.hidden(500)]
+        return self.new_vae(widths, widths[::-1])
 
     def generate(self, attributes: Tensor) -> Tensor:
         return self.vaes[int(self.tasks_of[-1])].generate(attributes)
@@ -40,6 +43,8 @@ class Dvgr(SelfReplayingVae[DvgrConfig]):
         return torch.cat([vae.generate(self.seen[labels[owners == task]]) for task, vae in enumerate(self.vaes)])
 
     def fit(self, task: Task, features: Tensor, labels: Tensor) -> None:
+        if task.number == len(self.vaes):  # a saved model is taught a further task
+            self.vaes.append(self.task_vae())
         config, vae = self.config, self.vaes[task.number]
         optimiser = adam(vae.parameters(), config.lr)
         for rows in batches(len(labels), config.batch_size, config.epochs, labels.device):

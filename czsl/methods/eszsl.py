@@ -21,6 +21,7 @@ class EszslConfig(Config):
 
 class Eszsl(Learner[EszslConfig]):
     config_class = EszslConfig
+    revisits_classes = True
 
     def __init__(self, config: EszslConfig, problem: Problem) -> None:
         super().__init__(config, problem)
@@ -40,7 +41,8 @@ class Eszsl(Learner[EszslConfig]):
 
         self.gram, values, vectors = shared(self.problem, ("eszsl", task.number), statistics)
         sums, _ = class_sums(task.features, task.labels, len(task.attributes))
-        self.sums = torch.cat([self.sums, sums[len(self.sums) :]])
+        sums[: len(self.sums)] += self.sums
+        self.sums = sums
         left, singular, right = torch.linalg.svd(task.attributes, full_matrices=False)
         decoded = left * (singular / (singular.square() + self.config.lambda_a)) @ right
         self.compatibility = vectors @ (self.sums @ vectors / (values + self.config.alpha)).T @ decoded

@@ -8,11 +8,10 @@ from torch import Tensor
 
 from czsl.fields import option
 from czsl.methods.learner import SEEN_OFFSET_HELP, Config, FittingLearner, Problem, Task
-from czsl.methods.parts.statistics import empty_scatter, shared, spectrum, triangle_rows
+from czsl.methods.parts.kernel_ridge import KernelRidge
+from czsl.methods.parts.statistics import empty_scatter, shared, spectrum, triangle_rows, whitener
 from czsl.methods.parts.tensors import extended_means, unit
 from czsl.protocol.calibration import Rule
-
-BLOCK_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -53,35 +52,10 @@ class GpLda(FittingLearner[GpLdaConfig]):
 
     def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
         config, centre = self.config, self.means.mean(dim=0)
-        # A cosine ignores the covariance's scale, so the scatter needs no dividing by a count.
-        variances = (1 - config.shrink) * self.values / self.values.mean().clamp(min=1e-30) + config.shrink
-
-        def whitened(rows: Tensor) -> Tensor:
-            return (rows - centre) @ self.vectors * variances.rsqrt()
-
-        prototypes = unit(self._regress(attributes, whitened(self.means)))
-        return lambda features: unit(whitened(_flattened(features, config.power))) @ prototypes.T
-
-    def _regress(self, attributes: Tensor, targets: Tensor) -> Tensor:
-        """k(a, seen) (K + ridge·I)⁻¹ targets, in float64: a wide kernel is close to singular.
-
-        The kernel is worked out in blocks, so that K is the only large matrix.
-        """
-        config, count = self.config, len(self.seen)
+        whitened = whitener(self.values, self.vectors, config.shrink)
         seen, candidates = (_flattened(each.double(), config.attribute_power) for each in (self.seen, attributes))
-        typical = (2 * seen.var(dim=0).sum() if count > 1 else seen.new_zeros(())).clamp(min=1e-12)
-
-        def kernel(block: Tensor) -> Tensor:
-            return torch.cdist(block, seen).square_().mul_(-config.width / typical).exp_()
-
-        among = seen.new_empty(count, count)
-        for target, block in zip(among.split(BLOCK_ROWS), seen.split(BLOCK_ROWS), strict=True):
-            target.copy_(kernel(block))
-        among.diagonal().add_(config.ridge)
-        factor = torch.linalg.cholesky(among.T, out=among.T)  # in place, which LAPACK does only by columns
-        halfway = torch.linalg.solve_triangular(factor, targets.double(), upper=False)
-        coefficients = torch.linalg.solve_triangular(factor.T, halfway, upper=True)
-        return torch.cat([kernel(block) @ coefficients for block in candidates.split(BLOCK_ROWS)]).float()
+        prototypes = unit(KernelRidge(seen, config.width, config.ridge).fit(whitened(self.means - centre))(candidates))
+        return lambda features: unit(whitened(_flattened(features, config.power) - centre)) @ prototypes.T
 
 
 def _flattened(rows: Tensor, power: float) -> Tensor:

@@ -96,7 +96,8 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
         config, table = self.config, None
         if config.hallucination == "dictionary":
             table = interpolate(task.attributes, self.problem.classes).requires_grad_()
-            optimiser_table, largest = adam([table], config.lr_dictionary), task.attributes.norm(dim=1).max()
+            optimiser_table = adam([table], config.lr_dictionary, capturable=self.graphed)
+            largest = task.attributes.norm(dim=1).max()
         elif task.unseen_attributes is not None and len(task.unseen_attributes):
             table = task.unseen_attributes
         learned = [table] if table is not None and table.requires_grad else []

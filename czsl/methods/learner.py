@@ -23,6 +23,7 @@ class Config:
     seen_offset: float | Rule = option(0.0, SEEN_OFFSET_HELP)
 
     only_setting: ClassVar[str | None] = None  # for a method that cannot learn task by task
+    needs_one_space: ClassVar[bool] = False  # for one that compares features with attributes directly, as CLIP's allow
     quick: ClassVar[Mapping[str, Any]] = {}  # the reduced budget of --quick
     quick_start: ClassVar[Mapping[str, Any]] = {}  # defaults that suit that budget, and are still searched
     # Fields that came later, each with the value that behaves as before. What was stored without one gets that value.
@@ -57,9 +58,9 @@ class Config:
         return min(images, self.capacity(classes))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Problem:
-    """The sizes that are known before the first task."""
+    """The sizes that are known before the first task. `classes` and `tasks` grow when a saved model is taught."""
 
     width: int
     attributes: int
@@ -97,6 +98,7 @@ class Learner(Stateful, ABC, Generic[C]):
     config_class: ClassVar[type[Config]] = Config
     search_space: ClassVar[Mapping[str, Any] | str | None] = None  # its default: as a space's YAML, or a bundled name
     resumable: ClassVar[bool] = False  # declares that its attributes are all its state, so that a checkpoint holds it
+    revisits_classes: ClassVar[bool] = False  # declares that a task may hold more images of classes that it has learnt
 
     def __init__(self, config: C, problem: Problem) -> None:
         self.config, self.problem = config, problem

@@ -22,9 +22,13 @@ METHODS = {
     "a-czsl": "czsl.methods.a_czsl:Aczsl",
     "gp-lda": "czsl.methods.gp_lda:GpLda",
     "eszsl": "czsl.methods.eszsl:Eszsl",
+    "zero-shot": "czsl.methods.zero_shot:ZeroShot",
+    "rail": "czsl.methods.rail:Rail",
+    "prior-lda": "czsl.methods.prior_lda:PriorLda",
     "gazsl": "czsl.methods.gazsl:Gazsl",
     "lsrgan": "czsl.methods.lsrgan:Lsrgan",
 }
+ONE_SPACE_METHODS = "zero-shot", "rail", "prior-lda"
 
 # A correction that changes a method's results raises its number here, so that old and new are never pooled.
 # It comes with a field in `added_fields`, by which what was stored before it runs as it did.

@@ -38,7 +38,7 @@ class Statistic:
     n: int
 
     def __str__(self) -> str:
-        return f"{self.mean:.1f}" if self.std is None else f"{self.mean:.1f} ± {self.std:.1f}"
+        return f"{self.mean:.1f}" if not round(self.std or 0, 1) else f"{self.mean:.1f} ± {self.std:.1f}"
 
 
 def statistic(values: Sequence[float | None]) -> Statistic | None:

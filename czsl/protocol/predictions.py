@@ -50,6 +50,7 @@ def predictions(evaluation: Evaluation, offset: Offset, images: np.ndarray | Non
 class OwnMetric:
     name: str
     function: Callable[[Any], float]
+    file: Path | None = None
 
     @classmethod
     def of(cls, given: Any) -> "OwnMetric":
@@ -64,7 +65,7 @@ class OwnMetric:
             raise InputError(f"Cannot load the metric '{given}': {type(error).__name__}: {error}") from error
         if not callable(names.get(name)):
             raise InputError(f"{place} has no function '{name}'. A metric takes the predictions, and returns a number.")
-        return cls(name, names[name])
+        return cls(name, names[name], Path(place).expanduser() if is_file else None)
 
     def __call__(self, evaluation: Evaluation, offset: Offset, images: np.ndarray | None = None) -> float:
         table = predictions(evaluation, offset, images)

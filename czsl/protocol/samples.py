@@ -1,14 +1,14 @@
 """A configuration's runs as a sample of what it might have scored: over seeds, class orders and images."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, takewhile
+from itertools import islice
 
 import numpy as np
 
 from czsl.protocol.calibration import harmonic_mean
 from czsl.protocol.evaluation import Evaluation, Offset
-from czsl.protocol.gain import LEVEL, Difference, Gain
+from czsl.protocol.gain import Difference, Gain
 from czsl.protocol.metrics import metric
 from czsl.protocol.predictions import OwnMetric
 
@@ -65,26 +65,6 @@ class Sample:
 def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], *, resamples: int = RESAMPLES) -> Gain:
     """Returns the gain in the metric `name`, over pairs of runs that share a seed and their images."""
     return (Sample.of(name, [runs], resamples) - Sample.of(name, [baselines], resamples)).interval()
-
-
-def leading(
-    samples: Sequence[Sample], lowest: bool = False, verdicts: Mapping[frozenset[int], bool] | None = None
-) -> list[bool]:
-    """Returns the best, and the runners-up until one is significantly worse. So a poor row cannot lead by being noisy.
-
-    Any pair could have been that comparison, so all pairs count. But where `verdicts` has said whether the samples
-    at two positions differ, that stands.
-    """
-    ranked = sorted(range(len(samples)), key=lambda number: samples[number].repeats.mean(), reverse=not lowest)
-    level, best = 1 - (1 - LEVEL) / max(1, len(samples) * (len(samples) - 1) // 2), ranked[0]
-
-    def like_the_best(number: int) -> bool:
-        if verdicts and (pair := frozenset((number, best))) in verdicts:
-            return not verdicts[pair]
-        return not (samples[number] - samples[best]).interval(level).distinguishable
-
-    equals = set(takewhile(like_the_best, ranked))
-    return [number in equals for number in range(len(samples))]
 
 
 def reweighted(name: str, run: Scored, weights: np.ndarray) -> np.ndarray:

@@ -3,20 +3,22 @@
 import logging
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from itertools import compress
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from czsl import upgrade
-from czsl.errors import DamagedError, InputError, choose
-from czsl.files import read_json, write_json
+from czsl.errors import InputError, choose
+from czsl.files import FORMAT, read_json, write_json
 from czsl.hashing import digest
 from czsl.protocol.gain import Statistic
 from czsl.protocol.metrics import LOWER_IS_BETTER, METRICS
 from czsl.protocol.predictions import OwnMetric
-from czsl.protocol.samples import Sample, leading
+from czsl.protocol.samples import Sample
+from czsl.storage.journal import Trial
 from czsl.storage.runs import Store, read_run
+from czsl.storage.study import StoredStudy
 from czsl.training.recipe import Params, Recipe
 from czsl.training.result import Result
 
@@ -71,6 +73,11 @@ class Contrast:
                 return "higher" if self.mean > 0 else "lower"
             return "better" if (self.mean > 0) != (objective in LOWER_IS_BETTER) else "worse"
         return "identical" if self.low == self.high else "not significant"
+
+    def reversed(self, label: str) -> "Contrast":
+        """The baseline's difference from the row `label`."""
+        low, high = (None if end is None else -end for end in (self.high, self.low))
+        return replace(self, baseline=label, mean=-self.mean, low=low, high=high)
 
     def no_worse_than(self, margin: float, objective: str) -> bool:
         """Whether the interval rules out that the row is worse than its baseline by more than `margin`."""
@@ -172,6 +179,9 @@ class Experiment:
     margin: float | None = None
     ranked: bool = True  # whether its table marks the best row
     independent_repeats: bool = True  # false where all seeds shared one search and one offset, as before format 3
+    leads: Sequence[Overall] = ()  # of each column's best row over its second
+    provenance: Mapping[str, str] = field(default_factory=dict)
+    design: Mapping[str, Any] | None = None  # as an experiment's file would have it; None before format 3
     made: float = field(default_factory=time.time)
 
     @property
@@ -194,7 +204,8 @@ class Experiment:
 
     def stamp(self) -> str:
         """Changes whenever what it shows does."""
-        return digest([[cell.error, str(cell.metrics.get(self.objective)), *cell.own_contrasts] for cell in self.cells])
+        cells = [[cell.error, str(cell.metrics.get(self.objective)), *cell.own_contrasts] for cell in self.cells]
+        return digest([FORMAT, cells, {key: x for key, x in self.provenance.items() if key != "command"}])
 
     def runs(self) -> set[str]:
         repeats = [repeat for cell in self.cells for repeat in cell.repeats]
@@ -208,29 +219,44 @@ class Experiment:
             results.append(read_run(store.path(repeat.run)).at_offset(repeat.recipe.seen_offset, solved))
         return results
 
-    def leaders(self, column: str, metric: str) -> list[str]:
-        """The labels of the best cell, and of those that are not significantly different from it."""
-        cells = [cell for cell in self.columns[column] if cell.metrics.get(metric)]
-        if metric not in METRICS or len(cells) < 2 or not self.ranked or not calibrated_alike(cells):
-            return []
-        try:
-            samples = [sample_of(self.results(cell), self.seeds, metric) for cell in cells]
-        except DamagedError as error:
-            log.warning("%s Nothing in its column is bold until the experiment has been repeated.", error)
-            return []
-        numbers = {cell.label: number for number, cell in enumerate(cells)}
-        verdicts = {  # so that bold never contradicts the table of differences
-            frozenset((numbers[cell.label], numbers[cell.contrast.baseline])): cell.contrast.distinguishable
-            for cell in cells
-            if cell.contrast and metric == self.objective
-        }
-        return [cell.label for cell in compress(cells, leading(samples, metric in LOWER_IS_BETTER, verdicts))]
+    def searches(self, cell: Cell) -> list[list[Trial]]:
+        """The trials of each repeat's search, within the experiment's budget. A search that was removed is left out."""
+        budget, found = self.design["document"]["trials"] if self.design else None, []
+        for name in dict.fromkeys(repeat.study for repeat in cell.repeats if repeat.study):
+            with suppress(OSError, InputError):
+                trials = StoredStudy(self.out / "studies" / name).journal.trials()
+                found.append([trial for trial in trials if trial.spends_budget][:budget])
+        return found
+
+    def ranking(self, column: str, metric: str) -> list[Cell]:
+        """A column's cells, the best first. It is empty where they must not be ranked."""
+        scored = [(found.mean, cell) for cell in self.columns[column] if (found := cell.metrics.get(metric))]
+        cells = [cell for _, cell in sorted(scored, key=lambda pair: pair[0], reverse=metric not in LOWER_IS_BETTER)]
+        return cells if metric in METRICS and len(cells) > 1 and self.ranked and calibrated_alike(cells[:2]) else []
+
+    def finding(self, column: str) -> str | None:
+        """One sentence on a column's winner, and its margin over the runner-up."""
+        if not (cells := self.ranking(column, self.objective)):
+            return None
+        (best, first), (runner_up, second) = ((cell.label, cell.metrics[self.objective]) for cell in cells[:2])
+        assert first
+        assert second
+        text = (
+            f"On {column}, {best} has the best {self.stage} {self.objective}, {first.mean:.1f}, which is "
+            f"{abs(first.mean - second.mean):.1f} ahead of {runner_up}."
+        )
+        leads = {(each.label, *each.columns, each.contrast.baseline): each.contrast for each in self.leads}
+        if not (lead := leads.get((best, column, runner_up))) or lead.low is None:
+            return f"{text} That lead is not tested{f': {lead.untested}' if lead else ''}."
+        verdict = "significant" if lead.distinguishable else "not significant"
+        return f"{text} That lead is {verdict} ({lead.low:+.1f} to {lead.high:+.1f})."
 
     def save(self) -> None:
         stored = {
             **vars(self),
             "cells": [cell.to_dict() for cell in self.cells],
             "overall": [*map(asdict, self.overall)],
+            "leads": [*map(asdict, self.leads)],
         }
         write_json(self.folder / "experiment.json", {key: value for key, value in stored.items() if key != "folder"})
 
@@ -239,9 +265,8 @@ class Experiment:
         stored = {**upgrade.experiment(read_json(folder / "experiment.json")), "folder": folder}
         del stored["format"]
         stored.setdefault("made", (folder / "experiment.json").stat().st_mtime)
-        stored["overall"] = [
-            Overall(**{**each, "contrast": Contrast(**each["contrast"])}) for each in stored["overall"]
-        ]
+        for key in ("overall", "leads"):
+            stored[key] = [Overall(**{**x, "contrast": Contrast(**x["contrast"])}) for x in stored.get(key, ())]
         return cls(**{**stored, "cells": [*map(Cell.from_dict, stored["cells"])]})
 
 

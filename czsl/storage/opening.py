@@ -4,19 +4,18 @@ import logging
 import re
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from czsl.errors import DamagedError, InputError, canonical
 from czsl.files import FORMAT, quarantine, write_json
 from czsl.hashing import digest
 from czsl.hpo.study_spec import StudySpec
 from czsl.libraries import library_versions
+from czsl.locks import file_lock, is_held, take
 from czsl.methods.loader.method import Method
 from czsl.storage.study import StoredStudy, stored_studies
 
@@ -61,7 +60,7 @@ def resumption(study: StoredStudy, method: Method, harmless_edit: bool) -> Desti
 
 
 @contextmanager
-def open_study(destination: Destination) -> Iterator[StoredStudy]:
+def open_study(destination: Destination, provenance: Mapping[str, str] = {}) -> Iterator[StoredStudy]:
     """Opens a study for writing, under its lock."""
     folder, spec, path = destination.folder, destination.spec, destination.folder / "study.json"
     if destination.notice:
@@ -72,6 +71,7 @@ def open_study(destination: Destination) -> Iterator[StoredStudy]:
         record = {"token": uuid.uuid4().hex, **stored, **spec.to_dict(), "used": time.time()}
         if not stored:
             record["libraries"] = library_versions()
+        record["provenance"] = {**stored.get("provenance", {}), **provenance}
         if destination.name:
             record |= {"name": destination.name, "named": time.time()}
         record["repeat"] = destination.repeat and stored.get("repeat", not stored)
@@ -84,14 +84,11 @@ def open_study(destination: Destination) -> Iterator[StoredStudy]:
 @contextmanager
 def locked(folder: Path, kind: str = "study") -> Iterator[None]:
     """Locks a folder. The lock ends with the process, however that ends."""
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0.5)  # `is_running` holds it for an instant
-    except Timeout as error:
+    if not take(lock := file_lock(folder / ".lock")):
         raise InputError(
             f"The {kind} {folder.name} is already running in {folder.parents[1]}. "
             "Wait for it to end, or give another --out."
-        ) from error
+        )
     try:
         yield
     finally:
@@ -99,13 +96,7 @@ def locked(folder: Path, kind: str = "study") -> Iterator[None]:
 
 
 def is_running(folder: Path) -> bool:
-    if not (folder / ".lock").exists():
-        return False
-    try:
-        with FileLock(folder / ".lock", timeout=0):
-            return False
-    except OSError as error:  # which a Timeout is too; any other means a read-only folder
-        return isinstance(error, Timeout)
+    return is_held(folder / ".lock")
 
 
 def _new(out: Path, related: Sequence[StoredStudy], spec: StudySpec, same: StoredStudy | None) -> Destination:

@@ -1,7 +1,7 @@
 """Finding stored studies by the flags that made them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -34,12 +34,20 @@ class Filter:
     def matches_run(self, recipe: Recipe) -> bool:
         return self._matches(recipe, recipe.params, {})
 
-    def matches_experiment(self, experiment: Experiment) -> bool:
-        """Whether any of its cells matches. An experiment is shown whole, since its intervals depend on all of it."""
+    def narrowed(self, experiment: Experiment) -> Experiment | None:
+        """Returns an experiment with only the cells that match, or None if there are none."""
         known: dict[str, list[Any]] = {"study": [experiment.id, experiment.name, experiment.folder.name]}
         known["objective"] = [experiment.objective]
-        recipes = (repeat.recipe for cell in experiment.cells for repeat in cell.repeats)
-        return not self or any(self._matches(recipe, recipe.params, known) for recipe in recipes)
+        whole = not self.fixed and self.wanted.keys() <= known.keys()
+        cells = [
+            cell
+            for cell in experiment.cells
+            if any(self._matches(each.recipe, each.recipe.params, known) for each in cell.repeats)
+        ]
+        if not self or (whole and cells) or len(cells) == len(experiment.cells):
+            return experiment
+        note = "This shows a part of the experiment. Its intervals allow for the differences that are left out, too."
+        return replace(experiment, cells=cells, overall=(), notes=[*experiment.notes, note]) if cells else None
 
     def _matches(self, recipe: Recipe, fixed: Mapping[str, Any], known: Mapping[str, list[Any]]) -> bool:
         facts = {

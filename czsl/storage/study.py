@@ -114,6 +114,7 @@ class StoredStudy:
         self.name: str | None = self.stored.get("name")  # the user's
         self.repeat: bool = self.stored.get("repeat", False)  # whether only a comparison has asked for it
         self.used: float = self.stored.get("used") or (folder / "study.json").stat().st_mtime
+        self.provenance: dict[str, str] = self.stored.get("provenance", {})
         self._warned: set[str] = set()
 
     @functools.cached_property

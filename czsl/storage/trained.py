@@ -1,8 +1,8 @@
 """The records of `czsl train`: which runs a user asked for by themselves, with each class's accuracy."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from czsl.errors import InputError
@@ -21,10 +21,18 @@ class Trained:
     asked: Params  # before the seen offset was solved for
     runs: Sequence[str]  # its stored run, and then the one that solved for the offset
     name: str | None = None  # the user's, for its row of a report
+    provenance: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
     def write(
-        cls, out: Path, result: Result, asked: Params, runs: Sequence[str], classes: Sequence[str], name: str | None
+        cls,
+        out: Path,
+        result: Result,
+        asked: Params,
+        runs: Sequence[str],
+        classes: Sequence[str],
+        name: str | None,
+        provenance: Mapping[str, str],
     ) -> "Trained":
         recipe = result.recipe
         stem = (
@@ -32,9 +40,10 @@ class Trained:
         )
         record = {"on": result.stage, "asked": asked, "runs": runs, "classes": classes, "accuracy": result.accuracy()}
         write_json(
-            path := out / "train" / f"{stem}.json", {**result.summary(), **record, "logs": result.logs, "name": name}
+            path := out / "train" / f"{stem}.json",
+            {**result.summary(), **record, "logs": result.logs, "name": name, "provenance": provenance},
         )
-        return cls(path, result, asked, runs, name)
+        return cls(path, result, asked, runs, name, provenance)
 
 
 def trained_runs(out: Path) -> Iterator[Trained]:
@@ -47,6 +56,7 @@ def trained_runs(out: Path) -> Iterator[Trained]:
                 stored["asked"],
                 stored.get("runs", []),
                 stored.get("name"),
+                stored.get("provenance", {}),
             )
         except (InputError, KeyError) as error:
             log.warning("The run in %s is left out: %s", path, error)

@@ -2,19 +2,22 @@
 
 import logging
 import os
-import re
 import shutil
 import sqlite3
+import subprocess
+import sys
+import tempfile
 from contextlib import closing, suppress
 from importlib import metadata
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import unquote, urlsplit
 
-from filelock import FileLock
 from platformdirs import user_cache_path
 
 from czsl.errors import InputError
 from czsl.files import nearest_existing, quarantine, replacing, write_text
+from czsl.locks import file_lock
+from czsl.storage.provenance import secrets_in
 
 log = logging.getLogger(__name__)
 
@@ -46,13 +49,6 @@ def experiment_name(dataset: str) -> str:
     return f"/Shared/czsl-{name}" if on_databricks and not name.startswith("/") else name
 
 
-def secrets_in(text: str) -> list[str]:
-    """The credentials of any address in it: before its host, or in its query."""
-    before_host = re.findall(r"://(?:[^/@\s:]*:)?([^\s/]+)@", text)
-    in_query = re.findall(r"[?&;][\w.-]*(?:pass|pwd|token|secret|key|sig|auth|cred)[\w.-]*=([^&;\s]+)", text, re.I)
-    return [*before_host, *(in_query if "://" in text else [])]
-
-
 def without_secrets(text: str) -> str:
     """`text` without the credentials that the tracking URI may hold."""
     for secret in secrets_in(server_uri() or ""):
@@ -75,12 +71,12 @@ def prepare(out: Path) -> bool:
     if server_uri():
         return False
     database = out.resolve() / "mlflow.db"
-    with FileLock(database.with_name(".mlflow.lock")):  # two processes that create one database wreck its migrations
-        if database.exists() and not _is_valid(database):
+    with file_lock(database.with_name(".mlflow.lock")):  # two processes that create one database wreck its migrations
+        if database.exists() and (fault := _migrate(database) if _is_valid(database) else "was damaged"):
             database.replace(aside := quarantine(database))
             database.with_name("mlflow.db-journal").unlink(missing_ok=True)
             log.warning(
-                "%s was damaged, so it is rebuilt from the journals. The old one is now %s.", database, aside.name
+                "%s %s, so it is rebuilt from the journals. The old one is now %s.", database, fault, aside.name
             )
         if new := not database.exists():
             with replacing(database) as temporary:
@@ -114,7 +110,9 @@ def examine(out: Path) -> tuple[str, str | None]:
 
 
 def _sqlite_uri(path: Path) -> str:
-    return f"sqlite:///{quote(str(path))}"
+    from sqlalchemy import URL
+
+    return URL.create("sqlite", database=str(path)).render_as_string()  # only some versions read %20 as a space
 
 
 def _is_valid(database: Path) -> bool:
@@ -138,6 +136,29 @@ def _create(path: Path) -> None:
     MlflowClient(_sqlite_uri(path)).search_experiments()
     with suppress(OSError), replacing(empty) as temporary:  # the cache may be read-only
         shutil.copyfile(path, temporary)
+
+
+def _migrate(database: Path) -> str | None:
+    """Brings a database of another version of MLflow to this one's schema. Returns why it could not."""
+    with tempfile.TemporaryDirectory() as folder:
+        _create(empty := Path(folder, "mlflow.db"))
+        if _schema(database) == _schema(empty):
+            return None
+    with suppress(subprocess.CalledProcessError), replacing(database) as copy:  # a failed migration leaves it whole
+        shutil.copyfile(database, copy)
+        subprocess.run(
+            [sys.executable, "-m", "mlflow", "db", "upgrade", _sqlite_uri(copy)], check=True, stdout=sys.stderr
+        )
+        log.info("%s is migrated to this version of MLflow.", database)
+        return None
+    return "is of a version of MLflow that this one cannot migrate"
+
+
+def _schema(database: Path) -> list[tuple[str]]:
+    with closing(sqlite3.connect(database, timeout=60)) as connection:
+        if not connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'alembic_version'").fetchone():
+            return []
+        return connection.execute("SELECT version_num FROM alembic_version").fetchall()
 
 
 def _follow_move(database: Path, out: Path) -> None:

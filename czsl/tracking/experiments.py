@@ -1,5 +1,6 @@
 """An experiment's copy in MLflow: on each dataset a parent run, and a child run for each cell."""
 
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -20,27 +21,48 @@ def copy_experiment(records: Records, experiment: Experiment) -> None:
     for column, cells in experiment.columns.items():
         if column in current or not (cells := [cell for cell in cells if not cell.lacks]):
             continue
-        recipes = (repeat.recipe for cell in cells for repeat in cell.repeats)
-        home = records.experiment(next((recipe.data.label for recipe in recipes), cells[0].dataset))
-        description = as_text("\n\n".join([f"{experiment.title}, on {column}.", *experiment.notes]))
-        tags = {"experiment": experiment.folder.name, "column": column, "kind": "experiment", NOTE: description[:4900]}
-        tags[OWNER] = records.owner
-        parent = records.client.create_run(home, tags=tags, run_name=f"{experiment.name} {experiment.id}").info.run_id
+        data = next((repeat.recipe.data for cell in cells for repeat in cell.repeats), None)
+        home = records.experiment(data.label if data else cells[0].dataset)
+        tags = {**experiment.provenance, "experiment": experiment.folder.name, "column": column, "kind": "experiment"}
+        tags |= {NOTE: _description(experiment, column, cells), OWNER: records.owner}
+        parent = records.create_run(home, f"{experiment.name} {experiment.id}", tags, data)
         for cell in cells:
             _copy_cell(records, experiment, cell, home, parent)
         records.client.set_terminated(parent)
         records.log(parent, tags={"copied": content})
 
 
+def _description(experiment: Experiment, column: str, cells: Sequence[Cell]) -> str:
+    """The result, the table and the notes of one column, in Markdown."""
+    objective = experiment.objective
+    rows = [["Row", f"{experiment.stage} {objective}", "Difference", "Verdict"], ["---"] * 4]
+    for cell in cells:
+        difference, verdict = "", "failed" if cell.error else "the baseline" if _is_baseline(experiment, cell) else ""
+        if each := cell.contrast:
+            interval = "" if each.low is None else f" ({each.low:+.1f} to {each.high:+.1f})"
+            difference, verdict = f"{each.mean:+.1f}{interval} against {each.baseline}", each.verdict(objective)
+        texts = [cell.label, str(cell.metrics.get(objective) or ""), difference, verdict]
+        rows.append([as_text(" ".join(text.split())) for text in texts])
+    others = [f" on {other}" for other in experiment.columns if other != column]
+    notes = [note for note in experiment.notes if f" on {column}" in note or not any(x in note for x in others)]
+    parts = [as_text(experiment.finding(column) or ""), "\n".join(f"| {' | '.join(row)} |" for row in rows)]
+    return "\n\n".join([*parts, *map(as_text, [f"{experiment.title}, on {column}.", *notes])]).strip()[:4900]
+
+
+def _is_baseline(experiment: Experiment, cell: Cell) -> bool:
+    return any(each.contrast and each.contrast.baseline == cell.label for each in experiment.columns[cell.column])
+
+
 def _copy_cell(records: Records, experiment: Experiment, cell: Cell, home: str, parent: str) -> None:
     tags = {
+        **experiment.provenance,
         "mlflow.parentRunId": parent,
         "method": str(cell.method),
         "selection": cell.selection,
         "row": cell.label,
         "kind": "cell",
     }
-    run = records.client.create_run(home, tags=tags, run_name=cell.label[:200]).info.run_id
+    run = records.create_run(home, cell.label, tags, cell.repeats[0].recipe.data if cell.repeats else None)
     metrics: dict[str, Any] = {}
     for name, found in cell.metrics.items():
         if found:
@@ -50,7 +72,9 @@ def _copy_cell(records: Records, experiment: Experiment, cell: Cell, home: str, 
     outcome = {"error": cell.error[:4000]} if cell.error else {"marks": ", ".join(cell.marks)}
     if contrast := cell.contrast:
         metrics |= {f"difference_{part}": asdict(contrast)[part] for part in ("mean", "low", "high")}
-        outcome |= {"baseline": contrast.baseline, "distinguishable": str(contrast.distinguishable).lower()}
-        outcome["verdict"] = contrast.verdict(experiment.objective)
+        outcome |= {"baseline": contrast.baseline, "verdict": contrast.verdict(experiment.objective)}
+    elif _is_baseline(experiment, cell):  # MLflow draws a run that lacks a metric above all others
+        metrics |= {f"difference_{part}": 0.0 for part in ("mean", "low", "high")}
+        outcome["verdict"] = "the baseline"
     records.log(run, {**cell.set, **cell.best_pick}, metrics, outcome)
     records.client.set_terminated(run, "FAILED" if cell.error else "FINISHED")

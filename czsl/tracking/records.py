@@ -1,6 +1,8 @@
 """MLflow's client, in czsl's terms: an experiment for each dataset, and runs with curves."""
 
 import functools
+import json
+import posixpath
 import re
 import time
 import uuid
@@ -9,20 +11,25 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
 from mlflow import MlflowClient
-from mlflow.entities import Metric, Param, Run, RunTag, ViewType
+from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
+from czsl.data.source import Source
 from czsl.files import write_text
+from czsl.locks import file_lock
 from czsl.protocol.metrics import METRICS
 from czsl.tracking import database
 from czsl.training.result import Logs, Result
 
-BATCH = 500
+BATCH, PAGE = 500, 1000
+MOST_EXPERIMENTS = 100  # in one search for runs, on Databricks
 OWNER = "results_folder"
 NOTE = "mlflow.note.content"  # which the UI shows whole, as a description
-_ABOUT = "czsl's searches and comparisons{}. Open a parent run for its result, or expand it for its trials."
+_ABOUT = (
+    'If no runs show, click "Model training" at the top left. '
+    "These are czsl's searches and comparisons{}. Open a parent run for its result, or expand it for its trials."
+)
 Curve = Sequence[tuple[int, float | None]]  # steps and values
 
 
@@ -34,7 +41,7 @@ class Records:
     @functools.cached_property
     def owner(self) -> str:
         """Tells this results folder from a colleague's on the same server, wherever it moves."""
-        with FileLock(self.out / ".mlflow.lock"):
+        with file_lock(self.out / ".mlflow.lock"):
             if not (path := self.out / ".owner").exists():
                 write_text(path, uuid.uuid4().hex)
         return path.read_text()
@@ -47,8 +54,22 @@ class Records:
         return run.data.tags.get(OWNER, None if database.server_uri() else self.owner) == self.owner
 
     def experiments(self, deleted_too: bool = False) -> dict[str, str]:
-        found = self.client.search_experiments(ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY)
-        return {each.name: each.experiment_id for each in found if each.name != "Default"}
+        found, token = dict[str, str](), None
+        while True:
+            view = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
+            page = self.client.search_experiments(view, PAGE, page_token=token)
+            found |= {each.name: each.experiment_id for each in page if each.name != "Default"}
+            if not (token := page.token):
+                return found
+
+    def create_run(
+        self, experiment: str, name: str, tags: Mapping[str, Any], data: Source | None, started: datetime | None = None
+    ) -> str:
+        run = self.client.create_run(experiment, milliseconds(started), dict(tags), name[:200]).info.run_id
+        if data and data.fingerprint:
+            place = json.dumps({"uri": data.folder or data.dataset})
+            self.client.log_inputs(run, [DatasetInput(Dataset(data.label, data.fingerprint, "local", place))])
+        return run
 
     def experiment(self, dataset: str) -> str:
         client, root, name = self.client, database.artifact_root(self.out), database.experiment_name(dataset)
@@ -63,7 +84,7 @@ class Records:
         assert experiment
         if experiment.lifecycle_stage == "deleted":  # it would block its name
             client.restore_experiment(experiment.experiment_id)
-        if NOTE not in experiment.tags:
+        if experiment.tags.get(NOTE, "czsl's searches").startswith("czsl's searches"):  # none, or format 2's
             client.set_experiment_tag(
                 experiment.experiment_id, NOTE, _ABOUT.format(f" on {dataset}" if name == dataset else "")
             )
@@ -71,13 +92,14 @@ class Records:
 
     def search(self, experiments: Sequence[str], condition: str) -> Iterator[Run]:
         """Finds runs, deleted ones too."""
-        token = None
-        while experiments:
-            page = self.client.search_runs(list(experiments), condition, ViewType.ALL, page_token=token)
-            self.progress()
-            yield from page
-            if not (token := page.token):
-                return
+        for start in range(0, len(experiments), MOST_EXPERIMENTS):
+            some, token = [*experiments[start : start + MOST_EXPERIMENTS]], None
+            while True:
+                page = self.client.search_runs(some, condition, ViewType.ALL, page_token=token)
+                self.progress()
+                yield from page
+                if not (token := page.token):
+                    break
 
     def tagged(self, key: str, value: str | None = None) -> Iterator[Run]:
         """Finds the runs with a tag, in any experiment. With no value, any value matches."""
@@ -96,7 +118,7 @@ class Records:
         """Logs to a run. A metric is a number, a curve, or None. The tags go last, since they mark a run as copied."""
         now = milliseconds(None)
         points = [
-            Metric(name, point, now, step)
+            Metric(_metric_name(name), point, now, step)
             for name, value in metrics.items()
             for step, point in (value if isinstance(value, list) else [(0, value)])
             if point is not None
@@ -108,6 +130,12 @@ class Records:
             run, points, [Param(k, str(v)) for k, v in params.items()], [RunTag(k, str(v)) for k, v in tags.items()]
         )
         self.progress()
+
+
+def _metric_name(name: str) -> str:
+    """MLflow refuses a name that is not a plain path, such as `loss/`, and with it the whole batch."""
+    name = re.sub(r"[^\w ./-]", "_", name)
+    return name if posixpath.normpath(name) == name else name.replace("/", "_").replace("log_", "log/", 1)
 
 
 def curves_of(curves: Mapping[str, Sequence[float]], logs: Logs) -> dict[str, Curve]:

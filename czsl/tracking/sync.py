@@ -15,6 +15,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from czsl.errors import CzslError, InputError
 from czsl.storage.experiment import Experiment
 from czsl.storage.study import StoredStudy
 from czsl.tracking import database
@@ -44,6 +45,8 @@ class MlflowSync(AbstractContextManager):
         self.experiments: dict[str, str] = {}  # each dataset's id, once it has ended
         self._asked: dict[str, None] = {}  # for a process that takes over from a dead one
         self._restarts = 0
+        self.reply: tuple[str, str] | None = None  # to a request that has one
+        self.patient = False  # whether it waits however long MLflow takes
 
     def __enter__(self) -> "MlflowSync":
         self._start()
@@ -80,23 +83,23 @@ class MlflowSync(AbstractContextManager):
             status = "KILLED"
             raise
         finally:
-            self._ask("finish", str(folder.resolve()), status if searching else None)
+            self.ask("finish", str(folder.resolve()), status if searching else None)
 
     def changed(self, folder: Path) -> None:
-        self._ask("update", str(folder.resolve()))
+        self.ask("update", str(folder.resolve()))
 
     def catch_up(self) -> None:
         """Copies all that the folder holds and MLflow lacks."""
-        self._ask("catch_up")
+        self.ask("catch_up")
 
     def copy_experiment(self, folder: Path) -> None:
-        self._ask("copy_experiment", str(folder.resolve()))
+        self.ask("copy_experiment", str(folder.resolve()))
 
     def forget(self, record: StoredStudy | Experiment) -> None:
         if isinstance(record, StoredStudy):
-            self._ask("forget_study", record.token, record.spec.family)
+            self.ask("forget_study", record.token, record.spec.family)
         else:
-            self._ask("forget_experiment", record.folder.name)
+            self.ask("forget_experiment", record.folder.name)
 
     def __exit__(self, *exception: object) -> None:
         """Waits until MLflow has everything, or has fallen silent."""
@@ -122,6 +125,8 @@ class MlflowSync(AbstractContextManager):
         while self._listener.is_alive():
             self._listener.join(0.1)
             waited, silent = (time.monotonic() - moment for moment in (began, max(began, self._heard_at or 0)))
+            if self.patient:
+                continue
             if waited > 3 and not said:
                 said = True
                 log.info("Waiting for MLflow to take the records. All results are saved, and Ctrl-C skips this.")
@@ -148,10 +153,12 @@ class MlflowSync(AbstractContextManager):
                 self._heard_at = time.monotonic()
                 if kind == "experiments":
                     self.experiments = content
+                elif kind in ("reply", "refusal"):
+                    self.reply = kind, content
                 elif kind != "progress":
                     log.log(logging.INFO if kind == "info" else logging.WARNING, "%s", content)
 
-    def _ask(self, *request: Any) -> None:
+    def ask(self, *request: Any) -> None:
         if self._process:
             self._asked.pop(line := json.dumps(request), None)
             self._asked[line] = None
@@ -162,3 +169,16 @@ class MlflowSync(AbstractContextManager):
         assert self._process
         with suppress(BrokenPipeError):
             print(line, file=self._process.stdin, flush=True)
+
+
+def ask_mlflow(out: Path, *request: str) -> str:
+    """Waits for the reply to one request, which may mean uploading a model."""
+    out.mkdir(parents=True, exist_ok=True)
+    with MlflowSync(out) as mlflow:
+        mlflow.patient = True
+        mlflow.ask(*request)
+    if not mlflow.reply:
+        raise CzslError(f"MLflow did not answer. See {out / LOG}.")
+    if mlflow.reply[0] == "refusal":
+        raise InputError(mlflow.reply[1])
+    return mlflow.reply[1]

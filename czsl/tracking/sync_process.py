@@ -6,12 +6,15 @@ import os
 import sys
 import threading
 import traceback
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
+from filelock import BaseFileLock
 
+from czsl.errors import InputError
+from czsl.locks import file_lock
 from czsl.tracking import database
 
 if TYPE_CHECKING:
@@ -47,7 +50,7 @@ class Writer:
     def __init__(self, out: Path) -> None:
         self.out, self.ready, self.rebuilding = out, False, False
         self.trackers: dict[str, Tracker] = {}
-        self.locks: dict[str, FileLock] = {}
+        self.locks: dict[str, BaseFileLock] = {}
 
     def run(self, requests: list[list[Any]]) -> str | None:
         """Takes from the list those that are done. Returns what went wrong, if anything."""
@@ -70,7 +73,7 @@ class Writer:
 
         if folder not in self.trackers:
             # The MLflow process of a search that was killed may still be at work.
-            self.locks.setdefault(folder, FileLock(Path(folder, ".mlflow.lock"))).acquire()
+            self.locks.setdefault(folder, file_lock(Path(folder, ".mlflow.lock"))).acquire()
             self.trackers[folder] = Tracker(self.records, StoredStudy(Path(folder)))
         self.trackers[folder].update()
 
@@ -99,6 +102,18 @@ class Writer:
         from czsl.tracking.upkeep import forget_experiment
 
         forget_experiment(self.records, name)
+
+    def register_model(self, folder: str) -> None:
+        from czsl.tracking.models import register_model
+
+        _reply(lambda: register_model(self.records, Path(folder)))
+
+    def registered_config(self, uri: str) -> None:
+        from czsl.tracking.registry import registered_config
+
+        if not database.server_uri():
+            self.catch_up()
+        _reply(lambda: json.dumps(registered_config(self.records.client, uri)))
 
     def _connect(self) -> None:
         from czsl.tracking.records import Records
@@ -137,6 +152,17 @@ def main(out: Path) -> None:
         _answer("warning", f"MLflow is behind ({error}). See mlflow.log. The same command catches up.")
     else:
         _answer("experiments", writer.records.experiments())
+
+
+def _reply(work: Callable[[], str]) -> None:
+    """Someone is waiting, so a failure is theirs to hear, and is not tried again."""
+    try:
+        _answer("reply", work())
+    except InputError as error:
+        _answer("refusal", str(error))
+    except Exception as error:  # from the network, the database or the disk
+        print(database.without_secrets(traceback.format_exc()), file=sys.stderr, flush=True)
+        _answer("refusal", f"MLflow failed: {database.without_secrets(str(error)).partition(chr(10))[0][:200]}")
 
 
 def _progress() -> None:

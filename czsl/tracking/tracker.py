@@ -30,7 +30,6 @@ log = logging.getLogger(__name__)
 
 # MLflow has no status for a pruned run, so the `state` tag tells it from an interrupted one.
 STATUSES = {"complete": "FINISHED", "failed": "FAILED", "pruned": "KILLED", "interrupted": "KILLED"}
-PLOTTED = 50  # a description holds 5,000 characters
 
 
 class Tracker:
@@ -84,7 +83,7 @@ class Tracker:
             self.client.set_terminated(
                 self.parent, status if best or status != "FINISHED" else "FAILED", milliseconds(ended)
             )
-        self.records.log(self.parent, metrics=counts, tags={"copied": stamp(self.study)})
+        self.records.log(self.parent, metrics=counts, tags={**self.study.provenance, "copied": stamp(self.study)})
 
     def _parent(self) -> Run:
         """Finds or makes the parent run. It stays in the experiment in which it began."""
@@ -103,9 +102,8 @@ class Tracker:
         started = min((trial.started for trial in self.study.journal.trials() if trial.started), default=None)
         tags = {**self._tags(), "kind": "search", "search": self.study.token, "outcome": "not yet tested"}
         tags[NOTE] = as_text(self.spec.describe())
-        return self.client.create_run(
-            self.records.experiment(self.spec.source.label), milliseconds(started), tags, self._name()
-        )
+        home_id = self.records.experiment(self.spec.source.label)
+        return self.client.get_run(self.records.create_run(home_id, self._name(), tags, self.spec.source, started))
 
     def _name(self) -> str:
         name = self.study.name or f"{self.spec.label} {self.study.id}"
@@ -128,6 +126,7 @@ class Tracker:
     def _tags(self) -> dict[str, Any]:
         spec, source = self.spec, self.spec.source
         return {
+            **self.study.provenance,
             "study": self.study.folder.name,
             "method": spec.method.name,
             "dataset": source.label,
@@ -171,7 +170,7 @@ class Tracker:
         name = f"{self.study.name or self.spec.label} trial {trial.number}"
         if trial.params == self.spec.default_params:
             name += " (default)"
-        run = self.client.create_run(self.experiment, milliseconds(trial.started), tags, name).info.run_id
+        run = self.records.create_run(self.experiment, name, tags, self.spec.source, trial.started)
         self.children[trial.number] = run, None
         return run
 
@@ -223,19 +222,32 @@ class Tracker:
         tags, plain = self.client.get_run(self.parent).data.tags, self.spec.describe()
         if tags.get(NOTE, plain) not in (plain, as_text(plain)) and tags.get("described") != digest(tags[NOTE]):
             return {}
-        lines = [plain, f"Best: {assignments(best.params)}.", best.verdict]
+        lines, top = [best.verdict, f"Selected: {assignments(best.params)}."], self.study.score(self.study.leaders()[0])
+        if top != best.value:
+            lines.append(
+                f"Two scores are called best. best_so_far, {top:.1f}, is the highest of any trial, and is partly luck. "
+                f"best_val, {best.value:.1f}, is that of the configuration that did best on fresh seeds."
+            )
+        lines.append(plain)
         text = as_text("\n\n".join(lines))[:2500] + self._plot_link()
         return {NOTE: text, "described": digest(text)}
 
     def _plot_link(self) -> str:
-        """MLflow's comparison draws a run that lacks a metric above all others, so the parent must stay out of it."""
-        runs = [
-            self.children[trial.number][0] for trial in self.study.leaders()[:PLOTTED] if trial.number in self.children
-        ]
-        query = urlencode(
-            {"runs": json.dumps(runs, separators=(",", ":")), "experiments": json.dumps([self.experiment])}
-        )
-        return f"\n\n[Parallel coordinates of its best trials](#/compare-runs?{query})"
+        """Links to a saved view. MLflow's own comparison would show the first metric and fields in the alphabet."""
+        metric, key = f"val_{self.spec.objective}", self.study.token[:12]
+        section = {"uuid": "czsl", "name": "Hyperparameters", "display": True, "isReordered": False, "columns": 1}
+        chart = {"uuid": key, "type": "PARALLEL", "metricSectionId": "czsl", "showAllRuns": True, "isGenerated": False}
+        view = {
+            "searchFilter": f"tags.`mlflow.parentRunId` = '{self.parent}' AND tags.state = 'complete'",
+            "orderByKey": f"metrics.`{metric}`",
+            "orderByAsc": False,
+            "compareRunSections": [section],
+            "compareRunCharts": [{**chart, "selectedParams": [*self.spec.space], "selectedMetrics": [metric]}],
+            "runsHiddenMode": "SHOW_ALL",
+        }
+        self.client.set_experiment_tag(self.experiment, f"mlflow.sharedViewState.{key}", json.dumps(view))
+        query = urlencode({"viewStateShareKey": key, "compareRunsMode": "CHART", "workflowType": "machine_learning"})
+        return f"\n\n[Parallel coordinates of its trials](#/experiments/{self.experiment}/runs?{query})"
 
 
 def stamp(study: StoredStudy) -> str:

@@ -1,30 +1,38 @@
 """MLflow's UI on a results folder, for whoever has its token."""
 
+import atexit
 import logging
 import os
 import secrets
+import signal
 import socket
+import subprocess
 import sys
+import time
+from contextlib import suppress
 from dataclasses import dataclass, field
+from html import escape
 from pathlib import Path
 from typing import NoReturn
 
-from czsl.errors import InputError
+from czsl.errors import CzslError, InputError
 from czsl.tracking import database
-from czsl.tracking.sync import QUIET, MlflowSync
+from czsl.tracking.sync import LOG, QUIET, MlflowSync
 
 log = logging.getLogger(__name__)
 
 TOKEN_VARIABLE = "CZSL_UI_TOKEN"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ui:
-    """MLflow's UI on a results folder. Call `prepare`, and then `serve`."""
+    """MLflow's UI on a results folder. `start` runs it in the background, as a notebook needs, until `stop`."""
 
     out: Path
     port: int
-    token: str = field(default_factory=lambda: secrets.token_hex(24))
+    token: str = field(default_factory=lambda: secrets.token_hex(24), repr=False)
+    links: dict[str, str] = field(default_factory=dict, repr=False)  # to each dataset's runs
+    _process: "subprocess.Popen[bytes] | None" = field(default=None, repr=False)
 
     @property
     def home(self) -> str:
@@ -53,13 +61,48 @@ class Ui:
         with MlflowSync(self.out) as mlflow:
             mlflow.catch_up()
         link = self.home + "#/experiments/{}/runs?workflowType=machine_learning"  # its default is for language models
-        return {name: link.format(number) for name, number in mlflow.experiments.items()}
+        self.links = {name: link.format(number) for name, number in mlflow.experiments.items()}
+        return self.links
+
+    def start(self) -> "Ui":
+        """Returns once it answers at `home`. It ends with this process at the latest."""
+        if self._process:
+            return self
+        self.prepare()
+        if self.server:
+            raise InputError(f"MLFLOW_TRACKING_URI names a server, which has the UI: {self.server}")
+        command, environment = self._command()
+        with (self.out / LOG).open("ab") as said:
+            # In a session of its own, so that interrupting a cell does not end it.
+            self._process = subprocess.Popen(command, env=environment, stdout=said, stderr=said, start_new_session=True)
+        atexit.register(self.stop)
+        while self._process.poll() is None:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+                return self
+            time.sleep(0.2)
+        self.stop()
+        raise CzslError(f"The MLflow UI did not start. See {self.out / LOG}.")
+
+    def stop(self) -> None:
+        """Ends what `start` began."""
+        if process := self._process:
+            self._process = None
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
+            process.wait()
+
+    def _repr_html_(self) -> str:
+        links = {"The MLflow UI": self.home, **self.links}
+        return " · ".join(
+            f'<a href="{escape(link)}" target="_blank">{escape(name)}</a>' for name, link in links.items()
+        )
 
     def serve(self) -> NoReturn:
-        """Replaces this process with MLflow's server.
+        """Replaces this process with MLflow's server. Call `prepare` first."""
+        os.execve(sys.executable, *self._command())
 
-        It has one worker, where MLflow's defaults would start 16 processes.
-        """
+    def _command(self) -> tuple[list[str], dict[str, str]]:
+        """It has one worker, where MLflow's defaults would start 16 processes."""
         settings = {
             "MLFLOW_ENABLE_AI_GATEWAY": "false",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
@@ -79,4 +122,4 @@ class Ui:
         arguments += ["--default-artifact-root", str(database.artifact_root(self.out))]
         arguments += ["--app-name", "czsl"]  # guard.py
         arguments += ["--uvicorn-opts", "--log-level warning"]
-        os.execve(sys.executable, [sys.executable, "-m", "mlflow", *arguments], os.environ | QUIET | settings)
+        return [sys.executable, "-m", "mlflow", *arguments], os.environ | QUIET | settings

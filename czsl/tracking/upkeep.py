@@ -69,7 +69,7 @@ def _log_trained(records: Records, trained: Trained) -> None:
     with suppress(InputError, IndexError):
         result = replace(result, logs=read_run(Store(records.out).path(trained.runs[0]), whole=False).logs)
     name = f"train {recipe.method.label}, seed {recipe.seed}, on {result.stage}"
-    run = records.client.create_run(records.experiment(recipe.data.label), run_name=name).info.run_id
+    run = records.create_run(records.experiment(recipe.data.label), name, trained.provenance, recipe.data)
     records.client.set_terminated(run)
     tags = {
         "kind": "train",

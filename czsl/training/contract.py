@@ -19,9 +19,10 @@ from czsl.training.loop import TrainingLoop
 from czsl.training.model import STATE_ADVICE, TrainedModel
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
-from czsl.training.scoring import score_blocks
+from czsl.training.scoring import Scorer
 
 SHUFFLES = 2
+BRIEF = {"epochs": 1, "steps": 5, "classifier_steps": 5}
 LEAST_DROP = 10  # points of unseen accuracy
 
 
@@ -33,6 +34,8 @@ class Contract:
         protocol = {"setting": only_setting} if only_setting else {"tasks": 3, "classes": 36}
         recipe = Recipe.new(method, Source(), protocol, chosen, threads=1, quick=quick)
         self.recipe, self.dataset = recipe.with_params({"seen_offset": 0.0}), demo.generate()
+        if recipe.config.needs_one_space:
+            self.dataset = demo.in_one_space(self.dataset)
 
     def outcomes(self) -> Iterator[tuple[str, str | None]]:
         checks: dict[str, Callable[[], str | None]] = {
@@ -57,6 +60,16 @@ class Contract:
         self.run = self._start()
         self.run.finish()
         self._scores(self.run.stream.held_out.features[:5], self.run.stream.attributes[-3:])
+
+    def on(self, device: torch.device) -> None:
+        """Learns two tasks there, briefly, and scores them."""
+        brief = {
+            name: min(x, most) for name, most in BRIEF.items() if isinstance(x := self.recipe.params.get(name), int)
+        }
+        stream = build_stream(self.dataset, self.recipe.protocol, "val")
+        run = TrainingLoop(self.recipe.with_params(brief), stream, device)
+        for _ in range(min(2, run.tasks)):
+            run.step()
 
     def determinism(self) -> str | None:
         if _alike(self.run, self._finished()):
@@ -120,8 +133,8 @@ class Contract:
         return run
 
     def _scores(self, features: np.ndarray, attributes: np.ndarray) -> np.ndarray:
-        with reproducibly(self.run.recipe, "contract"), torch.no_grad():
-            return np.vstack([*score_blocks(self.run.learner, features, attributes)])
+        with reproducibly(self.run.recipe, self.run.device, "contract"), torch.no_grad():
+            return np.vstack([*Scorer(self.run.learner, attributes).blocks(features)])
 
 
 def _alike(one: TrainingLoop, other: TrainingLoop) -> bool:

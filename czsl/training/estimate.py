@@ -58,7 +58,7 @@ def _timed(recipe: Recipe, stream: Stream, device: torch.device, images: np.ndar
         (stream.train.features[images], stream.train.labels[images], stream.attributes[:classes]),
     )
     features, labels, attributes = (torch.tensor(array, device=device) for array in arrays)
-    with reproducibly(run.recipe, "estimate"):
+    with reproducibly(run.recipe, device, "estimate"):
         started = time.perf_counter()
         run.learner.learn(replace(run.task(0), features=features, labels=labels, attributes=attributes))
     if device.type == "cuda":

@@ -9,6 +9,9 @@ from czsl.methods.loader.tracebacks import origin, users_traceback
 # `unknown` is an error that a bad configuration can raise, and so can a slip in the code.
 Blame = Literal["configuration", "method", "machine", "unknown"]
 _NO_MEMORY, _NO_GPU_MEMORY = "Out of memory", "Out of GPU memory"
+_FULL_GPU = "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED"
+_RUINOUS = "device-side assert", "illegal memory access", "illegal instruction", "misaligned address"
+_RUINED = "A kernel failed on the GPU"
 _SLIPS = (NameError, UnboundLocalError, AttributeError, ImportError, ModuleNotFoundError, SyntaxError, MethodError)
 
 
@@ -36,6 +39,11 @@ class Failure:
     def lacks_gpu_memory(self) -> bool:
         return self.message.startswith(_NO_GPU_MEMORY)
 
+    @property
+    def ruins_worker(self) -> bool:
+        """Whether its process can never use the GPU again."""
+        return self.message.startswith(_RUINED)
+
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         message, blame = _explained(error)
@@ -56,7 +64,11 @@ class Failure:
 def _explained(error: BaseException) -> tuple[str, Blame]:
     import torch
 
-    if isinstance(error, torch.OutOfMemoryError):
+    said = str(error) if isinstance(error, RuntimeError) else ""
+    if cause := next((words for words in _RUINOUS if words in said), None):
+        advice = "An index or a label is usually out of range. With --device cpu the error names the line."
+        return f"{_RUINED} ({cause}). {advice}\n{users_traceback(error)}", "unknown"
+    if isinstance(error, torch.OutOfMemoryError) or any(words in said for words in _FULL_GPU):
         return f"{_NO_GPU_MEMORY}, with the whole GPU. Lower the widths or the batch size.", "machine"
     if lacks_memory(error):
         return f"{_NO_MEMORY}. Lower the widths, the buffer or the batch size, or run fewer trials at once.", "machine"

@@ -21,7 +21,7 @@ from czsl.protocol.stream import REHEARSAL_TASKS, Stream, rehearsal_stream
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
 from czsl.training.result import Result
-from czsl.training.scoring import score_blocks
+from czsl.training.scoring import Scorer
 from czsl.version import __version__
 
 OUTCOMES = "gaps", "leads", "best"
@@ -45,7 +45,7 @@ class TrainingLoop:
         )
         self._shared = {} if shared is None else shared
         problem = Problem(*sizes, device, self._shared.setdefault("stream", {}), self.log)
-        with reproducibly(self.recipe, "start") as draws:
+        with reproducibly(self.recipe, self.device, "start") as draws:
             self.learner: Learner = recipe.method.load()(_fit_buffer(self.config, stream), problem)
         self.evaluation = Evaluation.empty(
             stream.schedule, stream.held_out.labels, stream.held_out.ids, stream.class_names
@@ -80,14 +80,14 @@ class TrainingLoop:
         started, number, stream = time.perf_counter(), self.evaluation.tasks_done, self.stream
         if self.first_offset is None and self.recipe.needs_rehearsal(stream.stage):
             self.first_offset = self._rehearse()
-        with reproducibly(self.recipe, "learn", number) as learning:
+        with reproducibly(self.recipe, self.device, "learn", number) as learning:
             self.learner.learn(self.task(number))
         candidates = stream.attributes[
             np.r_[stream.schedule.seen_classes(number), stream.schedule.unseen_classes(number)]
         ]
         try:
-            with reproducibly(self.recipe, "score", number) as scoring, torch.no_grad():
-                blocks = score_blocks(self.learner, stream.held_out.features, candidates)
+            with reproducibly(self.recipe, self.device, "score", number) as scoring, torch.no_grad():
+                blocks = Scorer(self.learner, candidates).blocks(stream.held_out.features)
                 self.evaluation = self.evaluation.extended(blocks)
         except DivergedError as error:
             raise DivergedError(f"Training diverged in task {number + 1}: {error}. Lower the learning rate.") from None

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from czsl import upgrade
 from czsl.data.about import About
 from czsl.data.names import matched
 from czsl.data.xlsa import unit_rows
@@ -24,7 +25,7 @@ from czsl.protocol.stream import scaled
 from czsl.training.loop import TrainingLoop, versions
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
-from czsl.training.scoring import score_blocks
+from czsl.training.scoring import Scorer
 
 PROBE_IMAGES = 64
 ROUNDING, COLUMNS_TRIED = 0.02, 100
@@ -44,13 +45,26 @@ class TrainedModel:
     probe: np.ndarray | None = None  # features on which to check that its file predicts as it does
     about: About = field(default_factory=About)
     scaler: np.ndarray | None = None
+    tasks: Sequence[Mapping[str, Any]] = ()  # each one that it has learnt: its `classes`, and its count of `images`
+    taught_offset: float | None = None  # solved for since it was trained
+    lost: Sequence[str] = ()  # what its file could not keep of the learner
+    _scorers: dict[bytes, Scorer] = field(default_factory=dict, init=False, repr=False)  # the latest only
+
+    @property
+    def offset(self) -> float:
+        """What is subtracted from the scores of seen classes."""
+        return float(np.ravel(self.recipe.applied_offset)[-1]) if self.taught_offset is None else self.taught_offset
 
     @classmethod
     def of(cls, run: TrainingLoop) -> "TrainedModel":
         stream, seen = run.stream, int(run.stream.schedule.seen[run.evaluation.tasks_done - 1])
         probe = stream.train.features[:: -(-len(stream.train.features) // PROBE_IMAGES)].copy()
         classes = list(stream.class_names), stream.attributes, seen
-        return cls(run.result().recipe, run.learner, *classes, probe, stream.about, stream.scaler)
+        tasks = [
+            {"classes": [*stream.class_names[new]], "images": len(stream.train.of(new).labels)}
+            for new in map(stream.schedule.new_classes, range(run.evaluation.tasks_done))
+        ]
+        return cls(run.result().recipe, run.learner, *classes, probe, stream.about, stream.scaler, tasks)
 
     @classmethod
     def load(cls, path: Path, method: Method | None = None, harmless_edit: bool = False) -> "TrainedModel":
@@ -62,11 +76,17 @@ class TrainedModel:
                 raise InputError(f"{path} is not a model that `czsl train --save` wrote, or it is damaged.") from error
         check_format(found, str(path))
         try:
+            stored = upgrade.model(stored)
             own = Method.from_dict(stored["recipe"])
             model = cls._from_stored(stored, reopened(own, method, "model", Path("runs"), harmless_edit), harmless_edit)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} is damaged, or no longer fits its method's code: {error}") from error
-        if "sample" in stored and not harmless_edit and not _close(stored["sample"].numpy(), model._sample(), 0.01):
+        moved = stored.get("device", "cpu") != model.learner.problem.device.type  # and so rounds otherwise
+        if (
+            "sample" in stored
+            and not (harmless_edit or moved)
+            and not _close(stored["sample"].numpy(), model._sample(), 0.01)
+        ):
             raise InputError(
                 f"{own.label} no longer scores as it did when {path} was saved. Restore its code, or give "
                 "--harmless-edit to predict with the code of now."
@@ -81,10 +101,25 @@ class TrainedModel:
 
         Refuses if they would predict otherwise.
         """
+        stored, method = self._stored(), self.recipe.method
+        if not method.bundled and not method.sources:  # a class has no record, so its scores must show an edit
+            stored["sample"] = torch.from_numpy(self._sample())
+        torch.save(stored, content := io.BytesIO())
+        if not method.bundled and not self._predicts_alike(content):
+            cause = f"czsl cannot keep {'; '.join(stored['lost']) or 'all of its state'}"
+            raise CzslError(f"A saved model would not predict as the trained one does: {cause}. {STATE_ADVICE}")
+        return content
+
+    def copy(self) -> "TrainedModel":
+        """Returns it as its file would open, with a learner of its own."""
+        torch.save(self._stored(), content := io.BytesIO())
+        return self._from_stored(_read(io.BytesIO(content.getbuffer())), self.recipe.method, True)
+
+    def _stored(self) -> dict[str, Any]:
         problem, method = self.learner.problem, self.recipe.method
         with method.running():
             learner = snapshot(self.learner)
-        stored = {
+        return {
             "format": FORMAT,
             "recipe": {**self.recipe.to_dict(), "versions": versions(problem.device)},
             "sizes": [problem.width, problem.attributes, problem.classes, problem.tasks],
@@ -95,14 +130,10 @@ class TrainedModel:
             "seen": self.seen,
             "about": asdict(self.about),
             "scaler": None if self.scaler is None else torch.tensor(self.scaler),
+            "tasks": [*self.tasks],
+            "taught_offset": self.taught_offset,
+            "lost": [*(self.lost or learner.lost)],
         }
-        if not method.bundled and not method.sources:  # a class has no record, so its scores must show an edit
-            stored["sample"] = torch.from_numpy(self._sample())
-        torch.save(stored, content := io.BytesIO())
-        if not self.recipe.method.bundled and not self._predicts_alike(content):
-            cause = f"czsl cannot keep {'; '.join(learner.lost) or 'all of its state'}"
-            raise CzslError(f"A saved model would not predict as the trained one does: {cause}. {STATE_ADVICE}")
-        return content
 
     def scores(
         self, features: np.ndarray, names: Sequence[str], attributes: np.ndarray, doubtful: bool = False
@@ -111,13 +142,26 @@ class TrainedModel:
 
         `doubtful` says that no names confirm the order of the attributes' columns.
         """
-        problem = self.learner.problem
-        for what, given, width in (
-            ("features", features, problem.width),
-            ("attributes", attributes, problem.attributes),
-        ):
-            if given.shape[1] != width:
-                raise InputError(f"The model takes {what} {width} wide, and these are {given.shape[1]} wide.")
+        problem, features = self.learner.problem, self.as_trained(features)
+        attributes, rows = self.described(names, attributes, doubtful)
+        offsets = self.offset * np.array([row is not None and row < self.seen for row in rows])
+        with reproducibly(self.recipe, problem.device, "score", problem.tasks - 1), torch.no_grad():
+            if not (scorer := self._scorers.get(attributes.tobytes())):
+                self._scorers.clear()
+                scorer = self._scorers[attributes.tobytes()] = Scorer(self.learner, attributes)
+            for block in scorer.blocks(features):
+                yield block - offsets
+
+    def as_trained(self, features: np.ndarray) -> np.ndarray:
+        """The features as the learner takes them."""
+        _check_width("features", features, self.learner.problem.width)
+        return scaled(features, self.scaler)
+
+    def described(
+        self, names: Sequence[str], attributes: np.ndarray, doubtful: bool
+    ) -> tuple[np.ndarray, list[int | None]]:
+        """The attributes as the learner takes them, and each class's place among its own, if it has one."""
+        _check_width("attributes", attributes, self.learner.problem.attributes)
         lengths = np.linalg.norm(self.attributes, axis=1)
         trained_on_unit_rows = np.allclose(lengths[lengths > 0], 1, atol=1e-3)
         attributes = np.array(unit_rows(attributes) if trained_on_unit_rows else attributes, np.float32)
@@ -129,18 +173,14 @@ class TrainedModel:
         for row, description in zip(rows, attributes, strict=True):
             if row is not None and np.allclose(description, self.attributes[row], atol=1e-4):
                 description[:] = self.attributes[row]  # to the last bit, by which a learner knows a class
-        last_offset = np.ravel(self.recipe.applied_offset)[-1]
-        offsets = last_offset * np.array([row is not None and row < self.seen for row in rows])
-        with reproducibly(self.recipe, "score", problem.tasks - 1), torch.no_grad():
-            for block in score_blocks(self.learner, scaled(features, self.scaler), attributes):
-                yield block - offsets
+        return attributes, rows
 
     @classmethod
     def _from_stored(cls, stored: Mapping[str, Any], method: Method, declared_harmless: bool = False) -> "TrainedModel":
         recipe = replace(Recipe.from_dict(stored["recipe"]), method=method.for_a_run())
         width, attributes, classes, tasks = stored["sizes"]
         problem = Problem(width, attributes, classes, tasks, _device_for(stored))
-        with reproducibly(recipe, "start"):
+        with reproducibly(recipe, problem.device, "start"):
             learner = recipe.method.load()(recipe.config, problem)
             if stored["format"] == 1:
                 if not (method.bundled or declared_harmless):
@@ -156,6 +196,7 @@ class TrainedModel:
             stored["seen"],
             about=About(**stored.get("about", {})),
             scaler=None if stored.get("scaler") is None else stored["scaler"].cpu().numpy(),
+            **{name: stored[name] for name in ("tasks", "taught_offset", "lost")},
         )
 
     def _predicts_alike(self, content: io.BytesIO) -> bool:
@@ -177,6 +218,11 @@ class TrainedModel:
     def _probed(self) -> np.ndarray:
         assert self.probe is not None
         return np.vstack([*self.scores(self.probe, self.class_names, self.attributes)])
+
+
+def _check_width(what: str, given: np.ndarray, width: int) -> None:
+    if given.shape[1] != width:
+        raise InputError(f"The model takes {what} {width} wide, and these are {given.shape[1]} wide.")
 
 
 def _check_column_order(given: np.ndarray, trained: np.ndarray) -> None:

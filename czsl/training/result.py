@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from czsl import upgrade
+from czsl.methods.registry import ONE_SPACE_METHODS
 from czsl.protocol import metrics
 from czsl.protocol.calibration import RULES, best_offset, past_offsets
 from czsl.protocol.evaluation import Evaluation, Offset
@@ -63,6 +64,7 @@ class Result:
             "calibrated on future classes": self._calibrated_on_future_classes,
             **dict.fromkeys(recipe.option_marks(), True),
             "described by a text model": recipe.data.text_model is not None,
+            "backbone has met these classes": recipe.data.one_space or recipe.method.name in ONE_SPACE_METHODS,
             "fine-tuned features": recipe.data.fine_tuned,
             "synthetic": recipe.data.synthetic,
             "since corrected": recipe.method.superseded,

@@ -2,28 +2,57 @@
 
 import functools
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 import numpy as np
 import torch
+from torch.overrides import TorchFunctionMode
 
 from czsl.errors import DivergedError, MethodError
 from czsl.methods.learner import FittingLearner, Learner
+from czsl.methods.loader.generators import rewinder
 
 BLOCK_SCORES = 2**25
+_DRAWS = torch.rand, torch.randn, torch.randint, torch.randperm
+_DRAWS_LIKE = torch.rand_like, torch.randn_like, torch.randint_like
 
 
-def score_blocks(learner: Learner, features: np.ndarray, attributes: np.ndarray) -> Iterator[np.ndarray]:
-    """Yields the scores of successive images, as (images, classes). Call it under `torch.no_grad`."""
-    device = learner.problem.device
-    candidates = torch.tensor(attributes, device=device)
-    score = functools.partial(_scores, learner, candidates)
-    if isinstance(learner, FittingLearner) and type(learner).scores is FittingLearner.scores:
-        score = learner.scorer(candidates)  # type: ignore[assignment]
-    rows, draws = max(1, BLOCK_SCORES // len(attributes)), torch.get_rng_state()
-    for start in range(0, len(features), rows):
-        block = features[start : start + rows]
-        torch.set_rng_state(draws)  # a learner that draws as it scores, as GAZSL does, draws alike for every block
-        yield _checked(score(torch.tensor(block, device=device)), (len(block), len(attributes)))
+class Scorer:
+    """A learner's scores for one set of candidates. What it must fit for them is fitted once. Use `torch.no_grad`."""
+
+    def __init__(self, learner: Learner, attributes: np.ndarray) -> None:
+        self.device, self.classes = learner.problem.device, len(attributes)
+        candidates = torch.tensor(attributes, device=self.device)
+        self._score = functools.partial(_scores, learner, candidates)
+        if isinstance(learner, FittingLearner) and type(learner).scores is FittingLearner.scores:
+            with self._drawing():
+                self._score = learner.scorer(candidates)  # type: ignore[assignment]
+        self._rewind = rewinder(self.device)
+
+    def blocks(self, features: np.ndarray) -> Iterator[np.ndarray]:
+        """Yields the scores of successive images, as (images, classes)."""
+        rows = max(1, BLOCK_SCORES // self.classes)
+        for start in range(0, len(features), rows):
+            block = features[start : start + rows]
+            self._rewind()  # a learner that draws as it scores, as GAZSL does, draws alike for every block
+            with self._drawing():
+                scores = self._score(torch.tensor(block, device=self.device))
+            yield _checked(scores, (len(block), self.classes))
+
+    def _drawing(self) -> AbstractContextManager[object]:
+        return nullcontext() if self.device.type == "cpu" else DrawsOnTheCpu()
+
+
+class DrawsOnTheCpu(TorchFunctionMode):
+    """A GPU's generator gives other numbers for one seed, so its models would predict otherwise on a CPU."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        like = args[0].device if function in _DRAWS_LIKE and args else None
+        if (function in _DRAWS or like) and not kwargs.get("generator") and (device := kwargs.get("device") or like):
+            return function(*args, **{**kwargs, "device": "cpu"}).to(device)
+        return function(*args, **kwargs)
 
 
 def _scores(learner: Learner, attributes: torch.Tensor, features: torch.Tensor) -> torch.Tensor:

@@ -92,7 +92,7 @@ class _Clock:
         return first
 
     def has_run_out(self) -> bool:
-        if (spent := self.started and time.monotonic() > self.timings.deadline) and not self.said:
+        if (spent := not self.seconds or (self.started and time.monotonic() > self.timings.deadline)) and not self.said:
             self.said = True
             log.info("The time budget is spent, so no more trials start. The same command goes on from here.")
         return spent

@@ -38,7 +38,7 @@ def classifier_share() -> Figures:
     """CZSL-CA's first task at SUN's size, where its VAE is cheapest: there is nothing to replay yet."""
     run = new_run(generated("sun"), "sun", "czsl-ca", {})
     held_out, attributes = torch.tensor(run.stream.held_out.features), torch.tensor(run.stream.attributes)
-    with reproducibly(run.recipe):
+    with reproducibly(run.recipe, run.device):
         started = time.perf_counter()
         run.learner.learn(run.task(0))
         learnt = time.perf_counter()

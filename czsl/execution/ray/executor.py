@@ -7,6 +7,7 @@ a process can have only one Ray session, so the caller's must not be theirs.
 import logging
 import os
 import pickle
+import re
 import shutil
 import socket
 import subprocess
@@ -27,7 +28,7 @@ from czsl.execution.guards import timed_out
 from czsl.execution.jobs import Queue, Report, WorkOrder
 from czsl.execution.machines import gpus_are_used
 from czsl.execution.ray import messages
-from czsl.execution.ray.start import Setup, check_reachable, driver_environment, end_session
+from czsl.execution.ray.start import Setup, check_reachable, driver_environment, end_session, keep_logs
 from czsl.execution.resources import Node, Resources
 from czsl.libraries import users_modules
 from czsl.methods.loader.method import Method
@@ -52,6 +53,7 @@ class OnRay(Executor):
             raise InputError("--include sends files with a method that is named by its file, and there is none.")
         super().__init__(resources, store)
         self._device = None if resources.address and resources.may_use_gpus else "cpu"
+        self._cards: dict[str, str] = {}
         if not resources.address:
             self._resolve_here()
         self._nodes: list[Node] = []
@@ -87,9 +89,15 @@ class OnRay(Executor):
 
     def _resolve_here(self) -> None:
         asked, gpus = self.resources, Gpus.here()
+        gpus = gpus.chosen(asked.insists_on_gpus) if asked.may_use_gpus else gpus
         wanted = asked.may_use_gpus and (gpus.listed or gpus.available or asked.gpus or asked.device == "cuda")
         found = [("This machine", gpus)] if wanted else []
         on_gpus = gpus_are_used(asked, found, declared=bool(asked.gpus))
+        if on_gpus and gpus.listed:
+            asked = asked.on_cards(gpus)
+            self._cards = (
+                {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in gpus.listed)} if gpus.passed_over else {}
+            )
         self.resources, self.gpu_names = asked.resolved([asked.local_node()]), gpus.names
         self._device = "cuda" if on_gpus else "cpu"
 
@@ -101,7 +109,7 @@ class OnRay(Executor):
         with theirs, (self._scratch / "driver.log").open("wb") as said:
             self._driver = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"from czsl.execution.ray.driver import main; main({theirs.fileno()})"],
-                env=driver_environment(self.resources, self._scratch),
+                env=driver_environment(self.resources, self._scratch) | self._cards,
                 stdin=subprocess.DEVNULL,
                 stdout=said,
                 stderr=said,
@@ -110,8 +118,12 @@ class OnRay(Executor):
             )
         node = {} if self.resources.address else self.resources.local_node()
         paths = [] if self.resources.address else [os.path.abspath(path) for path in sys.path]  # noqa: PTH100
-        self._line.send(Setup(self.resources, node, self._scratch, paths, str(Path.home()), examines))
+        self._line.send(Setup(self.resources, node, self._scratch, paths, str(Path.home()), self._logs, examines))
         return self._receive()
+
+    @property
+    def _logs(self) -> Path:
+        return self.store.out.resolve() / "ray-logs"
 
     def __exit__(self, *exception: object) -> None:
         if self._driver:
@@ -150,8 +162,8 @@ class OnRay(Executor):
                     self._died(queue, running.pop(trial), cause, time.monotonic() - began.pop(trial, time.monotonic()))
 
     def _died(self, queue: Queue, order: WorkOrder, cause: str, seconds: float) -> None:
-        if f"RuntimeError: {messages.WORN_OUT}" in cause:
-            log.info("%s ran out of memory on a worker that had run others. It gets a new one.", order.job.label)
+        if worn_out := re.search(f"RuntimeError: {messages.WORN_OUT}: (.*)", cause):
+            log.info("%s gets a new worker, since the last had run others, and %s.", order.job.label, worn_out[1])
             self._retry(order)
         elif seconds >= order.timeout:
             self._hear(queue, order, Report(failure=timed_out(order.timeout)))
@@ -202,10 +214,10 @@ class OnRay(Executor):
             try:
                 message = self._line.recv()
             except (EOFError, ConnectionError) as error:
-                said = self._scratch / "driver.log"
+                said, advice = self._scratch / "driver.log", keep_logs(self._scratch, self._logs)
                 last_words = said.read_text(errors="replace")[-2000:] if said.exists() else ""
                 raise CzslError(
-                    f"Ray has stopped. What had finished is saved: run the same command.\n{last_words}"
+                    f"Ray has stopped. What had finished is saved: run the same command. {advice}\n{last_words}"
                 ) from error
             if isinstance(message, CzslError):
                 raise message

@@ -4,6 +4,7 @@ import logging
 import math
 import os
 import secrets
+import shutil
 import signal
 import site
 import socket
@@ -31,6 +32,7 @@ class Setup:
     scratch: Path
     search_path: Sequence[str]  # where this machine's workers find the user's modules
     home: str  # the user's, since a local Ray's processes are given another
+    logs: Path  # where Ray's are kept if it cannot start
     examines: bool = False  # every node, and then runs nothing
 
 
@@ -43,6 +45,7 @@ def driver_environment(resources: Resources, scratch: Path) -> dict[str, str]:
         **os.environ,
         "PYTHONPATH": os.pathsep.join(filter(None, [str(CZSL.parent), os.environ.get("PYTHONPATH")])),
         "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",  # or under `uv run` it would upload the working folder
         "RAY_AIR_NEW_OUTPUT": "0",
         "RAY_CHDIR_TO_TRIAL_DIR": "0",
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
@@ -74,7 +77,7 @@ def connect(setup: Setup, say: Callable[[str], None], pause: Callable[[], None])
                 "local", num_cpus=cpus, num_gpus=gpus, include_dashboard=False, _temp_dir=str(setup.scratch), **_QUIET
             )
         except Exception as error:
-            raise CzslError(f"Ray could not start: {error}") from error
+            raise CzslError(f"Ray could not start: {error}\n{keep_logs(setup.scratch, setup.logs)}") from error
         return resources
     say(f"Joining the Ray cluster at {address}.")
     try:
@@ -97,6 +100,18 @@ def connect(setup: Setup, say: Callable[[str], None], pause: Callable[[], None])
     if not resources.checkpoints:
         say("Without --checkpoints, a lost node's trials start again from their first task. Finished ones are safe.")
     return resources
+
+
+def keep_logs(scratch: Path, folder: Path) -> str:
+    """Copies Ray's logs out of its scratch folder, which is about to go, and returns what to tell the user."""
+    advice = "--in-process runs without Ray."
+    with suppress(OSError):
+        if logs := [path for path in (*scratch.glob("*.log"), *scratch.glob("session_2*/logs/*")) if path.is_file()]:
+            folder.mkdir(parents=True, exist_ok=True)
+            for path in logs:
+                shutil.copyfile(path, folder / path.name)
+            return f"Its logs are in {folder}. {advice}"
+    return advice
 
 
 def end_session(leader: int) -> None:

@@ -40,9 +40,11 @@ class TaskSequence(tune.Trainable):
         from czsl.execution.worker import Worker
 
         order: WorkOrder = pickle.loads(config["order"])
+        if not order.gpu_share:
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or torch's optimisers would take memory on a card all the same
         self.error = _take_share(order.gpu_share) if order.device == "cuda" else None
         torch.set_num_threads(order.job.recipe.threads or 1)
-        self.runs = 0
+        self.runs, self.ruined = 0, False
         self.worker, self.programs = Worker(), dict[Method, Program | None]()
         self.reset_config(config)
 
@@ -57,6 +59,8 @@ class TaskSequence(tune.Trainable):
         """
         if self.error:
             return {"report": pickle.dumps(Report(error=self.error))}
+        if self.ruined:
+            raise RuntimeError(f"{WORN_OUT}: a run has ruined its CUDA context")
         try:
             if self.assignment:
                 with self.worker.recorder.recording():  # a logger that the method's module makes will then be heard
@@ -65,7 +69,8 @@ class TaskSequence(tune.Trainable):
         except CzslError as error:
             report = Report(failure=replace(Failure.of(error), blame="method"))
         if self.runs > 1 and report.failure and report.failure.lacks_memory:
-            raise RuntimeError(WORN_OUT)  # earlier runs may have leaked it
+            raise RuntimeError(f"{WORN_OUT}: it ran out of memory, which earlier runs may have leaked")
+        self.ruined = bool(report.failure and report.failure.ruins_worker)
         return {**_metrics(report), "report": pickle.dumps(report)}
 
     def _step_or_exit(self) -> Report:

@@ -3,11 +3,15 @@
 import pickle
 import random
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import torch
 
 ONE_AT_A_TIME = threading.RLock()  # the generators are the whole process's, so two threads' runs must take turns
 
@@ -18,26 +22,40 @@ class Draws:
 
 
 @contextmanager
-def seeded(seed: int) -> Iterator[Draws]:
-    """Seeds them all, and puts them back afterwards."""
+def seeded(seed: int, device: "torch.device | None" = None) -> Iterator[Draws]:
+    """Seeds them all, with that of `device`, and puts them back afterwards."""
     import torch
 
-    gpus = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []
-    with ONE_AT_A_TIME, ExitStack() as undo, torch.random.fork_rng(gpus):
-        undo.callback(random.setstate, random.getstate())
-        undo.callback(np.random.set_state, np.random.get_state())
+    with ONE_AT_A_TIME, ExitStack() as undo:
+        undo.callback(rewinder(device))
         random.seed(seed)
         np.random.seed(seed)
         torch.default_generator.manual_seed(seed)  # torch.manual_seed would also queue a seed for the caller's GPUs
-        if gpus:
-            torch.cuda.manual_seed_all(seed)
-        before, draws = _states(gpus), Draws()
+        if device and device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        before, draws = pickle.dumps(_states(device)), Draws()
         yield draws
-        draws.made = _states(gpus) != before
+        draws.made = pickle.dumps(_states(device)) != before
 
 
-def _states(gpus: Sequence[int]) -> list[object]:
+def rewinder(device: "torch.device | None") -> Callable[[], None]:
+    """Returns a function that puts every generator back to where it is now."""
     import torch
 
-    states = [torch.get_rng_state(), *map(torch.cuda.get_rng_state, gpus)]
-    return [random.getstate(), pickle.dumps(np.random.get_state()), *(state.numpy().tobytes() for state in states)]
+    python, numpy, cpu, *card = _states(device)
+
+    def rewind() -> None:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        torch.set_rng_state(torch.from_numpy(cpu))
+        for state in card:
+            torch.cuda.set_rng_state(torch.from_numpy(state))
+
+    return rewind
+
+
+def _states(device: "torch.device | None") -> list[Any]:
+    import torch
+
+    card = [torch.cuda.get_rng_state()] if device and device.type == "cuda" else []
+    return [random.getstate(), np.random.get_state(), *(state.numpy() for state in (torch.get_rng_state(), *card))]

@@ -1,12 +1,12 @@
 """Which of a user's files go to a cluster: those that the method is known to use, and those that were asked for."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from czsl.errors import InputError
 from czsl.methods.loader.method import Method
-from czsl.methods.loader.sources import PACKAGE
+from czsl.methods.loader.sources import MISSING, PACKAGE
 from czsl.methods.loader.versions import Versions
 
 log = logging.getLogger(__name__)
@@ -42,3 +42,19 @@ def included(typed: Sequence[str]) -> list[Path]:
     if sum(path.stat().st_size for path in paths) > MAX_INCLUDED_BYTES:
         raise InputError(f"--include names over {MAX_INCLUDED_BYTES // 2**20} MB. Put that on the cluster yourself.")
     return paths
+
+
+def relocated(method: Method, content_of: Callable[[str], bytes | None]) -> tuple[dict[str, bytes], str]:
+    """A user's method as files by their paths in another folder, and the text that names it there."""
+    if not method.files:
+        raise InputError(f"{method.label} is a class with no file to go along. Put it into one, as mine.py:Mine.")
+    files = {
+        key: content_of(key) for key, entry in method.files.items() if not key.startswith(PACKAGE) and entry != MISSING
+    }
+    if left := [key for key, content in files.items() if content is None or Path(key).parts[0] == ".."]:
+        raise InputError(
+            f"{method.label} reads {', '.join(left)}, which cannot go with it: a file must be inside the method's "
+            "folder, under 1 MB, and readable by your group."
+        )
+    typed = f"{Path(method.file).name}:{method.name.rpartition(':')[2]}" if method.file else method.name
+    return {key: content for key, content in files.items() if content is not None}, typed

@@ -12,11 +12,12 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import BaseFileLock
 
 from czsl.errors import InputError
 from czsl.files import read_json, replacing, write_json
 from czsl.hashing import digest
+from czsl.locks import file_lock
 from czsl.methods.loader.method import Method
 from czsl.methods.loader.sources import PACKAGE, Sources, content_digest
 
@@ -103,6 +104,11 @@ class Versions:
                 lines += difflib.unified_diff(then.splitlines(), now.splitlines(), key, key, n=1, lineterm="")
         return "\n".join([", ".join(changed), *lines[:MOST_DIFF_LINES]])
 
+    def text_of(self, method: Method, key: str) -> bytes | None:
+        """One of a method's files as it was when it ran, if it was kept."""
+        path = self._text(key, method.files[key])
+        return path.read_bytes() if path.exists() else None
+
     def _begin(self, method: Method, declared_equal_to: Version | None, fields: list[str]) -> Version:
         name = loaded = str(method.code)
         while (self.folder / f"{name}.json").exists():
@@ -130,8 +136,8 @@ class Versions:
 
     def _save(self, version: Version, sources: Sources | None) -> None:
         for key, entry in version.files.items():
-            content = sources and sources.shareable(key)
-            if content and not self._text(key, entry).exists() and content_digest(key, content) == entry:
+            content = sources.shareable(key) if sources else None
+            if content is not None and not self._text(key, entry).exists() and content_digest(key, content) == entry:
                 with replacing(self._text(key, entry)) as temporary:
                     temporary.write_bytes(content)
         write_json(self.folder / f"{version.id}.json", {"version": asdict(version)})
@@ -139,9 +145,9 @@ class Versions:
     def _text(self, key: str, entry: str) -> Path:
         return self.folder / "texts" / Path(f"{entry}-{Path(key).name}").name
 
-    def _locked(self) -> FileLock:
+    def _locked(self) -> BaseFileLock:
         self.folder.mkdir(parents=True, exist_ok=True)
-        return FileLock(self.folder / ".lock")
+        return file_lock(self.folder / ".lock")
 
 
 def _defaults(method: Method) -> dict[str, object]:

@@ -11,6 +11,7 @@ from torch.nn.functional import cross_entropy
 
 from czsl.fields import option
 from czsl.methods.learner import Config, FittingLearner, Problem
+from czsl.methods.parts.candidates import labels_among
 from czsl.methods.parts.networks import MAX_WIDTH, adam, descend, mlp
 from czsl.methods.parts.precision import Precision, forward
 from czsl.methods.parts.tensors import in_chunks
@@ -65,7 +66,7 @@ class GeneratingLearner(FittingLearner[K]):
 
     def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
         config = self.config
-        inputs, labels = self.examples(attributes, self._seen_labels(attributes))
+        inputs, labels = self.examples(attributes, labels_among(self.seen, attributes))
         scaled = self.scaler(inputs)
         if config.classifier_hidden:
             classifier = mlp(inputs.shape[1], config.classifier_hidden, len(attributes))
@@ -78,18 +79,6 @@ class GeneratingLearner(FittingLearner[K]):
                 rows = torch.randint(len(labels), (config.classifier_batch,), device=labels.device)
                 descend(optimiser, cross_entropy(self.run(classifier, scaled(inputs[rows])), labels[rows]))
         return lambda features: classifier(scaled(self.embed(features)))
-
-    def _seen_labels(self, attributes: Tensor) -> Tensor:
-        """Matches candidates to seen classes by their attributes.
-
-        Of two classes with one description, the first candidate is taken for the first that was seen.
-        """
-        groups = torch.cat([self.seen, attributes]).unique(dim=0, return_inverse=True)[1].tolist()
-        waiting: dict[int, list[int]] = {}
-        for label, group in enumerate(groups[: len(self.seen)]):
-            waiting.setdefault(group, []).append(label)
-        labels = [waiting[group].pop(0) if waiting.get(group) else -1 for group in groups[len(self.seen) :]]
-        return torch.tensor(labels, device=attributes.device)
 
 
 def repeated_labels(classes: int, each: int | Tensor, device: torch.device) -> Tensor:

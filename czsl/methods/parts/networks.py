@@ -26,8 +26,7 @@ def mlp(*widths: int, init: Callable[[Tensor], Any] = nn.init.xavier_normal_) ->
 
 def adam(parameters: Iterable[Tensor], lr: float, weight_decay: float = 0.0, **options: Any) -> torch.optim.Adam:
     parameters = list(parameters)
-    options |= {"fused": not parameters[0].is_meta, "capturable": parameters[0].is_cuda}
-    return torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, **options)
+    return torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, fused=not parameters[0].is_meta, **options)
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
+from czsl.errors import MethodError
 from czsl.fields import option
 from czsl.methods.learner import Config, Learner, Problem, Task
 from czsl.methods.parts.alignment import Alignment
@@ -100,6 +101,10 @@ class PrototypeGan(Learner[G]):
         """
         return self.config.sparse and self.problem.device.type == "cpu"
 
+    @property
+    def graphed(self) -> bool:
+        return self.config.cuda_graph and self.problem.device.type == "cuda"
+
     def prototypes(self, attributes: Tensor) -> Tensor:
         outputs = forward(self.discriminator, attributes, self.config.precision)
         return outputs if self.signed else outputs.relu_()
@@ -114,12 +119,17 @@ class PrototypeGan(Learner[G]):
 
     def learn(self, task: Task) -> None:
         config = self.config
+        if config.cuda_graph and not type(self).__module__.startswith("czsl."):
+            raise MethodError(
+                "cuda_graph=true replays one recorded step, so a variant's own code and its logs would stop running "
+                "after the fourth. Leave it out."
+            )
         if task.number == 0:
             self.signed = bool((task.features < 0).any())
         self.means = extended_means(self.means, task.features, task.labels, len(task.attributes))
         features, labels = self.buffer.joined(task)
         step = self.stepper(task)
-        if config.cuda_graph and labels.is_cuda:
+        if self.graphed:
             step = GraphedStep(step, config.batch_size)
         for rows in batches(len(labels), config.batch_size, config.epochs, labels.device):
             step(features[rows], labels[rows])
@@ -132,8 +142,8 @@ class PrototypeGan(Learner[G]):
         """The update for one batch of a task, with new optimisers."""
         config, kind = self.config, CpuAlignment if self.takes_sparse_path else Alignment
         alignment = kind.of(task.attributes, task.attributes, self.means, NEIGHBOURS)
-        optimiser_d = adam(self.discriminator.parameters(), config.lr_d, config.weight_decay)
-        optimiser_g = adam(self.generator.parameters(), config.lr_g, config.weight_decay)
+        optimiser_d = adam(self.discriminator.parameters(), config.lr_d, config.weight_decay, capturable=self.graphed)
+        optimiser_g = adam(self.generator.parameters(), config.lr_g, config.weight_decay, capturable=self.graphed)
         second_step = self.second_stepper(task, optimiser_g)
 
         def step(features: Tensor, labels: Tensor) -> None:

@@ -10,6 +10,7 @@ import io
 import random
 import types
 import weakref
+import zlib
 from collections import defaultdict, deque
 from collections.abc import Callable, Mapping
 from itertools import chain, repeat
@@ -158,7 +159,11 @@ class Unpacker:
         generator: Any
         match node["kind"]:
             case "torch generator":
-                return torch.Generator(self.unpack(node["device"])).set_state(state.cpu())
+                generator = torch.Generator(device := self.unpack(node["device"]))
+                if device.type in node["device"]["text"]:
+                    generator.set_state(state.cpu())
+                else:  # a GPU's state fits no CPU's generator, so it only seeds one
+                    generator.manual_seed(zlib.crc32(state.cpu().numpy().tobytes()))
             case "numpy generator" if state["bit_generator"] in _BIT_GENERATORS:
                 generator = np.random.Generator(getattr(np.random, state["bit_generator"])())
                 generator.bit_generator.state = state

@@ -35,7 +35,7 @@ class Diagnostics:
         self.buffer_counts.append(self.learner.buffer.labels.bincount(minlength=int(schedule.seen[-1])).tolist())
         if task >= schedule.scored:
             return
-        with reproducibly(run.recipe, "diagnostics", task), torch.no_grad():
+        with reproducibly(run.recipe, run.device, "diagnostics", task), torch.no_grad():
             self.distances.append({"task": task + 1, "d_GDB": self._distance(task), "L_GRW": self._walk_loss(task)})
             if task == (schedule.scored - 1) // 2:
                 self.sampled = self._sample(task)

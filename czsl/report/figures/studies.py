@@ -13,6 +13,8 @@ from czsl.storage.study import StoredStudy
 
 
 def study_pictures(study: StoredStudy) -> Iterator[Picture]:
+    if len(study.leaders()) < 2:  # each would be one point
+        return
     yield _progress(study)
     yield _effects(study)
     if study.spec.pareto:
@@ -24,6 +26,10 @@ def seed_noise(study: StoredStudy) -> float | None:
     record = study.confirmation()
     groups = [each.fresh for each in record.candidates if each.fresh and len(each.fresh) > 1] if record else []
     return float(np.sqrt(np.mean([np.var(values, ddof=1) for values in groups]))) if groups else None
+
+
+def _subject(study: StoredStudy) -> str:
+    return f"{study.spec.describe()}, on validation images"
 
 
 def _progress(study: StoredStudy) -> Picture:
@@ -46,9 +52,7 @@ def _progress(study: StoredStudy) -> Picture:
     axes.set(xlabel="Trial", ylabel=f"Validation {spec.objective} (%)")
     whole_numbers(axes)
     labelled_below(axes, 3)
-    return Picture(
-        f"progress-{study.folder.name}", f"Each trial's score, and the best so far: {spec.describe()}.", figure
-    )
+    return Picture(f"progress-{study.folder.name}", "Each trial's score, and the best so far.", figure, _subject(study))
 
 
 def _effects(study: StoredStudy) -> Picture:
@@ -62,7 +66,7 @@ def _effects(study: StoredStudy) -> Picture:
         axes.set(xlabel=name, ylabel=f"Validation {spec.objective} (%)")
         if noise:
             axes.axhspan(scores.max() - 2 * noise, scores.max(), color="grey", alpha=0.15, lw=0)
-    caption = f"Each hyperparameter's effect, a dot for each trial: {spec.describe()}."
+    caption = "Each hyperparameter's effect, a dot for each trial."
     if importances:
         plots[-1].barh(*zip(*reversed(importances.items()), strict=True), color="C0")
         plots[-1].set(xlabel="Importance, by Optuna")
@@ -70,7 +74,7 @@ def _effects(study: StoredStudy) -> Picture:
         caption += " The seed noise is not known until `czsl confirm` has run."
     elif noise:
         caption += f" The seed noise is {noise:.1f} (sd); the band reaches twice that below the best trial."
-    return Picture(f"effects-{study.folder.name}", caption, figure)
+    return Picture(f"effects-{study.folder.name}", caption, figure, _subject(study))
 
 
 def _scatter(axes: Any, dimension: Dimension, values: list[Any], scores: np.ndarray) -> None:
@@ -99,4 +103,4 @@ def _pareto(study: StoredStudy) -> Picture:
     axes.step(*front, where="post", color="C1", marker="o", label="the front")
     axes.set(xlabel="Memory (feature vectors)", ylabel=f"Validation {spec.objective} (%)")
     labelled_below(axes, 2)
-    return Picture(f"pareto-{study.folder.name}", f"Accuracy against memory: {spec.describe()}.", figure)
+    return Picture(f"pareto-{study.folder.name}", "Accuracy against memory.", figure, _subject(study))

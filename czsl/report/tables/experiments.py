@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, replace
 
 from czsl.labels import MISSING, assignments, counted, duration, shown
 from czsl.protocol.gain import LEVEL, POWER, Statistic
 from czsl.protocol.metrics import METRICS
-from czsl.report.tables.table import Table
-from czsl.storage.experiment import Cell, Contrast, Experiment
+from czsl.report.tables.formats import RANKED
+from czsl.report.tables.table import Place, Table
+from czsl.report.tables.terms import coverage, protocol_of
+from czsl.storage.experiment import Cell, Contrast, Experiment, Repeat
 
 
 def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = None) -> list[Table]:
@@ -18,38 +20,14 @@ def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = No
         _own_differences(experiment),
         _overall(experiment),
         _picks(experiment),
+        _compute(experiment),
     ]
     return [table for table in tables if table.rows]
 
 
 def file_stem(experiment: Experiment) -> str:
     """Returns a file name that is plain enough for LaTeX's \\input."""
-    return "-".join(re.findall(r"[A-Za-z0-9]+", experiment.folder.name))
-
-
-def coverage(experiment: Experiment, subject: str = "An interval", images: bool = True) -> str:
-    """Sentences that say which sources of noise `subject` allows for, and which it does not."""
-    repeats = [repeat for cell in experiment.cells for repeat in cell.repeats]
-    chosen = {
-        "which configuration a search finds": any(repeat.study for repeat in repeats),
-        "the solved seen offset": any(repeat.recipe.solved for repeat in repeats),
-    }
-    by_seed = experiment.independent_repeats or experiment.orders > 1
-    covered = [source for source, applies in chosen.items() if applies and by_seed] + ["the training seed"]
-    fixed = ["the classes", "the split of their images"]
-    (covered if experiment.orders > 1 else fixed).append("the class order")
-    if any(repeat.recipe.protocol.setting != "static" for repeat in repeats):
-        redrawn = len({repeat.recipe.protocol.roles_seed for repeat in repeats}) > 1 and experiment.orders > 1
-        (covered if redrawn else fixed).append("which classes are unseen")
-    if images:
-        covered.append("which images were scored")
-    text = f"{subject} covers {_joined(covered)}. It holds fixed {_joined(fixed)}."
-    if missed := [source for source, applies in chosen.items() if applies and not by_seed]:
-        text += (
-            f" It does not cover {' or '.join(missed)}, since all seeds shared one, so it compares these "
-            "configurations and not the methods. Run the experiment again for that."
-        )
-    return text
+    return "-".join(re.findall(r"[A-Za-z0-9_]+", experiment.name)) or "experiment"
 
 
 def cell_text(metric: str, found: Statistic | None) -> str:
@@ -58,7 +36,7 @@ def cell_text(metric: str, found: Statistic | None) -> str:
     if found and metric in ("seconds", "memory", "parameters"):
         return duration(found.mean) if metric == "seconds" else f"{found.mean:,.0f}"
     if found and metric not in METRICS:  # a user's own, in any unit
-        return shown(found.mean) + ("" if found.std is None else f" ± {shown(found.std)}")
+        return shown(found.mean) + ("" if not found.std else f" ± {shown(found.std)}")
     return str(found or MISSING)
 
 
@@ -78,37 +56,73 @@ def long_form(experiments: Sequence[Experiment]) -> list[list[object]]:
     return rows
 
 
+def score_rows(experiments: Sequence[Experiment]) -> list[list[object]]:
+    """The same, in the columns of `scores.csv`."""
+    return [
+        [
+            cell.repeats[0].recipe.protocol.setting,
+            cell.column,
+            cell.label,
+            cell.selection,
+            experiment.stage,
+            ", ".join(cell.marks),
+            metric,
+            *astuple(found),
+        ]
+        for experiment in experiments
+        for cell in experiment.cells
+        for metric, found in cell.metrics.items()
+        if found
+    ]
+
+
 def _scores(experiment: Experiment, metrics: Sequence[str]) -> Table:
     columns, by_row = experiment.columns, dict[str, dict[str, Cell]]()
     for cell in experiment.cells:
         by_row.setdefault(cell.label, {})[cell.column] = cell
     places = [(column, metric) for column in columns for metric in metrics]
-    leaders = {place: set(experiment.leaders(*place)) for place in places}
-    rows, bold = [], set()
+    podiums = {place: _podium(experiment, *place) for place in places}
+    rows, ranks, signs = [], dict[Place, int | None](), dict[Place, str]()
     for number, (label, cells) in enumerate(by_row.items()):
         selection = " / ".join(dict.fromkeys(cell.selection for cell in cells.values() if cell.metrics))
         marks = dict.fromkeys(mark for cell in cells.values() for mark in cell.marks if mark != "synthetic")
         scores = [_score(cells.get(column), metric) for column, metric in places]
         rows.append([label, *scores, ", ".join(marks), selection or MISSING])
-        bold |= {(number, 1 + index) for index, place in enumerate(places) if label in leaders[place]}
+        for index, (column, metric) in enumerate(places, start=1):
+            ranks[number, index] = podiums[column, metric].get(label)
+            contrast = cells[column].contrast if column in cells and metric == experiment.objective else None
+            if contrast and contrast.distinguishable:
+                signs[number, index] = "†" if contrast.verdict(metric) == "better" else "‡"
+    bold, underlined = ({place for place, rank in ranks.items() if rank == wanted} for wanted in (0, 1))
 
     repeats = counted(experiment.seeds, "repeat" if experiment.independent_repeats else "seed")
     if experiment.orders > 1:
         repeats += f" in each of {experiment.orders} class orders"
     caption = (
-        f"{experiment.title}. Scored on {experiment.stage} images, in percent: mean ± sample standard deviation over "
-        f"{repeats}. {coverage(experiment, 'The deviation', images=False)}"
+        f"{experiment.title}. {protocol_of(experiment)} In percent: mean ± sample standard deviation over {repeats}."
     )
     if bold:
-        caption += " Bold marks the best, and the runners-up that are not significantly different from it."
+        caption += f" {RANKED}"
+    if baselines := {cell.contrast.baseline for cell in experiment.cells if cell.contrast and signs}:
+        baseline = min(baselines) if len(baselines) == 1 else "its baseline"
+        caption += f" † is significantly better than {baseline}, and ‡ worse."
     if "memory" in metrics:
         caption += " Memory is in feature vectors' worth."
     if any(cell.published for cell in experiment.cells):
         caption += " Published figures are in brackets."
     groups = [("", 1), *((column, len(metrics)) for column in columns), ("", 2)]
     header = ["Row", *(metric for _, metric in places), "Marks", "Selection"]
-    notes = [*experiment.notes, *_gaps(experiment)]
-    return Table(file_stem(experiment), caption, header, rows, groups, bold, notes, experiment.title)
+    notes = [*filter(None, map(experiment.finding, columns)), *experiment.notes, *_gaps(experiment)]
+    notes.append(coverage(experiment, "The deviation", images=False))
+    table = Table(file_stem(experiment), caption, header, rows, groups, bold, notes, experiment.title)
+    return replace(table, underlined=underlined, signs=signs, foldable=["Marks", "Selection"])
+
+
+def _podium(experiment: Experiment, column: str, metric: str) -> dict[str, int]:
+    """Each row's rank, from 0. Rows that show one figure share one."""
+    figures = {cell.label: str(cell.metrics[metric]).split()[0] for cell in experiment.ranking(column, metric)}
+    distinct = [*dict.fromkeys(figures.values())]
+    return {label: distinct.index(figure) for label, figure in figures.items()} if len(distinct) > 1 else {}
 
 
 def _score(cell: Cell | None, metric: str) -> str:
@@ -152,9 +166,10 @@ def _differences(experiment: Experiment) -> Table:
             row += [f"{contrast.detectable:.1f}", helps] if open_question else ["", ""]
     caption = (
         f"Paired differences in {experiment.stage} {experiment.objective}, "
-        f"{_intervals([contrast for _, contrast in judged], experiment)}. {coverage(experiment)}"
+        f"{_intervals([contrast for _, contrast in judged], experiment)}. {protocol_of(experiment)} {coverage(experiment)}"
     )
-    return Table(f"{file_stem(experiment)}-differences", caption, header, rows, notes=notes, title="Differences")
+    name = f"{file_stem(experiment)}-differences"
+    return Table(name, caption, header, rows, notes=notes, title="Differences", foldable=["Data", "Against"])
 
 
 def _own_differences(experiment: Experiment) -> Table:
@@ -167,7 +182,7 @@ def _own_differences(experiment: Experiment) -> Table:
             )
     caption = (
         f"Paired differences in your own metrics, with {LEVEL:.0%} intervals and Holm's correction within each metric. "
-        f"Searches selected by {experiment.objective}. {coverage(experiment)}"
+        f"Searches selected by {experiment.objective}. {protocol_of(experiment)} {coverage(experiment)}"
     )
     header = ["Data", "Row", "Metric", "Against", "Difference", "Interval", "Verdict"]
     return Table(f"{file_stem(experiment)}-own", caption, header, rows, title="Differences in your own metrics")
@@ -184,9 +199,14 @@ def _overall(experiment: Experiment) -> Table:
         tally = f"{verdicts.count('better')} and {verdicts.count('worse')} of {len(verdicts)}"
         rows.append([each.label, *_judgement(each.contrast, experiment), tally])
     intervals = _intervals([each.contrast for each in experiment.overall], experiment)
-    caption = f"Mean differences over the datasets, {intervals}. {coverage(experiment)} It says nothing of other data."
+    caption = (
+        f"Mean differences over the datasets, {intervals}. {protocol_of(experiment)} {coverage(experiment)} It says "
+        "nothing of other data."
+    )
     header = ["Row", *_judgement_header(experiment), "Datasets better and worse"]
-    return Table(f"{file_stem(experiment)}-overall", caption, header, rows, title="Over the datasets")
+    return Table(
+        f"{file_stem(experiment)}-overall", caption, header, rows, title="Over the datasets", foldable=["Against"]
+    )
 
 
 def _judgement_header(experiment: Experiment) -> list[str]:
@@ -210,15 +230,37 @@ def _intervals(contrasts: Sequence[Contrast], experiment: Experiment) -> str:
 
 def _picks(experiment: Experiment) -> Table:
     picks = {
-        (cell.column, cell.label, repeat.study.rpartition("-")[2]): assignments(repeat.picked)
+        (cell.column, cell.label, repeat.study.rpartition("-")[2]): (assignments(repeat.picked), _offsets(repeat))
         for cell in experiment.cells
         for repeat in cell.repeats
         if repeat.study
     }
-    rows, header = [[*place, pick] for place, pick in picks.items()], ["Data", "Row", "Study", "Selected"]
-    caption = "What each search selected on validation images."
-    return Table(f"{file_stem(experiment)}-picks", caption, header, rows, title="Selected hyperparameters")
+    rows = [[*place, *pick] for place, pick in picks.items()]
+    header = ["Data", "Row", "Study", "Selected", "Seen offset"]
+    caption = f"What each search selected on validation images, and its offset by task. {protocol_of(experiment)}"
+    return Table(
+        f"{file_stem(experiment)}-picks", caption, header, rows, title="Selected hyperparameters", foldable=["Data"]
+    )
 
 
-def _joined(phrases: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+def _offsets(repeat: Repeat) -> str:
+    offset = repeat.recipe.applied_offset
+    return ", ".join(map(shown, offset if isinstance(offset, tuple) else [offset]))
+
+
+def _compute(experiment: Experiment) -> Table:
+    rows = []
+    for cell in (cell for cell in experiment.cells if cell.repeats):
+        trials = [trial for own in experiment.searches(cell) for trial in own if trial.result]
+        searching = sum(trial.outcome.seconds for trial in trials)
+        counts = [sum(trial.state == state for trial in trials) for state in ("complete", "pruned")]
+        spent = [*map(str, counts), duration(searching)] if trials else [MISSING] * 3
+        sizes = [cell_text(name, cell.metrics.get(name)) for name in ("seconds", "parameters", "memory")]
+        rows.append([cell.label, cell.column, *spent, *sizes])
+    caption = (
+        "Compute. Trials and their time are summed over a row's searches, and the rest is a scored run's mean. Memory "
+        f"is in feature vectors' worth. {protocol_of(experiment)}"
+    )
+    header = ["Row", "Data", "Whole trials", "Pruned", "Searching", "A run", "Parameters", "Memory"]
+    foldable = ["Data", "Whole trials", "Pruned", "Searching"] if all(row[2] == MISSING for row in rows) else ["Data"]
+    return Table(f"{file_stem(experiment)}-compute", caption, header, rows, title="Compute", foldable=foldable)

@@ -2,13 +2,17 @@
 
 import io
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from html import escape
 from typing import Any
 
 from czsl.files import to_csv
 from czsl.lazy import import_rich
 from czsl.report.tables.table import Table
+
+FIGURE_SPACE = "\u2007"  # as wide as a digit
+RANKED = "The best is bold, and the second underlined."
 
 
 def text(table: Table) -> str:
@@ -17,24 +21,33 @@ def text(table: Table) -> str:
     from rich.console import Console
     from rich.table import Table as Grid
 
+    table = _aligned(table.for_reading(), " ")
     header = [name.replace(": ", "\n", 1) if table.groups else name for name in table.flat_header]
     grid, drawn = Grid(*header, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False), io.StringIO()
-    for row in _cells(table, str, "{} *"):
+    for row in _cells(table, str, "{} *", "{}"):
         grid.add_row(*row)
     plain: dict[str, Any] = dict.fromkeys(["markup", "emoji", "highlight", "force_jupyter", "force_terminal"], False)
     Console(file=drawn, width=10_000, **plain).print(grid)  # a cut number would mislead
     lines = map(str.rstrip, drawn.getvalue().splitlines())
-    return "\n".join(filter(None, [table.caption.replace("Bold marks", "* marks"), *lines, *table.notes]))
+    return "\n".join(filter(None, [table.caption.replace(RANKED, "* marks the best."), *lines, *table.notes]))
 
 
 def html(table: Table) -> str:
-    def line(tag: str, cells: Sequence[str]) -> str:
-        return "<tr>" + "".join(f"<{tag}>{cell}</{tag}>" for cell in cells) + "</tr>"
-
-    caption, header = escape(table.caption).replace("\n", "<br>"), line("th", [*map(escape, table.flat_header)])
-    body = "".join(line("td", row) for row in _cells(table, escape, "<b>{}</b>"))
-    notes = "".join(f"<p>{escape(note)}</p>" for note in table.notes)
-    return f"<p>{caption}</p><table><thead>{header}</thead><tbody>{body}</tbody></table>{notes}"
+    table = _aligned(table.for_reading(), FIGURE_SPACE)
+    spans = "".join(f'<th colspan="{span}">{escape(title)}</th>' for title, span in table.groups or ())
+    head = "".join(f"<tr>{row}</tr>" for row in (spans, "".join(f"<th>{escape(x)}</th>" for x in table.header)) if row)
+    starts = [
+        f'<td data-label="{escape(label)}" class="{"short" if all(len(row[n]) < 20 for row in table.rows) else "long"}">'
+        for n, label in enumerate(table.flat_header)
+    ]
+    body = "".join(
+        "<tr>" + "".join(f"{start}{cell}</td>" for start, cell in zip(starts, row, strict=True)) + "</tr>"
+        for row in _cells(table, escape, "<b>{}</b>", "<u>{}</u>")
+    )
+    body = re.sub(f"<u>({FIGURE_SPACE}+)", r"\1<u>", body)
+    caption = escape(table.caption).replace("\n", "<br>")
+    notes = "".join(f'<p class="note">{escape(note)}</p>' for note in table.notes)
+    return f'<p>{caption}</p><div class="wide"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>{notes}'
 
 
 def csv(table: Table) -> str:
@@ -51,49 +64,27 @@ def markdown(table: Table) -> str:
     def plain(cell: str) -> str:
         return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", " ".join(cell.split()))
 
-    rows = [[*map(plain, table.flat_header)], ["---"] * len(table.header), *_cells(table, plain, "**{}**")]
+    table = table.for_reading()
+    rule = ["---:" if table.numbers(column) else "---" for column in range(len(table.header))]
+    rows = [[*map(plain, table.flat_header)], rule, *_cells(table, plain, "**{}**", "<ins>{}</ins>")]
     grid = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     return "\n\n".join([plain(table.caption), grid, *map(plain, table.notes)]) + "\n"
 
 
-def latex(table: Table) -> str:
-    """Formats a table as LaTeX. It needs booktabs and graphicx, and shrinks to the line if it is wider."""
-    above = []
-    if table.groups:
-        rules, column = "", 1
-        for title, span in table.groups:
-            if title:
-                rules += rf"\cmidrule(lr){{{column}-{column + span - 1}}}"
-            column += span
-        titles = " & ".join(rf"\multicolumn{{{span}}}{{c}}{_tex(title)}" for title, span in table.groups)
-        above = [rf"{titles} \\ {rules}"]
-    header, *rows = (" & ".join(row) + r" \\" for row in (map(_tex, table.header), *_cells(table, _tex, r"\textbf{}")))
-    notes = [r"\par\smallskip\footnotesize\raggedright", *map(_tex, table.notes), r"\par"] if table.notes else []
-    lines = [
-        *(r"\begin{table}[ht]", r"\centering", rf"\caption{_tex(table.caption)}"),
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        *(rf"\begin{{tabular}}{{{'l' * len(table.header)}}}", r"\toprule", *above, header, r"\midrule", *rows),
-        *(r"\bottomrule", r"\end{tabular}}", *notes, r"\end{table}"),
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def latex_document(tables: Sequence[Table]) -> str:
-    preamble = [r"\documentclass{article}", r"\usepackage[margin=15mm]{geometry}", r"\usepackage{booktabs,graphicx}"]
-    inputs = [rf"\input{{{table.name}}}\clearpage" for table in tables]
-    return "\n".join([*preamble, r"\begin{document}", *inputs, r"\end{document}"]) + "\n"
-
-
-def _cells(table: Table, escaped: Callable[[str], str], bold: str) -> list[list[str]]:
+def _cells(table: Table, escaped: Callable[[str], str], bold: str, underlined: str) -> list[list[str]]:
+    marked = {**dict.fromkeys(table.underlined, underlined), **dict.fromkeys(table.bold, bold)}
     return [
-        [(bold if (number, column) in table.bold else "{}").format(escaped(cell)) for column, cell in enumerate(row)]
+        [marked.get((number, column), "{}").format(escaped(cell)) for column, cell in enumerate(row)]
         for number, row in enumerate(table.rows)
     ]
 
 
-def _tex(cell: str) -> str:
-    """Escapes a cell, in braces: a leading [ would otherwise be read as an option of the line break before it."""
-    from pylatexenc.latexencode import unicode_to_latex
-
-    escaped = unicode_to_latex(" ".join(cell.split()), unknown_char_policy="unihex", unknown_char_warning=False)
-    return "{" + escaped.replace("|", r"\textbar{}") + "}"
+def _aligned(table: Table, gap: str) -> Table:
+    """Pads the numbers, so that their last digits stand below each other."""
+    rows = [[*row] for row in table.rows]
+    for column in range(len(table.header)):
+        if parts := table.numbers(column):
+            widest = max(len(number) for number, _ in parts)
+            for row, (number, rest) in zip(rows, parts, strict=True):
+                row[column] = gap * (widest - len(number)) + number + rest if number else rest
+    return replace(table, rows=rows)

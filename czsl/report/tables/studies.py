@@ -57,7 +57,7 @@ def _by_setting(entries: Sequence[Entry], asked: Sequence[str] | None) -> Iterat
                 " A row scored on val is a search's best trial. It is biased upwards, and not comparable with test."
             )
         groups = [("", len(ROW_HEADER)), *((title, len(metrics) + 1) for title in titles.values())]
-        yield Table(setting, caption, ROW_HEADER + [*metrics, "n"] * len(titles), rows, groups)
+        yield Table(setting, caption, ROW_HEADER + [*metrics, "n"] * len(titles), rows, groups, foldable=ROW_HEADER[1:])
 
 
 def _cells(entry: Entry | None, metrics: Sequence[str]) -> list[str]:
@@ -88,7 +88,7 @@ def _last_step(entries: Sequence[Entry]) -> Table:
 def _gains(studies: Sequence[StoredStudy]) -> Table:
     bests = [(study, best) for study in studies if (best := study.best()) and best.confirmation]
     rows = [[_title(study), best.config["result"]["verdict"]] for study, best in bests]
-    caption = f"Each confirmed search against its default, paired by seed. {COVERAGE}"
+    caption = f"Each confirmed search against its default, on test images, paired by seed. {COVERAGE}"
     return Table("gains", caption, ["Study", "Verdict"], rows)
 
 
@@ -101,8 +101,19 @@ def _hyperparameters(studies: Sequence[StoredStudy]) -> Table:
             edge = "at the edge" if spec.space[name].at_edge(value) else ""
             notes = ", ".join(filter(None, [edge, "" if best.standing == "confirmed" else best.standing]))
             rows.append([_title(study), name, shown(value), shown(spec.defaults[name]), str(spec.space[name]), notes])
+        if "seen_offset" not in best.params:
+            recipe, usual = best.result.recipe, shown(spec.default.seen_offset)
+            offset = [*recipe.applied_offset] if isinstance(recipe.applied_offset, tuple) else recipe.applied_offset
+            rule = f"solved for by {recipe.offset_rule}" if recipe.solved else "fixed"
+            rows.append([_title(study), "seen_offset", shown(offset).replace(",", ", "), usual, MISSING, rule])
     header = ["Study", "Hyperparameter", "Chosen", "Default", "Range", "Notes"]
-    return Table("hyperparameters", "The chosen hyperparameters, and the ranges that were searched.", header, rows)
+    return Table(
+        "hyperparameters",
+        "The hyperparameters that were chosen on validation images, and their ranges.",
+        header,
+        rows,
+        foldable=["Study"],
+    )
 
 
 def _compute(studies: Sequence[StoredStudy]) -> Table:
@@ -127,5 +138,4 @@ def _compute(studies: Sequence[StoredStudy]) -> Table:
 
 
 def _title(study: StoredStudy) -> str:
-    spec = study.spec
-    return f"{spec.method.label} on {spec.source.label}, space {spec.space_name} ({study.name or study.id})"
+    return f"{study.spec.describe()} ({study.name or study.id})"

@@ -8,9 +8,10 @@ from czsl.protocol.gain import statistic
 from czsl.protocol.predictions import OwnMetric
 from czsl.storage.experiment import MEASURES, Cell, Experiment, calibrated_alike, measured
 from czsl.training.result import Result
-from czsl.workflows.experiment.contrasts import contrasts
+from czsl.workflows.experiment.contrasts import contrasts, leads
+from czsl.workflows.experiment.paper import against_the_paper
 from czsl.workflows.experiment.plan import PlannedCell
-from czsl.workflows.experiment.spec import ExperimentSpec, spelt
+from czsl.workflows.experiment.spec import ExperimentSpec
 
 
 def conclude(
@@ -29,7 +30,7 @@ def conclude(
         for number, contrast in contrasts(options, cells, baselines, runs, metric)[0].items():
             cells[number] = replace(cells[number], own_contrasts={**cells[number].own_contrasts, metric.name: contrast})
 
-    remarks = [*spec.notes, *_against_the_paper(spec, plan), *notes]
+    remarks = [*spec.notes, *against_the_paper(spec, plan), *notes]
     if spec.run.get("quick"):
         remarks.insert(0, "This is a --quick run, at a reduced budget. It is not fit for a paper.")
     columns: dict[str, list[tuple[Cell, Result]]] = {}
@@ -46,10 +47,11 @@ def conclude(
         )
     if not spec.ranked:
         remarks.append("No row is marked as the best: to choose among these by their test scores is to tune on test.")
-    return Experiment(
+    experiment = Experiment(
         *(folder, spec.name, spec.title, options.on, options.objective, options.seeds, options.orders),
         *(spec.metrics, spec.curve, cells, [*dict.fromkeys(remarks)], overall, options.margin, spec.ranked),
     )
+    return replace(experiment, leads=leads(experiment, runs))
 
 
 def _scored(cell: Cell, results: Sequence[Result]) -> Cell:
@@ -89,27 +91,6 @@ def _unlike(column: Sequence[tuple[Cell, Result]]) -> Iterator[str]:
     problems = {(run.recipe.data.fingerprint, replace(run.recipe.protocol, select_on="stream")) for _, run in column}
     if len(problems) > 1:
         yield "The rows differ in their data or protocol, so a difference is between problems, not only methods."
-
-
-def _against_the_paper(spec: ExperimentSpec, plan: Sequence[PlannedCell]) -> Iterator[str]:
-    if not spec.paper:
-        return
-    run = [planned for planned in plan if planned.recipes]
-    others = dict.fromkeys(planned.cell.column for planned in run if not planned.official)
-    changed = {**spec.from_cli.set, **spec.from_cli.options}
-    reasons = [f"the data of {', '.join(others)} is not the benchmark's official features"] if others else []
-    if spec.run.get("quick"):
-        reasons.append("the budget is --quick")
-    if changed:
-        reasons.append(f"it ran with {spelt(changed)}")
-    if any(planned.recipes[0].calibrated for planned in run):
-        reasons.append("it is calibrated")
-    if spec.options.trials or spec.options.on == "val" or spec.options.orders > 1:
-        reasons.append("it was tuned, scored or ordered otherwise")
-    if reasons:
-        yield f"These figures are NOT comparable with those of {spec.paper}: {'; '.join(reasons)}."
-    else:
-        yield f"The data and the budget are those of {spec.paper}."
 
 
 def _few(labels: Sequence[str], most: int = 6) -> str:

@@ -1,5 +1,6 @@
 """The differences that an experiment asks for, each with an interval that allows for the others."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -8,7 +9,7 @@ from czsl.options import ExperimentOptions
 from czsl.protocol.gain import LEVEL, Difference, holm_levels
 from czsl.protocol.predictions import OwnMetric
 from czsl.protocol.samples import Sample
-from czsl.storage.experiment import Cell, Contrast, Overall, calibrated_alike, sample_of
+from czsl.storage.experiment import Cell, Contrast, Experiment, Overall, calibrated_alike, sample_of
 from czsl.training.result import Result
 
 K = TypeVar("K")
@@ -38,10 +39,7 @@ def contrasts(
     samples = {n: sample_of(runs[n], options.seeds, metric or options.objective) for n in {*asked, *asked.values()}}
     pairs, groups = {}, dict[tuple[str, str], list[int]]()
     for own, other in asked.items():
-        random = cells[own].searched or cells[other].searched or any(run.seeded for run in (*runs[own], *runs[other]))
-        too_few = len(samples[own].repeats) < (FEWEST_REPEATS if random else 2)
-        reason = "too few repeats" if too_few else None
-        reason = reason if calibrated_alike([cells[own], cells[other]]) else "calibrated differently"
+        reason = _untestable([cells[own], cells[other]], [*runs[own], *runs[other]], samples[own])
         pairs[own] = _Pair(cells[other].label, samples[own], samples[other], reason)
         groups.setdefault((cells[own].label, cells[other].label), []).append(own)
     if metric:
@@ -52,6 +50,35 @@ def contrasts(
         for key, contrast in _judged(means, options, _contrast).items()
     ]
     return _judged(pairs, options, _contrast), overall
+
+
+def leads(experiment: Experiment, runs: Sequence[Sequence[Result]]) -> list[Overall]:
+    """Each column's best row against its second. Any pair could have been those two, so the interval allows for all."""
+    found, objective = [], experiment.objective
+    results = {(cell.column, cell.label): own for cell, own in zip(experiment.cells, runs, strict=True)}
+    for column in experiment.columns:
+        if not (ranking := experiment.ranking(column, objective)):
+            continue
+        best, second = pair = ranking[:2]
+        ours, theirs = (results[column, cell.label] for cell in pair)
+        own, other = (sample_of(each, experiment.seeds, objective) for each in (ours, theirs))
+        if best.contrast and best.contrast.baseline == second.label:  # so that it never contradicts the differences
+            lead = best.contrast
+        elif second.contrast and second.contrast.baseline == best.label:
+            lead = second.contrast.reversed(second.label)
+        elif reason := _untestable(pair, [*ours, *theirs], own):
+            lead = Contrast(second.label, (own - other).mean, untested=reason)
+        else:
+            lead = _contrast(second.label, own - other, 1 - (1 - LEVEL) / math.comb(len(ranking), 2))
+        found.append(Overall(best.label, [column], lead))
+    return found
+
+
+def _untestable(cells: Sequence[Cell], runs: Sequence[Result], sample: Sample) -> str | None:
+    if not calibrated_alike(cells):
+        return "calibrated differently"
+    random = any(cell.searched for cell in cells) or any(run.seeded for run in runs)
+    return "too few repeats" if len(sample.repeats) < (FEWEST_REPEATS if random else 2) else None
 
 
 def _mean(pairs: Sequence[_Pair]) -> _Pair:

@@ -20,6 +20,7 @@ from czsl.options import Objective
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import check_protocol
 from czsl.storage.experiment import Cell
+from czsl.training.one_space import check_one_space
 from czsl.training.recipe import Params, Recipe, Value, default_objective, resolve_protocol
 from czsl.workflows.experiment.equal_terms import common_offset, searching_alike, strongest_space
 from czsl.workflows.experiment.spec import PROTOCOL_OPTIONS, Column, ExperimentSpec, Row, Settings, spelt
@@ -86,6 +87,8 @@ def with_data(spec: ExperimentSpec, plan: Sequence[PlannedCell], root: Path | No
         except NoSuchDataError as error:
             missing[source] = error
             continue
+        for recipe in users:
+            check_one_space(recipe, dataset)
         protocols = dict.fromkeys(recipe.protocol for recipe in users)
         for warning in {warning for protocol in protocols for warning in check_protocol(dataset, protocol)}:
             if spec.options.trials or spec.options.on == "val":
@@ -95,7 +98,13 @@ def with_data(spec: ExperimentSpec, plan: Sequence[PlannedCell], root: Path | No
             official.add(source)
     tuned_on = {study_spec.source for planned in plan for study_spec in planned.study_specs} if spec.tune_on else set()
     if missing and (not spec.paper or not resolved or tuned_on & {*missing}):
-        raise next(iter(missing.values()))
+        source, cause = next(iter(missing.items()))
+        if spec.paper and source.attributes:
+            needs = (
+                f"{spec.name} needs {source.dataset} with the descriptions '{source.attributes}', which are not here."
+            )
+            raise NoSuchDataError(" ".join([needs, *spec.notes[-1:]])) from cause
+        raise cause
 
     def filled(planned: PlannedCell) -> PlannedCell:
         if not planned.recipes:
@@ -103,6 +112,11 @@ def with_data(spec: ExperimentSpec, plan: Sequence[PlannedCell], root: Path | No
         if planned.recipes[0].data in missing:
             return PlannedCell(replace(planned.cell, lacks="its data is not here"))
         own = [resolved[id(recipe)] for recipe in planned.recipes]
+        if spec.fingerprints.get(planned.cell.column) not in (None, own[0].data.fingerprint):
+            raise InputError(
+                f"The data in {own[0].data.folder} is not what {spec.name} ran on as {planned.cell.column}. Point "
+                "--data-root at the original. To run it on this data, delete the fingerprint from the file."
+            )
         study_specs = [
             replace(study_spec, default=resolved[id(study_spec.default)]) for study_spec in planned.study_specs
         ]

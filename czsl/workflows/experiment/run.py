@@ -81,9 +81,7 @@ def run_experiment(
         selection = planned.cell.selection.replace(f" of {spec.options.trials} trials", f" of {trials} trials")
         cells.append(replace(planned.cell, selection=selection, error=error, repeats=[part.record() for part in valid]))
         results.append([part.outcome.result for part in valid if part.outcome and part.outcome.result])
-    experiment = conclude(spec, plan, cells, results, folder, notes)
-    experiment.save()
-    return experiment
+    return conclude(spec, plan, cells, results, folder, notes)
 
 
 def _parts(number: int, planned: PlannedCell) -> list[_Part]:

@@ -107,6 +107,7 @@ class ExperimentSpec:
     against: str | None = None  # the baseline of the rows that name none, as typed
     ranked: bool = True  # whether its table marks the best row
     own_metrics: Sequence[OwnMetric] = ()
+    fingerprints: Mapping[str, str] = field(default_factory=dict)  # that the columns' data must have, by their labels
 
     def __post_init__(self) -> None:
         options = self.options

@@ -11,6 +11,7 @@ from czsl.errors import InputError, canonical, choose
 from czsl.methods.loader.method import Method
 from czsl.options import ExperimentOptions, RunOptions
 from czsl.storage.experiment import measures
+from czsl.storage.opening import check_name
 from czsl.workflows.experiment.spec import OPTIONS, Column, ExperimentSpec, Row, Settings
 from czsl.yaml_files import as_mapping, read_yaml
 
@@ -18,6 +19,7 @@ _PACKAGE = Path(__file__).parents[2]
 BUNDLED = _PACKAGE / "papers" if (_PACKAGE / "papers").is_dir() else _PACKAGE.parent / "experiments"
 
 _TOP = (
+    "name",
     "title",
     "paper",
     "notes",
@@ -27,6 +29,7 @@ _TOP = (
     "against",
     "method",
     "datasets",
+    "fingerprints",
     "rows",
     "set",
     *OPTIONS,
@@ -72,6 +75,10 @@ def beside(file: Path, typed: str) -> str:
 
 def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpec:
     def source(name: object) -> Source:
+        if (
+            top.get("fingerprints") and Path(str(name)).is_absolute() and not Path(str(name)).is_dir()
+        ):  # it was exported on another machine
+            return resolve(Path(str(name)).name)
         return resolve(beside(path, str(name)))
 
     options = fields.build(
@@ -89,9 +96,11 @@ def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpe
             rows += _rows(entry, top.get("method"), path, [str(column.label) for column in columns], metrics)
         except InputError as error:
             raise InputError(f"row {number}: {error}") from error
+    if top.get("name"):
+        check_name(str(top["name"]))
     varied = dict.fromkeys(name for row in rows for name in row.varied)
     return ExperimentSpec(
-        path.stem,
+        str(top.get("name") or path.stem),
         str(top.get("title") or path.stem),
         rows,
         columns,
@@ -105,6 +114,7 @@ def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpe
         notes=[*map(str, _listed(top.get("notes")))],
         against=_text(top.get("against")),
         own_metrics=own,
+        fingerprints={key: str(x) for key, x in as_mapping(top.get("fingerprints") or {}, "fingerprints").items()},
     )
 
 

@@ -1,0 +1,85 @@
+"""The commands that take a saved model."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import czsl
+from czsl import options as o
+from czsl.api import keywords
+from czsl.cli import options, output
+from czsl.errors import InputError
+from czsl.labels import counted
+
+saved_model = options.together(
+    click.option(
+        "--model",
+        type=options.UserPath(exists=True, dir_okay=False),
+        required=True,
+        help="A file from `czsl train --save` or `czsl learn`.",
+    ),
+    click.option("--method", metavar="FILE.py:CLASS", help="The model's method, unless you have run that very code."),
+    options.flags(o.Reuse),
+    options.as_json,
+)
+
+
+@click.command(cls=options.Command)
+@saved_model
+@options.flags(*keywords.PREDICT)
+def predict(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
+    """Classify features or photographs with a saved model, among any classes described to it.
+
+    Without --to, the table goes to standard output.
+    """
+    with output.answer(json) as answer:
+        found = czsl.load(model, method=method, harmless_edit=harmless_edit).predict_files(**options.given(flags))
+        answer |= found.to_dict()
+        if not (json or flags["to"]):
+            output.say(found.to_csv().rstrip())
+        if found.agreeing is not None:
+            source = flags["features"] or flags["images"]
+            output.note(f"{found.agreeing} of {len(found.images)} agree with the labels in {source}.")
+
+
+@click.command(cls=options.Command)
+@saved_model
+@options.flags(*keywords.EVALUATE)
+def evaluate(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
+    """Give a saved model's seen, unseen, harmonic and per-class accuracy on labelled features or photographs."""
+    with output.answer(json) as answer:
+        found = czsl.load(model, method=method, harmless_edit=harmless_edit).evaluate_files(**options.given(flags))
+        answer |= found.to_dict()
+        output.say(found)
+
+
+@click.command(cls=options.Command)
+@saved_model
+@options.flags(*keywords.LEARN)
+def learn(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
+    """Teach a saved model one more task, without its old data. With no images, only add classes to its candidates."""
+    if not flags["to"]:
+        raise InputError("Name a file for the new model with --to. The old one stays as it is.")
+    with output.answer(json) as answer:
+        found = czsl.load(model, method=method, harmless_edit=harmless_edit).learn_files(**options.given(flags))
+        answer |= {"model": str(flags["to"]), "tasks": found.tasks, "classes": found.classes}
+        answer["seen_offset"] = found.seen_offset
+        seen = len({name for task in found.tasks for name in task["classes"]})
+        output.say(
+            f"The model in {flags['to']} has learnt {seen} classes in {counted(len(found.tasks), 'task')}, and chooses "
+            f"among {len(found.classes)}."
+        )
+
+
+@click.command(cls=options.Command)
+@saved_model
+@click.option("--name", help="Its name in the registry. Default: its dataset's and its method's, as in cub-gp-lda.")
+@options.flags(*keywords.REGISTER)
+def register(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
+    """Put a saved model into MLflow's registry under the alias trained, from where MLflow can serve it."""
+    with output.answer(json) as answer:
+        answer["registered"] = czsl.load(model, method=method, harmless_edit=harmless_edit).register(
+            **options.given(flags)
+        )
+        output.say(f"In MLflow it is {answer['registered']}.")

@@ -1,0 +1,74 @@
+"""Prior-LDA: GP-LDA for images and names in one space. It starts from zero-shot, and learns only the remainder."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from czsl.fields import option
+from czsl.methods.learner import Config, FittingLearner, Problem, Task
+from czsl.methods.parts.kernel_ridge import KernelRidge
+from czsl.methods.parts.statistics import empty_scatter, shared, spectrum, triangle_rows, whitener
+from czsl.methods.parts.tensors import class_sums, unit
+
+
+@dataclass(frozen=True)
+class PriorLdaConfig(Config):
+    prior: float = option(0.3, "a, how far a class mean is expected to follow its name", low=0)
+    blend: float = option(6.0, "w, the weight of the zero-shot cosine", low=0)
+    allowance: float = option(0.35, "κ, added to a score for each unit of its prototype's variance", low=0)
+    shrink: float = option(0.85, "pulls the covariance towards a multiple of the identity", above=0, high=1)
+    width: float = option(0.5, "how fast the kernel falls with the distance between names", above=0)
+    ridge: float = option(3.0, "the kernel's ridge, which is divided by a class's image count", above=0)
+
+    needs_one_space: ClassVar[bool] = True
+
+
+class PriorLda(FittingLearner[PriorLdaConfig]):
+    """Keeps class means, their counts and the pooled scatter, so that it equals one fit on all the data so far."""
+
+    config_class = PriorLdaConfig
+    revisits_classes = True
+
+    def __init__(self, config: PriorLdaConfig, problem: Problem) -> None:
+        super().__init__(config, problem)
+        self.means = torch.empty(0, problem.width, device=problem.device)
+        self.counts = torch.empty(0, 1, device=problem.device)
+        self.scatter = empty_scatter(problem)
+
+    @property
+    def memory(self) -> int:
+        return triangle_rows(self.problem.width)
+
+    def learn(self, task: Task) -> None:
+        def statistics() -> tuple[Tensor, ...]:
+            features, known = unit(task.features), len(self.means)
+            sums, counts = class_sums(features, task.labels, len(task.attributes))
+            sums[:known] += self.counts * self.means
+            counts[:known] += self.counts
+            means = sums / counts
+            # A known class's mean moves if it gets more images, and its earlier images then lie that much further off.
+            residuals = torch.cat([features - means[task.labels], self.counts.sqrt() * (self.means - means[:known])])
+            scatter = self.scatter + residuals.T @ residuals
+            return means, counts, scatter, *spectrum(scatter)
+
+        found = shared(self.problem, ("prior-lda", task.number), statistics)
+        self.means, self.counts, self.scatter, self.values, self.vectors = found
+        self.seen = unit(task.attributes)
+
+    def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
+        config, names, centre = self.config, unit(attributes), self.means.mean(dim=0)
+        whitened = whitener(self.values, self.vectors, config.shrink)
+        expected, expected_seen = (config.prior * (each - self.seen.mean(dim=0)) for each in (names, self.seen))
+        regression = KernelRidge(self.seen, config.width, config.ridge / self.counts[:, 0])
+        prototypes = unit(whitened(expected + regression.fit(self.means - centre - expected_seen)(names)))
+        # A prototype that is a guess has a lower cosine with its own images. Without this, seen classes take them.
+        allowances = config.allowance * regression.variance(names)
+
+        def scores(features: Tensor) -> Tensor:
+            images = unit(features)
+            return unit(whitened(images - centre)) @ prototypes.T + config.blend * images @ names.T + allowances
+
+        return scores

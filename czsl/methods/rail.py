@@ -1,0 +1,62 @@
+"""RAIL, from "Advancing Cross-domain Discriminability in Continual Learning of Vision-Language Models"."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from czsl.errors import InputError
+from czsl.fields import option
+from czsl.methods.learner import Config, FittingLearner, Problem, Task
+from czsl.methods.parts.candidates import labels_among
+from czsl.methods.parts.kernel_ridge import KernelRidge
+from czsl.methods.parts.tensors import unit
+
+MAX_IMAGES = 30_000  # their kernel takes 7 GB
+LOGIT_SCALE = 100
+
+
+@dataclass(frozen=True)
+class RailConfig(Config):
+    gamma: float = option(0.1, "γ, how fast the kernel falls with the distance between images", above=0)
+    ridge: float = option(0.001, "λ, the kernel's ridge", above=0)
+    beta: float = option(0.9, "β, the weight of the regression where the best name is a seen class", low=0, high=1)
+
+    needs_one_space: ClassVar[bool] = True
+
+
+class Rail(FittingLearner[RailConfig]):
+    """The dual form: kernel ridge from all images to their labels. It counts where zero-shot picks a seen class."""
+
+    config_class = RailConfig
+    revisits_classes = True
+
+    def __init__(self, config: RailConfig, problem: Problem) -> None:
+        super().__init__(config, problem)
+        self.features = torch.empty(0, problem.width, device=problem.device)
+        self.labels = torch.empty(0, dtype=torch.long, device=problem.device)
+
+    @property
+    def memory(self) -> int:
+        return len(self.labels)
+
+    def learn(self, task: Task) -> None:
+        if (count := len(self.labels) + len(task.labels)) > MAX_IMAGES:
+            raise InputError(f"rail takes up to {MAX_IMAGES:,} images, not {count:,}. prior-lda takes any number.")
+        self.features = torch.cat([self.features, unit(task.features)])
+        self.labels, self.seen = torch.cat([self.labels, task.labels]), task.attributes
+
+    def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
+        config, names, labels = self.config, unit(attributes), labels_among(self.seen, attributes)
+        targets = self.labels[:, None] == labels  # all false for an unseen candidate
+        regress = KernelRidge(self.features, config.gamma, config.ridge, relative=False).fit(targets)
+
+        def scores(features: Tensor) -> Tensor:
+            images = unit(features)
+            zero_shot = (LOGIT_SCALE * images @ names.T).softmax(dim=1)
+            blended = (1 - config.beta) * zero_shot + config.beta * regress(images)
+            return torch.where(labels[zero_shot.argmax(dim=1, keepdim=True)] >= 0, blended, zero_shot)
+
+        return scores

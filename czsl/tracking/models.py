@@ -1,0 +1,62 @@
+"""A trained model as an MLflow model, behind the alias `trained`."""
+
+import shutil
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+from mlflow.models import infer_signature
+from mlflow.pyfunc import save_model
+
+from czsl.files import read_json
+from czsl.methods.loader.sources import PACKAGE
+from czsl.tracking import registry, serving
+from czsl.tracking.records import Records, as_text
+from czsl.training.recipe import Recipe
+
+ALIAS = "trained"
+# What loading and scoring import. czsl itself goes with the model, since it is in no package index.
+REQUIREMENTS = "mlflow", "torch", "numpy", "scipy", "pandas", "h5py", "ruamel.yaml", "filelock", "platformdirs"
+
+
+def register_model(records: Records, folder: Path) -> str:
+    """Registers the model in a scratch folder, and returns its URI."""
+    about, client, built = read_json(folder / "about.json"), records.client, folder.with_name("model")
+    recipe, name = Recipe.from_dict(about["recipe"]), about["name"]
+    example = np.random.RandomState(0).rand(2, about["width"]).astype(np.float32)  # no real image is given away
+    code = shutil.copytree(Path(__file__).parents[1], folder.with_name("czsl"), ignore=shutil.ignore_patterns("__py*"))
+    save_model(
+        built,
+        loader_module=serving.__name__,
+        data_path=str(folder),
+        code_paths=[str(code)],
+        signature=infer_signature(example, serving._load_pyfunc(str(folder)).predict(example)),
+        input_example=example,
+        pip_requirements=_requirements(recipe),
+    )
+    tags = {**about["provenance"], "kind": "model", "method": recipe.method.name}
+    run = records.create_run(records.experiment(recipe.data.label), f"model {name}", tags, recipe.data)
+    records.log(run, {**recipe.protocol.to_dict(), **recipe.params, "seed": recipe.seed})
+    client.log_artifacts(run, str(built), "model")
+    client.set_terminated(run)
+    registry.ensure_model(client, name, recipe)
+    source = f"{client.get_run(run).info.artifact_uri}/model"
+    version = client.create_model_version(name, source, run, description=as_text(_description(about, recipe)))
+    client.set_registered_model_alias(name, ALIAS, version.version)
+    return f"models:/{name}@{ALIAS}"
+
+
+def _requirements(recipe: Recipe) -> list[str]:
+    own = [key.removeprefix(PACKAGE) for key in recipe.method.files if key.startswith(PACKAGE)]
+    distributions = metadata.packages_distributions() if own else {}
+    names = dict.fromkeys([*REQUIREMENTS, *(name for module in own for name in distributions.get(module, ()))])
+    return [f"{name}=={metadata.version(name).partition('+')[0]}" for name in names]
+
+
+def _description(about: dict, recipe: Recipe) -> str:
+    tasks, seen, classes = about["counts"]
+    extractor = f", from {about['extractor']}" if about["extractor"] else ""
+    return (
+        f"A trained {recipe.method.label}, which has learnt {seen} classes in {tasks} tasks, and chooses among "
+        f"{classes}. It takes rows of {about['width']} features{extractor}, and answers with class names and scores."
+    )

@@ -1,0 +1,119 @@
+"""A pretend device, which finds misplaced tensors without a GPU.
+
+Its tensors compute on the CPU but, like a card's, refuse to mix with CPU tensors or to become NumPy arrays.
+Importing this registers the device for good, and rests on private parts of torch, so it gets a process of its own.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
+from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
+from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
+
+_setup_privateuseone_for_python_backend("pretend")
+DEVICE, CPU, aten = torch.device("pretend", 0), torch.device("cpu"), torch.ops.aten
+INDEXING = (aten.index.Tensor, aten.index_put_.default, aten.index_put.default, aten._index_put_impl_.default)
+
+
+class OnDevice(torch.Tensor):
+    held: torch.Tensor
+    __torch_function__: Any = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, held: torch.Tensor) -> Any:
+        layout: Any = {"strides": held.stride(), "storage_offset": held.storage_offset(), "dtype": held.dtype}
+        tensor = cls._make_wrapper_subclass(cls, held.shape, device=DEVICE, **layout)
+        tensor.held = held
+        return tensor
+
+    @classmethod
+    def __torch_dispatch__(cls, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:  # type: ignore[override]
+        return compute(operation, args, kwargs or {})
+
+    def __tensor_flatten__(self) -> tuple[list[str], None]:
+        return ["held"], None
+
+    @staticmethod
+    def __tensor_unflatten__(inner: Any, *unused: Any) -> "OnDevice":
+        return OnDevice(inner["held"])
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return placed, (self.held,)
+
+    def __deepcopy__(self, memo: Any) -> torch.Tensor:
+        copy = self.detach().clone()
+        return torch.nn.Parameter(copy, self.requires_grad) if isinstance(self, torch.nn.Parameter) else copy
+
+    def tolist(self) -> Any:
+        return self.held.tolist()
+
+    def numpy(self, *, force: bool = False) -> np.ndarray:
+        if not force:
+            raise TypeError("can't convert a tensor on the pretend device to numpy")
+        return self.held.numpy()
+
+
+def placed(held: torch.Tensor) -> OnDevice:
+    return OnDevice(held)
+
+
+def compute(operation: Any, args: Any, kwargs: Any) -> Any:
+    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    here, target = any(isinstance(tensor, OnDevice) for tensor in tensors), kwargs.get("device")
+    if not here and (target is None or target.type != DEVICE.type):
+        return operation(*args, **kwargs)
+    # A card too takes CPU scalars and CPU indices, and copies both ways.
+    checked = [args[0], *args[2:3]] if operation in INDEXING else tensors
+    if here and operation != aten.copy_.default and any(not isinstance(x, OnDevice) and x.dim() for x in checked):
+        raise RuntimeError(f"Expected all tensors to be on the same device, in {operation}")
+    if kwargs.get("generator") is not None:
+        raise RuntimeError(f"Expected a generator of the device, in {operation}")
+    plain_args, plain_kwargs = tree_map_only(OnDevice, lambda tensor: tensor.held, (args, kwargs))
+    answer = operation(*plain_args, **plain_kwargs | ({"device": CPU} if target else {}))
+    if target == CPU:
+        return answer
+    given = {id(tensor.held if isinstance(tensor, OnDevice) else tensor): tensor for tensor in tensors}
+    if operation._schema.is_mutable and torch.Tag.inplace_view not in operation.tags:
+        return tree_map(lambda x: given.get(id(x), x), answer)
+    return return_and_correct_aliasing(operation, args, kwargs, tree_map_only(torch.Tensor, OnDevice, answer))
+
+
+class Factories(TorchDispatchMode):
+    def __torch_dispatch__(self, operation: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return compute(operation, args, kwargs or {})
+
+
+class Literals(TorchFunctionMode):
+    """These make their tensors below the dispatcher."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = dict(kwargs or {})
+        if function is torch.Tensor.new_tensor:
+            function, args, kwargs = (
+                torch.tensor,
+                args[1:],
+                {"dtype": args[0].dtype, "device": args[0].device, **kwargs},
+            )
+        if function in (torch.tensor, torch.as_tensor) and (device := kwargs.pop("device", None)):
+            return function(*args, **kwargs).to(device)
+        if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__) and isinstance(args[0], OnDevice):
+            args = (args[0], *(without_lists(x, args[0]) for x in args[1:]))
+        return function(*args, **kwargs)
+
+
+def without_lists(index: Any, tensor: torch.Tensor) -> Any:
+    if isinstance(index, tuple):
+        return tuple(without_lists(part, tensor) for part in index)
+    return torch.tensor(index) if isinstance(index, list | np.ndarray) else index
+
+
+@contextmanager
+def pretending() -> Iterator[torch.device]:
+    torch.serialization.add_safe_globals([placed])
+    torch.autograd.set_multithreading_enabled(False)
+    with Literals(), Factories():
+        yield DEVICE

@@ -1,0 +1,104 @@
+"""Teaching a trained model one more task, with none of its earlier data."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from czsl.data.dataset import first_equal_rows
+from czsl.data.names import few, matched, refuse_lookalikes
+from czsl.errors import InputError
+from czsl.methods import Task
+from czsl.protocol import splits
+from czsl.protocol.calibration import RULES, offset_in_hindsight
+from czsl.protocol.evaluation import Evaluation
+from czsl.protocol.stream import REHEARSAL_TASKS, Schedule
+from czsl.training.model import PROBE_IMAGES, ROUNDING, STATE_ADVICE, TrainedModel
+from czsl.training.randomness import reproducibly
+from czsl.training.scoring import Scorer
+
+log = logging.getLogger(__name__)
+
+
+def with_candidates(model: TrainedModel, names: Sequence[str], rows: np.ndarray, doubtful: bool) -> TrainedModel:
+    """Adds classes to those that it chooses among. One that it has not learnt may get a new description."""
+    rows, places = model.described(names, rows, doubtful)
+    attributes, further = model.attributes.copy(), [place is None for place in places]
+    for name, row, place in zip(names, rows, places, strict=True):
+        if place is not None and place >= model.seen:
+            attributes[place] = row
+        elif place is not None and np.abs(row - attributes[place]).max() > ROUNDING * np.abs(attributes).max():
+            raise InputError(f"The model learnt '{name}' with other attributes. Leave its row out.")
+    every = [*model.class_names, *(name for name, new in zip(names, further, strict=True) if new)]
+    refuse_lookalikes(every, every[len(model.class_names) :])
+    return replace(model, class_names=every, attributes=np.vstack([attributes, rows[further]]))
+
+
+def check_teachable(model: TrainedModel, labels: Sequence[str]) -> None:
+    label, learnt = model.recipe.method.label, matched([*{*labels}], model.class_names)
+    if model.recipe.config.only_setting:
+        raise InputError(f"{label} learns all its classes at once, so it cannot go on. Train it again on all the data.")
+    if lost := model.copy().lost:
+        raise InputError(f"This model cannot go on learning, since czsl did not keep {'; '.join(lost)}. {STATE_ADVICE}")
+    again = sorted(name for name, place in learnt.items() if place < model.seen)
+    if again and not model.learner.revisits_classes:
+        raise InputError(
+            f"The model has learnt {few(again)} already, and {label} takes each class once. Leave those images out, "
+            "or train again on all the data. prior-lda, rail and eszsl do take more."
+        )
+
+
+def taught(model: TrainedModel, features: np.ndarray, labels: Sequence[str]) -> TrainedModel:
+    """Returns a model that has learnt these images too. Their classes are among its candidates."""
+    places = matched(distinct := [*dict.fromkeys(labels)], model.class_names)
+    if unknown := [name for name in distinct if name not in places]:
+        refuse_lookalikes(distinct, unknown)
+        raise InputError(f"The model has no description of {few(unknown)}. Give each a row, with --attributes FILE.")
+    probe, features = features[:: -(-len(features) // PROBE_IMAGES)].copy(), model.as_trained(features)
+    new = sorted(place for place in places.values() if place >= model.seen)
+    order = [*range(model.seen), *new, *sorted({*range(model.seen, len(model.class_names))} - {*new})]
+    model = replace(model, class_names=[model.class_names[old] for old in order], attributes=model.attributes[order])
+    numbers = np.argsort(order)[[places[label] for label in labels]]
+    features, numbers = features[by_class := np.argsort(numbers, kind="stable")], numbers[by_class]
+
+    offset = _solved_offset(model, features, numbers) if model.recipe.seen_offset in RULES else None
+    model = _learn(model.copy(), features, numbers)
+    with reproducibly(model.recipe, model.learner.problem.device, "probe"), torch.no_grad():
+        next(Scorer(model.learner, model.attributes).blocks(features[:2]))  # which raises if it has diverged
+    return replace(model, probe=probe, taught_offset=model.taught_offset if offset is None else offset)
+
+
+def _learn(model: TrainedModel, features: np.ndarray, labels: np.ndarray) -> TrainedModel:
+    """Trains the model's own learner, as the next task of its first run would have."""
+    problem, number, seen = model.learner.problem, len(model.tasks), max(model.seen, int(labels.max()) + 1)
+    problem.classes, problem.tasks = max(problem.classes, len(model.class_names)), max(problem.tasks, number + 1)
+    arrays = [features, labels, model.attributes[:seen], model.attributes[seen:]]
+    tensors = [torch.tensor(each, device=problem.device) for each in arrays[: 3 + model.recipe.config.transductive]]
+    with reproducibly(model.recipe, problem.device, "learn", number):
+        model.learner.learn(Task(number, *tensors))
+    task = {"classes": [model.class_names[label] for label in np.unique(labels)], "images": len(labels)}
+    return replace(model, seen=seen, tasks=[*model.tasks, task])
+
+
+def _solved_offset(model: TrainedModel, features: np.ndarray, labels: np.ndarray) -> float | None:
+    """The rule `past` for a model that has no images of its past, as in a run's first task.
+
+    A copy learns two thirds of the new classes, and the offset is the one that would have been best before the rest.
+    """
+    new, first = np.flatnonzero(labels >= model.seen), model.seen
+    arrived = first + len(np.unique(labels[new]))
+    middle = arrived - (arrived - first) // REHEARSAL_TASKS
+    if arrived - first >= REHEARSAL_TASKS:
+        parts = splits.hold_out(new[labels[new] < middle], labels, model.recipe.protocol.split_seed, "validation")
+        train, held = map(np.sort, splits.together(parts, first_equal_rows(features)))
+        if len(held) and len(np.unique(labels[train])) == middle - first:
+            copy, held = _learn(model.copy(), features[train], labels[train]), np.r_[held, new[labels[new] >= middle]]
+            unseen = np.array([[middle, len(model.class_names)], [arrived, len(model.class_names)]])
+            evaluation = Evaluation.empty(Schedule(np.array([middle, arrived]), unseen, 1), labels[held])
+            with reproducibly(copy.recipe, copy.learner.problem.device, "score", len(model.tasks)), torch.no_grad():
+                evaluation = evaluation.extended(Scorer(copy.learner, copy.attributes).blocks(features[held]))
+            return offset_in_hindsight(evaluation, 1)
+    log.info("The seen offset stays as it was. Solving for it takes three new classes, with a few images each.")
+    return None

@@ -1,0 +1,2 @@
+# Plain zero-shot has nothing to search.
+{}

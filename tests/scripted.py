@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,8 +31,6 @@ def gpu_share():
 
 
 def misbehave(how):
-    import sys
-
     while how == "hangs":
         try:  # noqa: SIM105
             time.sleep(1)
@@ -45,6 +44,8 @@ def misbehave(how):
         ctypes.string_at(0)
     if how == "vanishes":
         os._exit(9)
+    if how == "asserts":
+        sys.ruined = True
     if how == "leaks":  # a process has room for one such trial
         sys.leaked = getattr(sys, "leaked", 0) + 1
         if sys.leaked > 1:
@@ -64,6 +65,8 @@ class Scripted(Learner):
             raise torch.OutOfMemoryError
         if task.number == 1 and self.config.x > 0.5:
             misbehave(self.config.text)
+        if hasattr(sys, "ruined"):
+            raise torch.AcceleratorError("CUDA error: device-side assert triggered")
         control = Path(self.config.control)
         if control.is_dir():
             with (control / "cards").open("a") as gpus:

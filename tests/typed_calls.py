@@ -111,3 +111,12 @@ czsl.fetch_datasets(root="a")  # wrong
 czsl.fetch_datasets(3)  # wrong
 print(czsl.fetch_datasets().folder)  # wrong
 czsl.bundled_experiments(name="a")  # wrong
+
+taught = czsl.load("m.pt").learn([[1.0]], ["owl"], {"owl": [1.0]})
+harmonic: float | None = taught.evaluate([[1.0]], ["owl"]).harmonic
+uri: str = taught.learn_files(images="new", to="n.pt").register("birds", tag={"team": "vision"})
+taught.learn([[1.0]], ["owl"], atributes={})  # wrong
+taught.learn_files(image="new")  # wrong
+taught.evaluate_files(images=3)  # wrong
+print(taught.evaluate_files(images="new").sean)  # wrong
+taught.register(nme="a")  # wrong

@@ -10,7 +10,6 @@ from czsl import options as o
 from czsl.api import keywords
 from czsl.cli import options, output
 from czsl.errors import InputError
-from czsl.labels import counted
 
 saved_model = options.together(
     click.option(
@@ -67,7 +66,7 @@ def learn(model: Path, method: str | None, harmless_edit: bool, json: bool, **fl
         answer["seen_offset"] = found.seen_offset
         seen = len({name for task in found.tasks for name in task["classes"]})
         output.say(
-            f"The model in {flags['to']} has learnt {seen} classes in {counted(len(found.tasks), 'task')}, and chooses "
+            f"The model in {flags['to']} has learnt {seen} classes in {len(found.tasks)} tasks, and chooses "
             f"among {len(found.classes)}."
         )
 

@@ -144,6 +144,8 @@ def _from_parts(arrays: Arrays, labels_path: Path | None, hints: Hints, whole: b
     shapes = [each.shape for each in arrays.stored.values()]
     if labels_path or hints.features_array or "features" in map(key, arrays.stored) or len(shapes) < 2:
         return None
+    if sum(each.axes > 1 for each in arrays.stored.values()) < 2:  # one matrix, with MATLAB's row of labels
+        return None
     if any(len(shape) != 2 or shape[1] != shapes[0][1] for shape in shapes):
         return None
     matrices = {name: _from_arrays(Arrays(arrays.path, {name: x}), None, hints) for name, x in arrays.stored.items()}

@@ -155,7 +155,7 @@ class TrainedModel:
     def as_trained(self, features: np.ndarray) -> np.ndarray:
         """The features as the learner takes them."""
         _check_width("features", features, self.learner.problem.width)
-        return scaled(features, self.scaler)
+        return scaled(np.ascontiguousarray(features), self.scaler)  # another layout rounds otherwise
 
     def described(
         self, names: Sequence[str], attributes: np.ndarray, doubtful: bool

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 from importlib import metadata
 from importlib.resources import files
+from pathlib import Path
 
 import jsonschema
 import pytest
@@ -62,7 +63,7 @@ def test_the_rayjob_has_gpus_a_volume_and_a_token(work):
         cluster["workerGroupSpecs"][0]["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]
         == "1"
     )
-    results, mounted = cluster["headGroupSpec"]["template"]["spec"]["volumes"]
+    results, mounted, _ = cluster["headGroupSpec"]["template"]["spec"]["volumes"]
     assert results["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
     assert mounted["configMap"]["name"] == scripts["metadata"]["name"]
     assert scripts["data"]["space.yaml"] == (work.folder / "space.yaml").read_text()
@@ -76,7 +77,7 @@ def test_kuberay_says_what_is_missing_before_it_submits(work):
     assert "KubeRay operator" in outcome.out
     folder = written(work, "kuberay", "--image", "example.org/lab/czsl:3")
     assert "LD_LIBRARY_PATH=/usr/local/nvidia/lib64" in (folder / "Dockerfile").read_text()
-    assert "example.org/lab/czsl:3" in (folder / "rayjob.yaml").read_text()
+    assert "example.org/lab/czsl:3-" in (folder / "rayjob.yaml").read_text()
     passed = arguments_passed(work, folder / "bundle" / "search.sh")
     assert passed[passed.index("--device") + 1] == "cuda"
 
@@ -102,3 +103,99 @@ def test_setup_installs_the_build_that_is_chosen(work):
     said = work.finish(work.spawn("scripts/setup", "--torch", "cu126", "cluster")).err
     assert said.index("+cu126 --extra-index-url https://download.pytorch.org/whl/cu126") < said.index(".[cluster]")
     assert "--torch takes" in work.finish(work.spawn("scripts/setup", "--torch", "gpu"), 2).err
+
+
+def pods(folder):
+    *_, job = YAML(typ="safe").load_all(folder / "rayjob.yaml")
+    cluster, fetch = job["spec"]["rayClusterSpec"], YAML(typ="safe").load(folder / "fetch.yaml")
+    return (
+        cluster["headGroupSpec"]["template"]["spec"],
+        cluster["workerGroupSpecs"][0]["template"]["spec"],
+        fetch["spec"],
+    )
+
+
+def launched(work, launcher, *words, code=0):
+    outcome = work.call("launch", launcher, "--dry-run", *words, code=code)
+    return outcome.err if code else Path(outcome.out.removeprefix("Wrote ").partition(": ")[0])
+
+
+def test_a_sites_settings_come_from_one_file(work, monkeypatch):
+    (work.folder / "site.yaml").write_text(
+        "Slurm: {setup: [module load cuda/12.6], memory: 64G, partition: gpu, nodes: 2}\n"
+        "kuberay:\n  pull-secret: lab\n  storage_class: fast\n"
+        "  tolerations: ['nvidia.com/gpu:NoSchedule', {key: team, operator: Equal, value: '1'}]\n"
+    )
+    monkeypatch.setenv("CZSL_SITE", str(work.folder / "site.yaml"))
+    script = (written(work, "slurm", "--nodes=1") / "job.sbatch").read_text()
+    assert all(
+        line in script.splitlines() for line in ("module load cuda/12.6", "#SBATCH --mem=64G", "#SBATCH --nodes=1")
+    )
+    folder = written(work, "kuberay")
+    assert next(YAML(typ="safe").load_all(folder / "rayjob.yaml"))["spec"]["storageClassName"] == "fast"
+    for pod in pods(folder):
+        assert (pod["imagePullSecrets"], pod["securityContext"]["runAsNonRoot"]) == ([{"name": "lab"}], True)
+        assert [each["operator"] for each in pod["tolerations"]] == ["Exists", "Equal"]
+    assert all(
+        {"name": "shared-memory", "mountPath": "/dev/shm"} in pod["containers"][0]["volumeMounts"]
+        for pod in pods(folder)[:2]
+    )
+    assert "USER 1000" in (folder / "Dockerfile").read_text()
+    (work.folder / "site.yaml").write_text("slurm: {partiton: gpu}")
+    assert "partition" in launched(work, "slurm", "--", *SCRIPTED, code=2)
+
+
+def test_a_data_root_is_mounted_or_refused(work):
+    search = ["--", "--dataset=sun", "--data-root=/data/xlsa17"]
+    assert "--data-claim" in launched(work, "kuberay", *search, code=2)
+    head, _, _ = pods(launched(work, "kuberay", "--data-claim=benchmarks", *search))
+    assert {"name": "data", "mountPath": "/data/xlsa17", "readOnly": True} in head["containers"][0]["volumeMounts"]
+    assert head["volumes"][-1]["persistentVolumeClaim"]["claimName"] == "benchmarks"
+
+
+def test_other_code_or_another_command_gets_another_image_and_name(work):
+    words = ["--dataset=demo", "--method=eszsl", "--method=learners.py:Hoarder"]
+    search, compare = (launched(work, "kuberay", "--", command, *words) for command in ("search", "compare"))
+    with (work.folder / "learners.py").open("a") as file:
+        file.write("EDITED = 1\n")
+    edited = launched(work, "kuberay", "--", "search", *words)
+    assert len({search, compare, edited}) == 3
+    assert len({pods(folder)[0]["containers"][0]["image"] for folder in (search, edited)}) == 2
+
+
+@pytest.mark.parametrize(("state", "code"), [("Running", 1), ("Complete", 0), ("", 0)])
+def test_a_running_job_is_not_deleted_and_its_results_can_be_fetched(work, state, code):
+    folder, kubectl = written(work, "kuberay"), work.control / "kubectl"
+    kubectl.write_text(f'#!/bin/sh\n[ "$1" = get ] && printf "{state}" || echo "$@"\n')
+    kubectl.chmod(0o755)
+    path = {"PATH": f"{work.control}:/usr/bin:/bin"}
+    assert ("delete rayjob" in work.finish(work.spawn(folder / "submit.sh", env=path), code).out) == (not code)
+    assert "-fetch:/results/runs here" in work.finish(work.spawn(folder / "fetch.sh", "here", env=path)).out
+
+
+def test_two_files_of_one_name_both_travel(work):
+    for version in ("v1", "v2"):
+        (work.folder / version).mkdir()
+        (work.folder / version / "mine.py").write_text((work.folder / "learners.py").read_text() + f"{version} = 1\n")
+    methods = ["--method=v1/mine.py:Hoarder", "--method=v2/mine.py:Hoarder"]
+    bundle = launched(work, "ray-job", "--", "compare", "--dataset=demo", *methods) / "bundle"
+    assert all((bundle / x / "mine.py").read_text().endswith(f"{x} = 1\n") for x in ("v1", "v2"))
+    assert {"v1/mine.py:Hoarder", "v2/mine.py:Hoarder"} <= {*arguments_passed(work, bundle / "search.sh")}
+
+
+def test_a_slurm_job_has_the_cpus_for_its_gpus(work):
+    assert "--cpus-per-task=16\n" in (written(work, "slurm", "--gpus=4") / "job.sbatch").read_text()
+    assert "takes 16" in work.call("launch", "slurm", "--gpus=4", "--cpus=8", "--dry-run", "--", *SCRIPTED).err
+
+
+@pytest.mark.slow
+def test_a_requeued_slurm_job_runs_the_code_of_its_launch_on_what_is_left_of_its_budget(work):
+    search = [*SCRIPTED, "--in-process", "--no-mlflow", "--trials=9000", "--time-budget=2"]
+    folder = launched(work, "slurm", "--gpus=0", "--cpus=1", "--", *search)
+    work.finish(work.spawn("bash", folder / "job.sbatch", env={"SLURM_JOB_ID": "7"}))
+    trials = len(work.trials())
+    assert len(work.events()) >= trials > 0  # it found the folder `control` beside it
+    for name in ("scripted.py", "space.yaml"):
+        (work.folder / name).write_text("edited")
+    work.finish(work.spawn("bash", folder / "job.sbatch", env={"SLURM_JOB_ID": "7"}))
+    assert len(work.trials()) == trials

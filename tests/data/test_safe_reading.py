@@ -94,7 +94,7 @@ def test_a_run_whose_repeats_crossed_the_split_is_not_served(tmp_path, dataset):
     features = dataset.features.copy()
     features[1::8] = features[::8]
     run = czsl.train(write_xlsa(tmp_path / "d", replace(dataset, features=features)), "eszsl", on="val", out=tmp_path)
-    recipe = run.record.result.recipe
+    recipe = run.record.recipe
     assert recipe.digest("val", "cpu") != replace(recipe, data=replace(recipe.data, repeats=False)).digest("val", "cpu")
 
 

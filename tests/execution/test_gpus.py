@@ -7,16 +7,24 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import czsl
+from czsl.execution import gpus as gpus_module
 from czsl.execution.gpus import CONTEXT_BYTES, Gpu, Gpus, allocator_fraction
+from czsl.execution.ray.executor import OnRay
 from czsl.execution.resources import Resources
-from tests.commands import SCRIPTED, free_port
+from czsl.storage.runs import Store
+from czsl.training.failure import Failure
+from tests.commands import SCRIPTED, Outcome, free_port
 
-CUDA_13 = Gpus((), "2.13.0+cu130", "13.0", False, 7.5)
+CUDA_13 = Gpus((), "2.13.0+cu130", "13.0", False, ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120"))
+CUDA_12 = Gpus((), "2.13.0+cu126", "12.6", True, ("sm_50", "sm_70", "sm_80", "sm_86", "sm_90"))
 
 
 @pytest.fixture
 def old_card(work, monkeypatch):
-    (work.control / "nvidia-smi").write_text("#!/bin/sh\necho '96, GPU-1a, Tesla V100-SXM2-16GB, 535.183.01, 7.0'\n")
+    (work.control / "nvidia-smi").write_text(
+        "#!/bin/sh\necho '96, GPU-1a, Tesla V100-SXM2-16GB, 535.183.01, 7.0, 0, 16384, Default'\n"
+    )
     (work.control / "nvidia-smi").chmod(0o755)
     monkeypatch.setenv("PATH", str(work.control), prepend=":")
 
@@ -49,6 +57,57 @@ def test_a_logical_gpu_is_refused_where_a_real_one_is_asked_for(work):
 def test_the_cure_fits_the_driver_and_the_card(gpu, fix):
     assert fix in replace(CUDA_13, listed=(gpu,)).error("Here")
     assert replace(CUDA_13, listed=(gpu,), available=True).usable == (gpu.name != "V100")
+
+
+def test_a_build_runs_only_on_the_generations_that_it_was_built_for():
+    blackwell = replace(CUDA_12, listed=(Gpu("B200", 580, 10.0),))
+    assert (blackwell.usable, "+cu130" in blackwell.error("Here")) == (False, True)
+    assert replace(blackwell, built_for=("sm_90", "compute_90")).usable
+    assert replace(CUDA_12, listed=(Gpu("L4", 580, 8.9),)).usable
+
+
+@pytest.fixture
+def on_cards(work, monkeypatch):
+    """The resources and the cards that a search takes, with a torch that claims CUDA."""
+
+    def on_cards(*lines, **asked):
+        said = "\n".join(f"{96 + n}, GPU-{n}, {line}" for n, line in enumerate(lines))
+        (work.control / "nvidia-smi").write_text(f"#!/bin/sh\necho '{said}'\n")
+        (work.control / "nvidia-smi").chmod(0o755)
+        monkeypatch.setenv("PATH", str(work.control), prepend=":")
+        monkeypatch.setattr(Gpus, "here", lambda: replace(CUDA_13, listed=gpus_module._listed(), available=True))
+        executor = OnRay(Resources(**asked), Store(work.folder / "runs"), [])
+        return executor.resources.gpus, executor.resources.gpus_per_trial, executor._cards.get("CUDA_VISIBLE_DEVICES")
+
+    return on_cards
+
+
+def test_old_full_and_forbidden_cards_are_left_alone(on_cards):
+    free, full = "A100, 580.1, 8.0, 4, 40960, Default", "A100, 580.1, 8.0, 39000, 40960, Default"
+    assert on_cards("GT 710, 580.1, 3.5, 0, 2048, Default", free) == (1, 0.25, "GPU-1")
+    assert on_cards(free, full, free.replace("Default", "Prohibited"), free) == (2, 0.25, "GPU-0,GPU-3")
+    assert on_cards(free.replace("Default", "Exclusive_Process")) == (1, 1, None)
+    assert on_cards(free.replace("4, 40960", "[N/A], [N/A]")) == on_cards(full, device="cuda") == (1, 0.25, None)
+    with pytest.raises(czsl.InputError, match="someone else is using"):
+        on_cards(full)
+
+
+@pytest.mark.parametrize("words", ["CUDA error: out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling"])
+def test_every_way_of_running_out_of_gpu_memory_gets_the_retry(words):
+    assert all(Failure.of(kind(words)).lacks_gpu_memory for kind in (RuntimeError, torch.AcceleratorError))
+
+
+@pytest.mark.slow
+def test_a_device_side_assert_is_the_trials_fault_and_its_worker_is_replaced(work):
+    (work.folder / "space.yaml").write_text("x: {choices: [0.6, 0.1, 0.2]}\n")
+    flags = [*SCRIPTED, "--sampler=grid", "--trials=3", "--set=text=asserts", "--json"]
+    assert "ruined" in work.run("search", *flags, "--in-process", "--out=here", code=1).err
+    (work.control / "cards").unlink()
+    search = work.start("search", *flags, "--cpus=1")
+    outcome = Outcome(search.wait(), *(log.read_text() for log in search.logs))
+    assert outcome.json["trials"] == {"complete": 2, "pruned": 0, "failed": 1}
+    assert ("does not count" in outcome.err, "gets a new worker" in outcome.err) == (False, True)
+    assert not (work.control / "cards").read_text().strip()  # a worker without a GPU sees none
 
 
 @given(st.integers(2, 8), st.sampled_from([16, 24, 40, 80]))
@@ -84,8 +143,6 @@ def test_a_trial_that_outgrows_its_share_runs_again_with_a_larger_one(work):
 
 
 def test_a_config_from_another_device_is_replayed_with_a_warning(work):
-    import czsl
-
     run = czsl.train("demo", "gp-lda", out=work.folder / "runs")
     run.export(path := work.folder / "config.yaml")
     assert "was scored on" not in work.call("train", "--config", path).err

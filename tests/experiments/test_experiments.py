@@ -45,7 +45,7 @@ def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
     assert {run.data.tags.get("row") for run in work.mlflow()[1]} >= {"eszsl", "gp-lda", LABEL}
 
     report = results.report(metrics="mHA,BWT,top-1,time").parent
-    (table,) = (path for path in report.glob("compare-????????.csv"))
+    table = report / "compare.csv"
     with table.open(encoding="utf-8-sig") as file:
         header, *lines = csv.reader(file)
     assert [title.rpartition(" ")[2] for title in header[1:5]] == ["mHA", "BWT", "top1", "seconds"]
@@ -100,7 +100,7 @@ def test_a_sweep_labels_its_rows_pairs_its_orders_and_sets_no_best(work):
     assert [row["label"] for row in rows] == [f"x={x} split_seed={seed}" for x in (0, 0.9) for seed in (0, 1)]
     assert (rows[2]["set"], rows[2]["metrics"]["mHA"]["n"]) == ({"x": 0.9, "split_seed": 0}, 6)
     assert rows[2]["difference"]["low"] < rows[2]["difference"]["mean"] < -10
-    assert "Scored on val images" in found.err
+    assert "Scored on validation images" in found.err
     results = czsl.load(work.folder / "runs")
     assert (results.studies.empty, set(results.runs["order_seed"]), set(results.runs["on"])) == (
         True,
@@ -170,7 +170,7 @@ def test_a_launch_takes_the_file_its_methods_and_its_spaces_along(work):
     commands.append(
         ["compare", "--dataset=demo", "--method=eszsl", "--method=mine/scripted.py:Scripted space=mine/space.yaml"]
     )
-    for number, (command, runs) in enumerate(zip(commands, (30, 10, 90), strict=True)):
+    for number, (command, runs) in enumerate(zip(commands, (30, 10, 140), strict=True)):
         work.call("launch", "ray-job", "--dry-run", "--", *command, "--out", f"out{number}")
         (script,) = work.folder.glob(f"out{number}/launch/*/bundle/search.sh")
         script.write_text(script.read_text().rstrip() + " --dry-run\n")
@@ -178,10 +178,11 @@ def test_a_launch_takes_the_file_its_methods_and_its_spaces_along(work):
 
 
 def test_a_repeat_takes_its_pick_from_its_own_budget_though_its_study_has_more_trials(tmp_path):
-    flags = {"classes": 18, "tasks": 3, "seeds": 1, "in_process": True, "out": tmp_path}
-    longer, shorter = (czsl.compare("demo", ["eszsl", "gp-lda"], trials=trials, **flags).record for trials in (9, 1))
+    flags = {"classes": 18, "tasks": 3, "seeds": 1, "in_process": True, "no_mlflow": True, "out": tmp_path}
+    longer, shorter = (czsl.compare("demo", ["gp-lda", "eszsl"], trials=trials, **flags).record for trials in (9, 1))
     assert longer.cells[0].repeats[0].study == shorter.cells[0].repeats[0].study
-    assert longer.cells[0].best_pick != shorter.cells[0].best_pick == {"alpha": 100, "lambda_a": 1}
+    assert longer.cells[0].best_pick != shorter.cells[0].best_pick 
+    assert shorter.cells[1].best_pick == {"alpha": 100, "lambda_a": 1}
 
 
 def test_unequal_memory_is_noted(work):

@@ -49,8 +49,8 @@ def test_it_learns_from_attributes_within_its_memory(line):
     assert result.metrics["mHA"] > 2 * 100 / classes
     if config.capacity(classes):
         assert 0 < result.memory <= config.capacity(classes)
-    else:  # a closed-form method's scatter matrix, or LsrGAN's one task
-        assert result.memory in (0, 33, len(run.stream.train.labels) * (config.only_setting == "offline"))
+    else:  # a closed-form method's scatter matrix, or every image
+        assert result.memory in (0, 33, len(run.stream.train.labels) * (method in ("lsrgan", "rail")))
 
 
 def test_the_seed_decides_the_result_even_across_a_checkpoint_or_a_saved_model(start, tmp_path):
@@ -96,7 +96,10 @@ def test_an_inductive_method_learns_nothing_from_unseen_attributes(start):
     else:
         assert same_state(plain_state(plain.learner), plain_state(scrambled.learner))
         seen = plain.stream.held_out.rows(plain.stream.schedule.seen_classes(0))
-        assert np.array_equal(plain.evaluation.leads[0, seen], scrambled.evaluation.leads[0, seen])
+        # RAIL asks zero-shot, among all candidates, whether to use what it has learnt.
+        assert plain.recipe.method.name == "rail" or np.array_equal(
+            plain.evaluation.leads[0, seen], scrambled.evaluation.leads[0, seen]
+        )
 
 
 @pytest.mark.slow
@@ -124,7 +127,7 @@ def test_a_search_space_fits_its_config_and_holds_its_default(path):
             assert all(
                 dimension.nearest(getattr(default, name)) == getattr(default, name) for name, dimension in space.items()
             )
-        assert space
+        assert space or path.stem == "zero-shot"
 
 
 def test_every_method_file_is_registered_with_a_space():

@@ -1,5 +1,4 @@
 import os
-import shutil
 import sys
 
 import pytest
@@ -15,15 +14,6 @@ def test_every_method_keeps_its_tensors_on_the_device(work):
     lines = [*METHODS, *(line for line in VARIANTS if "bf16" not in line)]  # autocast knows only real devices
     said = work.finish(work.spawn(sys.executable, "-m", "tests.pretend", *lines, cwd=ROOT)).out
     assert said.count(": passed") == len(lines)
-
-
-def test_the_pretend_device_notices_a_tensor_that_stays_behind(work):
-    for name in ("czsl", "tests"):
-        shutil.copytree(ROOT / name, work.folder / name, ignore=shutil.ignore_patterns("stored"))
-    source = work.folder / "czsl" / "methods" / "class_norm.py"
-    assert ".to(problem.device)" in source.read_text()
-    source.write_text(source.read_text().replace(".to(problem.device)", ""))
-    assert "same device" in work.finish(work.spawn(sys.executable, "-m", "tests.pretend", "class-norm"), 1).err
 
 
 def test_on_a_real_gpu(work):

@@ -8,7 +8,7 @@ import pytest
 from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.gain import Difference, Gain, Statistic, holm_levels, statistic
 from czsl.protocol.metrics import metric
-from czsl.protocol.samples import Sample, leading, paired_gain, resampled_weights, reweighted
+from czsl.protocol.samples import Sample, paired_gain, resampled_weights, reweighted
 from czsl.protocol.stream import Schedule
 from czsl.storage.confirmation import judged
 
@@ -112,22 +112,6 @@ def test_the_quick_resampling_equals_the_metric_itself(name, dataset):
     (weights,) = resampled_weights(evaluation, 5)
     literal = [metric(name, replace(evaluation, weights=row), offset) for row in weights]
     assert reweighted(name, (evaluation, offset), weights) == pytest.approx(literal)
-
-
-def test_the_best_and_its_equals_lead():
-    random = np.random.RandomState(0)
-    samples = [Sample.of("mHA", [runs(random, level, 0.01)]) for level in (0.2, 0.8, 0.78)]
-    assert (leading(samples), leading(samples, lowest=True)) == ([False, True, True], [True, False, False])
-    noisy = Sample.of("mHA", [[*runs(random, 0.02, 0.01)[:1], *runs(random, 0.3, 0.01)[:1]]])
-    pairs = [Sample.of("mHA", [runs(random, level, 0.0)[:1] * 2]) for level in (0.9, 0.4)]
-    assert leading([*pairs, noisy]) == [True, False, False]
-
-
-def test_a_verdict_against_the_baseline_decides_who_leads():
-    random = np.random.RandomState(0)
-    poor, best, close = (Sample.of("mHA", [runs(random, level, 0.01)]) for level in (0.2, 0.8, 0.78))
-    assert leading([close, best, poor], verdicts={frozenset((0, n)): True for n in (1, 2)}) == [False, True, False]
-    assert leading([best, poor], verdicts={frozenset((0, 1)): False}) == [True, True]
 
 
 @pytest.mark.parametrize(("repeats", "level", "by_images"), [(2, 0.95, 0), (3, 0.998, 0), (3, 0.99, 2), (8, 0.95, 1)])

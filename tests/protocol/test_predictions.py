@@ -17,10 +17,10 @@ def accuracy(table, predicted="predicted"):
     return 100 * (table["true"] == table[predicted]).groupby(table["true"]).mean().mean()
 
 
-def literal_metrics(table):
+def literal_metrics(table, scored):
     table = table.assign(raw=table.best_seen.where(table.gap >= 0, table.best_unseen))
     tasks = [each for _, each in table.groupby("task")]
-    seen, unseen = [each[each.seen] for each in tasks], [each[~each.seen] for each in tasks if not each.seen.all()]
+    seen, unseen = [each[each.seen] for each in tasks], [each[~each.seen] for each in tasks[:scored]]
     harmonic = [2 * accuracy(s) * accuracy(u) / (accuracy(s) + accuracy(u)) for s, u in zip(seen, unseen, strict=False)]
     found = {"mSA": np.mean([*map(accuracy, seen)]), "mUA": np.mean([*map(accuracy, unseen)]), "lastH": harmonic[-1]}
     found |= {"mHA": np.mean(harmonic), "top1": np.mean([accuracy(each, "best_unseen") for each in unseen])}
@@ -55,7 +55,7 @@ def test_every_metric_follows_from_the_predictions(tmp_path, dataset, options):
     czsl.train("demo", "gp-lda", tasks=3, order_seed=1, out=tmp_path, **options)
     run = czsl.train("demo", "gp-lda", tasks=3, order_seed=1, out=tmp_path, **options)  # as it was stored
     table = run.predictions
-    assert literal_metrics(table) == pytest.approx(run.metrics)
+    assert literal_metrics(table, 3 if "setting" in options else 2) == pytest.approx(run.metrics)
     assert table.true.tolist() == [dataset.class_names[label] for label in dataset.labels[table.image]]
     confusion = run.confusion(2)
     recall = 100 * np.diag(confusion) / confusion.sum(axis=1)

@@ -95,3 +95,19 @@ def test_a_search_that_was_cut_off_resumes_by_its_command_and_mlflow_keeps_its_r
     assert before < {run.info.run_id for run in (*parents, *children)}
     version = client.get_model_version_by_alias("demo-icgzsl", "best")
     assert client.list_artifacts(version.run_id, "best")
+
+
+def check_teaching(model, dataset):
+    """The stored models have learnt the first 12 classes in 3 tasks."""
+    new, names = np.isin(dataset.labels, range(12, 16)), np.array(dataset.class_names)
+    features, labels = dataset.features[new], names[dataset.labels[new]]
+    attributes = dict(zip(names[:16], dataset.attributes, strict=False))
+    before = model.evaluate(features, labels, attributes).unseen
+    model.learn(features, labels, attributes)
+    assert [task["classes"] for task in model.tasks] == names[:16].reshape(4, 4).tolist()
+    assert model.evaluate(features, labels).seen > before
+
+
+def test_its_models_can_be_taught(stored, dataset):
+    check_teaching(czsl.load(stored.folder / "model.pt"), dataset)
+    check_teaching(czsl.load(stored.folder / "variant.pt", method=f"{stored.folder}/variant.py:Variant"), dataset)

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import czsl
-from czsl.methods.registry import METHODS, learner_class
+from czsl.methods.registry import learner_class
 from czsl.protocol.metrics import class_accuracies
 from czsl.yaml_files import read_yaml
 from tests.builders import new_run
-from tests.stored.test_format_2 import VOUCH
+from tests.stored.test_format_2 import VOUCH, check_teaching
 
 HERE = Path(__file__).parent
 SMALL = ["--dataset", "demo", "--classes", "12", "--tasks", "3"]
@@ -86,7 +86,7 @@ def test_backward_transfer_is_worked_out_again_or_else_not_shown(gradient):
 
     gradient.call("report")
     rows = (gradient.folder / "runs" / "report" / "scores.csv").read_text().splitlines()
-    assert {row.split(",")[-4] for row in rows if "as given" in row} == {"mSA", "mUA", "mHA", "top1", "mAUC"}
+    assert {row.split(",")[-4] for row in rows if "as given" in row} == {"mSA", "mUA", "mHA", "top1", "mAUC", "lastH"}
 
 
 @pytest.mark.slow
@@ -114,7 +114,7 @@ def test_a_users_method_resumes_and_what_format_1_lost_of_it_is_said(gradient, d
     )
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", json.loads((HERE / "format-1-gaps.json").read_text()))
 def test_a_method_gives_its_old_scores_with_its_added_fields_at_their_old_values(method, dataset):
     config_class = learner_class(method).config_class
     budget = {"epochs": 1, "steps": 3, "classifier_steps": 3, "generated_per_class": 20}
@@ -123,3 +123,10 @@ def test_a_method_gives_its_old_scores_with_its_added_fields_at_their_old_values
     gaps = np.abs(evaluation.gaps[: evaluation.schedule.scored]).mean(axis=1)
     stored = json.loads((HERE / "format-1-gaps.json").read_text())[method]
     assert np.allclose(gaps, stored, rtol=0.005)
+
+
+def test_a_model_of_format_1_is_taught_or_says_why_not(gradient, dataset):
+    check_teaching(czsl.load(gradient.folder / "model.pt"), dataset)
+    own = czsl.load(gradient.folder / "lister.pt", method=f"{gradient.folder}/lister.py:Lister", harmless_edit=True)
+    with pytest.raises(czsl.InputError, match="did not keep all but its tensors"):
+        check_teaching(own, dataset)

@@ -5,7 +5,7 @@ from tests.commands import ROOT
 
 
 def test_a_sound_method_passes(work):
-    assert work.call("check", "learners.py:Hoarder", "--json").json == {"passed": True, "problems": []}
+    assert work.call("check", "learners.py:Hoarder", "--device=cpu", "--json").json == {"passed": True, "problems": []}
 
 
 @pytest.mark.parametrize(
@@ -20,13 +20,15 @@ def test_a_sound_method_passes(work):
     ],
 )
 def test_each_fault_is_found_and_no_other(work, line, failing, words):
-    answer = work.call("check", *f"learners.py:{line}".split(), "--json", code=1).json
+    answer = work.call("check", *f"learners.py:{line}".split(), "--device=cpu", "--json", code=1).json
     assert [problem.partition(":")[0] for problem in answer["problems"]] == failing
     assert (answer["passed"], words in answer["problems"][0]) == (False, True)
 
 
 def test_only_a_learner_that_declares_itself_resumable_is_tried_across_checkpoints():
-    outcomes = [czsl.check(f"{ROOT}/tests/fragile.py:{name}").outcomes for name in ("Fragile", "Boastful")]
+    outcomes = [
+        czsl.check(f"{ROOT}/tests/fragile.py:{name}", device="cpu").outcomes for name in ("Fragile", "Boastful")
+    ]
     assert ("state in and out" in outcomes[0], outcomes[0]["determinism"]) == (False, None)
     assert "Leave out `resumable`" in outcomes[1]["state in and out"]
 
@@ -35,5 +37,15 @@ def test_memories_and_parameters_are_counted_and_what_cannot_be_is_not_called_ze
     methods = [f"{ROOT}/tests/fragile.py:Fragile", f"{ROOT}/tests/learners.py:Hoarder"]
     found = czsl.compare("demo", methods, trials=0, seeds=1, metrics="memory,parameters", in_process=True, out=tmp_path)
     assert (found.rows["memory"][0], [*found.rows["parameters"]]) == (30, [17 * 64, 2 * 17 * 64])
-    (table,) = found.report().parent.glob("compare-????????.tex")
+    table = found.report().parent / "compare.tex"
     assert "{not declared}" in table.read_text()
+
+
+@pytest.mark.slow
+def test_a_learner_that_forgets_the_device_fails_without_a_gpu(work):
+    source = (ROOT / "czsl" / "methods" / "class_norm.py").read_text()
+    (work.folder / "placed.py").write_text(source)
+    (work.folder / "forgetful.py").write_text(source.replace(".to(problem.device)", ""))
+    assert czsl.check(f"{work.folder}/placed.py:ClassNorm").outcomes["on a pretend GPU"] is None
+    (problem,) = work.call("check", "forgetful.py:ClassNorm", "--json", code=1).json["problems"]
+    assert all(words in problem for words in ("on a pretend GPU", "same device", "problem.device", "forgetful.py"))

@@ -166,7 +166,8 @@ def _differences(experiment: Experiment) -> Table:
             row += [f"{contrast.detectable:.1f}", helps] if open_question else ["", ""]
     caption = (
         f"Paired differences in {experiment.stage} {experiment.objective}, "
-        f"{_intervals([contrast for _, contrast in judged], experiment)}. {protocol_of(experiment)} {coverage(experiment)}"
+        f"{_intervals([contrast for _, contrast in judged], experiment)}. {protocol_of(experiment)} "
+        f"{coverage(experiment)}"
     )
     name = f"{file_stem(experiment)}-differences"
     return Table(name, caption, header, rows, notes=notes, title="Differences", foldable=["Data", "Against"])

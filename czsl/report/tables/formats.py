@@ -36,10 +36,8 @@ def html(table: Table) -> str:
     table = _aligned(table.for_reading(), FIGURE_SPACE)
     spans = "".join(f'<th colspan="{span}">{escape(title)}</th>' for title, span in table.groups or ())
     head = "".join(f"<tr>{row}</tr>" for row in (spans, "".join(f"<th>{escape(x)}</th>" for x in table.header)) if row)
-    starts = [
-        f'<td data-label="{escape(label)}" class="{"short" if all(len(row[n]) < 20 for row in table.rows) else "long"}">'
-        for n, label in enumerate(table.flat_header)
-    ]
+    kinds = ["long" if any(len(row[n]) >= 20 for row in table.rows) else "short" for n in range(len(table.header))]
+    starts = [f'<td data-label="{escape(x)}" class="{kind}">' for x, kind in zip(table.flat_header, kinds, strict=True)]
     body = "".join(
         "<tr>" + "".join(f"{start}{cell}</td>" for start, cell in zip(starts, row, strict=True)) + "</tr>"
         for row in _cells(table, escape, "<b>{}</b>", "<u>{}</u>")

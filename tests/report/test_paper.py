@@ -1,0 +1,187 @@
+"""From a comparison to a paper, and to a co-author."""
+
+import csv
+import re
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from matplotlib.colors import to_hex
+
+import czsl
+from czsl.report.tables import latex
+from czsl.report.tables.table import Table
+from tests.builders import write_xlsa
+from tests.commands import Workspace
+
+pytestmark = pytest.mark.xdist_group("compared")
+PAPER = r"""\documentclass[10pt,twocolumn]{article}\usepackage{booktabs}
+\usepackage[textwidth=6.75in,textheight=8.8in]{geometry}
+\begin{document}See Table~\ref{tab:main}.\input{main}\clearpage %s\end{document}"""
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory, dataset):
+    with Workspace(tmp_path_factory.mktemp("compared")) as work:
+        write_xlsa(work.folder / "birds", dataset)
+        (work.folder / "mine.py").write_text("def right(table):\n    return (table.true == table.predicted).mean()\n")
+        methods = ["--method=eszsl,gp-lda", "--method=scripted.py:Scripted space=space.yaml label=Ours text=a"]
+        flags = ["--dataset=demo,./birds", "--classes=18", "--tasks=3", "--trials=3", "--seeds=3", "--in-process"]
+        work.found = work.call(
+            "compare", *methods, *flags, "--name=main", "--metrics=mSA,mHA,mine.py:right", "--json"
+        ).json
+        work.call("report", "--to=report")
+        yield work
+
+
+def compiled(folder, more=""):
+    """The log, the text, and the size of every font."""
+    if not (shutil.which("pdflatex") and shutil.which("pdftohtml")):
+        pytest.skip("pdflatex or poppler is not installed")
+    (folder / "paper.tex").write_text(PAPER % more)
+    for _ in range(2):
+        log = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=folder, input=b"", capture_output=True)
+        assert log.returncode == 0, log.stdout.decode(errors="replace")
+    xml, text = (
+        subprocess.run([*words, folder / "paper.pdf", "-"], capture_output=True, text=True, check=True).stdout
+        for words in (["pdftohtml", "-xml", "-zoom", "1", "-stdout"], ["pdftotext", "-layout"])
+    )
+    return log.stdout.decode(errors="replace"), text, {int(size) for size in re.findall(r'size="(\d+)"', xml)}
+
+
+def test_the_table_compiles_in_two_columns_at_full_size_and_states_its_protocol(compared):
+    log, text, sizes = compiled(compared.folder / "report", r"\begin{table*}\small\input{main-tabular}\end{table*}")
+    assert (min(sizes) >= 8, "undefined" in log, "See Table 1." in text) == (True, False, True)
+    scores = [f"{row['metrics']['mHA']['mean']:.1f}" for row in compared.found["rows"]]
+    assert all(text.count(score) >= 2 for score in scores)  # every row, in the float and in the bare table
+    words = " ".join(text.split())
+    assert all(each in words for each in ("static setting", "3 tasks", "first 18 classes", "on test images", "text=a"))
+
+
+def test_a_long_and_wide_table_is_broken_up_and_loses_nothing(tmp_path):
+    rows = [[f"row{row}", *(f"{row}.{column} ± 1.0" for column in range(10, 25))] for row in range(64)]
+    groups = [("", 1), *((f"data {number}", 3) for number in range(5))]
+    (tmp_path / "main.tex").write_text(
+        latex.floats(Table("main", "A caption. " * 40, ["Row", *["mHA"] * 15], rows, groups))
+    )
+    log, text, sizes = compiled(tmp_path)
+    assert (min(sizes) >= 8, "Overfull" in log, "too large" in log) == (True, False, False)
+    assert len({*re.findall(r"\d+\.\d\d", text)}) == 64 * 15
+
+
+def test_the_best_is_bold_and_the_second_underlined_and_the_margin_is_said(compared):
+    text = (compared.folder / "report" / "tables.md").read_text().partition("Paired")[0]
+    assert (text.count("**") // 2, text.count("<ins>"), "± 0.0 " in text) == (4, 4, False)
+    assert ("| Marks" in text, "Marks, in every row: inductive, calibrated" in text) == (False, True)
+    for column, finding in compared.found["findings"].items():
+        scores = sorted(
+            (row["metrics"]["mHA"]["mean"], row["label"]) for row in compared.found["rows"] if row["column"] == column
+        )
+        assert f"{scores[2][1]} has the best test mHA" in finding
+        assert f"{scores[2][0] - scores[1][0]:.1f} ahead of {scores[1][1]}. That lead is" in finding
+    judged = [row["verdict"] for row in compared.found["rows"]]
+    assert text.partition("| Row")[2].count("†") == judged.count("better")
+
+
+def rows(path):
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_a_comparison_is_in_the_scores_and_can_be_narrowed(compared):
+    assert len([row for row in rows(compared.folder / "report" / "scores.csv") if row["metric"] == "mHA"]) == 6
+    assert all(row["Seen offset"].count(",") == 2 for row in rows(compared.folder / "report" / "main-picks.csv"))
+    compared.call("report", "--to=part", "--dataset=birds", "--method=gp-lda,Scripted")
+    found = {(row["data"], row["method"]) for row in rows(compared.folder / "part" / "scores.csv")}
+    assert found == {("birds", "gp-lda"), ("birds", "Ours")}
+
+
+def test_figures_have_their_numbers_their_protocol_and_each_methods_colour(compared):
+    comparison = czsl.load(compared.folder / "runs").experiment("main")
+    drawn = rows(compared.folder / "report" / "figures" / "accuracy-main.csv")
+    drawn = [row for row in drawn if (row["panel"], row["series"]) == ("birds: harmonic mean", "Ours")]
+    curves = np.array(comparison.record.cells[-1].harmonic)
+    assert [float(row["y"]) for row in drawn] == pytest.approx(curves.mean(axis=0))
+    assert [float(row["sd"]) for row in drawn] == pytest.approx(curves.std(axis=0, ddof=1))
+    figures = comparison.figures()
+    assert {*figures} == {"accuracy", "differences", "budget"}
+    assert all("first 18 classes" in " ".join(each.get_suptitle().split()) for each in figures.values())
+    lines = [figures[kind].axes[0].lines[1] for kind in ("accuracy", "budget")]
+    lines.append(comparison.run("gp-lda", "birds").figures()["accuracy"].axes[0].lines[0])
+    assert len({to_hex(line.get_color()) for line in lines}) == 1
+
+
+def test_the_page_puts_the_result_first_fits_and_ends_with_how_to_reproduce_it(compared, page):
+    page.goto((compared.folder / "report" / "index.html").as_uri())
+    text = page.inner_text("body")
+    assert text.index("has the best") < text.index("Contents") < text.index("czsl experiment handover/")
+    for media, width in (("screen", 1280), ("print", 700), ("screen", 390)):
+        page.emulate_media(media=media)
+        page.set_viewport_size({"width": width, "height": 800})
+        assert (
+            page.eval_on_selector_all("html, td", "x => Math.max(...x.map(e => e.getBoundingClientRect().right))")
+            <= width
+        )
+
+
+def test_an_exported_comparison_is_rebuilt_elsewhere_without_the_users_file(compared, work):
+    compared.call("export", "--study=main", "--to", work.folder / "handover")
+    shutil.move(compared.folder / "birds", work.folder / "data" / "birds")
+    for folder in (compared.folder, work.folder):
+        (folder / "scripted.py").unlink()
+    rebuild = ["experiment", "handover/experiment.yaml", "--in-process", "--data-root=data", "--json"]
+    again = work.call(*rebuild).json
+    for row in (*again["rows"], *compared.found["rows"]):
+        row["metrics"].pop("seconds")
+    assert (again["rows"], again["findings"]) == (compared.found["rows"], compared.found["findings"])
+    assert len([*work.folder.glob("handover/configs/*.yaml")]) == 18
+    assert "torch" in (work.folder / "handover" / "versions.yaml").read_text()
+    file = work.folder / "handover" / "experiment.yaml"
+    file.write_text(re.sub(r"  birds: \S+", "  birds: other", file.read_text()))
+    assert "is not what main ran on" in work.call(*rebuild, code=2).err
+
+
+def test_an_exported_sweep_is_rebuilt(work):
+    flags = ["--dataset=demo", "--method=eszsl", "--vary=alpha=1,100", "--vary=tasks=2,4", "--seeds=1", "--orders=2"]
+    found = work.call("sweep", *flags, "--in-process", "--json").json["rows"]
+    work.call("export", "--study=sweep", "--to=handover")
+    again = work.call("experiment", "handover/experiment.yaml", "--in-process", "--out=other", "--json").json["rows"]
+    assert [row["metrics"]["mHA"] for row in again] == [row["metrics"]["mHA"] for row in found]
+
+
+def test_a_papers_table_claims_only_what_is_known(work, dataset, monkeypatch):
+    from czsl.data import source
+
+    write_xlsa(work.folder / "data" / "CUB", dataset)
+    monkeypatch.setitem(source.BENCHMARK_IMAGES, "cub", len(dataset.labels))
+    (work.folder / "e.yaml").write_text(
+        "paper: P\ndatasets: cub\nseeds: 1\ntasks: 2\nrows: [{method: seq-cvae, set: {epochs: 1}}]"
+    )
+    notes = " ".join(work.call("experiment", "e.yaml", "--data-root=data", "--in-process", "--json").json["notes"])
+    assert (
+        "cannot tell" in notes,
+        "is a reconstruction" in notes,
+        "are those of P." in notes.replace("that they are", ""),
+    ) == (True, True, False)
+    said = work.call("experiment", "icgzsl-table-7", "--data-root=data", "--in-process", code=2).err
+    assert ("official archive does not hold" in said, "Did you mean" in said) == (True, False)
+
+
+@pytest.mark.slow
+@pytest.mark.mlflow
+def test_a_comparison_reads_rightly_in_mlflow(work, dataset):
+    write_xlsa(work.folder / "birds", dataset)
+    flags = ["--dataset=demo,./birds", "--method=gp-lda,class-norm", "--set=epochs=1", "--trials=0", "--seeds=3"]
+    found = work.call("compare", *flags, "--classes=12", "--tasks=3", "--in-process", "--json").json
+    runs = work.mlflow()[1]
+    (parent,) = (run.data.tags for run in runs if run.data.tags.get("column") == "birds")
+    note = parent["mlflow.note.content"]
+    assert (note.startswith(found["findings"]["birds"]), "| class-norm |" in note, "on demo" in note) == (
+        True,
+        True,
+        False,
+    )
+    cells = [run.data for run in runs if "row" in run.data.tags]
+    assert {cell.tags["verdict"] for cell in cells} <= {"the baseline", "worse", "not significant"}
+    assert [cell.metrics["difference_mean"] for cell in cells if cell.tags["row"] == "gp-lda"] == [0, 0]

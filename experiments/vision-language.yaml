@@ -5,6 +5,8 @@ tasks: 5
 orders: 8
 seeds: 1  # no method here draws anything
 metrics: [mSA, mUA, mHA, memory, seconds]
+notes:
+  - The backbone has met these classes, and perhaps some of these images. That holds for every row.
 rows:
   - {label: zero-shot, method: zero-shot, set: {seen_offset: 0}}
   - {label: rail, method: rail, set: {seen_offset: 0}}

@@ -1,12 +1,12 @@
 import re
 
-import pandas
 import pytest
 from huggingface_hub import try_to_load_from_cache
 
+import czsl
 from czsl.ingest.texts import DEFAULT_MODEL
 from scripts import api_reference, fields_table
-from tests.commands import ROOT
+from tests.commands import ROOT, free_port, listens, wait_for
 from tests.manual import follow, python_blocks
 
 
@@ -39,17 +39,25 @@ def test_the_python_example_runs_in_a_notebook_and_shows_tables(work):
 
 
 @pytest.mark.slow
-def test_from_photographs_to_a_report(work, real_data):
+def test_from_photographs_to_a_model_that_is_taught_and_served(work, real_data):
     if not try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors"):
         pytest.skip("the model has not been downloaded")
     (work.folder / "photos").symlink_to(real_data / "photos")
-    follow(work, "own-data.md")
-    record = work.studies()[0].confirmation()
-    assert record.test["mHA"].mean > 15
-    assert record.verdict[:30] in (work.folder / "birds-report" / "index.html").read_text()
-    assert "described by a text model" in (work.folder / "birds-report" / "index.html").read_text()
-    found = pandas.read_csv(work.folder / "tanagers.csv")["class"]
-    assert (found == "scarlet tanager").mean() > 0.75  # chance is 0.05
+    print(said := follow(work, "own-data.md").out)
+    assert "backbone has met these classes" in (work.folder / "birds-report" / "index.html").read_text()
+    unseen = float(re.findall(r"^– +([\d.]+) +–$", said, re.M)[-1])
+    plain = czsl.train(work.folder / "datasets" / "birds", "zero-shot", tasks=4, out=work.folder / "runs").model
+    names = ["pied kingfisher", "prairie warbler", "scarlet tanager"]
+    print(floor := plain.evaluate_files(images=work.folder / "never", classes=names))
+    assert unseen >= round(floor.unseen, 1) > 50
+
+    print(said := follow(work, "models.md").out)
+    assert "has learnt 17 classes in 5 tasks, and chooses among 20" in said
+    port, (serve,) = free_port(), re.findall(r"```bash\n(.*?)```", (ROOT / "docs" / "models.md").read_text(), re.S)
+    server = work.spawn("bash", "-c", serve.replace("5001", str(port)))
+    wait_for(lambda: listens(port) or server.poll() is not None, "the server")
+    (client,) = python_blocks("models.md")
+    assert "'class': 'White_Pelican'" in work.finish(work.spawn("python", "-c", client.replace("5001", str(port)))).out
 
 
 @pytest.mark.slow

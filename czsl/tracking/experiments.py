@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from czsl.files import safe_name
 from czsl.storage.experiment import Cell, Experiment
 from czsl.tracking.records import NOTE, OWNER, Records, as_text
 
@@ -29,24 +30,30 @@ def copy_experiment(records: Records, experiment: Experiment) -> None:
         for cell in cells:
             _copy_cell(records, experiment, cell, home, parent)
         records.client.set_terminated(parent)
-        records.log(parent, tags={"copied": content})
+        # The UI folds a description after a few lines, and shows parameters whole.
+        shown = {
+            f"{n:02} {safe_name(cell.label)}": ", ".join(filter(None, _row(experiment, cell)[1:]))
+            for n, cell in enumerate(cells, 1)
+        }
+        records.log(parent, shown, tags={"copied": content})
 
 
 def _description(experiment: Experiment, column: str, cells: Sequence[Cell]) -> str:
     """The result, the table and the notes of one column, in Markdown."""
-    objective = experiment.objective
-    rows = [["Row", f"{experiment.stage} {objective}", "Difference", "Verdict"], ["---"] * 4]
-    for cell in cells:
-        difference, verdict = "", "failed" if cell.error else "the baseline" if _is_baseline(experiment, cell) else ""
-        if each := cell.contrast:
-            interval = "" if each.low is None else f" ({each.low:+.1f} to {each.high:+.1f})"
-            difference, verdict = f"{each.mean:+.1f}{interval} against {each.baseline}", each.verdict(objective)
-        texts = [cell.label, str(cell.metrics.get(objective) or ""), difference, verdict]
-        rows.append([as_text(" ".join(text.split())) for text in texts])
+    rows = [["Row", f"{experiment.stage} {experiment.objective}", "Difference", "Verdict"], ["---"] * 4]
+    rows += [[as_text(" ".join(text.split())) for text in _row(experiment, cell)] for cell in cells]
     others = [f" on {other}" for other in experiment.columns if other != column]
     notes = [note for note in experiment.notes if f" on {column}" in note or not any(x in note for x in others)]
     parts = [as_text(experiment.finding(column) or ""), "\n".join(f"| {' | '.join(row)} |" for row in rows)]
     return "\n\n".join([*parts, *map(as_text, [f"{experiment.title}, on {column}.", *notes])]).strip()[:4900]
+
+
+def _row(experiment: Experiment, cell: Cell) -> list[str]:
+    difference, verdict = "", "failed" if cell.error else "the baseline" if _is_baseline(experiment, cell) else ""
+    if each := cell.contrast:
+        interval = "" if each.low is None else f" ({each.low:+.1f} to {each.high:+.1f})"
+        difference, verdict = f"{each.mean:+.1f}{interval} against {each.baseline}", each.verdict(experiment.objective)
+    return [cell.label, str(cell.metrics.get(experiment.objective) or ""), difference, verdict]
 
 
 def _is_baseline(experiment: Experiment, cell: Cell) -> bool:

@@ -6,10 +6,17 @@ from urllib.parse import urlsplit
 
 from mlflow.server.fastapi_app import app as mlflow_app
 from starlette.requests import HTTPConnection
-from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, Response
 from starlette.types import Receive, Scope, Send
 
 from czsl.tracking.ui import TOKEN_VARIABLE
+
+# MLflow opens on its pages for language models, beside a panel that pushes a run's description off the screen.
+_ENTRANCE = """<!doctype html><script>
+localStorage.setItem("mlflow.workflowType_v1", '"machine_learning"');
+localStorage.setItem("mlflow.assistant.fab.autoOpenedOnFirstLoad_v1", "true");
+location.replace("./" + location.hash);
+</script>"""
 
 
 class Guard:
@@ -25,7 +32,7 @@ class Guard:
     def _answer(self, request: HTTPConnection) -> Response | None:
         cookie = f"czsl-token-{request.scope['server'][1]}"  # a cookie does not tell ports apart
         if self._is_token(request.query_params.get("token")):
-            response = RedirectResponse("./")  # the browser keeps what follows the #
+            response = HTMLResponse(_ENTRANCE)
             response.set_cookie(cookie, self.token, httponly=True, samesite="lax")
             return response
         if self._is_token(request.headers.get("authorization", "").removeprefix("Bearer ")):

@@ -30,8 +30,8 @@ from czsl.training.scoring import Scorer
 PROBE_IMAGES = 64
 ROUNDING, COLUMNS_TRIED = 0.02, 100
 STATE_ADVICE = (
-    "Store it yourself in state_dict() and load_state_dict(), or name it in the class's `transient` if no score "
-    "depends on it."
+    "Store it yourself in state_dict() and load_state_dict(), or name it in the class's `transient` if neither a "
+    "score nor later learning depends on it."
 )
 
 

@@ -63,11 +63,13 @@ def taught(model: TrainedModel, features: np.ndarray, labels: Sequence[str]) -> 
     numbers = np.argsort(order)[[places[label] for label in labels]]
     features, numbers = features[by_class := np.argsort(numbers, kind="stable")], numbers[by_class]
 
-    offset = _solved_offset(model, features, numbers) if model.recipe.seen_offset in RULES else None
+    if model.recipe.seen_offset in RULES and (solved := _solved_offset(model, features, numbers)) is not None:
+        # A few classes give a noisy offset, so the earlier one keeps the weight of the classes behind it.
+        model = replace(model, taught_offset=float(np.average([model.offset, solved], weights=[model.seen, len(new)])))
     model = _learn(model.copy(), features, numbers)
     with reproducibly(model.recipe, model.learner.problem.device, "probe"), torch.no_grad():
         next(Scorer(model.learner, model.attributes).blocks(features[:2]))  # which raises if it has diverged
-    return replace(model, probe=probe, taught_offset=model.taught_offset if offset is None else offset)
+    return replace(model, probe=probe)
 
 
 def _learn(model: TrainedModel, features: np.ndarray, labels: np.ndarray) -> TrainedModel:

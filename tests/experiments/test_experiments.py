@@ -170,7 +170,7 @@ def test_a_launch_takes_the_file_its_methods_and_its_spaces_along(work):
     commands.append(
         ["compare", "--dataset=demo", "--method=eszsl", "--method=mine/scripted.py:Scripted space=mine/space.yaml"]
     )
-    for number, (command, runs) in enumerate(zip(commands, (30, 10, 140), strict=True)):
+    for number, (command, runs) in enumerate(zip(commands, (30, 10, 170), strict=True)):
         work.call("launch", "ray-job", "--dry-run", "--", *command, "--out", f"out{number}")
         (script,) = work.folder.glob(f"out{number}/launch/*/bundle/search.sh")
         script.write_text(script.read_text().rstrip() + " --dry-run\n")
@@ -181,7 +181,7 @@ def test_a_repeat_takes_its_pick_from_its_own_budget_though_its_study_has_more_t
     flags = {"classes": 18, "tasks": 3, "seeds": 1, "in_process": True, "no_mlflow": True, "out": tmp_path}
     longer, shorter = (czsl.compare("demo", ["gp-lda", "eszsl"], trials=trials, **flags).record for trials in (9, 1))
     assert longer.cells[0].repeats[0].study == shorter.cells[0].repeats[0].study
-    assert longer.cells[0].best_pick != shorter.cells[0].best_pick 
+    assert longer.cells[0].best_pick != shorter.cells[0].best_pick
     assert shorter.cells[1].best_pick == {"alpha": 100, "lambda_a": 1}
 
 

@@ -87,7 +87,10 @@ def test_what_it_cannot_learn_is_refused_and_leaves_it_whole(saved, work, datase
     for arguments, words in (
         ((*images_of(dataset, [11, 12]), described(dataset, [12])), "has learnt synthetic 12 already"),
         (images_of(dataset, [12]), "no description of synthetic 13"),
-        ((*images_of(dataset, [12]), {**described(dataset, [12]), "synthetic 1": -dataset.attributes[0] - 9}), "attributes"),
+        (
+            (*images_of(dataset, [12]), {**described(dataset, [12]), "synthetic 1": -dataset.attributes[0] - 9}),
+            "attributes",
+        ),
         ((dataset.features[:3, :9], ["a"] * 3, {"a": np.ones(16)}), "64 wide"),
     ):
         with pytest.raises(czsl.InputError, match=words):

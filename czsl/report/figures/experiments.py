@@ -52,7 +52,8 @@ def experiment_pictures(experiment: Experiment) -> Iterator[Picture]:
 def _picture(experiment: Experiment, kind: str, caption: str, figure: Any, lines: dict[str, Any]) -> Picture:
     if any(lines):
         legend_below(figure, [*lines.values()], [*lines], min(int(figure.get_figwidth() / 1.6), len(lines)))
-    return Picture(f"{kind}-{file_stem(experiment)}", caption, figure, protocol_of(experiment))
+    subject = protocol_of(experiment, "val" if kind == "budget" else None)
+    return Picture(f"{kind}-{file_stem(experiment)}", caption, figure, subject)
 
 
 def _styles(experiment: Experiment) -> dict[str, dict[str, Any]]:

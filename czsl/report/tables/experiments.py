@@ -238,7 +238,7 @@ def _picks(experiment: Experiment) -> Table:
     }
     rows = [[*place, *pick] for place, pick in picks.items()]
     header = ["Data", "Row", "Study", "Selected", "Seen offset"]
-    caption = f"What each search selected on validation images, and its offset by task. {protocol_of(experiment)}"
+    caption = f"What each search selected, and its offset by task. {protocol_of(experiment, 'val')}"
     return Table(
         f"{file_stem(experiment)}-picks", caption, header, rows, title="Selected hyperparameters", foldable=["Data"]
     )

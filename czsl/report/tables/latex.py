@@ -10,6 +10,8 @@ from czsl.report.tables.table import Table
 COLUMN, PAGE, CHARACTER, PADDING = 225, 455, 4.7, 8
 LONGEST_LINE = 28  # characters, above which a column of text wraps
 LINES_A_PAGE = 46
+# The text font's daggers are bitmaps in many installations, which publishers refuse.
+_SYMBOLS = {"|": r"\textbar{}", r"{\textdaggerdbl}": r"$^\ddagger$", r"{\textdagger}": r"$^\dagger$"}
 
 
 def floats(table: Table) -> str:
@@ -22,7 +24,7 @@ def floats(table: Table) -> str:
         caption = [rf"\caption{_tex(table.caption)}", rf"\label{{tab:{table.name}}}"]
         continued = [r"\addtocounter{table}{-1}", rf"\caption[]{{Continued, part {number} of {len(pieces)}.}}"]
         lines += [rf"\begin{{{kind}}}[tp]", r"\centering", *(continued if number > 1 else caption)]
-        lines += [r"\small\setlength{\tabcolsep}{4pt}", *_tabular(piece)]
+        lines += [r"\smallskip\small\setlength{\tabcolsep}{4pt}", *_tabular(piece)]
         if table.notes and number == len(pieces):
             lines += [r"\par\smallskip\footnotesize\raggedright", *map(_tex, table.notes), r"\par"]
         lines.append(rf"\end{{{kind}}}")
@@ -83,14 +85,19 @@ def _tabular(table: Table) -> list[str]:
     kinds, header, rows = [], [], [list[str]() for _ in table.rows]
     for column, name in enumerate(table.header):
         parts, wraps = table.numbers(column), _characters(table, column) > LONGEST_LINE
-        kinds.append("r@{}l" if parts else f"p{{{LONGEST_LINE * CHARACTER:.0f}pt}}" if wraps else "l")
-        header.append(rf"\multicolumn{{2}}{{c}}{_tex(name)}" if parts else _tex(name))
+        followed = any(rest for _, rest in parts or ())
+        kinds.append(
+            "r@{}l" if followed else "r" if parts else f"p{{{LONGEST_LINE * CHARACTER:.0f}pt}}" if wraps else "l"
+        )
+        header.append(rf"\multicolumn{{2}}{{c}}{_tex(name)}" if followed else _tex(name))
         for number, row in enumerate(rows):
             first, rest = parts[number] if parts else (table.rows[number][column], "")
             place = number, column
             style = r"\textbf" if place in table.bold else r"\underline" if place in table.underlined else ""
             if not parts:
                 row.append(rf"\raggedright\let\\\tabularnewline{_tex(first)}" if wraps else style + _tex(first))
+            elif not followed:
+                row.append(style + _tex(first).replace("{-", "{$-$", 1))
             elif not first:
                 row.append(rf"\multicolumn{{2}}{{c}}{_tex(rest)}")
             else:
@@ -120,4 +127,6 @@ def _tex(cell: str) -> str:
     from pylatexenc.latexencode import unicode_to_latex
 
     escaped = unicode_to_latex(" ".join(cell.split()), unknown_char_policy="unihex", unknown_char_warning=False)
-    return "{" + escaped.replace("|", r"\textbar{}") + "}"
+    for text_symbol, own in _SYMBOLS.items():
+        escaped = escaped.replace(text_symbol, own)
+    return "{" + escaped + "}"

@@ -105,7 +105,9 @@ def _hyperparameters(studies: Sequence[StoredStudy]) -> Table:
             recipe, usual = best.result.recipe, shown(spec.default.seen_offset)
             offset = [*recipe.applied_offset] if isinstance(recipe.applied_offset, tuple) else recipe.applied_offset
             rule = f"solved for by {recipe.offset_rule}" if recipe.solved else "fixed"
-            rows.append([_title(study), "seen_offset", shown(offset).replace(",", ", "), usual, MISSING, rule])
+            rows.append(
+                [_title(study), "seen_offset", shown(offset).strip("[]").replace(",", ", "), usual, MISSING, rule]
+            )
     header = ["Study", "Hyperparameter", "Chosen", "Default", "Range", "Notes"]
     return Table(
         "hyperparameters",

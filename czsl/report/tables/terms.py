@@ -8,7 +8,7 @@ from czsl.storage.experiment import Cell, Experiment
 MOST_LISTED = 16
 
 
-def protocol_of(experiment: Experiment) -> str:
+def protocol_of(experiment: Experiment, stage: str | None = None) -> str:
     """Its data, setting, tasks, fixed values, and whether it scored validation or test images."""
     cells, columns = [cell for cell in experiment.cells if cell.repeats], dict[str, list[str]]()
     for column, own in experiment.columns.items():
@@ -17,20 +17,18 @@ def protocol_of(experiment: Experiment) -> str:
             columns.setdefault(", ".join(protocol), []).append(f"{column} ({', '.join(data)})" if data else column)
     sentences = [f"{' and '.join(names)}{f': {protocol}' if protocol else ''}." for protocol, names in columns.items()]
     if shared := _common([assignments(cell.set).split() for cell in cells]):
-        sentences.append(f"Fixed: {' '.join(shared)}.")
-    own_values = {
-        f"{cell.label}: {' '.join(words)}": None
-        for cell in cells
-        if (
-            words := [
-                x for x in assignments(cell.set).split() if x not in shared and f"{x.split('=')[0]}=" not in cell.label
-            ]
-        )
-    }
-    if 0 < len(own_values) <= MOST_LISTED:
-        sentences.append(f"Fixed in {'; '.join(own_values)}.")
+        sentences.append(f"Fixed in every row: {' '.join(shared)}.")
+    rows: dict[str, dict[str, None]] = {}  # by what they fix besides, unless their labels say it
+    for cell in cells:
+        words = [
+            x for x in assignments(cell.set).split() if x not in shared and f"{x.split('=')[0]}=" not in cell.label
+        ]
+        if words:
+            rows.setdefault(" ".join(words), {})[cell.label] = None
+    if 0 < len(rows) <= MOST_LISTED:
+        sentences.append(f"Fixed: {'; '.join(f'{words} in {_joined([*labels])}' for words, labels in rows.items())}.")
     return " ".join(
-        ["Data:", *sentences, f"Scored on {'test' if experiment.stage == 'test' else 'validation'} images."]
+        ["Data:", *sentences, f"Scored on {'test' if (stage or experiment.stage) == 'test' else 'validation'} images."]
     )
 
 

@@ -13,6 +13,7 @@ from tests.commands import Workspace
 os.environ.setdefault("CZSL_TEST_CARDS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
 os.environ["CUDA_VISIBLE_DEVICES"] = "96,97,98,99"
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # a thread that spins would slow the tests that run beside it
+os.environ["HF_HUB_OFFLINE"] = "1"  # which is read on import
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles czsl anew
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
@@ -43,7 +44,6 @@ def isolated(tmp_path_factory):
         for name in ("CZSL_DATA", "MLFLOW_TRACKING_URI", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
             patch.delenv(name, raising=False)
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")))
-        patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("CZSL_DATA_URL", str(tmp_path_factory.mktemp("no-archive") / "xlsa17.zip"))
         for name, value in QUIET.items():

@@ -43,15 +43,15 @@ def test_from_photographs_to_a_model_that_is_taught_and_served(work, real_data):
     if not try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors"):
         pytest.skip("the model has not been downloaded")
     (work.folder / "photos").symlink_to(real_data / "photos")
-    print(said := follow(work, "own-data.md").out)
+    said = follow(work, "own-data.md").out
     assert "backbone has met these classes" in (work.folder / "birds-report" / "index.html").read_text()
     unseen = float(re.findall(r"^– +([\d.]+) +–$", said, re.M)[-1])
     plain = czsl.train(work.folder / "datasets" / "birds", "zero-shot", tasks=4, out=work.folder / "runs").model
     names = ["pied kingfisher", "prairie warbler", "scarlet tanager"]
-    print(floor := plain.evaluate_files(images=work.folder / "never", classes=names))
+    floor = plain.evaluate_files(images=work.folder / "never", classes=names)
     assert unseen >= round(floor.unseen, 1) > 50
 
-    print(said := follow(work, "models.md").out)
+    said = follow(work, "models.md").out
     assert "has learnt 17 classes in 5 tasks, and chooses among 20" in said
     port, (serve,) = free_port(), re.findall(r"```bash\n(.*?)```", (ROOT / "docs" / "models.md").read_text(), re.S)
     server = work.spawn("bash", "-c", serve.replace("5001", str(port)))

@@ -40,9 +40,10 @@ class Cluster:
         named = file or os.environ.get("CZSL_SITE")
         if not (path := Path(named or user_config_path("czsl") / "site.yaml").expanduser()).is_file() and not named:
             return self
+        document = read_yaml(path)
         try:
             kinds = {kind.launcher: kind for kind in Cluster.__subclasses__()}
-            sections = {choose("launcher", name, kinds): entries for name, entries in read_yaml(path).items()}
+            sections = {choose("launcher", name, kinds): entries for name, entries in document.items()}
             own = {}
             for key, value in as_mapping(sections.get(self.launcher) or {}, self.launcher).items():
                 name = choose("option", key, fields.names(type(self)))

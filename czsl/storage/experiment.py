@@ -10,7 +10,7 @@ from typing import Any
 
 from czsl import upgrade
 from czsl.errors import InputError, choose
-from czsl.files import FORMAT, read_json, write_json
+from czsl.files import read_json, write_json
 from czsl.hashing import digest
 from czsl.protocol.gain import Statistic
 from czsl.protocol.metrics import LOWER_IS_BETTER, METRICS
@@ -204,8 +204,7 @@ class Experiment:
 
     def stamp(self) -> str:
         """Changes whenever what it shows does."""
-        cells = [[cell.error, str(cell.metrics.get(self.objective)), *cell.own_contrasts] for cell in self.cells]
-        return digest([FORMAT, cells, {key: x for key, x in self.provenance.items() if key != "command"}])
+        return digest([[cell.error, str(cell.metrics.get(self.objective)), *cell.own_contrasts] for cell in self.cells])
 
     def runs(self) -> set[str]:
         repeats = [repeat for cell in self.cells for repeat in cell.repeats]

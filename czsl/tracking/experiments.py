@@ -19,6 +19,8 @@ def copy_experiment(records: Records, experiment: Experiment) -> None:
     for run in filter(records.is_ours, copies):
         if run.data.tags["column"] not in current:
             records.delete_with_children(run)
+        elif run.info.lifecycle_stage == "active" and not experiment.provenance.items() <= run.data.tags.items():
+            records.log(run.info.run_id, tags=experiment.provenance)
     for column, cells in experiment.columns.items():
         if column in current or not (cells := [cell for cell in cells if not cell.lacks]):
             continue

@@ -245,7 +245,10 @@ class Tracker:
             "compareRunCharts": [{**chart, "selectedParams": [*self.spec.space], "selectedMetrics": [metric]}],
             "runsHiddenMode": "SHOW_ALL",
         }
-        self.client.set_experiment_tag(self.experiment, f"mlflow.sharedViewState.{key}", json.dumps(view))
+        try:
+            self.client.set_experiment_tag(self.experiment, f"mlflow.sharedViewState.{key}", json.dumps(view))
+        except MlflowException:  # a server may let only its owner edit an experiment
+            return ""
         query = urlencode({"viewStateShareKey": key, "compareRunsMode": "CHART", "workflowType": "machine_learning"})
         return f"\n\n[Parallel coordinates of its trials](#/experiments/{self.experiment}/runs?{query})"
 

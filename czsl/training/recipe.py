@@ -205,7 +205,9 @@ def class_order_of(given: str | Sequence[str]) -> Sequence[str]:
     if os.path.isfile(path := Path(given).expanduser()):  # noqa: PTH113 (Path.is_file raises on a long text)
         from czsl.ingest.class_tables import read_class_order
 
-        return read_class_order(path)
+        if not (names := read_class_order(path)):
+            raise InputError(f"{path} has a header, and lists no class.")
+        return names
     if "," not in given:
         raise InputError(f"There is no file {path} for --class-order.")
     return [name.strip() for name in given.split(",") if name.strip()]

@@ -129,3 +129,12 @@ def test_each_line_says_the_time_left_unless_it_is_quiet(work, monkeypatch):
     assert "[1/2; about 5.0 min left] eszsl" in work.call(*compare, "--in-process").err
     quiet = work.call(*SEARCH, "--in-process", "--quiet")
     assert (quiet.err.count("trial"), "Best" in quiet.out) == (0, True)
+
+
+def test_a_closed_terminal_stops_a_search_as_sigterm_does(work):
+    work.hold_after(1)
+    search = work.start(*SEARCH, "--in-process")
+    work.held()
+    search.send_signal(signal.SIGHUP)
+    assert "Interrupted" in work.finish(search, 130).err
+    assert [trial.state for trial in work.trials()] == ["complete", "interrupted"]

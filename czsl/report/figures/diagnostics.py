@@ -24,13 +24,14 @@ class Diagnostics:
     def __init__(self, recipe: Recipe) -> None:
         if not issubclass(recipe.method.load(), PrototypeGan) or not recipe.params["generator"]:
             raise InputError("--diagnostics looks at the generator of icgzsl or bd-cgzsl, and this run has none.")
-        self.data = recipe.data.label
+        self.data = ""
         self.distances: list[dict[str, float]] = []
         self.buffer_counts: list[list[int]] = []
 
     def observe(self, run: TrainingLoop) -> None:
         assert isinstance(run.learner, PrototypeGan)
         self.run, self.learner, schedule = run, run.learner, run.stream.schedule
+        self.data = f"{run.recipe.data.label}, {run.recipe.protocol.describe()}, on {run.stream.stage} images"
         task = run.evaluation.tasks_done - 1
         self.buffer_counts.append(self.learner.buffer.labels.bincount(minlength=int(schedule.seen[-1])).tolist())
         if task >= schedule.scored:
@@ -51,7 +52,7 @@ class Diagnostics:
             axes.scatter(point["L_GRW"], point["d_GDB"], color="C0")
             axes.annotate(f" {point['task']}", (point["L_GRW"], point["d_GDB"]))
         axes.set(xlabel="Walk loss L_GRW, less its minimum", ylabel="d_GDB (points)", title="After each task")
-        yield Picture("distance", f"d_GDB against the walk loss, on {self.data}.", figure)
+        yield Picture("distance", "d_GDB against the walk loss.", figure, self.data)
         yield self._embedding()
         figure, (axes,) = panels(1)
         counts = np.ma.masked_equal(self.buffer_counts, 0)
@@ -59,7 +60,7 @@ class Diagnostics:
         figure.colorbar(image, label="Features in the buffer")
         axes.set(xlabel="Class, in order of arrival", ylabel="After task")
         axes.yaxis.get_major_locator().set_params(integer=True)
-        yield Picture("buffer", f"Buffer counts by class, on {self.data}.", figure)
+        yield Picture("buffer", "Buffer counts by class.", figure, self.data)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.run.device)
@@ -114,4 +115,4 @@ class Diagnostics:
             names.append(stream.class_names[label] + (" (unseen)" if label >= stream.schedule.seen[task] else ""))
         axes.set(xticks=[], yticks=[], title=f"t-SNE after task {task + 1}: real (•) and generated (×)")
         legend_below(figure, handles, names, columns=2)
-        return Picture("tsne", f"t-SNE of real and generated features, on {self.data}.", figure)
+        return Picture("tsne", "t-SNE of real and generated features.", figure, self.data)

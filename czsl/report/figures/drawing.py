@@ -20,7 +20,6 @@ from matplotlib.collections import PathCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator
 
-from czsl.data.source import SYNTHETIC
 from czsl.files import replacing
 from czsl.methods.registry import METHODS
 
@@ -63,8 +62,8 @@ class Picture:
     subject: str = ""  # its data and protocol, which are drawn into it, since the file travels without its caption
 
     def __post_init__(self) -> None:
-        if heading := self.subject or ("Synthetic data" if SYNTHETIC in self.caption else ""):
-            lines = textwrap.wrap(heading, int(17 * self.figure.get_figwidth()))
+        if self.subject:
+            lines = textwrap.wrap(self.subject, int(17 * self.figure.get_figwidth()))
             self.figure.suptitle("\n".join(lines), fontsize=7.5, color="0.3")
             self.figure.set_figheight(self.figure.get_figheight() + 0.13 * len(lines))
 

@@ -37,7 +37,7 @@ def assert_types_are_checked(work, site):
     """mypy takes a folder on PYTHONPATH for installed packages, so it needs the wheel's `py.typed`."""
     program = shutil.copy(ROOT / "tests" / "typed_calls.py", work.folder)
     (work.folder / "mypy.ini").write_text(
-        "[mypy]\n[mypy-torch.*,ray.*,mlflow.*,optuna.*,matplotlib.*,transformers.*,sklearn.*]\nfollow_imports = skip\n"
+        "[mypy]\n[mypy-torch.*,ray.*,mlflow.*,matplotlib.*,transformers.*,sklearn.*]\nfollow_imports = skip\n"
     )
     said = work.finish(work.spawn(sys.executable, "-m", "mypy", program, env={"PYTHONPATH": str(site)}), code=1).out
     lines = (ROOT / "tests" / "typed_calls.py").read_text().splitlines()

@@ -75,7 +75,7 @@ def test_other_test_images_change_no_pick_and_tuning_elsewhere_only_calibrates_o
     other = write_xlsa(tmp_path / "c", replace(dataset, features=np.sqrt(np.abs(dataset.features))))
     moved = czsl.compare(other, ["eszsl", "gp-lda"], tune_on=folders[0], **flags).rows
     assert [*moved["set"]] == [*rows["set"][:2]]
-    assert moved["selection"][0] == "best val mHA of 3 trials, on stream of a"
+    assert moved["selection"][0] == "best val mHA of 3 trials with pruning, on stream of a"
     runs = czsl.load(tmp_path / "runs").runs
     assert sorted(runs["on"][runs["dataset"] == "c"]) == ["test"] * 4 + ["val"] * 4
     with pytest.raises(czsl.InputError, match="Name another dataset"):
@@ -177,12 +177,12 @@ def test_a_launch_takes_the_file_its_methods_and_its_spaces_along(work):
         assert f"{runs} runs" in work.finish(work.spawn("bash", script)).out
 
 
-def test_a_repeat_takes_its_pick_from_its_own_budget_though_its_study_has_more_trials(tmp_path):
-    flags = {"classes": 18, "tasks": 3, "seeds": 1, "in_process": True, "no_mlflow": True, "out": tmp_path}
-    longer, shorter = (czsl.compare("demo", ["gp-lda", "eszsl"], trials=trials, **flags).record for trials in (9, 1))
+def test_a_repeat_takes_its_pick_from_its_own_budget_though_its_study_has_more_trials(work):
+    flags = {"classes": 18, "tasks": 3, "seeds": 1, "in_process": True, "no_mlflow": True, "out": work.folder / "runs"}
+    methods = [{"method": f"{work.folder}/scripted.py:Scripted", "space": {"x": {"low": 0, "high": 1}}}, "eszsl"]
+    longer, shorter = (czsl.compare("demo", methods, trials=trials, **flags).record for trials in (9, 1))
     assert longer.cells[0].repeats[0].study == shorter.cells[0].repeats[0].study
-    assert longer.cells[0].best_pick != shorter.cells[0].best_pick
-    assert shorter.cells[1].best_pick == {"alpha": 100, "lambda_a": 1}
+    assert longer.cells[0].best_pick != shorter.cells[0].best_pick == {"x": 0.5}
 
 
 def test_unequal_memory_is_noted(work):

@@ -103,10 +103,10 @@ def test_the_mlflow_ui_shows_the_trials_to_whoever_has_its_token(copied, page, m
     page.goto(ui.logs[0].read_text().partition("demo (synthetic): ")[2].split()[0])
     page.get_by_text(parent.info.run_name).first.wait_for()
     page.goto(f"{home}/#/")
+    page.reload()  # or the page before might still show that name
     page.get_by_text("demo (synthetic)", exact=True).first.click()
     page.get_by_text(parent.info.run_name).first.click()
-    page.get_by_text("Show more").first.click()
-    page.get_by_text("Parallel coordinates of its trials").click()
+    page.goto(page.get_by_text("Parallel coordinates of its trials").evaluate("link => link.href"))
     for axis in ("val_mHA", *copied.studies()[0].spec.space):
         page.locator("svg text", has_text=axis).first.wait_for()
     page.goto(f"{runs}/{children[0].info.run_id}")

@@ -59,7 +59,7 @@ def test_a_worker_that_leaks_or_deadlocks_is_replaced_and_none_outlives_a_killed
     wait_for(lambda: not work.processes(), "Ray's processes to end")
     assert [trial.state for trial in work.trials()] == ["complete"] * 3 + ["failed", "running"]
     assert "--trial-timeout" in work.trials()[3].failure.message
-    assert "Trial 2 (x=0.7 text=leaks) ran out of memory" in said
+    assert "Trial 2 (x=0.7 text=leaks) gets a new worker" in said
 
 
 @pytest.mark.slow

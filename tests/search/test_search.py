@@ -1,5 +1,6 @@
 """Whole searches, through real Ray."""
 
+import json
 import shutil
 from dataclasses import replace
 
@@ -60,7 +61,8 @@ def test_the_default_is_first_and_mlflow_has_every_trial(searched):
         "curves"
     ]["seen"]
     version = client.get_model_version_by_alias("demo-icgzsl", "best")
-    assert version.tags["config"] == parent.data.tags["best_config"] == searched.call("export").out
+    assert parent.data.tags["best_config"] == searched.call("export").out
+    assert json.loads(version.tags["config"]) == searched.call("export", "--json").json["config"]
     losses = client.get_metric_history(children[0].info.run_id, "log/loss_d")
     assert 10 < len(losses) <= 100
     assert len(client.list_artifacts(parent.info.run_id, "figures")) == 4

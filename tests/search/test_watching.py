@@ -39,8 +39,8 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
     page.goto(f"{runs}/{parent.info.run_id}")
     page.reload()  # it would show the parent as it was
     page.get_by_text(found["verdict"]).first.wait_for()
-    page.goto(page.get_by_text("Parallel coordinates of its best trials").evaluate("link => link.href"))
-    page.get_by_text("Comparing 3 Runs").wait_for()
+    page.goto(page.get_by_text("Parallel coordinates of its trials").evaluate("link => link.href"))
+    page.locator("svg text", has_text="val_mHA").first.wait_for()
 
 
 @pytest.mark.parametrize("uri", ["./mlruns", "file:///tmp/mlruns"])

@@ -146,6 +146,8 @@ def survey(step_on: str | None = None) -> Survey:
         name = f"Node {node['NodeManagerAddress']}"
         try:
             found.machines.append(replace(ray.get(answer, timeout=SURVEY_SECONDS), name=name))
+        except ray.exceptions.TaskUnschedulableError:  # it has died, and Ray had not yet noticed
+            continue
         except ray.exceptions.RayError as error:
             found.failures.append(f"{name} cannot run czsl: {str(error).strip().splitlines()[-1]}")
         if node["Resources"].get("GPU"):

@@ -6,7 +6,7 @@ skip_last_task: true
 datasets: [cub, sun]
 set: {seen_offset: past}
 trials: 3
-seeds: 4
+seeds: 6
 metrics: [mHA, memory, seconds]
 rows:  # `czsl experiment levelling` shows which methods gain from more than their quick epochs
   - {label: icgzsl, method: icgzsl, set: {epochs: 24}, space: focused}

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
     from czsl.workflows.forecast import Cost
 
+MOST_PICKS_SHOWN = 30
+
 
 class Comparison(Shown):
     """What a comparison, a sweep or an experiment found. `id` is what `--study` takes."""
@@ -128,7 +130,9 @@ class Comparison(Shown):
         return experiment_tables(self.record)
 
     def parts(self) -> list[Table | str]:
-        return [table for table in self._tables if table.title != "Compute"]
+        """The report has the rest, which would push the result off the screen."""
+        long_picks = (each.name.endswith("-picks") and len(each.rows) > MOST_PICKS_SHOWN for each in self._tables)
+        return [x for x, long in zip(self._tables, long_picks, strict=True) if not long and x.title != "Compute"]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -187,13 +187,13 @@ class ExperimentRequest:
             if not planned.study_specs and planned.cell.set.get("precision") == "bf16"
         ]:
             warn_of_slow_precision(in_bf16[0], session.executor.resources)
-        folder = folder_of(spec, plan, store.out)
+        folder, design = folder_of(spec, plan, store.out), design_of(spec, plan)
         with session:
             folder.mkdir(parents=True, exist_ok=True)
             with locked(folder, "experiment"):
                 log.info("Experiment %s: %s", folder.name, spec.title)
                 record = run_experiment(spec, plan, folder, session.executor, tune, seconds)
-                record = replace(record, provenance=session.provenance, design=design_of(spec, plan))
+                record = replace(record, provenance=session.provenance, design=design)
                 record.save()
             session.mlflow.copy_experiment(folder)
         return Comparison(record)

@@ -130,7 +130,7 @@ class Comparison(Shown):
         return experiment_tables(self.record)
 
     def parts(self) -> list[Table | str]:
-        """The report has the rest, which would push the result off the screen."""
+        # The report has the rest, which would push the result off the screen.
         long_picks = (each.name.endswith("-picks") and len(each.rows) > MOST_PICKS_SHOWN for each in self._tables)
         return [x for x, long in zip(self._tables, long_picks, strict=True) if not long and x.title != "Compute"]
 

@@ -86,7 +86,7 @@ def launch(
     if not shares_files and (data := [name for name in code if not name.endswith(".py") or "include" in flags]):
         moved["include"] = [packer.top + name for name in data]  # for the head node to pass on to the workers
     homes = [(place, method.sources.folder) for method, place in places.items() if method.sources]
-    neighbours = [*homes, ("", Path.cwd())] if homes or "metrics" in flags else []
+    neighbours = [*homes, ("", Path.cwd())]
     work = Work(
         command, moved, out.resolve(), request.resources, force, code, packer.files, packer.datasets, neighbours
     )

@@ -114,9 +114,9 @@ def slurm(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
 
 
 def _link_the_rest(copy: Path, folder: Path, out: Path) -> None:
-    """Links what was not copied, so that a method finds its large files where it expects them. Code is never linked."""
+    """Links what was not copied, so that large files and relative paths are found as they are here."""
     for entry in folder.iterdir():
-        if entry.name.startswith((".", "__pycache__")) or entry.suffix == ".py" or out.is_relative_to(entry):
+        if entry.name.startswith((".", "__pycache__")) or out.is_relative_to(entry):
             continue
         if not os.path.lexists(place := copy / entry.name):
             place.symlink_to(entry)

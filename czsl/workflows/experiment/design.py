@@ -38,7 +38,7 @@ def design_of(spec: ExperimentSpec, plan: Sequence[PlannedCell]) -> dict[str, An
         "fingerprints": {title: found.pop() for title, found in fingerprints.items() if len(found) == 1},
         "rows": rows,
     }
-    files = {f"metrics/{name}.py": file.read_text() for name, file in own.items() if file}
+    files = {f"metrics/{name}.py": file.read_text(encoding="utf-8") for name, file in own.items() if file}
     document = {key: value for key, value in document.items() if value not in (None, [])}
     return {"document": document, "files": files, "optuna": metadata.version("optuna")}
 

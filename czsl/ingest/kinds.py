@@ -18,11 +18,6 @@ _BY_START = {
     **{b"\x93NUMPY": "NumPy", b"\x89HDF": "HDF5", b"MATLAB ": "MATLAB", b"PAR1": "Parquet", b"\x1f\x8b": "packed"},
     **{b"PK\x03\x04": "spreadsheet", b"\x80\x04\x95": "pickle", b"\x80\x05\x95": "pickle"},
 }
-_FIXES = {
-    "spreadsheet": "From the spreadsheet, save it as CSV UTF-8.",
-    "packed": "Unpack it first.",
-    "pickle": "czsl unpickles nothing, since that can run code. Open it yourself, and {cure}",
-}
 
 
 def kind_of(path: Path) -> str:
@@ -40,7 +35,11 @@ def kind_of(path: Path) -> str:
 
 def wrong_kind(path: Path, what: str, fix: str) -> InputError:
     kind = kind_of(path)
-    advice = _FIXES.get(kind, "Instead, {cure}").format(fix=fix)
+    advice = {
+        "spreadsheet": "From the spreadsheet, save it as CSV UTF-8.",
+        "packed": "Unpack it first.",
+        "pickle": f"czsl unpickles nothing, since that can run code. Open it yourself, and {fix}",
+    }.get(kind, f"Instead, {fix}")
     return InputError(f"{path} is a {kind} file, from which czsl does not read {what}. {advice}")
 
 

@@ -141,6 +141,17 @@ def test_two_matrices_need_a_name_and_nothing_is_unpickled(tmp_path):
         read_features(path)
 
 
+@pytest.mark.parametrize("read", [read_features, lambda path: read_attributes(path, NAMES)])
+@pytest.mark.parametrize(
+    ("suffix", "advice"),
+    [(".pkl", "Open it yourself, and [a-z]"), (".rds", "Instead, [a-z]"), (".xlsx", "as CSV"), (".zip", "Unpack")],
+)
+def test_a_file_of_another_kind_is_refused_with_what_to_do(tmp_path, read, suffix, advice):
+    (path := tmp_path / f"f{suffix}").write_bytes(b"1")
+    with pytest.raises(InputError, match=advice):
+        read(path)
+
+
 def test_attributes_as_json_or_as_a_matrix_beside_a_list(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps(dict(zip(NAMES, ATTRIBUTES.tolist(), strict=True))))
     (listed := tmp_path / "classes.txt").write_text("".join(f"{n + 1:6}\t{name}\n" for n, name in enumerate(NAMES)))

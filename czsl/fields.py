@@ -72,15 +72,15 @@ def build(cls: type[T], values: Mapping[str, Any]) -> T:
 
 def parse_all(cls: type, values: Mapping[str, Any]) -> dict[str, Any]:
     parsed = {}
-    for typed, raw in values.items():
-        if (name := field_name(cls, typed)) in parsed:
+    for given, raw in values.items():
+        if (name := field_name(cls, given)) in parsed:
             raise InputError(f"{name} is given twice. Keep one.")
         parsed[name] = parse(cls, name, raw)
     return parsed
 
 
-def field_name(cls: type, typed: str) -> str:
-    return choose("hyperparameter" if "seen_offset" in names(cls) else "key", typed, names(cls))
+def field_name(cls: type, given: str) -> str:
+    return choose("hyperparameter" if "seen_offset" in names(cls) else "key", given, names(cls))
 
 
 def kinds(cls: type, name: str) -> tuple[Any, ...]:
@@ -120,17 +120,17 @@ def truth(name: str, raw: object) -> bool:
     return _TRUTH[canonical(raw)]
 
 
-def seconds(typed: object) -> float:
+def seconds(given: object) -> float:
     """A length of time: a number of seconds, or text such as 1h30m."""
-    if isinstance(typed, int | float) and typed >= 0:
-        return float(typed)
-    text, part = str(typed).lower().replace(" ", ""), r"(\d+(?:\.\d+)?)(min|[smhd])"
+    if isinstance(given, int | float) and given >= 0:
+        return float(given)
+    text, part = str(given).lower().replace(" ", ""), r"(\d+(?:\.\d+)?)(min|[smhd])"
     if clock := re.fullmatch(r"(\d+):(\d\d):(\d\d)", text):
         text = "{}h{}m{}s".format(*clock.groups())
     if re.fullmatch(r"\d+(\.\d+)?", text):
         return float(text)
     if not re.fullmatch(f"({part})+", text):
-        raise InputError(f"'{typed}' is not a length of time. Write seconds, or 45m, 2h, 1h30m, 3d or 01:30:00.")
+        raise InputError(f"'{given}' is not a length of time. Write seconds, or 45m, 2h, 1h30m, 3d or 01:30:00.")
     return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(part, text))
 
 

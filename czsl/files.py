@@ -80,7 +80,7 @@ def with_checksum(record: dict[str, Any]) -> str:
     return json.dumps({**record, "checksum": digest(json.loads(json.dumps(record)))})
 
 
-def unsealed(text: str | bytes, required: bool = False) -> dict[str, Any]:
+def without_checksum(text: str | bytes, required: bool = False) -> dict[str, Any]:
     """Raises ValueError if it is damaged. Format 1 has no checksums."""
     record = json.loads(text)
     if not isinstance(record, dict):
@@ -99,9 +99,9 @@ def read_json(path: Path) -> dict[str, Any]:
     """Reads a JSON file that czsl stored."""
     content = path.read_bytes()
     try:
-        found = unsealed(content)["format"]
+        found = without_checksum(content)["format"]
         check_format(found, str(path))
-        return unsealed(content, required=found > 1)
+        return without_checksum(content, required=found > 1)
     except (ValueError, KeyError) as error:
         raise DamagedError(f"{path} is damaged ({error}).") from error
 

@@ -2,11 +2,32 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 Record = Mapping[str, Any]
 
 TYPED_DIGITS = 7
+
+
+def run(stored: Record, path: Path) -> Record:
+    """Upgrades a stored run. Format 1 gave no format, and kept the stage only in the file's name."""
+    return {"format": 1, "on": path.name.partition("-")[0], "logs": {}, "first_offset": None, **stored}
+
+
+def run_inside(study: Path, name: str) -> Path | None:
+    """Returns the file of a run that format 1 kept in its study's folder, and None for a later one."""
+    return study / "runs" / f"{name}.npz" if name.startswith(("val-", "test-")) else None
+
+
+def has_wrong_transfer(stored: Record) -> bool:
+    """Whether BWT and forgetting must be computed again from the runs. Format 1 took them at the offset."""
+    return stored["format"] == 1
+
+
+def has_state_dict(stored: Record) -> bool:
+    """Whether a saved model holds only its learner's `state_dict()`, as in format 1, and not a snapshot."""
+    return stored["format"] == 1
 
 
 def recipe(stored: Record) -> Record:
@@ -28,7 +49,7 @@ def config(stored: Record) -> Record:
 def summary(stored: Record) -> Record:
     """Upgrades a run's summary. Before format 3, a user's learner that did not declare its memory had 0."""
     config, changes = stored["config"], {}
-    if config["format"] == 1 and config["params"]["seen_offset"]:  # it took these at the offset, which makes them wrong
+    if has_wrong_transfer(config) and config["params"]["seen_offset"]:
         changes = {"BWT": None, "forgetting": None}
     if config["format"] < 3 and ":" in config["method"] and not stored["memory"]:
         changes["memory"] = None
@@ -45,7 +66,7 @@ def model(stored: Record) -> dict[str, Any]:
     sizes = protocol["tasks"] if isinstance(protocol["tasks"], list | tuple) else None
     ends = [*accumulate(sizes or (len(names) // count + (task < len(names) % count) for task in range(count)))]
     tasks = [{"classes": names[start:end], "images": None} for start, end in zip([0, *ends], ends, strict=False)]
-    lost = ["all but its tensors and numbers"] if stored["format"] == 1 else [*_lost(stored["learner"], "", set())]
+    lost = ["all but its tensors and numbers"] if has_state_dict(stored) else [*_lost(stored["learner"], "", set())]
     return {**stored, "tasks": tasks, "taught_offset": None, "lost": lost if ":" in stored["recipe"]["method"] else []}
 
 

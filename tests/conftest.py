@@ -9,8 +9,8 @@ from czsl.data import demo
 from czsl.tracking.sync import QUIET
 from tests.commands import Workspace
 
-# No result may depend on whether the machine has a card. These numbers name none, and Ray takes them for logical GPUs.
-os.environ.setdefault("CZSL_TEST_CARDS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
+# No result may depend on whether the machine has a GPU. These numbers name none, and Ray takes them for logical GPUs.
+os.environ.setdefault("CZSL_TEST_GPUS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
 os.environ["CUDA_VISIBLE_DEVICES"] = "96,97,98,99"
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # a thread that spins would slow the tests that run beside it
 os.environ["HF_HUB_OFFLINE"] = "1"  # which is read on import

@@ -86,7 +86,7 @@ class Faulty(Hoarder):
         if fault == "memory":
             torch.empty(10**15)
         if fault == "machine" and not Path("control/mended").exists():
-            raise RuntimeError("the card fell off the bus")
+            raise RuntimeError("the GPU fell off the bus")
         super().learn(task)
 
 

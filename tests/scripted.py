@@ -61,7 +61,7 @@ class Scripted(Learner):
         self.features, self.labels = torch.empty(0, problem.width), torch.empty(0, dtype=torch.long)
 
     def learn(self, task):
-        if self.config.text == "too big" or (self.config.text == "needs half a card" and gpu_share() < 0.5):
+        if self.config.text == "too big" or (self.config.text == "needs half a GPU" and gpu_share() < 0.5):
             raise torch.OutOfMemoryError
         if task.number == 1 and self.config.x > 0.5:
             misbehave(self.config.text)
@@ -69,7 +69,7 @@ class Scripted(Learner):
             raise torch.AcceleratorError("CUDA error: device-side assert triggered")
         control = Path(self.config.control)
         if control.is_dir():
-            with (control / "cards").open("a") as gpus:
+            with (control / "gpus").open("a") as gpus:
                 gpus.write(f"{os.environ.get('CUDA_VISIBLE_DEVICES')}\n")
             with (control / "events").open("a") as events:
                 events.write(f"{os.getpid()} {self.config.x!r} {task.number}\n")

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
     from czsl.workflows.forecast import Cost
 
-MOST_PICKS_SHOWN = 30
+MOST_SELECTED_SHOWN = 30
 
 
 class Comparison(Shown):
@@ -131,8 +131,8 @@ class Comparison(Shown):
 
     def parts(self) -> list[Table | str]:
         # The report has the rest, which would push the result off the screen.
-        long_picks = (each.name.endswith("-picks") and len(each.rows) > MOST_PICKS_SHOWN for each in self._tables)
-        return [x for x, long in zip(self._tables, long_picks, strict=True) if not long and x.title != "Compute"]
+        too_long = (each.name.endswith("-picks") and len(each.rows) > MOST_SELECTED_SHOWN for each in self._tables)
+        return [x for x, long in zip(self._tables, too_long, strict=True) if not long and x.title != "Compute"]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -213,7 +213,7 @@ def _row(cell: Cell) -> dict[str, Any]:
         "label": cell.label,
         "dataset": cell.dataset,
         "method": cell.method,
-        "set": {**cell.set, **cell.best_pick},
+        "set": {**cell.set, **cell.best_params},
         "metrics": {name: found and asdict(found) for name, found in cell.metrics.items()},
         "column": cell.column,
         "state": "failed" if cell.error else "not run" if cell.lacks or not cell.metrics else "complete",

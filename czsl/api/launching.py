@@ -133,7 +133,7 @@ class _Packer:
             case "class_order" if Path(value).expanduser().is_file():
                 return self._packed(Path(value), to_csv([["class"], *([name] for name in class_order_of(value))]))
             case "metrics":
-                return [self._metric(each) for typed in as_list(value) for each in typed.split(",")]
+                return [self._metric(each) for given in as_list(value) for each in given.split(",")]
             case "config":
                 found = found_config(value, self.out)
                 if not isinstance(found, Path):
@@ -145,8 +145,8 @@ class _Packer:
                 return Path(value).stem
         return value
 
-    def _method(self, typed: str) -> str:
-        entry = method_entry(typed)
+    def _method(self, given: str) -> str:
+        entry = method_entry(given)
         own = {
             **entry.get("set", {}),
             **{key: self.flag(key, entry[key]) for key in ("space", "label") if key in entry},
@@ -162,23 +162,23 @@ class _Packer:
         self.datasets.append(_absolute(name))
         return self.datasets[-1]
 
-    def _metric(self, typed: str) -> str:
-        place, _, name = typed.rpartition(":")
+    def _metric(self, given: str) -> str:
+        place, _, name = given.rpartition(":")
         if not place.endswith(".py"):
-            return typed
+            return given
         return f"{self._packed(path := Path(place).expanduser(), path.read_text(encoding='utf-8'))}:{name}"
 
-    def _start(self, typed: str) -> str:
+    def _start(self, given: str) -> str:
         """Packs a study's best config as a file.
 
         A study that is not on this machine is left for the cluster to find.
         """
         try:
-            config = earlier_bests(typed, self.out)[0]
+            config = earlier_bests(given, self.out)[0]
         except InputError:
-            if Path(typed).suffix in (".yaml", ".yml"):
+            if Path(given).suffix in (".yaml", ".yml"):
                 raise
-            return typed
+            return given
         return self._packed(Path(f"start-{digest(config)[:8]}.yaml"), to_yaml(config))
 
     def _entry(self, entry: Any, file: Path, kind: str) -> Any:
@@ -203,10 +203,10 @@ class _Packer:
             for key, value in entry.items()
         }
 
-    def _space(self, typed: str) -> str:
+    def _space(self, given: str) -> str:
         """Packs a space's file and the files that it extends, and returns its name."""
-        if not (path := Path(typed).expanduser()).is_file():
-            return typed
+        if not (path := Path(given).expanduser()).is_file():
+            return given
         below = None
         for layer in WrittenSpace(path.stem, read_yaml(path), path).layers():
             assert layer.path

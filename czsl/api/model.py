@@ -199,7 +199,7 @@ class Model:
     def _taught(self, images: GivenImages | None, further: Candidates) -> "TrainedModel":
         from czsl.training import teaching
 
-        record = teaching.with_candidates(self.record, further.names, further.rows, further.doubtful)
+        record = teaching.with_candidates(self.record, further.names, further.rows, further.unnamed)
         if images is None:
             return record
         with blaming_the_method("learn these images, and is as it was"):

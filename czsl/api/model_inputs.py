@@ -35,7 +35,7 @@ MOST_WORDS_IN_A_NAME = 4
 class Candidates:
     names: list[str]
     rows: np.ndarray
-    doubtful: bool = False  # whether no names confirm the order of the attributes
+    unnamed: bool = False  # whether no names confirm the order of the attributes
 
     @classmethod
     def of_arrays(cls, model: "TrainedModel", attributes: Any, class_names: Sequence[str] | None) -> "Candidates":
@@ -66,15 +66,15 @@ class Candidates:
         rows = table.vectors[:, in_order_of(trained, table.columns, "attributes")]
         return cls(table.names, rows, not (table.columns and trained))
 
-    def with_typed(self, typed: Sequence[str], about: About) -> "Candidates":
+    def with_typed(self, given: Sequence[str], about: About) -> "Candidates":
         """Adds classes that are typed as a name, as `NAME: a sentence`, or as a sentence."""
-        if typed and not (about.only_text and about.text_model):
+        if given and not (about.only_text and about.text_model):
             raise InputError(
                 "--class needs a model whose classes a text model described. This one needs each class's attributes: "
                 "give them with --attributes, or train on a description from `czsl data describe`."
             )
         sentences = {}
-        for name, _, sentence in (map(str.strip, text.partition(":")) for text in typed):
+        for name, _, sentence in (map(str.strip, text.partition(":")) for text in given):
             if matched([name], self.names):
                 log.info("'%s' is among the candidates already.", name)
             else:
@@ -98,7 +98,7 @@ class Candidates:
 
     def blocks_of_scores(self, model: "TrainedModel", matrix: np.ndarray) -> Iterator[np.ndarray]:
         with blaming_the_method("score these images"):
-            yield from model.scores(matrix, self.names, self.rows, self.doubtful)
+            yield from model.scores(matrix, self.names, self.rows, self.unnamed)
 
 
 @contextmanager

@@ -32,10 +32,10 @@ def register_model(model: "TrainedModel", name: str | None, out: Path, tags: Map
     recipe = model.recipe
     if name is not None:
         check_name(name)
-    files, typed = check_registrable(recipe.method)
+    files, given = check_registrable(recipe.method)
     about = {
         "name": name or safe_name(f"{recipe.data.dataset}-{recipe.method.label}"),
-        "method": typed,
+        "method": given,
         "recipe": recipe.to_dict(),
         "provenance": provenance([recipe.method], tags),
         "width": model.learner.problem.width,

@@ -23,7 +23,7 @@ def command(out: Path | None, json: bool, data_root: Path | None, **flags: Any) 
         flags = options.given(flags)
         filters = {name: flags.pop(name) for cls in keywords.FILTERS for name in fields.names(cls) if name in flags}
         study = czsl.Results(out).finished(**filters)
-        places = [typed for typed in filters.get("method", ()) if ":" in typed]
+        places = [given for given in filters.get("method", ()) if ":" in given]
         confirmation = study.confirm(method=places[0] if len(places) == 1 else None, data_root=data_root, **flags)
         output.say(f"\n{confirmation}")
         show_best(study, out)

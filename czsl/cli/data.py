@@ -35,10 +35,10 @@ def fetch(source: str | None, data_root: Path | None) -> None:
 @options.as_json
 def check(name: str | None, dataset: str | None, json: bool, **flags: Any) -> None:
     """Describe the dataset or folder NAME, and say what is wrong with it."""
-    if len(typed := {name, dataset} - {None}) != 1:
+    if len(given := {name, dataset} - {None}) != 1:
         raise InputError("Name one dataset or its folder: czsl data check sun")
     with output.answer(json) as answer:
-        answer |= _check(str(typed.pop()), **flags)
+        answer |= _check(str(given.pop()), **flags)
 
 
 @command.command("import")
@@ -83,10 +83,10 @@ def describe(dataset: str, name: str, **flags: Any) -> None:
 
 
 def _announce(made: "czsl.NewDataset") -> None:
-    typed = str(made.folder) if len(made.folder.parts) > 1 else f"./{made.folder}"
-    _check(typed, features=made.features)
+    given = str(made.folder) if len(made.folder.parts) > 1 else f"./{made.folder}"
+    _check(given, features=made.features)
     named = ["--features", made.features] if made.must_name_features else []
-    data = ["--dataset", typed, *named]
+    data = ["--dataset", given, *named]
     commands = [["search", *data, "--method", "gp-lda", "--confirm"]]
     if made.one_space:
         data += ["--attributes", made.one_space, "--method", "prior-lda"]
@@ -94,8 +94,8 @@ def _announce(made: "czsl.NewDataset") -> None:
     output.say("\n  ".join(["\nNext:", *(output.command_line(*words) for words in commands)]))
 
 
-def _check(typed: str, **flags: Any) -> dict[str, Any]:
-    found = czsl.check_dataset(typed, **flags)
+def _check(given: str, **flags: Any) -> dict[str, Any]:
+    found = czsl.check_dataset(given, **flags)
     output.say(found)
     if found.error:
         raise InputError(found.error)

@@ -27,10 +27,10 @@ def list_(out: Path | None, json: bool) -> None:
 @options.as_json
 def remove(name: str | None, study: str | None, yes: bool, out: Path | None, json: bool) -> None:
     """Delete STUDY, a study's or an experiment's id or name, the runs that only it uses, and its records in MLflow."""
-    if len(typed := {name, study} - {None}) != 1:
+    if len(given := {name, study} - {None}) != 1:
         raise InputError("Name one study, by its id or its name. `czsl list` shows them.")
     with output.answer(json) as answer:
-        name, contents = czsl.Results(out).contents(str(typed.pop()))
+        name, contents = czsl.Results(out).contents(str(given.pop()))
         output.note(f"{name}, with {contents}")
         if not yes and not _agreed():
             raise InputError("Nothing was removed. Answer y, or give --yes.")

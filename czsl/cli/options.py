@@ -53,9 +53,9 @@ class Command(click.Command):
         shadow = click.Command(None, params=[*repeatable, click.Argument(["rest_"], nargs=-1)], add_help_option=False)
         values = shadow.make_context(None, [*args], resilient_parsing=True, ignore_unknown_options=True).params
         for option in options:
-            if not option.multiple and len(typed := dict.fromkeys(values.get(str(option.name)) or ())) > 1:
+            if not option.multiple and len(given := dict.fromkeys(values.get(str(option.name)) or ())) > 1:
                 raise click.UsageError(
-                    f"{option.opts[0]} is given as both {' and '.join(map(str, typed))}. Keep one.", ctx
+                    f"{option.opts[0]} is given as both {' and '.join(map(str, given))}. Keep one.", ctx
                 )
         return super().parse_args(ctx, args)
 
@@ -82,11 +82,11 @@ def given(flags: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not False and value not in (None, (), {})}
 
 
-def _assignments(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) -> dict[str, str]:
-    if wrong := [text for text in typed if "=" not in text]:
+def _assignments(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
+    if wrong := [text for text in given if "=" not in text]:
         raise click.BadParameter(f"'{wrong[0]}' must be KEY=VALUE, with no spaces, as in epochs=5.")
     chosen: dict[str, tuple[str, str]] = {}
-    for key, _, value in (text.partition("=") for text in typed):
+    for key, _, value in (text.partition("=") for text in given):
         _, first = chosen.setdefault(canonical(key), (key.strip(), value.strip()))
         if first != value.strip():
             raise click.BadParameter(f"{key.strip()} is given as both {first} and {value.strip()}. Keep one.")
@@ -97,14 +97,14 @@ def _is_path(text: str) -> bool:
     return os.path.exists(text) or os.path.isfile(os.path.expanduser(text.rpartition(":")[0]))  # noqa: PTH110, PTH111, PTH113
 
 
-def _lists(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) -> tuple[str, ...]:
-    groups = ([text] if "=" in text or _is_path(text) else text.split(",") for text in typed)
+def _lists(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> tuple[str, ...]:
+    groups = ([text] if "=" in text or _is_path(text) else text.split(",") for text in given)
     return tuple(name.strip() for group in groups for name in group if name.strip())
 
 
-def _values(ctx: click.Context, param: click.Parameter, typed: tuple[str, ...]) -> dict[str, list[str]]:
+def _values(ctx: click.Context, param: click.Parameter, given: tuple[str, ...]) -> dict[str, list[str]]:
     vary: dict[str, list[str]] = {}
-    for key, equals, values in (text.partition("=") for text in typed):
+    for key, equals, values in (text.partition("=") for text in given):
         if not equals or not values.strip():
             raise click.BadParameter(f"'{key}' must be KEY=A,B,C, with no spaces, as in lambda_i=0,1,10.")
         if canonical(key) in map(canonical, vary):

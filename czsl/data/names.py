@@ -50,12 +50,12 @@ def matched(names: Sequence[str], found: Sequence[str]) -> dict[str, int]:
     return places
 
 
-def refuse_lookalikes(labels: Sequence[str], doubtful: Iterable[str]) -> None:
-    """Refuses a doubtful label that could be either another spelling of a second label, or another class."""
+def refuse_lookalikes(labels: Sequence[str], ambiguous: Iterable[str]) -> None:
+    """Refuses an ambiguous label that could be either another spelling of a second label, or another class."""
     spellings: dict[str, list[str]] = {}
     for label in dict.fromkeys(labels):
         spellings.setdefault(key(label), []).append(label)
-    if alike := next((found for label in doubtful if len(found := spellings[key(label)]) > 1), None):
+    if alike := next((found for label in ambiguous if len(found := spellings[key(label)]) > 1), None):
         raise InputError(
             f"The labels '{alike[0]}' and '{alike[1]}' differ only in spelling. If they are one class, spell them "
             "alike. If they are two, give each a row of attributes under its exact name."

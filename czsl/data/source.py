@@ -71,7 +71,7 @@ class Source:
 
 
 def named(
-    typed: str,
+    given: str,
     root: Path | None = None,
     features: str | None = None,
     attributes: str | None = None,
@@ -82,17 +82,17 @@ def named(
     If `remote` is true, a path or a data root belongs to the cluster, and is not checked here.
     """
     known = [*BENCHMARK_TASKS, DEMO]
-    if canonical(typed) in known:
-        source, place = Source(canonical(typed), features, attributes), _given_root(root)
+    if canonical(given) in known:
+        source, place = Source(canonical(given), features, attributes), _given_root(root)
         folder = _dataset_folders(place).get(source.dataset) if place and not source.synthetic else None
         own = replace(source, folder=str(folder.resolve())) if folder else source
         return own if about(own) != About() else source  # the user's own data may have a benchmark's name
-    path = Path(typed).expanduser()
-    if not (typed and path.is_dir()) and not (remote and (os.sep in typed or (root and not root.is_dir()))):
-        if os.sep in typed:
+    path = Path(given).expanduser()
+    if not (given and path.is_dir()) and not (remote and (os.sep in given or (root and not root.is_dir()))):
+        if os.sep in given:
             raise InputError(f"There is no folder {path}. --dataset takes a benchmark's name or a dataset's folder.")
         folders = _dataset_folders(_given_root(root) or cache_root())
-        path = folders[choose("dataset", typed, [*known, *folders])]
+        path = folders[choose("dataset", given, [*known, *folders])]
     name = Path(os.path.abspath(path)).name.lower()  # noqa: PTH100, a link keeps its own name
     return Source(f"{name}-folder" if name == DEMO else name, features, attributes, str(path.resolve()))
 

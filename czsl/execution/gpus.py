@@ -57,7 +57,7 @@ class Gpus:
         return self.available and not self.all_taken and all(map(self._fits, self.listed))
 
     def chosen(self, insist: bool = False) -> "Gpus":
-        """Keeps the cards that torch can use and that nobody else fills. With `insist`, full ones serve if need be."""
+        """Keeps the GPUs that torch can use and that nobody else fills. With `insist`, full ones serve if need be."""
         fitting = [*filter(self._fits, self.listed)] if self.available else []
         free = [gpu for gpu in fitting if not gpu.taken]
         if not (kept := free or (fitting if insist else [])):
@@ -68,7 +68,7 @@ class Gpus:
         return replace(self, listed=tuple(kept), passed_over=passed_over)
 
     def _fits(self, gpu: Gpu) -> bool:
-        """A binary runs only within its major capability. PTX is compiled on the spot, for any later card."""
+        """A binary runs only within its major capability. PTX is compiled on the spot, for any later GPU."""
         builds = [
             (kind, int(number.rstrip("af")) / 10) for kind, _, number in (x.partition("_") for x in self.built_for)
         ]
@@ -84,7 +84,7 @@ class Gpus:
     @property
     def names(self) -> str:
         names = [gpu.name for gpu in self.listed]
-        return ", ".join(f"{names.count(name)} × {name}" for name in dict.fromkeys(names)) or "no card"
+        return ", ".join(f"{names.count(name)} × {name}" for name in dict.fromkeys(names)) or "no GPU"
 
     def error(self, where: str) -> str:
         """Says why the GPU cannot be used there, and how to fix that."""
@@ -94,10 +94,10 @@ class Gpus:
             if not self.cuda:
                 fix += f" Then install a CUDA build: `{self._install('cu126')}`."
         elif self.all_taken:
-            cause = f"{where} has {self.names}, and someone else is using every card that torch can."
+            cause = f"{where} has {self.names}, and someone else is using every GPU that torch can."
             fix = "Wait, or give --device cuda to share them all the same."
         elif any(gpu.mode == PROHIBITED for gpu in self.listed):
-            cause, fix = f"{where} has a card whose compute mode is Prohibited.", "Ask its administrator."
+            cause, fix = f"{where} has a GPU whose compute mode is Prohibited.", "Ask its administrator."
         else:
             gpu = min(self.listed, key=lambda gpu: (self._fits(gpu), gpu.capability))
             cause = (
@@ -150,7 +150,7 @@ def _visible(index: str, uuid: str) -> bool:
 
 
 def select(gpus: Gpus) -> None:
-    """Makes the first chosen card this process's. torch numbers the cards otherwise than nvidia-smi does."""
+    """Makes the first chosen GPU this process's. torch numbers the GPUs otherwise than nvidia-smi does."""
     import torch
 
     for number in range(torch.cuda.device_count() if gpus.passed_over else 0):

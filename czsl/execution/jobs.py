@@ -31,7 +31,7 @@ class Job:
 
 @dataclass(frozen=True)
 class WorkOrder:
-    """A job, with all that the executor has settled for it."""
+    """A job, with all that the executor has resolved for it."""
 
     job: Job
     run: str  # its digest

@@ -31,7 +31,7 @@ class Machine:
     def here(cls, folder: Path | None = None, step_on: str | None = None, choose: bool = False) -> "Machine":
         """Examines this machine, and runs a tiny step. `step_on` is auto, cpu or cuda.
 
-        With `choose`, only the cards that a search here would take count. A cluster hands out all of a node's.
+        With `choose`, only the GPUs that a search here would take count. A cluster hands out all of a node's.
         """
         import joblib
 

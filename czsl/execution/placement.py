@@ -1,4 +1,4 @@
-"""Whether a method keeps its tensors on the run's device: tried on a card, or else on the pretend device."""
+"""Whether a method keeps its tensors on the run's device: tried on a GPU, or else on the pretend device."""
 
 import json
 import logging

@@ -41,14 +41,14 @@ class Resources(ResourceOptions):
     def insists_on_gpus(self) -> bool:
         return self.device == "cuda" or bool(self.gpus)
 
-    def on_cards(self, gpus: Gpus) -> "Resources":
-        """Fits the request to the cards that were chosen on this machine."""
+    def fitted_to(self, gpus: Gpus) -> "Resources":
+        """Fits the request to the GPUs that were chosen on this machine."""
         if (self.gpus or 0) > len(gpus.listed):
             raise InputError(f"--gpus asks for {self.gpus}, and this machine can give {gpus.names}. Lower it.")
         if not any(gpu.mode == EXCLUSIVE for gpu in gpus.listed):
             return replace(self, gpus=self.gpus or len(gpus.listed))
         if (self.gpus_per_trial or 1) < 1:
-            raise InputError("A card here takes one process at a time (exclusive mode). Leave out --gpus-per-trial.")
+            raise InputError("A GPU here takes one process at a time (exclusive mode). Leave out --gpus-per-trial.")
         return replace(self, gpus=self.gpus or len(gpus.listed), gpus_per_trial=1)
 
     def local_node(self) -> Node:

@@ -87,15 +87,15 @@ def fixed_by_method(fixed: Mapping[str, Any], methods: Sequence[Method]) -> list
     """Returns each method's fixed hyperparameters. With several methods, one is set in those that have it."""
     classes = [method.load().config_class for method in methods]
     by_method: list[dict[str, Any]] = [{} for _ in methods]
-    for typed, raw in fixed.items():
+    for given, raw in fixed.items():
         errors = []
         for config_class, chosen in zip(classes, by_method, strict=True):
             try:
-                fields.field_name(config_class, typed)
+                fields.field_name(config_class, given)
             except InputError as error:
                 errors.append(error)
             else:
-                chosen[typed] = raw
+                chosen[given] = raw
         if len(errors) == len(classes):
             raise errors[0]
     return [fields.parse_all(config_class, chosen) for config_class, chosen in zip(classes, by_method, strict=True)]

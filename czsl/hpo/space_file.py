@@ -85,8 +85,8 @@ class WrittenSpace:
         return entries
 
 
-def space_path(typed: str, method: str) -> Path:
-    if (path := Path(typed).expanduser()).is_file() and typed != method:
+def space_path(given: str, method: str) -> Path:
+    if (path := Path(given).expanduser()).is_file() and given != method:
         return path
     if len(path.parts) > 1 and path.parent.name != SPACES.name:
         raise InputError(f"There is no search space file {path}.")
@@ -110,8 +110,8 @@ def _own_space(method: Method) -> Mapping[str, Any] | str | None:
 
 def _parse_entries(config_class: type, entries: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        names = {typed: fields.field_name(config_class, typed) for typed in entries}
-        return {name: _parse_entry(config_class, name, entries[typed]) for typed, name in names.items()}
+        names = {given: fields.field_name(config_class, given) for given in entries}
+        return {name: _parse_entry(config_class, name, entries[given]) for given, name in names.items()}
     except InputError as error:
         example = "lr: {low: 1e-4, high: 1e-2, log: true}, memory: {choices: [ring, reservoir]} or epochs: 5"
         raise InputError(f"{error}\nA space has a line for each hyperparameter, as in {example}.") from error
@@ -156,9 +156,9 @@ def _written(distribution: Any, whole: bool) -> dict[str, Any]:
 
 
 def _parse_condition(config_class: type, name: str, when: object) -> Condition:
-    typed = as_mapping(when, f"The 'when' of {name}")
+    given = as_mapping(when, f"The 'when' of {name}")
     listed = {
-        fields.field_name(config_class, key): x if isinstance(x, list | tuple) else [x] for key, x in typed.items()
+        fields.field_name(config_class, key): x if isinstance(x, list | tuple) else [x] for key, x in given.items()
     }
     return {subject: _parse_choices(config_class, subject, values).choices for subject, values in listed.items()}
 

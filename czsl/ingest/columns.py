@@ -66,12 +66,12 @@ class Columns:
             if named or (not title and column < leading):
                 self.left_out[column] = f"it numbers the {pattern or 'rows'}"
             elif len(values) >= MIN_ROWS_TO_DOUBT:
-                typed = self.table.header[column] or f"{self.table.path.name}:{column + 1}"
+                given = self.table.header[column] or f"{self.table.path.name}:{column + 1}"
                 first = few([f"{x:g}" for x in numbers[:4]])
                 raise InputError(
                     f"{self.table.path}: the column '{self.table.title(column)}' ({first}, …) may only number "
                     f"the {pattern}, or it may be a measurement. "
-                    f"Give --drop '{typed}' to leave it out, or --keep '{typed}'."
+                    f"Give --drop '{given}' to leave it out, or --keep '{given}'."
                 )
         return values if self.used == before else values[:, [before.index(column) for column in self.used]]
 

@@ -32,7 +32,7 @@ class NumberReader:
     decimal: str | None = None  # as the user gave it
     point: str | None = None  # the first cell with a decimal point
     comma: str | None = None  # the first whose comma can only be decimal
-    doubtful: str | None = None  # the first whose comma could also group thousands
+    ambiguous: str | None = None  # the first whose comma could also group thousands
 
     def row(self, cells: Sequence[str], where: str, columns: Sequence[str]) -> np.ndarray:
         if self.point and self.decimal != ",":
@@ -45,10 +45,10 @@ class NumberReader:
         return np.array([self._cell(cell, where, column) for cell, column in zip(cells, columns, strict=True)])
 
     def check(self) -> None:
-        if self.decimal is None and (self.comma or self.doubtful) and (self.point or not self.comma):
+        if self.decimal is None and (self.comma or self.ambiguous) and (self.point or not self.comma):
             other = f", and {self.point} has a point" if self.point else ", which could group thousands"
             raise InputError(
-                f"{self.path}: {self.comma or self.doubtful} has a comma{other}. "
+                f"{self.path}: {self.comma or self.ambiguous} has a comma{other}. "
                 "Say which mark is the decimal one, with --decimal , or --decimal ."
             )
 
@@ -66,7 +66,7 @@ class NumberReader:
         if "." in digits:
             self.point = self.point or place
         if _THOUSANDS.fullmatch(digits):
-            self.doubtful = self.doubtful or place
+            self.ambiguous = self.ambiguous or place
         elif "," in digits:
             self.comma = self.comma or place
         try:

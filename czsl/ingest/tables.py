@@ -28,9 +28,9 @@ class Hints(TableOptions):
 
     found: set[str] = field(default_factory=set)
 
-    def columns(self, typed: Sequence[str], table: "InputTable") -> list[int]:
-        self.found.update(name for name in typed if table.find([name]))
-        return table.find(typed)
+    def columns(self, given: Sequence[str], table: "InputTable") -> list[int]:
+        self.found.update(name for name in given if table.find([name]))
+        return table.find(given)
 
     def label_place(self, path: Path, header: Sequence[str]) -> int | None:
         """The column that was named, or else the only one that is titled as the labels."""
@@ -47,10 +47,10 @@ class Hints(TableOptions):
 
     def has_header(self, path: Path, in_doubt: bool) -> bool | None:
         """What --header says of that file, whose first row is numbers. A bare answer is for the files in doubt."""
-        for typed in self.header:
-            file, _, answer = typed.rpartition(":")
+        for given in self.header:
+            file, _, answer = given.rpartition(":")
             if Path(file).name == path.name or (in_doubt and not file):
-                self.found.add(f"--header {typed}")
+                self.found.add(f"--header {given}")
                 return truth("--header", answer)
         return None
 
@@ -61,7 +61,7 @@ class Hints(TableOptions):
             raise InputError(f"No table of images has a column '{self.label_column}' for --label-column.")
         if self.split_column and self.split_column not in self.found:
             raise InputError(f"No table of images has a column '{self.split_column}' for --split-column.")
-        if unused := [typed for typed in self.header if f"--header {typed}" not in self.found]:
+        if unused := [given for given in self.header if f"--header {given}" not in self.found]:
             raise InputError(f"--header {unused[0]} settles no doubt. Name a table that starts with numbers: FILE:yes.")
 
 
@@ -80,17 +80,17 @@ class InputTable:
     def title(self, column: int) -> str:
         return self.header[column] or str(column + 1)
 
-    def find(self, typed: Sequence[str]) -> list[int]:
+    def find(self, given: Sequence[str]) -> list[int]:
         """The columns with those titles, or else those numbers, from 1. FILE:COLUMN is for that file alone."""
-        typed = [name.removeprefix(f"{self.path.name}:") for name in typed]
+        given = [name.removeprefix(f"{self.path.name}:") for name in given]
         titles = {key(title): column for column, title in reversed([*enumerate(self.header)])}
         numbers = {str(column + 1): column for column in range(len(self.header))}
-        return [column for name in typed if (column := titles.get(key(name), numbers.get(name))) is not None]
+        return [column for name in given if (column := titles.get(key(name), numbers.get(name))) is not None]
 
-    def one(self, typed: str, flag: str) -> int:
-        if not (found := self.find([typed])):
+    def one(self, given: str, flag: str) -> int:
+        if not (found := self.find([given])):
             raise InputError(
-                f"{self.path} has no column '{typed}' for {flag}. "
+                f"{self.path} has no column '{given}' for {flag}. "
                 f"It has: {few([*map(self.title, range(len(self.header)))])}."
             )
         return found[0]

@@ -35,10 +35,10 @@ ONE_SPACE_METHODS = "zero-shot", "rail", "prior-lda"
 REVISIONS: dict[str, int] = dict.fromkeys(METHODS, 1) | {"czsl-ca": 2, "seq-cada": 2, "dvgr": 2, "a-czsl": 2}
 
 
-def method_name(typed: str) -> str:
-    if typed.strip().endswith(".py"):
-        raise InputError(f"Name the class in that file too, as in {typed.strip()}:MyLearner.")
-    return typed.strip() if ":" in typed else choose("method", typed, METHODS)
+def method_name(given: str) -> str:
+    if given.strip().endswith(".py"):
+        raise InputError(f"Name the class in that file too, as in {given.strip()}:MyLearner.")
+    return given.strip() if ":" in given else choose("method", given, METHODS)
 
 
 def learner_class(method: str) -> type["Learner"]:

@@ -36,7 +36,7 @@ def write_handover(experiment: Experiment, folder: Path, force: bool) -> None:
     if not experiment.design:
         raise InputError(f"An earlier release ran {experiment.name}, and kept too little of it. Repeat its command.")
     files = {name: text.encode() for name, text in experiment.design["files"].items()}
-    typed, places = dict[str, str](), dict[str, str]()
+    given, places = dict[str, str](), dict[str, str]()
     recipes = [repeat.recipe for cell in experiment.cells for repeat in cell.repeats]
     for method in dict.fromkeys(recipe.method for recipe in recipes if not recipe.method.bundled):
         method = replace(
@@ -45,16 +45,16 @@ def write_handover(experiment: Experiment, folder: Path, force: bool) -> None:
         own, name = relocated(method, partial(Versions(experiment.out).text_of, method))
         home = f"methods/{method.code}/" if method.file else ""  # a package is found from the working folder
         files |= {os.path.normpath(key if key.startswith("./") else home + key): text for key, text in own.items()}
-        typed[f"{method.name}@{method.code}"] = home + name
+        given[f"{method.name}@{method.code}"] = home + name
         places[f"{method.name}@{method.code}"] = (home + name).rpartition(":")[0]
 
     document = dict(experiment.design["document"])
-    failed = [row for row in document["rows"] if "@" in row["method"] and row["method"] not in typed]
+    failed = [row for row in document["rows"] if "@" in row["method"] and row["method"] not in given]
     if failed:
         raise InputError(
             f"The row '{failed[0]['label']}' failed, so there is nothing to hand over. Mend it, or drop it."
         )
-    document["rows"] = [{**row, "method": typed.get(row["method"], row["method"])} for row in document["rows"]]
+    document["rows"] = [{**row, "method": given.get(row["method"], row["method"])} for row in document["rows"]]
     texts, versions = {"experiment.yaml": to_yaml(document)}, list[dict[str, Any]]()
     for number, cell in enumerate(experiment.cells, start=1):
         for repeat, result in enumerate(experiment.results(cell), start=1):

@@ -28,10 +28,10 @@ MEASURES = (*METRICS, "memory", "parameters", "seconds")
 _OTHER_NAMES = {"top-1": "top1", "AUC": "mAUC", "mH": "mHA", "time": "seconds"}
 
 
-def measures(typed: Any, stored: Iterable[str] = ()) -> tuple[list[str], list[OwnMetric]]:
+def measures(asked: Any, stored: Iterable[str] = ()) -> tuple[list[str], list[OwnMetric]]:
     """Parses metrics as people type them. Returns all their names, and the user's own metrics."""
     names, own = [], list[OwnMetric]()
-    for each in typed if isinstance(typed, list | tuple) else [typed]:
+    for each in asked if isinstance(asked, list | tuple) else [asked]:
         for given in [each] if callable(each) else str(each).split(","):
             if not callable(given) and ":" not in given:
                 name = choose("metric", given, [*MEASURES, *_OTHER_NAMES, *stored])
@@ -103,7 +103,7 @@ class Repeat:
     picked: Params  # by its search
     run: str
     study: str | None = None
-    validation: float | None = None  # the pick's score in its search
+    validation: float | None = None  # the selected config's score in its search
     calibration_run: str | None = None
     own_scores: Mapping[str, float] = field(default_factory=dict)  # in the user's own metrics
 
@@ -134,7 +134,7 @@ class Cell:
         return self.repeats[0].recipe.offset_rule
 
     @property
-    def best_pick(self) -> Params:
+    def best_params(self) -> Params:
         """The selected hyperparameters that scored highest on validation, if all were scored in one class order."""
         if len({repeat.recipe.protocol for repeat in self.repeats}) != 1:
             return {}
@@ -153,13 +153,13 @@ class Cell:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Cell":
-        typed = {
+        given = {
             "repeats": [Repeat(**{**each, "recipe": Recipe.from_dict(each["recipe"])}) for each in stored["repeats"]],
             "metrics": {name: each and Statistic(**each) for name, each in stored["metrics"].items()},
             "contrast": stored["contrast"] and Contrast(**stored["contrast"]),
             "own_contrasts": {name: Contrast(**each) for name, each in stored.get("own_contrasts", {}).items()},
         }
-        return cls(**{**stored, **typed})
+        return cls(**{**stored, **given})
 
 
 @dataclass(frozen=True)

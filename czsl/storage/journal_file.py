@@ -10,7 +10,7 @@ from typing import Any
 from optuna.storages.journal import BaseJournalBackend
 from optuna.trial import TrialState
 
-from czsl.files import quarantine, unsealed, with_checksum
+from czsl.files import quarantine, with_checksum, without_checksum
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class JournalFile(BaseJournalBackend):
         records, first = [], self._valid_lines
         for line in self._whole_lines():
             try:
-                record = unsealed(line, required=self._with_checksum and not self._queues_a_trial(line))
+                record = without_checksum(line, required=self._with_checksum and not self._queues_a_trial(line))
                 record["op_code"]
                 self._name = self._name or record.get("study_name")
             except (ValueError, KeyError):
@@ -47,7 +47,7 @@ class JournalFile(BaseJournalBackend):
             os.fsync(file.fileno())
 
     def cut_back(self) -> list[dict[str, Any]]:
-        """Ends the file at its last sound line, and returns the records that could still be read beyond it.
+        """Ends the file at its last valid line, and returns the records that could still be read beyond it.
 
         A kill or a full disk can leave half a line, which would spoil the next one.
         """
@@ -59,7 +59,7 @@ class JournalFile(BaseJournalBackend):
             shutil.copy(self.path, quarantine(self.path))
             for line in self._whole_lines():
                 with contextlib.suppress(ValueError):
-                    beyond.append(unsealed(line))
+                    beyond.append(without_checksum(line))
         os.truncate(self.path, self._valid_bytes)
         return beyond
 
@@ -71,13 +71,13 @@ class JournalFile(BaseJournalBackend):
 
     def _queues_a_trial(self, line: bytes) -> bool:
         """Whether Optuna wrote the line as it opened the study or queued a trial. Such a line holds no result."""
-        record = unsealed(line)
+        record = without_checksum(line)
         return record.get("state") == TrialState.WAITING or record.get("study_name", "") == self._name
 
     def _note_damage(self, line: bytes) -> None:
         cause = "is damaged"
         with contextlib.suppress(ValueError):
-            if "worker_id" in unsealed(line) and b"checksum" not in line:
+            if "worker_id" in without_checksum(line) and b"checksum" not in line:
                 cause = "takes nothing from Optuna but `enqueue_trial`, and was otherwise changed"
         if not self.damaged:
             log.warning(

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from czsl import upgrade
 from czsl.errors import DamagedError, InputError
 from czsl.files import FORMAT, check_format, quarantine, replacing
 from czsl.hashing import digest
@@ -105,11 +106,10 @@ def read_run(path: Path, whole: bool = True) -> Result:
         raise DamagedError(f"{path} is missing.") from error
     except Exception as error:  # a damaged archive can raise nearly anything
         raise DamagedError(f"{path} is damaged ({error}).") from error
-    found = check_format(record.get("format", 1), str(path))
-    result = Result.from_summary(record, record.get("on") or path.name.partition("-")[0])  # type: ignore[arg-type]
-    result = replace(
-        result, evaluation=evaluation, logs=record.get("logs", {}), first_offset=record.get("first_offset")
-    )
-    return (
-        result.at_offset(result.recipe.seen_offset, result.offset) if whole and found == 1 else result
-    )  # which corrects BWT and forgetting
+    record = upgrade.run(record, path)
+    check_format(record["format"], str(path))
+    result = Result.from_summary(record, record["on"])
+    result = replace(result, evaluation=evaluation, logs=record["logs"], first_offset=record["first_offset"])
+    if whole and upgrade.has_wrong_transfer(record):
+        return result.at_offset(result.recipe.seen_offset, result.offset)
+    return result

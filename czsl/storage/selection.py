@@ -59,17 +59,17 @@ class Filter:
         known["method"] = [recipe.method.name, recipe.method.name.rpartition(":")[2]]
         fixed = {canonical(name): value for name, value in fixed.items()}
         return all(
-            any(_same(typed, value) for value in known.get(name, ()) for typed in self._spellings(name))
+            any(_same(given, value) for value in known.get(name, ()) for given in self._spellings(name))
             for name in self.wanted
-        ) and all(_same(typed, fixed.get(canonical(name))) for name, typed in self.fixed.items())
+        ) and all(_same(given, fixed.get(canonical(name))) for name, given in self.fixed.items())
 
     def _spellings(self, name: str) -> list[Any]:
-        typed = self.wanted[name]
+        given = self.wanted[name]
         if name == "class_order":
-            return [tuple(class_order_of(typed))]
+            return [tuple(class_order_of(given))]
         if name == "tasks":
-            return [tuple(typed) if isinstance(typed, list) else typed]
-        values = list(typed) if isinstance(typed, tuple | list) else [typed]
+            return [tuple(given) if isinstance(given, list) else given]
+        values = list(given) if isinstance(given, tuple | list) else [given]
         if name == "dataset":
             return [Path(value).absolute().name for value in values]
         if name == "method":
@@ -129,10 +129,10 @@ def _outcome(study: StoredStudy) -> str:
     return f"; validation {study.spec.objective} {best.value:.1f} ({', '.join(best.marks)})" if best else ""
 
 
-def _same(typed: object, stored: object) -> bool:
+def _same(given: object, stored: object) -> bool:
     if type(stored) in (int, float):
         try:
-            return float(str(typed)) == stored
+            return float(str(given)) == stored
         except ValueError:
             return False
-    return stored is not None and canonical(typed) == canonical(stored)
+    return stored is not None and canonical(given) == canonical(stored)

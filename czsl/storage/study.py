@@ -193,7 +193,7 @@ class StoredStudy:
             self._warn(f"{error} The study counts as unconfirmed until `czsl confirm` has run again.")
             return None
         confirmation = StoredConfirmation.from_dict({"objective": self.spec.objective, **upgrade.confirmation(stored)})
-        return self._corrected(confirmation) if stored["format"] == 1 else confirmation
+        return self._corrected(confirmation) if upgrade.has_wrong_transfer(stored) else confirmation
 
     def save_confirmation(self, confirmation: StoredConfirmation) -> None:
         write_json(self.folder / "confirmation.json", confirmation.to_dict())
@@ -219,11 +219,10 @@ class StoredStudy:
         return {trial.run for trial in self.journal.trials() if trial.run} | {run for group in groups for run in group}
 
     def _run_path(self, run: str) -> Path:
-        of_format_1 = run.startswith(("val-", "test-"))
-        return self.folder / "runs" / f"{run}.npz" if of_format_1 else Store(self.out).path(run)
+        return upgrade.run_inside(self.folder, run) or Store(self.out).path(run)
 
     def _corrected(self, confirmation: StoredConfirmation) -> StoredConfirmation:
-        """Works BWT and forgetting out again from the stored runs, since format 1 took them at the offset."""
+        """Computes BWT and forgetting again from the stored runs."""
         changes: dict[str, Any] = {}
         for side, name in (("winner", "test"), ("default", "default")):
             results = self.confirmation_runs(confirmation, side)

@@ -85,5 +85,5 @@ def _copy_cell(records: Records, experiment: Experiment, cell: Cell, home: str, 
     elif _is_baseline(experiment, cell):  # MLflow draws a run that lacks a metric above all others
         metrics |= {f"difference_{part}": 0.0 for part in ("mean", "low", "high")}
         outcome["verdict"] = "the baseline"
-    records.log(run, {**cell.set, **cell.best_pick}, metrics, outcome)
+    records.log(run, {**cell.set, **cell.best_params}, metrics, outcome)
     records.client.set_terminated(run, "FAILED" if cell.error else "FINISHED")

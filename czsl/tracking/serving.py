@@ -39,7 +39,7 @@ class Served:
 def _load_pyfunc(data_path: str) -> Served:
     """MLflow's hook. Whoever loads an MLflow model trusts its code, so the method's is not asked about."""
     folder = Path(data_path).resolve()
-    if not (typed := read_json(folder / "about.json")["method"]):
+    if not (given := read_json(folder / "about.json")["method"]):
         return Served(TrainedModel.load(folder / "model.pt"))
     with chdir(folder / "method"):
-        return Served(TrainedModel.load(folder / "model.pt", Method.of(typed), harmless_edit=True))
+        return Served(TrainedModel.load(folder / "model.pt", Method.of(given), harmless_edit=True))

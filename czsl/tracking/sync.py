@@ -153,7 +153,7 @@ class MlflowSync(AbstractContextManager):
                 self._heard_at = time.monotonic()
                 if kind == "experiments":
                     self.experiments = content
-                elif kind in ("reply", "refusal"):
+                elif kind in ("reply", "failure"):
                     self.reply = kind, content
                 elif kind != "progress":
                     log.log(logging.INFO if kind == "info" else logging.WARNING, "%s", content)
@@ -179,6 +179,6 @@ def ask_mlflow(out: Path, *request: str) -> str:
         mlflow.ask(*request)
     if not mlflow.reply:
         raise CzslError(f"MLflow did not answer. See {out / LOG}.")
-    if mlflow.reply[0] == "refusal":
+    if mlflow.reply[0] == "failure":
         raise InputError(mlflow.reply[1])
     return mlflow.reply[1]

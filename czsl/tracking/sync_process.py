@@ -159,10 +159,10 @@ def _reply(work: Callable[[], str]) -> None:
     try:
         _answer("reply", work())
     except InputError as error:
-        _answer("refusal", str(error))
+        _answer("failure", str(error))
     except Exception as error:  # from the network, the database or the disk
         print(database.without_secrets(traceback.format_exc()), file=sys.stderr, flush=True)
-        _answer("refusal", f"MLflow failed: {database.without_secrets(str(error)).partition(chr(10))[0][:200]}")
+        _answer("failure", f"MLflow failed: {database.without_secrets(str(error)).partition(chr(10))[0][:200]}")
 
 
 def _progress() -> None:

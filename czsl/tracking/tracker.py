@@ -225,7 +225,7 @@ class Tracker:
         lines, top = [best.verdict, f"Selected: {assignments(best.params)}."], self.study.score(self.study.leaders()[0])
         if top != best.value:
             lines.append(
-                f"Two scores are called best. best_so_far, {top:.1f}, is the highest of any trial, and is partly luck. "
+                f"Two scores are called best. best_so_far, {top:.1f}, is the highest of any trial, so biased upwards. "
                 f"best_val, {best.value:.1f}, is that of the configuration that did best on fresh seeds."
             )
         lines.append(plain)

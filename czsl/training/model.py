@@ -136,14 +136,14 @@ class TrainedModel:
         }
 
     def scores(
-        self, features: np.ndarray, names: Sequence[str], attributes: np.ndarray, doubtful: bool = False
+        self, features: np.ndarray, names: Sequence[str], attributes: np.ndarray, unnamed: bool = False
     ) -> Iterator[np.ndarray]:
         """Blocks of (images, classes). A class is seen, and gets the seen offset, if it was trained on by that name.
 
-        `doubtful` says that no names confirm the order of the attributes' columns.
+        `unnamed` says that no names confirm the order of the attributes' columns.
         """
         problem, features = self.learner.problem, self.as_trained(features)
-        attributes, rows = self.described(names, attributes, doubtful)
+        attributes, rows = self.described(names, attributes, unnamed)
         offsets = self.offset * np.array([row is not None and row < self.seen for row in rows])
         with reproducibly(self.recipe, problem.device, "score", problem.tasks - 1), torch.no_grad():
             if not (scorer := self._scorers.get(attributes.tobytes())):
@@ -158,7 +158,7 @@ class TrainedModel:
         return scaled(np.ascontiguousarray(features), self.scaler)  # another layout rounds otherwise
 
     def described(
-        self, names: Sequence[str], attributes: np.ndarray, doubtful: bool
+        self, names: Sequence[str], attributes: np.ndarray, unnamed: bool
     ) -> tuple[np.ndarray, list[int | None]]:
         """The attributes as the learner takes them, and each class's place among its own, if it has one."""
         _check_width("attributes", attributes, self.learner.problem.attributes)
@@ -167,7 +167,7 @@ class TrainedModel:
         attributes = np.array(unit_rows(attributes) if trained_on_unit_rows else attributes, np.float32)
         known = matched(names, self.class_names)
         rows = [known.get(name) for name in names]
-        if doubtful and known:
+        if unnamed and known:
             given = attributes[[name in known for name in names]]
             _check_column_order(given, self.attributes[[row for row in rows if row is not None]])
         for row, description in zip(rows, attributes, strict=True):
@@ -182,7 +182,7 @@ class TrainedModel:
         problem = Problem(width, attributes, classes, tasks, _device_for(stored))
         with reproducibly(recipe, problem.device, "start"):
             learner = recipe.method.load()(recipe.config, problem)
-            if stored["format"] == 1:
+            if upgrade.has_state_dict(stored):
                 if not (method.bundled or declared_harmless):
                     _refuse_lost_state(learner, stored["learner"])
                 learner.load_state_dict(stored["learner"])

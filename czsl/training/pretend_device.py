@@ -1,6 +1,6 @@
 """A pretend device, which finds misplaced tensors without a GPU.
 
-Its tensors compute on the CPU but, like a card's, refuse to mix with CPU tensors or to become NumPy arrays.
+Its tensors compute on the CPU but, like a GPU's, refuse to mix with CPU tensors or to become NumPy arrays.
 Importing this registers the device for good, and rests on private parts of torch, so it gets a process of its own.
 """
 
@@ -66,7 +66,7 @@ def compute(operation: Any, args: Any, kwargs: Any) -> Any:
     here, target = any(isinstance(tensor, OnDevice) for tensor in tensors), kwargs.get("device")
     if not here and (target is None or target.type != DEVICE.type):
         return operation(*args, **kwargs)
-    # A card too takes CPU scalars and CPU indices, and copies both ways.
+    # A GPU too takes CPU scalars and CPU indices, and copies both ways.
     checked = [args[0], *args[2:3]] if operation in INDEXING else tensors
     if here and operation != aten.copy_.default and any(not isinstance(x, OnDevice) and x.dim() for x in checked):
         raise RuntimeError(f"Expected all tensors to be on the same device, in {operation}")

@@ -22,9 +22,9 @@ from czsl.training.scoring import Scorer
 log = logging.getLogger(__name__)
 
 
-def with_candidates(model: TrainedModel, names: Sequence[str], rows: np.ndarray, doubtful: bool) -> TrainedModel:
+def with_candidates(model: TrainedModel, names: Sequence[str], rows: np.ndarray, unnamed: bool) -> TrainedModel:
     """Adds classes to those that it chooses among. One that it has not learnt may get a new description."""
-    rows, places = model.described(names, rows, doubtful)
+    rows, places = model.described(names, rows, unnamed)
     attributes, further = model.attributes.copy(), [place is None for place in places]
     for name, row, place in zip(names, rows, places, strict=True):
         if place is not None and place >= model.seen:

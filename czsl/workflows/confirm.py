@@ -40,37 +40,37 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
     _results(fresh[DEFAULT], "The default configuration failed, so there is nothing to measure a gain against.")
     valid = {label: _results(outcomes) for label, outcomes in fresh.items() if all(each.result for each in outcomes)}
     values = {label: [result.metrics[objective] for result in results] for label, results in valid.items()}
-    picked = max(values, key=lambda label: np.mean(values[label]))
+    best_label = max(values, key=lambda label: np.mean(values[label]))
     # The validation run that each one's config replays, with the seen offset that it solved for.
     replayed = {label: trial.outcome if trial else valid[label][0] for label, trial in trials.items() if label in valid}
 
-    sides = {picked: replayed[picked].recipe.params, DEFAULT: replayed[DEFAULT].recipe.params}
-    pick, default = replayed[picked].recipe, replayed[DEFAULT].recipe
-    if pick.calibrated and pick.offset_rule != default.offset_rule:
+    sides = {best_label: replayed[best_label].recipe.params, DEFAULT: replayed[DEFAULT].recipe.params}
+    selected, default = replayed[best_label].recipe, replayed[DEFAULT].recipe
+    if selected.calibrated and selected.offset_rule != default.offset_rule:
         log.info("The default is not calibrated as the selected config is, so it is also tested calibrated.")
-        rule = pick.seen_offset if pick.seen_offset in RULES else "past"  # the pick's number would not fit it
+        rule = selected.seen_offset if selected.seen_offset in RULES else "past"  # the winner's number would not fit it
         sides[CALIBRATED_DEFAULT] = {**default.params, "seen_offset": rule}
     # Neither these seeds nor these images had a say in the choice, so its score is not biased upwards.
     test_seeds = [derive_seed(study.spec.seed, "test", number) for number in range(options.test_seeds)]
-    log.info("Selected %s. Training on train + validation, and testing over %d seeds.", picked, len(test_seeds))
+    log.info("Selected %s. Training on train + validation, and testing over %d seeds.", best_label, len(test_seeds))
     tested = _run(study, executor, sides, test_seeds, "test")
     error = "A test run failed, so nothing is confirmed. Leaving out its seed would bias the result."
     results = {label: _results(outcomes, error) for label, outcomes in tested.items()}
 
-    labels = {"winner": picked, "default": DEFAULT}
+    labels = {"winner": best_label, "default": DEFAULT}
     calibration = None
     if calibrated := results.get(CALIBRATED_DEFAULT):
         labels["calibrated default"] = CALIBRATED_DEFAULT
-        parts = gain(objective, calibrated, results[DEFAULT]), gain(objective, results[picked], calibrated)
+        parts = gain(objective, calibrated, results[DEFAULT]), gain(objective, results[best_label], calibrated)
         calibration = Calibration(scores_of(calibrated), *parts)
     runs = {side: [outcome.run for outcome in tested[label]] for side, label in labels.items()}
     runs["validation"] = [outcome.run for label in valid for outcome in fresh[label]]
     runs["calibration"] = [each.calibration_run for side in tested.values() for each in side if each.calibration_run]
-    winner = trials[picked]
+    winner = trials[best_label]
     confirmation = StoredConfirmation(
         objective=objective,
         trial=winner.number if winner else None,
-        result=replayed[picked],
+        result=replayed[best_label],
         trials=sum(study.counts().values()),
         candidates=[
             Candidate(
@@ -78,12 +78,12 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
             )
             for label, trial in trials.items()
         ],
-        picked=picked,
+        picked=best_label,
         seeds=seeds,
         test_seeds=test_seeds,
-        test=scores_of(results[picked]),
+        test=scores_of(results[best_label]),
         default=scores_of(results[DEFAULT]),
-        gain=gain(objective, results[picked], results[DEFAULT]),
+        gain=gain(objective, results[best_label], results[DEFAULT]),
         runs=runs,
         rules={side: sides[label]["seen_offset"] for side, label in labels.items()},
         offsets={side: [result.offset for result in results[label]] for side, label in labels.items()},

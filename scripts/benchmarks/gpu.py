@@ -1,4 +1,4 @@
-"""Trials of SUN's size on one card."""
+"""Trials of SUN's size on one GPU."""
 
 import multiprocessing
 from typing import Any
@@ -14,11 +14,11 @@ EPOCHS, SHORT_EPOCHS = 50, 3
 def trials() -> Figures:
     if not torch.cuda.is_available():
         return {"skipped": "there is no GPU"}
-    figures: Figures = {"card": torch.cuda.get_device_name()}
+    figures: Figures = {"GPU": torch.cuda.get_device_name()}
     for label, graphed in (("plain", False), ("graph", True)):
         for count in (1, 2, 4, 8):  # shortened and scaled up, to take minutes
             seconds = max(_together(count, SHORT_EPOCHS, graphed)) * EPOCHS / SHORT_EPOCHS
-            figures[f"{label}: trials an hour at {count} a card, from {SHORT_EPOCHS} epochs"] = 3600 * count / seconds
+            figures[f"{label}: trials an hour at {count} a GPU, from {SHORT_EPOCHS} epochs"] = 3600 * count / seconds
     return {**figures, f"graph: seconds for a {EPOCHS}-epoch SUN trial": _together(1, EPOCHS, True)[0]}
 
 

@@ -1,4 +1,4 @@
-"""The yardstick: how fast this machine multiplies matrices."""
+"""The reference for every ratio: how fast this machine multiplies matrices."""
 
 import multiprocessing
 import os

@@ -19,7 +19,7 @@ from scripts.benchmarks.datasets import real_data
 
 RUNS = Path(__file__).with_name("real_runs.csv")
 POINTS, REPEATED, SEEDS = 80, 4, 4
-CROSSED, CROSSED_SEEDS = 16, 6  # the first points again, which tells a seed's shared luck from each run's own
+CROSSED, CROSSED_SEEDS = 16, 6  # the first points again, which tells a seed's shared noise from each run's own
 FIXED = {"epochs": 5, "hidden": 256, "seen_offset": "auto", "hallucination": "interpolation"}
 
 

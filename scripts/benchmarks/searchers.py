@@ -14,18 +14,18 @@ ROWS = (("wide", "random"), ("wide", "stock"), ("wide", "tpe"), ("focused", "sto
 
 
 def searchers() -> Figures:
-    """A pick's true score is given as its gain over the default."""
+    """A selected config's true score is given as its gain over the default."""
     figures: Figures = {}
     biases: dict[int, list[float]] = {budget: [] for budget in REPEATS}
     for dataset in ("cub", "sun"):
         world = _World(dataset)
-        figures[f"{dataset}: a run's own luck; its seed's"] = f"{world.own_luck:.1f}; {world.shared_luck:.1f}"
+        figures[f"{dataset}: a run's own noise; its seed's"] = f"{world.own_noise:.1f}; {world.shared_noise:.1f}"
         for space, sampler in ROWS:
             gains = []
             for budget, repeats in REPEATS.items():
                 searches = [_search(world, space, sampler, budget, seed) for seed in range(repeats)]
-                picks = [world.true(tried[np.argmax(scores)]) - world.true({}) for tried, scores in searches]
-                gains.append(f"{mean(picks):.1f} ± {stdev(picks) / repeats**0.5:.1f}")
+                selected = [world.true(tried[np.argmax(scores)]) - world.true({}) for tried, scores in searches]
+                gains.append(f"{mean(selected):.1f} ± {stdev(selected) / repeats**0.5:.1f}")
                 if sampler == "tpe":
                     biases[budget] += [max(scores) - world.true(tried[np.argmax(scores)]) for tried, scores in searches]
             name = {"tpe": "czsl", "stock": "stock TPE"}.get(sampler, sampler)
@@ -57,8 +57,8 @@ class _World:
         crossed = self.crossed.to_numpy()
         deviations = crossed - crossed.mean(axis=1, keepdims=True)
         of_seed, (points, seeds) = deviations.mean(axis=0), crossed.shape
-        self.own_luck = (np.square(deviations - of_seed).sum() / (points - 1) / (seeds - 1)) ** 0.5
-        self.shared_luck = (of_seed.var(ddof=1) - self.own_luck**2 / points) ** 0.5
+        self.own_noise = (np.square(deviations - of_seed).sum() / (points - 1) / (seeds - 1)) ** 0.5
+        self.shared_noise = (of_seed.var(ddof=1) - self.own_noise**2 / points) ** 0.5
 
         kernel = ConstantKernel() * RBF(np.ones(len(self.space)), (0.2, 100)) + WhiteKernel(0.1)
         with warnings.catch_warnings(action="ignore"):
@@ -79,7 +79,7 @@ def _search(world: _World, name: str, sampler: str, budget: int, seed: int) -> t
     from czsl.hpo import samplers
 
     space, random, tried, scores = _ranges(name), np.random.default_rng([seed, budget]), [], []
-    shared = world.shared_luck * np.random.default_rng([seed // 2]).normal() * (-1) ** seed  # in pairs, so it cancels
+    shared = world.shared_noise * np.random.default_rng([seed // 2]).normal() * (-1) ** seed  # in pairs, so it cancels
     with samplers.quietly():
         chosen = (
             optuna.samplers.TPESampler(seed=seed)
@@ -91,7 +91,7 @@ def _search(world: _World, name: str, sampler: str, budget: int, seed: int) -> t
         for _ in range(budget):
             trial = study.ask({field: samplers.distribution(each) for field, each in space.items()})
             tried.append(trial.params)
-            scores.append(world.true(trial.params) + shared + world.own_luck * random.normal())
+            scores.append(world.true(trial.params) + shared + world.own_noise * random.normal())
             study.tell(trial, scores[-1])
     return tried, scores
 

@@ -89,7 +89,7 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
     assert not [path for path in work.folder.rglob("*") if path.is_file() and token in path.read_bytes()]
 
 
-def test_a_worker_that_cannot_use_its_card_refuses(work, node):
+def test_a_worker_that_cannot_use_its_gpu_refuses(work, node):
     """As one does that joins after the search has examined the others. Here the first look is deceived."""
     node("127.0.0.2", "--num-cpus=1", "--num-gpus=1", "--include-dashboard=false")
     deceived = "import czsl.execution.ray.executor as m, czsl.cli; m.gpus_are_used = lambda *a: True; czsl.cli.main()"

@@ -21,7 +21,7 @@ CUDA_12 = Gpus((), "2.13.0+cu126", "12.6", True, ("sm_50", "sm_70", "sm_80", "sm
 
 
 @pytest.fixture
-def old_card(work, monkeypatch):
+def old_gpu(work, monkeypatch):
     (work.control / "nvidia-smi").write_text(
         "#!/bin/sh\necho '96, GPU-1a, Tesla V100-SXM2-16GB, 535.183.01, 7.0, 0, 16384, Default'\n"
     )
@@ -29,7 +29,7 @@ def old_card(work, monkeypatch):
     monkeypatch.setenv("PATH", str(work.control), prepend=":")
 
 
-def test_a_card_that_torch_cannot_use_is_refused_with_the_cure(work, old_card):
+def test_a_gpu_that_torch_cannot_use_is_refused_with_the_fix(work, old_gpu):
     for flags in ([], ["--gpus", 1], ["--in-process", "--device", "cuda"]):
         said = work.call("search", *SCRIPTED, *flags, code=2).err
         assert all(words in said for words in ("Tesla V100", "pip install torch==", "+cu126", "--device cpu"))
@@ -54,7 +54,7 @@ def test_a_logical_gpu_is_refused_where_a_real_one_is_asked_for(work):
         (Gpu("H100", 580, 9.0), "LD_LIBRARY_PATH"),
     ],
 )
-def test_the_cure_fits_the_driver_and_the_card(gpu, fix):
+def test_the_fix_fits_the_driver_and_the_gpu(gpu, fix):
     assert fix in replace(CUDA_13, listed=(gpu,)).error("Here")
     assert replace(CUDA_13, listed=(gpu,), available=True).usable == (gpu.name != "V100")
 
@@ -67,29 +67,33 @@ def test_a_build_runs_only_on_the_generations_that_it_was_built_for():
 
 
 @pytest.fixture
-def on_cards(work, monkeypatch):
-    """The resources and the cards that a search takes, with a torch that claims CUDA."""
+def chosen(work, monkeypatch):
+    """The resources and the GPUs that a search takes, with a torch that claims CUDA."""
 
-    def on_cards(*lines, **asked):
+    def chosen(*lines, **asked):
         said = "\n".join(f"{96 + n}, GPU-{n}, {line}" for n, line in enumerate(lines))
         (work.control / "nvidia-smi").write_text(f"#!/bin/sh\necho '{said}'\n")
         (work.control / "nvidia-smi").chmod(0o755)
         monkeypatch.setenv("PATH", str(work.control), prepend=":")
         monkeypatch.setattr(Gpus, "here", lambda: replace(CUDA_13, listed=gpus_module._listed(), available=True))
         executor = OnRay(Resources(**asked), Store(work.folder / "runs"), [])
-        return executor.resources.gpus, executor.resources.gpus_per_trial, executor._cards.get("CUDA_VISIBLE_DEVICES")
+        return (
+            executor.resources.gpus,
+            executor.resources.gpus_per_trial,
+            executor._visible_gpus.get("CUDA_VISIBLE_DEVICES"),
+        )
 
-    return on_cards
+    return chosen
 
 
-def test_old_full_and_forbidden_cards_are_left_alone(on_cards):
+def test_old_full_and_forbidden_gpus_are_left_alone(chosen):
     free, full = "A100, 580.1, 8.0, 4, 40960, Default", "A100, 580.1, 8.0, 39000, 40960, Default"
-    assert on_cards("GT 710, 580.1, 3.5, 0, 2048, Default", free) == (1, 0.25, "GPU-1")
-    assert on_cards(free, full, free.replace("Default", "Prohibited"), free) == (2, 0.25, "GPU-0,GPU-3")
-    assert on_cards(free.replace("Default", "Exclusive_Process")) == (1, 1, None)
-    assert on_cards(free.replace("4, 40960", "[N/A], [N/A]")) == on_cards(full, device="cuda") == (1, 0.25, None)
+    assert chosen("GT 710, 580.1, 3.5, 0, 2048, Default", free) == (1, 0.25, "GPU-1")
+    assert chosen(free, full, free.replace("Default", "Prohibited"), free) == (2, 0.25, "GPU-0,GPU-3")
+    assert chosen(free.replace("Default", "Exclusive_Process")) == (1, 1, None)
+    assert chosen(free.replace("4, 40960", "[N/A], [N/A]")) == chosen(full, device="cuda") == (1, 0.25, None)
     with pytest.raises(czsl.InputError, match="someone else is using"):
-        on_cards(full)
+        chosen(full)
 
 
 @pytest.mark.parametrize("words", ["CUDA error: out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling"])
@@ -102,20 +106,20 @@ def test_a_device_side_assert_is_the_trials_fault_and_its_worker_is_replaced(wor
     (work.folder / "space.yaml").write_text("x: {choices: [0.6, 0.1, 0.2]}\n")
     flags = [*SCRIPTED, "--sampler=grid", "--trials=3", "--set=text=asserts", "--json"]
     assert "ruined" in work.run("search", *flags, "--in-process", "--out=here", code=1).err
-    (work.control / "cards").unlink()
+    (work.control / "gpus").unlink()
     search = work.start("search", *flags, "--cpus=1")
     outcome = Outcome(search.wait(), *(log.read_text() for log in search.logs))
     assert outcome.json["trials"] == {"complete": 2, "pruned": 0, "failed": 1}
     assert ("does not count" in outcome.err, "gets a new worker" in outcome.err) == (False, True)
-    assert not (work.control / "cards").read_text().strip()  # a worker without a GPU sees none
+    assert not (work.control / "gpus").read_text().strip()  # a worker without a GPU sees none
 
 
 @given(st.integers(2, 8), st.sampled_from([16, 24, 40, 80]))
-def test_shares_and_their_contexts_fit_on_a_card(sharers, gib):
+def test_shares_and_their_contexts_fit_on_a_gpu(sharers, gib):
     assert sharers * (allocator_fraction(1 / sharers, gib * 2**30) * gib * 2**30 + CONTEXT_BYTES) <= gib * 2**30 + 1
 
 
-def test_runs_are_spread_so_that_the_fullest_card_holds_the_fewest():
+def test_runs_are_spread_so_that_the_fullest_gpu_holds_the_fewest():
     resources, node = Resources(gpus_per_trial=0.25), {"CPU": 32, "GPU": 4}
     assert [resources.spread([node], runs) for runs in (1, 4, 5, 8, 9, 100)] == [1, 1, 0.5, 0.5, 1 / 3, 0.25]
     assert resources.spread([{"CPU": 4, "GPU": 4}], 100) == 1
@@ -123,13 +127,13 @@ def test_runs_are_spread_so_that_the_fullest_card_holds_the_fewest():
 
 
 @pytest.mark.slow
-def test_four_trials_take_four_cards(work):
+def test_four_trials_take_four_gpus(work):
     work.hold_after(0)
     driver = work.start("search", *SCRIPTED, "--trials", 4, "--cpus", 5, "--gpus", 4)
     work.held(4)
     work.release()
     said = work.finish(driver).err
-    assert len(set((work.control / "cards").read_text().split())) == 4
+    assert len(set((work.control / "gpus").read_text().split())) == 4
     assert "logical" in said
     assert "Device: cpu" in said
     assert {trial.result["device"] for trial in work.trials()} == {"cpu"}
@@ -137,7 +141,7 @@ def test_four_trials_take_four_cards(work):
 
 @pytest.mark.slow
 def test_a_trial_that_outgrows_its_share_runs_again_with_a_larger_one(work):
-    outcome = work.run("search", *SCRIPTED, "--trials", 2, "--gpus", 1, "--set", "text=needs half a card", "--json")
+    outcome = work.run("search", *SCRIPTED, "--trials", 2, "--gpus", 1, "--set", "text=needs half a GPU", "--json")
     assert outcome.json["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
     assert outcome.err.count("outgrew 0.25 of a GPU, so it runs again with 0.5") == 2
 

@@ -17,8 +17,8 @@ def test_every_method_keeps_its_tensors_on_the_device(work):
 
 
 def test_on_a_real_gpu(work):
-    """In a process of its own, since every other test is kept from the cards."""
-    gpus = {"CUDA_VISIBLE_DEVICES": os.environ["CZSL_TEST_CARDS"]}
+    """In a process of its own, since every other test is kept from the GPUs."""
+    gpus = {"CUDA_VISIBLE_DEVICES": os.environ["CZSL_TEST_GPUS"]}
     words = [sys.executable, "-m", "unittest", "tests.methods.on_a_gpu"]
     if "skipped" in work.finish(work.spawn(*words, cwd=ROOT, env=gpus)).err:
         pytest.skip("there is no GPU")

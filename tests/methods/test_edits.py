@@ -171,7 +171,7 @@ def test_a_file_that_changes_between_trials_fails_them_and_mixes_nothing(work):
     assert ("table.txt changed while" in found.err, found.json["trials"]["complete"]) == (True, 1)
 
 
-def test_a_class_is_trained_again_unless_it_is_vouched_for(tmp_path):
+def test_a_class_is_trained_again_unless_it_is_declared_harmless(tmp_path):
     state = {"sign": 1}
 
     class Live(Learner):
@@ -209,7 +209,7 @@ def test_a_config_and_a_model_refuse_edited_code(work, changed):
         czsl.load(work.folder / "m.pt")
     assert czsl.load(work.folder / "m.pt", harmless_edit=True).classes
     work.call("train", "--config", "c.yaml", "--harmless-edit")
-    work.call("train", "--config", "c.yaml")  # it has been vouched for
+    work.call("train", "--config", "c.yaml")  # it has been declared harmless
 
 
 def test_a_strangers_config_model_or_study_runs_no_code_unasked(work, monkeypatch):
@@ -227,7 +227,7 @@ def test_a_strangers_config_model_or_study_runs_no_code_unasked(work, monkeypatc
     work.call("train", "--config=c.yaml")
 
 
-def test_adding_an_option_can_be_vouched_for_and_trains_nothing_again(work):
+def test_adding_an_option_can_be_declared_harmless_and_trains_nothing_again(work):
     write(work.folder)
     search = ["search", *FLAGS, "--method=mine.py:Mine", "--trials=2", "--in-process", "--name=mine"]
     compare = ["compare", *FLAGS, "--method=eszsl,mine.py:Mine", "--trials=1", "--seeds=1", "--in-process"]
@@ -244,7 +244,7 @@ def test_adding_an_option_can_be_vouched_for_and_trains_nothing_again(work):
     assert "a list with commas" in work.call(*compare, "--set", "widths=a", code=2).err
 
 
-def test_a_run_from_another_torch_is_trained_again_unless_vouched_for(work, caplog):
+def test_a_run_from_another_torch_is_trained_again_unless_declared_harmless(work, caplog):
     flags = {"out": work.folder / "runs", **SMALL}
     study = czsl.search("demo", "eszsl", trials=1, in_process=True, **flags)
     store, (run,) = Store(work.folder / "runs"), study.record.runs()

@@ -18,7 +18,7 @@ EMPTY = Evaluation.empty(SCHEDULE, LABELS)
 
 
 def runs(random, level, seed_noise, seeds=4):
-    """Every seed finds the same images hard, so more seeds do not average the images' luck away."""
+    """Every seed finds the same images hard, so more seeds do not average the images' noise away."""
     difficulty, gaps = random.rand(len(LABELS)), np.where(LABELS < 10, 1.0, -1.0)[None]
     hits = [difficulty < level + seed_noise * random.randn() for _ in range(seeds)]
     return [(Evaluation(SCHEDULE, LABELS, EMPTY.weights, gaps, each[None]), 0.0) for each in hits]

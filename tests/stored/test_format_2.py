@@ -72,7 +72,7 @@ def test_its_models_predict_as_they_did(stored, dataset, name, method):
     np.testing.assert_allclose(model.scores(dataset.features[:960:20]), expected, atol=1e-5)
 
 
-def test_the_study_of_a_users_variant_exports_trains_and_goes_on_if_vouched_for(stored):
+def test_the_study_of_a_users_variant_exports_trains_and_goes_on_if_declared_harmless(stored):
     search = ["search", *SMALL, "--set=epochs=2", "--set=hidden=16", "--method=variant.py:Variant", "--in-process"]
     assert "2 trials already" in stored.call(*search, "--trials", 2, "--harmless-edit").err
     stored.call("export", "--study", "variant", "--to", "again.yaml")

@@ -88,7 +88,7 @@ def test_the_edge_of_a_log_range_is_judged_on_its_own_scale():
     assert [Range(0.01, 30.0, log=True).at_edge(x) for x in (0.0101, 0.1, 29)] == [True, False, True]
 
 
-def test_a_trial_lies_on_one_card():
+def test_a_trial_lies_on_one_gpu():
     nodes = [{"CPU": 16, "GPU": 2}, {"CPU": 3, "GPU": 4}, {"CPU": 8}]
     assert [Resources(gpus_per_trial=share).slots(nodes) for share in (0, 0.4, 0.1, 1)] == [27, 7, 19, 5]
     assert [Resources().resolved([node]).gpus_per_trial for node in nodes[1:]] == [0.25, 0]

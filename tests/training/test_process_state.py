@@ -41,14 +41,14 @@ def test_a_users_matmul_precision_changes_no_run_and_is_kept(dataset):
 
 
 def test_every_generator_is_rewound_between_blocks(monkeypatch):
-    card = [torch.tensor([1], dtype=torch.uint8)]
-    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda: card[-1])
-    monkeypatch.setattr(torch.cuda, "set_rng_state", card.append)
+    states = [torch.tensor([1], dtype=torch.uint8)]
+    monkeypatch.setattr(torch.cuda, "get_rng_state", lambda: states[-1])
+    monkeypatch.setattr(torch.cuda, "set_rng_state", states.append)
     rewind = generators.rewinder(torch.device("cuda"))
     drawn = np.random.rand(), torch.rand(1)
-    card.append(torch.tensor([2], dtype=torch.uint8))
+    states.append(torch.tensor([2], dtype=torch.uint8))
     rewind()
-    assert (np.random.rand(), torch.rand(1), int(card[-1])) == (*drawn, 1)
+    assert (np.random.rand(), torch.rand(1), int(states[-1])) == (*drawn, 1)
 
 
 def test_scoring_on_a_device_draws_from_the_cpus_generator():

@@ -53,7 +53,7 @@ class OnRay(Executor):
             raise InputError("--include sends files with a method that is named by its file, and there is none.")
         super().__init__(resources, store)
         self._device = None if resources.address and resources.may_use_gpus else "cpu"
-        self._cards: dict[str, str] = {}
+        self._visible_gpus: dict[str, str] = {}
         if not resources.address:
             self._resolve_here()
         self._nodes: list[Node] = []
@@ -94,8 +94,8 @@ class OnRay(Executor):
         found = [("This machine", gpus)] if wanted else []
         on_gpus = gpus_are_used(asked, found, declared=bool(asked.gpus))
         if on_gpus and gpus.listed:
-            asked = asked.on_cards(gpus)
-            self._cards = (
+            asked = asked.fitted_to(gpus)
+            self._visible_gpus = (
                 {"CUDA_VISIBLE_DEVICES": ",".join(gpu.uuid for gpu in gpus.listed)} if gpus.passed_over else {}
             )
         self.resources, self.gpu_names = asked.resolved([asked.local_node()]), gpus.names
@@ -109,7 +109,7 @@ class OnRay(Executor):
         with theirs, (self._scratch / "driver.log").open("wb") as said:
             self._driver = subprocess.Popen(
                 [sys.executable, "-P", "-c", f"from czsl.execution.ray.driver import main; main({theirs.fileno()})"],
-                env=driver_environment(self.resources, self._scratch) | self._cards,
+                env=driver_environment(self.resources, self._scratch) | self._visible_gpus,
                 stdin=subprocess.DEVNULL,
                 stdout=said,
                 stderr=said,

@@ -41,7 +41,7 @@ class TaskSequence(tune.Trainable):
 
         order: WorkOrder = pickle.loads(config["order"])
         if not order.gpu_share:
-            os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or torch's optimisers would take memory on a card all the same
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""  # or torch's optimisers would take memory on a GPU all the same
         self.error = _take_share(order.gpu_share) if order.device == "cuda" else None
         torch.set_num_threads(order.job.recipe.threads or 1)
         self.runs, self.ruined = 0, False

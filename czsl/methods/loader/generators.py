@@ -42,13 +42,13 @@ def rewinder(device: "torch.device | None") -> Callable[[], None]:
     """Returns a function that puts every generator back to where it is now."""
     import torch
 
-    python, numpy, cpu, *card = _states(device)
+    python, numpy, cpu, *gpu = _states(device)
 
     def rewind() -> None:
         random.setstate(python)
         np.random.set_state(numpy)
         torch.set_rng_state(torch.from_numpy(cpu))
-        for state in card:
+        for state in gpu:
             torch.cuda.set_rng_state(torch.from_numpy(state))
 
     return rewind
@@ -57,5 +57,5 @@ def rewinder(device: "torch.device | None") -> Callable[[], None]:
 def _states(device: "torch.device | None") -> list[Any]:
     import torch
 
-    card = [torch.cuda.get_rng_state()] if device and device.type == "cuda" else []
-    return [random.getstate(), np.random.get_state(), *(state.numpy() for state in (torch.get_rng_state(), *card))]
+    gpu = [torch.cuda.get_rng_state()] if device and device.type == "cuda" else []
+    return [random.getstate(), np.random.get_state(), *(state.numpy() for state in (torch.get_rng_state(), *gpu))]

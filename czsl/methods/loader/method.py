@@ -44,13 +44,13 @@ class Method:
         return (named := cls.named(name)).loaded(named.read())
 
     @classmethod
-    def named(cls, typed: str) -> "Method":
+    def named(cls, given: str) -> "Method":
         """Names a user's method without loading it."""
-        place, _, name = typed.rpartition(":")
+        place, _, name = given.rpartition(":")
         if not place.endswith(".py"):
-            return cls(typed)
+            return cls(given)
         if not (file := Path(place).expanduser()).is_file():
-            raise InputError(f"Cannot load the method '{typed}': there is no file {file}.")
+            raise InputError(f"Cannot load the method '{given}': there is no file {file}.")
         return cls(f"{file.stem}:{name}", file=str(file.resolve()))
 
     def read(self) -> Sources:

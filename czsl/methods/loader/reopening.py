@@ -35,10 +35,10 @@ def reopened(stored: Method, given: Method | None, what: str, out: Path, harmles
     very_code, same_place = _markers(sources)
     if not (very_code.exists() or (harmless_edit and same_place.exists())):
         file = sources.places[sources.module].file
-        typed = f"{file}:{stored.name.rpartition(':')[2]}" if stored.file else stored.name
+        asked = f"{file}:{stored.name.rpartition(':')[2]}" if stored.file else stored.name
         raise InputError(
             f"This {what} would run {file}, which you have not run with czsl as it stands. "
-            f"If you trust that code, give --method {typed}."
+            f"If you trust that code, give --method {asked}."
         )
     return stored.loaded(sources)
 

@@ -28,10 +28,10 @@ def shipped_files(method: Method, versions: Versions, include: Sequence[str]) ->
     return files
 
 
-def included(typed: Sequence[str]) -> list[Path]:
+def included(given: Sequence[str]) -> list[Path]:
     """Lists the files that --include names. In a folder, hidden files and links to folders are skipped."""
     paths = []
-    for path in (Path(each).expanduser().absolute() for each in typed):
+    for path in (Path(each).expanduser().absolute() for each in given):
         if not path.exists():
             raise InputError(f"--include names {path}, which is not there.")
         inner = (each for each in path.rglob("*") if each.is_file())
@@ -56,5 +56,5 @@ def relocated(method: Method, content_of: Callable[[str], bytes | None]) -> tupl
             f"{method.label} reads {', '.join(left)}, which cannot go with it: a file must be inside the method's "
             "folder, under 1 MB, and readable by your group."
         )
-    typed = f"{Path(method.file).name}:{method.name.rpartition(':')[2]}" if method.file else method.name
-    return {key: content for key, content in files.items() if content is not None}, typed
+    given = f"{Path(method.file).name}:{method.name.rpartition(':')[2]}" if method.file else method.name
+    return {key: content for key, content in files.items() if content is not None}, given

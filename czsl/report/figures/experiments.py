@@ -89,7 +89,7 @@ def _by_budget(experiment: Experiment, budgets: dict[tuple[str, str], list[np.nd
         lines[label] = mean_curve(axes := plots[titles.index(title)], curves, label, styles[label])
         axes.set(title=title, xlabel="Trials", ylabel=f"Best validation {experiment.objective} (%)")
     caption = (
-        "Score against tuning budget: the best validation score so far, which luck biases upwards. A band is one "
+        "Score against tuning budget: the best validation score so far, which noise biases upwards. A band is one "
         "standard deviation over the searches."
     )
     return _picture(experiment, "budget", caption, figure, lines)

@@ -19,7 +19,7 @@ def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = No
         _differences(experiment),
         _own_differences(experiment),
         _overall(experiment),
-        _picks(experiment),
+        _selected(experiment),
         _compute(experiment),
     ]
     return [table for table in tables if table.rows]
@@ -229,14 +229,14 @@ def _intervals(contrasts: Sequence[Contrast], experiment: Experiment) -> str:
     return f"with {LEVEL:.0%} intervals" + (f", widened by {correction}" if tested > 1 else "")
 
 
-def _picks(experiment: Experiment) -> Table:
-    picks = {
+def _selected(experiment: Experiment) -> Table:
+    selected = {
         (cell.column, cell.label, repeat.study.rpartition("-")[2]): (assignments(repeat.picked), _offsets(repeat))
         for cell in experiment.cells
         for repeat in cell.repeats
         if repeat.study
     }
-    rows = [[*place, *pick] for place, pick in picks.items()]
+    rows = [[*place, *values] for place, values in selected.items()]
     header = ["Data", "Row", "Study", "Selected", "Seen offset"]
     caption = f"What each search selected, and its offset by task. {protocol_of(experiment, 'val')}"
     return Table(

@@ -54,14 +54,14 @@ def plan_cells(spec: ExperimentSpec) -> list[PlannedCell]:
     if not spec.options.trials and any(row.space for row in spec.rows):
         log.warning("With --trials 0 nothing is searched, so no search space is used.")
     methods, plan = spec.methods, []
-    shared, typed = (_by_method(settings, methods) for settings in (spec.shared, spec.from_cli))
-    _refuse_what_no_row_takes(spec, typed)
+    shared, given = (_by_method(settings, methods) for settings in (spec.shared, spec.from_cli))
+    _refuse_what_no_row_takes(spec, given)
     for column in spec.columns:
         of_column = _by_method(column.settings, methods)
         rows, chosen = spec.rows_of(column), {}
         for row in rows:
             if row.method and column.source:
-                layers = [*(each[row.method] for each in (shared, of_column, typed)), row.settings.set]
+                layers = [*(each[row.method] for each in (shared, of_column, given)), row.settings.set]
                 chosen[row.label] = {name: value for layer in layers for name, value in layer.items()}
         tunings, baselines = _on_equal_terms(spec, column, chosen), spec.baselines(column)
         for row in rows:
@@ -236,12 +236,12 @@ def _by_method(settings: Settings, methods: Sequence[Method]) -> dict[Method, Pa
     return dict(zip(methods, fixed_by_method(settings.set, methods), strict=True))
 
 
-def _refuse_what_no_row_takes(spec: ExperimentSpec, typed: Mapping[Method, Params]) -> None:
+def _refuse_what_no_row_takes(spec: ExperimentSpec, named: Mapping[Method, Params]) -> None:
     """Refuses an option that every row overrides. A row's own setting wins, or its label would be wrong."""
     asked, taken = dict[str, Any](), set[str]()
     for row in spec.rows:
         if row.method:
-            own, given = {**row.settings.set, **row.settings.options}, {**typed[row.method], **spec.from_cli.options}
+            own, given = {**row.settings.set, **row.settings.options}, {**named[row.method], **spec.from_cli.options}
             asked |= given
             taken |= {name for name in given if name not in own}
     if ignored := [name for name in asked if name not in taken]:

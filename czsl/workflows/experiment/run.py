@@ -121,11 +121,11 @@ def _tune(
                 f"The time budget ran out, so every search selects among its first {counted(trials, 'trial')}."
             )
     for (part, _), (study, error) in zip(to_tune, found, strict=True):
-        notes += _take_pick(part, study, error, trials)
+        notes += _take_best(part, study, error, trials)
     return trials, notes
 
 
-def _take_pick(part: _Part, study: StoredStudy, error: str | None, budget: int) -> list[str]:
+def _take_best(part: _Part, study: StoredStudy, error: str | None, budget: int) -> list[str]:
     """Selects the best trial within the budget.
 
     A study may hold more trials, or a confirmation, which its rivals lack.

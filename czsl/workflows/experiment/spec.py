@@ -46,8 +46,8 @@ class Row:
     @classmethod
     def of(cls, method: Method, chosen: Mapping[str, Any], space: object = None, label: object = None) -> "Row":
         """Makes a row, labelled by its method and the values that it fixes."""
-        typed = fields.parse_all(method.load().config_class, chosen)
-        return cls(str(label or f"{method.label} {spelt(typed)}".strip()), method, Settings(typed), space)
+        given = fields.parse_all(method.load().config_class, chosen)
+        return cls(str(label or f"{method.label} {spelt(given)}".strip()), method, Settings(given), space)
 
     def over(self, vary: Mapping[str, Sequence[Any]]) -> list["Row"]:
         """A row for each combination of the values."""
@@ -65,13 +65,13 @@ class Row:
         label = f"{self.label} {spelt(varied)}".strip()
         return replace(self, label=label, settings=settings, varied=varied, stem=self.label)
 
-    def _axis(self, typed: str, values: Sequence[Any]) -> tuple[str, list[Any]]:
+    def _axis(self, given: str, values: Sequence[Any]) -> tuple[str, list[Any]]:
         assert self.method
         instead = {"seed": "--seeds N", "method": "`czsl compare`", "dataset": "several --dataset"}
-        if canonical(typed) in instead:
-            raise InputError(f"To vary the {canonical(typed)}, use {instead[canonical(typed)]}.")
+        if canonical(given) in instead:
+            raise InputError(f"To vary the {canonical(given)}, use {instead[canonical(given)]}.")
         config_class = self.method.load().config_class
-        name = choose("hyperparameter", typed, [*(each.name for each in dataclasses.fields(config_class)), *OPTIONS])
+        name = choose("hyperparameter", given, [*(each.name for each in dataclasses.fields(config_class)), *OPTIONS])
         if not isinstance(values, list | tuple) or not values:
             raise InputError(f"The values of {name} must be a list, not {values!r}.")
         owner = Protocol if name in PROTOCOL_OPTIONS else Source if name in OPTIONS else config_class
@@ -126,8 +126,8 @@ class ExperimentSpec:
             raise InputError(
                 "The validation images select the configurations, so they cannot judge them. Give --on test."
             )
-        for typed in filter(None, {self.against, *(row.against for row in self.rows)}):
-            self.label_of(typed)
+        for given in filter(None, {self.against, *(row.against for row in self.rows)}):
+            self.label_of(given)
         if own := [row.label for row in self.rows if row.against and self.label_of(row.against) == row.label]:
             raise InputError(f"The row '{own[0]}' is to be judged against itself. Name another row.")
 
@@ -135,26 +135,26 @@ class ExperimentSpec:
     def methods(self) -> list[Method]:
         return [*dict.fromkeys(row.method for row in self.rows if row.method)]
 
-    def label_of(self, typed: str) -> str:
-        """Returns the label of the row that `typed` names: by its label, or by its method if no other row has that."""
+    def label_of(self, given: str) -> str:
+        """Returns the label of the row that `given` names: by its label, or by its method if no other row has that."""
         labels = [*dict.fromkeys(row.label for row in self.rows if row.method)]
-        if typed in labels:
-            return typed
-        method = canonical(Path(typed).name.replace(".py:", ":"))
+        if given in labels:
+            return given
+        method = canonical(Path(given).name.replace(".py:", ":"))
         by_method = {
             row.label
             for row in self.rows
             if row.method and method in map(canonical, (row.method.label, row.method.name.rpartition(":")[2]))
         }
-        if len(by_method) == 1 and canonical(typed) not in map(canonical, labels):
+        if len(by_method) == 1 and canonical(given) not in map(canonical, labels):
             return by_method.pop()
-        return choose("row", typed, labels)
+        return choose("row", given, labels)
 
     def baselines(self, column: Column) -> dict[str, str]:
         """Maps each judged row to its baseline. Once a row names a baseline, only what was asked for is judged."""
         rows = [row for row in self.rows_of(column) if row.method]
         usual = self.against or (rows[0].label if rows and not any(row.against for row in self.rows) else None)
-        named = {row.label: self.label_of(typed) for row in rows if (typed := row.against or usual)}
+        named = {row.label: self.label_of(given) for row in rows if (given := row.against or usual)}
         return {label: baseline for label, baseline in named.items() if label != baseline}
 
     def rows_of(self, column: Column) -> list[Row]:

@@ -50,8 +50,8 @@ def bundled_experiments() -> dict[str, Path]:
     return {path.stem: path for path in sorted(BUNDLED.glob("*.yaml"), key=by_number)}
 
 
-def experiment_path(typed: str) -> Path:
-    if (path := Path(typed).expanduser()).is_file():
+def experiment_path(given: str) -> Path:
+    if (path := Path(given).expanduser()).is_file():
         return path
     if len(path.parts) > 1 and path.parent.name != "experiments":
         raise InputError(f"There is no experiment file {path}.")
@@ -66,11 +66,11 @@ def read_spec(path: Path, resolve: Resolve) -> ExperimentSpec:
         raise InputError(f"{path}: {error}") from error
 
 
-def beside(file: Path, typed: str) -> str:
+def beside(file: Path, given: str) -> str:
     """Resolves a path from the file's folder, if it exists there."""
-    place = typed.rpartition(":")[0] if ".py:" in typed else typed
+    place = given.rpartition(":")[0] if ".py:" in given else given
     is_path = "/" in place or place.endswith((".py", ".yaml", ".yml", ".txt", ".csv", ".tsv"))
-    return str(file.absolute().parent / typed) if is_path and (file.parent / place).exists() else typed
+    return str(file.absolute().parent / given) if is_path and (file.parent / place).exists() else given
 
 
 def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpec:

@@ -1,12 +1,17 @@
-"""Public names that are imported on first use, so that `czsl --help` does not wait for torch."""
+"""Importing heavy libraries: on first use, so that `czsl --help` does not wait for torch, and without side effects."""
 
+import gc
 import importlib
 import os
 import random
+import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any
 
+# Unless this is set, the process is that of a user's Python program.
+FROM_CLI = ContextVar("from_cli", default=False)
 _SET_BY_LIBRARIES = ("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK", "TORCHINDUCTOR_CACHE_DIR")
 
 
@@ -21,6 +26,20 @@ def environment_kept() -> Iterator[None]:
             os.environ.pop(name, None)
 
 
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Hides what is imported from the garbage collector, for good. It is not for the process of a user's program.
+
+    A large library's objects live to the end. Walking them as they load, and again at exit, adds half to the wait.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def exporter(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
     """A package's `__getattr__`, from each module to the names that it provides, with spaces between them."""
     homes = {name: module for module, names in modules.items() for name in names.split()}
@@ -28,7 +47,10 @@ def exporter(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module '{package}' has no attribute '{name}'")
-        with environment_kept():
+        with (
+            environment_kept(),
+            quick_imports() if FROM_CLI.get() and homes[name] not in sys.modules else nullcontext(),
+        ):
             return getattr(importlib.import_module(homes[name]), name)
 
     return find

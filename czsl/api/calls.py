@@ -10,14 +10,12 @@ from contextvars import ContextVar
 
 from czsl.api.arguments import Arguments, as_keywords
 from czsl.errors import CzslError, InputError, lacks_memory
-from czsl.lazy import environment_kept
+from czsl.lazy import FROM_CLI, environment_kept
 from czsl.options import Verbosity
 
 _WRONG_PATH = (errno.EACCES, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EROFS, errno.ENAMETOOLONG)
 _FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
-# Messages name flags. Unless this is set, the caller is a Python program, and reads keywords in their place.
-FROM_CLI = ContextVar("from_cli", default=False)
 _ENDINGS: ContextVar[ExitStack | None] = ContextVar("endings", default=None)
 
 
@@ -88,7 +86,7 @@ def public_call() -> Iterator[None]:
         with _LOG_PRINTER, environment_kept(), _outermost():
             yield
     except CzslError as error:
-        if not FROM_CLI.get():
+        if not FROM_CLI.get():  # messages name flags, and a program has keywords in their place
             error.args = (as_keywords(str(error)),)
         raise
     except OSError as error:

@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from czsl import __version__
-from czsl.api.calls import FROM_CLI, public_call
+from czsl.api.calls import public_call
 from czsl.cli import (
     check,
     confirm,
@@ -31,6 +31,7 @@ from czsl.cli import (
     ui,
 )
 from czsl.errors import CzslError
+from czsl.lazy import FROM_CLI
 
 INTERRUPTED = 130
 

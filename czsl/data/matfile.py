@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.io
+import scipy  # it loads scipy.io on first use, which most processes never reach
 
 from czsl.data.dataset import MAX_FEATURE_VALUES
 from czsl.errors import InputError

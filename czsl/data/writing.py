@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import scipy.io
+import scipy
 
 from czsl.data.dataset import Dataset
 from czsl.data.matfile import read_variables

@@ -74,7 +74,7 @@ def test_a_launch_keeps_an_edited_script(work):
 
 @pytest.mark.parametrize("damaged", ["study.json", "journal.log"])
 def test_removing_a_study_keeps_the_runs_that_a_damaged_one_may_share(work, damaged):
-    flags = {"in_process": True, "sampler": "grid", "out": work.folder / "runs"}
+    flags = {"in_process": True, "no_mlflow": True, "sampler": "grid", "out": work.folder / "runs"}
     few, _ = (
         czsl.search("demo", "eszsl", space={"alpha": {"choices": x}}, name=f"s{len(x)}", **flags)
         for x in ([1, 100], [1, 10, 100])
@@ -140,6 +140,6 @@ def test_no_credential_of_an_address_is_written(work, monkeypatch, uri):
 
 
 def test_a_prefix_search_does_not_start_from_one_that_saw_its_later_tasks(tmp_path):
-    flags = {"trials": 1, "tasks": 4, "in_process": True, "out": tmp_path}
+    flags = {"trials": 1, "tasks": 4, "in_process": True, "no_mlflow": True, "out": tmp_path}
     with pytest.raises(czsl.InputError, match="later tasks"):
         czsl.search("demo", "eszsl", select_on="prefix", start_from=czsl.search("demo", "eszsl", **flags), **flags)

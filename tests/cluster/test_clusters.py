@@ -11,6 +11,7 @@ import time
 import psutil
 import pytest
 
+from czsl.execution.ray import executor
 from tests.cluster.test_launch_files import AWKWARD
 from tests.commands import ROOT, SCRIPTED, free_port, kill, listens, wait_for
 
@@ -22,9 +23,10 @@ pytestmark = [pytest.mark.slow, needs_isolation]
 
 
 @pytest.fixture
-def node(work):
+def node(work, monkeypatch):
     """Starts a Ray node in an empty folder, where neither the user's method nor the data is."""
-    work.environment |= {"RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_USAGE_STATS_ENABLED": "0"}
+    monkeypatch.setenv("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
     scratch, port = tempfile.mkdtemp(dir="/tmp"), free_port()
     work.address = f"127.0.0.2:{port}"
 
@@ -57,13 +59,13 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
         f"text={AWKWARD}",
     ]
     joined = ["search", *search, "--address", work.address]
-    assert re.search("Node 127.0.0.. has no NVIDIA GPU", work.run(*joined, code=2).err)
-    found = work.run("doctor", "--address", work.address, "--json", code=1).json
+    assert re.search("Node 127.0.0.. has no NVIDIA GPU", work.call(*joined, code=2).err)
+    found = work.call("doctor", "--address", work.address, "--json", code=1).json
     assert sorted(machine["name"] for machine in found["machines"]) == ["Node 127.0.0.2", "Node 127.0.0.3"]
     assert len(found["problems"]) == 2
     for words in (search, joined):
         words += ["--gpus-per-trial", 0.25]  # which declares them logical
-    assert "--wait-for-nodes" in work.run(*joined, "--cpus-per-trial", 2, code=2).err
+    assert "--wait-for-nodes" in work.call(*joined, "--cpus-per-trial", 2, code=2).err
     assert "token" in work.run(*joined, code=2, env={"RAY_AUTH_TOKEN": "wrong"}).err
 
     work.hold_after(4)
@@ -85,16 +87,15 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
     assert "Without --checkpoints" in said
     assert work.call("export", "--json").json["config"]["params"]["text"] == AWKWARD
     assert "not a folder" in work.run(*launch, "--dataset", "sun", "--data-root", "/nowhere", code=2).err
-    token = work.environment["RAY_AUTH_TOKEN"].encode()
+    token = os.environ["RAY_AUTH_TOKEN"].encode()
     assert not [path for path in work.folder.rglob("*") if path.is_file() and token in path.read_bytes()]
 
 
-def test_a_worker_that_cannot_use_its_gpu_refuses(work, node):
+def test_a_worker_that_cannot_use_its_gpu_refuses(work, address, monkeypatch):
     """As one does that joins after the search has examined the others. Here the first look is deceived."""
-    node("127.0.0.2", "--num-cpus=1", "--num-gpus=1", "--include-dashboard=false")
-    deceived = "import czsl.execution.ray.executor as m, czsl.cli; m.gpus_are_used = lambda *a: True; czsl.cli.main()"
-    said = work.finish(work.spawn("python", "-c", deceived, "search", *SCRIPTED, "--address", work.address), 2).err
-    assert "Node 127.0.0.2 has no NVIDIA GPU" in said
+    monkeypatch.setattr(executor, "gpus_are_used", lambda *_: True)
+    said = work.call("search", *SCRIPTED, "--address", address, "--set", f"control={work.control}", code=2).err
+    assert "Node 127.0.0.1 has no NVIDIA GPU" in said
     assert not (work.control / "events").exists()
 
 

@@ -101,13 +101,12 @@ def test_every_way_of_running_out_of_gpu_memory_gets_the_retry(words):
     assert all(Failure.of(kind(words)).lacks_gpu_memory for kind in (RuntimeError, torch.AcceleratorError))
 
 
-@pytest.mark.slow
-def test_a_device_side_assert_is_the_trials_fault_and_its_worker_is_replaced(work):
+def test_a_device_side_assert_is_the_trials_fault_and_its_worker_is_replaced(work, on_ray):
     (work.folder / "space.yaml").write_text("x: {choices: [0.6, 0.1, 0.2]}\n")
     flags = [*SCRIPTED, "--sampler=grid", "--trials=3", "--set=text=asserts", "--json"]
     assert "ruined" in work.run("search", *flags, "--in-process", "--out=here", code=1).err
     (work.control / "gpus").unlink()
-    search = work.start("search", *flags, "--cpus=1")
+    search = work.start("search", *flags, *on_ray)
     outcome = Outcome(search.wait(), *(log.read_text() for log in search.logs))
     assert outcome.json["trials"] == {"complete": 2, "pruned": 0, "failed": 1}
     assert ("does not count" in outcome.err, "gets a new worker" in outcome.err) == (False, True)
@@ -139,9 +138,9 @@ def test_four_trials_take_four_gpus(work):
     assert {trial.result["device"] for trial in work.trials()} == {"cpu"}
 
 
-@pytest.mark.slow
-def test_a_trial_that_outgrows_its_share_runs_again_with_a_larger_one(work):
-    outcome = work.run("search", *SCRIPTED, "--trials", 2, "--gpus", 1, "--set", "text=needs half a GPU", "--json")
+def test_a_trial_that_outgrows_its_share_runs_again_with_a_larger_one(work, address):
+    flags = ["--address", address, "--gpus-per-trial", 0.25, "--set", "text=needs half a GPU"]
+    outcome = work.call("search", *SCRIPTED, "--trials", 2, *flags, "--json")
     assert outcome.json["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
     assert outcome.err.count("outgrew 0.25 of a GPU, so it runs again with 0.5") == 2
 

@@ -2,10 +2,6 @@
 
 import sys
 
-import pytest
-
-from tests.cluster.test_clusters import needs_isolation
-
 SCRIPT = """
 import pickle, ray
 from ray import tune
@@ -17,7 +13,7 @@ from czsl.methods.loader.method import Method
 from czsl.protocol.stream import build_stream
 from czsl.training.recipe import Recipe
 
-ray.init(num_cpus=1, include_dashboard=False)
+ray.init(ADDRESS)
 recipe = Recipe.new(Method.of("eszsl"), Source(), {"tasks": 3}, {})
 order = WorkOrder(Job(0, recipe, "val", report_scores=True), "run", "cpu", 0, None, 0)
 config = {
@@ -36,9 +32,7 @@ assert results.get_best_result("mHA", "max").config["params"] == {"alpha": 1.0}
 """
 
 
-@pytest.mark.slow
-@needs_isolation
-def test_tune_sees_each_trials_hyperparameters_and_each_tasks_metrics(work):
-    (work.folder / "stock.py").write_text(f"FOLDER = {str(work.folder)!r}{SCRIPT}")
-    quiet = {"RAY_USAGE_STATS_ENABLED": "0", "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
+def test_tune_sees_each_trials_hyperparameters_and_each_tasks_metrics(work, address):
+    (work.folder / "stock.py").write_text(f"FOLDER, ADDRESS = {str(work.folder)!r}, {address!r}{SCRIPT}")
+    quiet = {"TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1"}
     assert work.spawn(sys.executable, "stock.py", env=quiet).wait() == 0

@@ -68,6 +68,7 @@ def test_other_test_images_change_no_pick_and_tuning_elsewhere_only_calibrates_o
     noisy[test] = np.random.RandomState(0).rand(*noisy[test].shape)
     folders = [write_xlsa(tmp_path / "a", dataset), write_xlsa(tmp_path / "b", replace(dataset, features=noisy))]
     flags = {"classes": 18, "tasks": 3, "trials": 3, "seeds": 2, "in_process": True, "out": tmp_path / "runs"}
+    flags["no_mlflow"] = True
     rows = czsl.compare(folders, ["eszsl", "gp-lda"], **flags).rows
     assert [*rows["set"][:2]] == [*rows["set"][2:]]
     assert rows["mHA"][1] > rows["mHA"][3] + 10
@@ -120,7 +121,7 @@ def test_a_sweep_that_is_killed_trains_nothing_twice_on_either_executor(work):
     process.send_signal(signal.SIGKILL)
     process.wait()
     work.release()
-    resumed = work.run(*words).json["rows"]
+    resumed = work.call(*words).json["rows"]
     assert sorted(task for _, _, task in work.events()) == [0] * 6 + [1] * 7 + [2] * 6  # but the task that was cut off
     undisturbed = work.call(*words, "--in-process", "--out", "other").json["rows"]
     assert [row["metrics"]["mHA"] for row in resumed] == [row["metrics"]["mHA"] for row in undisturbed]

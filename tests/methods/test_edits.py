@@ -19,6 +19,7 @@ from czsl.methods.loader.versions import Versions
 from czsl.storage.runs import Store, read_run
 
 SMALL = {"classes": 12, "tasks": 3}
+ONE_TRIAL = {"trials": 1, "in_process": True, "no_mlflow": True}
 FLAGS = ["--dataset", "demo", "--classes", 12, "--tasks", 3]
 # Each @name is a number that reaches the score in a way of its own.
 PROJECT = {
@@ -217,7 +218,7 @@ def test_a_strangers_config_model_or_study_runs_no_code_unasked(work, monkeypatc
     edit(work.folder / "utils.py", "def", f"open({str(work.folder / 'ran')!r}, 'w').close()\ndef")
     flags = {"out": work.folder / "runs", **SMALL}
     czsl.train("demo", method, save=work.folder / "m.pt", **flags).export(work.folder / "c.yaml")
-    czsl.search("demo", method, trials=1, in_process=True, **flags)
+    czsl.search("demo", method, **ONE_TRIAL, **flags)
     (work.folder / "ran").unlink()
     monkeypatch.setenv("XDG_CACHE_HOME", str(work.folder / "another user"))
     for words in (["train", "--config=c.yaml"], ["predict", "--model=m.pt", "--features=x.npy"], ["confirm"]):
@@ -246,7 +247,7 @@ def test_adding_an_option_can_be_declared_harmless_and_trains_nothing_again(work
 
 def test_a_run_from_another_torch_is_trained_again_unless_declared_harmless(work, caplog):
     flags = {"out": work.folder / "runs", **SMALL}
-    study = czsl.search("demo", "eszsl", trials=1, in_process=True, **flags)
+    study = czsl.search("demo", "eszsl", **ONE_TRIAL, **flags)
     store, (run,) = Store(work.folder / "runs"), study.record.runs()
     old = read_run(store.path(run))
     store.save(run, replace(old, versions={**old.versions, "torch": "2.6.0+cpu"}, seconds=99))
@@ -254,9 +255,9 @@ def test_a_run_from_another_torch_is_trained_again_unless_declared_harmless(work
         czsl.files.with_checksum({**study.record.stored, "libraries": {"torch": "2.6.0"}})
     )
     assert czsl.train("demo", "eszsl", on="val", harmless_edit=True, **flags).seconds == 99
-    assert czsl.search("demo", "eszsl", trials=1, in_process=True, harmless_edit=True, **flags).id == study.id
+    assert czsl.search("demo", "eszsl", **ONE_TRIAL, harmless_edit=True, **flags).id == study.id
     assert czsl.train("demo", "eszsl", on="val", **flags).seconds < 99 == read_run(store.path(run)).seconds
-    assert czsl.search("demo", "eszsl", trials=1, in_process=True, **flags).id != study.id
+    assert czsl.search("demo", "eszsl", **ONE_TRIAL, **flags).id != study.id
     assert json.loads(path.read_text())["libraries"] == {"torch": "2.6.0"}
 
 

@@ -102,7 +102,7 @@ def test_a_model_keeps_its_last_offset(tmp_path, dataset):
 
 def test_a_prefix_and_fresh_seeds_solve_their_own_offsets(tmp_path):
     flags = {"classes": 24, "tasks": 4, "out": tmp_path, "set": {"epochs": 3, "seen_offset": "past"}}
-    study = czsl.search("demo", "class-norm", select_on="prefix", trials=2, in_process=True, **flags)
+    study = czsl.search("demo", "class-norm", select_on="prefix", trials=2, in_process=True, no_mlflow=True, **flags)
     record = study.confirm(top=1, seeds=1, test_seeds=2).record
     for run in study.record.confirmation_runs(record, "winner"):
         flags |= {"set": {**flags["set"], **study.best.params}, "out": tmp_path / "alone"}

@@ -15,7 +15,9 @@ def search(tmp_path_factory, monkeypatch):
     out = tmp_path_factory.mktemp("confirming")
 
     def search(trials, **flags):
-        return czsl.search("demo", "eszsl", space=SPACE, trials=trials, in_process=True, out=out, **flags)
+        return czsl.search(
+            "demo", "eszsl", space=SPACE, trials=trials, in_process=True, no_mlflow=True, out=out, **flags
+        )
 
     return search
 
@@ -26,7 +28,6 @@ def rows(page):
 
 
 @pytest.mark.slow
-@pytest.mark.mlflow
 def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_more_trials(search, tmp_path, caplog):
     study = search(6, confirm=True, seeds=1, test_seeds=2)
     confirmation, parts = study.confirmation, study.confirmation.calibration

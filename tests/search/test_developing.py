@@ -31,7 +31,7 @@ def test_every_trial_keeps_its_score_across_a_kill_on_either_executor(work):
         work.finish(driver, -9)
         wait_for(lambda: not work.processes(), "the search's processes to end")
         work.release()
-        work.run(*search, executor, "--out", out)
+        work.call(*search, executor, "--out", out)
         assert [trial.state for trial in work.trials(out)] == ["complete", "interrupted", "complete", "complete"]
         said = work.call("logs", "--out", out, "--trial", 2).out
         assert [said.count(f"task {task} at") for task in range(4)] == [1, 1, 1, 1]

@@ -53,7 +53,7 @@ def test_a_worker_that_leaks_or_deadlocks_is_replaced_and_none_outlives_a_killed
     work.hold_after(5)
     search = work.start(*SEARCH, *starts, "--cpus", 1, "--trials", 5, "--trial-timeout", 8)
     work.held()
-    (driver,) = (each for each in work.processes() if "ray.driver" in " ".join(each.cmdline()))
+    (driver,) = (each for each in work.processes() if "czsl.execution.ray" in each.cmdline())
     driver.kill()
     said = work.finish(search, 1).err
     wait_for(lambda: not work.processes(), "Ray's processes to end")
@@ -133,7 +133,8 @@ def test_each_line_says_the_time_left_unless_it_is_quiet(work, monkeypatch):
 
 def test_a_closed_terminal_stops_a_search_as_sigterm_does(work):
     work.hold_after(1)
-    search = work.start(*SEARCH, "--in-process")
+    # Under nohup the tests ignore the signal, and the search would inherit that.
+    search = work.start(*SEARCH, "--in-process", preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL))
     work.held()
     search.send_signal(signal.SIGHUP)
     assert "Interrupted" in work.finish(search, 130).err

@@ -60,7 +60,8 @@ def test_a_search_survives_every_way_of_being_stopped(work):
 
 @pytest.mark.mlflow
 def test_a_moved_search_goes_from_4_to_8_trials_despite_a_full_disk(work):
-    work.run(*SEARCH, "--trials", 4)
+    here = ["search", *SCRIPTED, "--in-process", "--checkpoint-every", 0]
+    work.call(*here, "--trials", 4)
     before = work.trials()
     (work.folder / "runs").rename(work.folder / "moved & 100% $ure?")
     out = ["--out", "moved & 100% $ure?"]
@@ -80,7 +81,7 @@ def test_a_moved_search_goes_from_4_to_8_trials_despite_a_full_disk(work):
     assert "Traceback" not in said
     assert journal.stat().st_size == room
 
-    assert work.run(*SEARCH, *out, "--trials", 8, "--json").json["trials"]["complete"] == 8
+    assert work.call(*here, *out, "--trials", 8, "--json").json["trials"]["complete"] == 8
     assert work.trials(out[1])[:4] == before
     assert len({x for _, x, _ in work.events()}) == 8
     client, (parent,), children = work.mlflow(out[1])
@@ -101,7 +102,7 @@ def test_a_learner_whose_state_no_checkpoint_holds_gives_the_undisturbed_score_a
     wait_for(lambda: not work.processes(), "its processes to end")
     work.release()
     (resumed,), (undisturbed,) = (
-        work.run(*sweep, where).json["rows"],
+        work.call(*sweep, where).json["rows"],
         work.call(*sweep, "--in-process", "--out=other").json["rows"],
     )
     assert resumed["metrics"]["mHA"] == undisturbed["metrics"]["mHA"]

@@ -128,8 +128,8 @@ def test_no_score_depends_on_test_images_nor_a_prefix_on_later_classes(work, dat
         features[rows] = np.random.RandomState(0).rand(len(rows), 64)
         write_xlsa(work.folder / copy / "own", replace(dataset, features=features))
     common = ["search", "--method", "gp-lda", "--trials", 12, "--in-process", "--dataset", "a/own"]
-    said = work.run(*common, "--dataset", "b/own", "--out", "stream").err
-    work.run(*common, "--dataset", "c/own", "--out", "prefix", "--select-on", "prefix")
+    said = work.call(*common, "--dataset", "b/own", "--out", "stream").err
+    work.call(*common, "--dataset", "c/own", "--out", "prefix", "--select-on", "prefix")
     assert "differs in: data." in said
     for out in ("stream", "prefix"):
         one, other = (
@@ -141,10 +141,8 @@ def test_no_score_depends_on_test_images_nor_a_prefix_on_later_classes(work, dat
 
 
 @pytest.mark.mlflow
-def test_pruned_and_failed_trials_are_recorded_as_such_and_never_win(work):
-    answer = work.run(
-        "search", *SCRIPTED, "--trials", 14, "--asha", "--set", "fail_above=0.8", "--cpus", 1, "--json"
-    ).json
+def test_pruned_and_failed_trials_are_recorded_as_such_and_never_win(work, on_ray):
+    answer = work.call("search", *SCRIPTED, "--trials", 14, "--asha", "--set", "fail_above=0.8", *on_ray, "--json").json
     trials, (_, _, children) = work.trials(), work.mlflow()
     assert min(answer["trials"].values()) > 0
     assert sum(answer["trials"].values()) == 14
@@ -182,21 +180,10 @@ def test_three_searches_share_an_empty_folder(work):
 
 
 @pytest.mark.mlflow
-def test_several_methods_get_equal_budgets_and_a_memory_budget_chooses_from_the_front(work):
-    words = [
-        "search",
-        "--dataset",
-        "demo",
-        "--method",
-        "class-norm,eszsl",
-        "--set",
-        "epochs=3",
-        "--pareto",
-        "--trials",
-        6,
-        "--json",
-    ]
-    searches = work.run(*words).json["searches"]
+def test_several_methods_get_equal_budgets_and_a_memory_budget_chooses_from_the_front(work, address):
+    words = ["search", "--dataset=demo", "--method=class-norm,eszsl", "--set=epochs=3", "--pareto", "--trials=6"]
+    words += ["--address", address, "--device=cpu", "--json"]
+    searches = work.call(*words).json["searches"]
     assert [search["trials"]["complete"] for search in searches] == [6, 6]
     assert work.call(*words).err.count("6 trials already") == 2
     smallest = searches[0]["pareto"][0]

@@ -35,7 +35,8 @@ def test_only_a_learner_that_declares_itself_resumable_is_tried_across_checkpoin
 
 def test_memories_and_parameters_are_counted_and_what_cannot_be_is_not_called_zero(tmp_path):
     methods = [f"{ROOT}/tests/fragile.py:Fragile", f"{ROOT}/tests/learners.py:Hoarder"]
-    found = czsl.compare("demo", methods, trials=0, seeds=1, metrics="memory,parameters", in_process=True, out=tmp_path)
+    flags = {"trials": 0, "seeds": 1, "in_process": True, "no_mlflow": True, "out": tmp_path}
+    found = czsl.compare("demo", methods, metrics="memory,parameters", **flags)
     assert (found.rows["memory"][0], [*found.rows["parameters"]]) == (30, [17 * 64, 2 * 17 * 64])
     table = found.report().parent / "compare.tex"
     assert "{not declared}" in table.read_text()

@@ -17,6 +17,7 @@ from czsl.execution.ray import messages
 from czsl.execution.ray.start import Setup, connect, end_session, nodes, survey
 from czsl.execution.ray.trainable import TaskSequence
 from czsl.execution.resources import Resources
+from czsl.lazy import quick_imports
 
 RECOUNT_SECONDS = 2
 
@@ -55,7 +56,8 @@ def main(descriptor: int) -> None:
     setup: Setup = line.listen()
     try:
         try:
-            resources = connect(setup, lambda text: line.tell(messages.Note(text)), line.pause)
+            with quick_imports():  # Ray loads much of itself as it starts
+                resources = connect(setup, lambda text: line.tell(messages.Note(text)), line.pause)
             if setup.examines:
                 line.tell(messages.Started(resources, nodes(), survey(resources.device)))
                 return

@@ -108,7 +108,7 @@ class OnRay(Executor):
         self._line = Connection(ours.detach())
         with theirs, (self._scratch / "driver.log").open("wb") as said:
             self._driver = subprocess.Popen(
-                [sys.executable, "-P", "-c", f"from czsl.execution.ray.driver import main; main({theirs.fileno()})"],
+                [sys.executable, "-P", "-m", "czsl.execution.ray", str(theirs.fileno())],
                 env=driver_environment(self.resources, self._scratch) | self._visible_gpus,
                 stdin=subprocess.DEVNULL,
                 stdout=said,

@@ -16,6 +16,7 @@ from czsl.errors import CzslError, MethodError
 from czsl.execution.gpus import Gpus, allocator_fraction
 from czsl.execution.jobs import Report, WorkOrder
 from czsl.execution.ray.messages import WORN_OUT
+from czsl.lazy import quick_imports
 from czsl.methods.loader.method import Method
 from czsl.methods.loader.program import LoadedProgram, Program
 from czsl.methods.loader.sources import Sources
@@ -35,9 +36,10 @@ class TaskSequence(tune.Trainable):
         if config["home"]:
             os.environ["HOME"] = config["home"]
         sys.path += [path for path in config["path"].split(os.pathsep) if path and path not in sys.path]
-        import torch  # only here, since the Tune driver imports this module too, and has no use for it
+        with quick_imports():  # only here, since the Tune driver imports this module too, and has no use for torch
+            import torch
 
-        from czsl.execution.worker import Worker
+            from czsl.execution.worker import Worker
 
         order: WorkOrder = pickle.loads(config["order"])
         if not order.gpu_share:

@@ -17,9 +17,10 @@ def is_library(file: str) -> bool:
 
 def users_modules(also: str = "") -> dict[str, ModuleType]:
     """Returns the user's imported modules, except `__main__`. The package `also` counts even if it is installed."""
-    modules = dict(sys.modules)
-    tops = {also, *(name for name, module in modules.items() if "." not in name and _is_users(module))}
-    return {name: module for name, module in modules.items() if name.partition(".")[0] in tops - {"__main__"}}
+    modules = sys.modules.copy()  # there are thousands, and this runs at every call of a user's method
+    tops = {also, *(name for name in modules if "." not in name and _is_users(modules[name]))} - {"__main__"}
+    packages = tuple(f"{top}." for top in tops)
+    return {name: modules[name] for name in modules if name in tops or name.startswith(packages)}
 
 
 @functools.cache
@@ -56,6 +57,9 @@ def _library_folders() -> tuple[str, ...]:
 
 
 def _is_users(module: object) -> bool:
-    spec = getattr(module, "__dict__", {}).get("__spec__")
+    try:
+        spec = object.__getattribute__(module, "__spec__")  # any other way would load a module that is imported lazily
+    except AttributeError:
+        return False
     place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
     return bool(place and place.startswith("/") and not is_library(place))

@@ -1,27 +1,20 @@
-import gc
 import os
 import shutil
-import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from czsl.data import demo
-from czsl.execution.ray.start import driver_environment
-from czsl.execution.resources import Resources
 from czsl.tracking.sync import QUIET
-from tests.commands import Workspace, wait_for
+from tests.commands import Workspace
 
-# No result may depend on whether the machine has a GPU. These numbers name none, and Ray takes them for logical GPUs.
-os.environ.setdefault("CZSL_TEST_GPUS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
+# No result may depend on whether the machine has a card. These numbers name none, and Ray takes them for logical GPUs.
+os.environ.setdefault("CZSL_TEST_CARDS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
 os.environ["CUDA_VISIBLE_DEVICES"] = "96,97,98,99"
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # a thread that spins would slow the tests that run beside it
 os.environ["HF_HUB_OFFLINE"] = "1"  # which is read on import
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles czsl anew
-
-gc.set_threshold(50_000)  # a process that has loaded every library would spend much of its time in the collector
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -33,10 +26,10 @@ def pytest_addoption(parser):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    """For parallel runs: one worker makes each thing that tests share, and the slow tests start first."""
+    """For parallel runs: one worker makes the shared search, and the slow tests start first."""
     for item in items:
-        for shared in {"searched", "shared_ray"} & {*item.fixturenames}:
-            item.add_marker(pytest.mark.xdist_group(shared))
+        if "searched" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("searched"))
             item.add_marker(pytest.mark.slow)
     items.sort(key=lambda item: not item.get_closest_marker("slow"))
     if config.getoption("fast"):
@@ -95,42 +88,6 @@ def searched(tmp_path_factory):
 def copied(searched, work):
     shutil.copytree(searched.folder / "runs", work.folder / "runs")
     return work
-
-
-@pytest.fixture(scope="session")
-def shared_ray():
-    """A Ray with one CPU and one logical GPU, started as czsl starts its own. Gives its address and variables."""
-    start = """
-import os, sys, ray
-ray_cluster = ray.init(num_cpus=1, num_gpus=1, include_dashboard=False, _temp_dir=os.getcwd(), log_to_driver=False)
-print(ray_cluster["address"], flush=True)
-sys.stdin.read()
-"""
-    with (
-        tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as scratch,
-        Workspace(Path(scratch)) as home,
-    ):
-        variables = {name: x for name, x in driver_environment(Resources(), home.folder).items() if name != "PATH"}
-        head = home.spawn(sys.executable, "-c", start, env=variables, stdin=-1)
-        wait_for(lambda: head.logs[0].read_text() or head.poll(), "Ray")
-        assert head.poll() is None, head.logs[1].read_text()
-        joining = {name: x for name, x in variables.items() if name.startswith("RAY_")}
-        yield head.logs[0].read_text().strip(), joining
-
-
-@pytest.fixture
-def address(shared_ray, monkeypatch):
-    """That of the shared Ray, for a test that needs workers, but is not about how czsl starts and ends its own Ray."""
-    address, variables = shared_ray
-    for name, value in variables.items():
-        monkeypatch.setenv(name, value)
-    return address
-
-
-@pytest.fixture
-def on_ray(address, work):
-    """The flags that run the scripted method there. Its workers start in another folder than the test's."""
-    return ["--address", address, "--device", "cpu", "--set", f"control={work.control}"]
 
 
 @pytest.fixture

@@ -21,11 +21,12 @@ def hold_out(images: np.ndarray, labels: np.ndarray, seed: int, purpose: str) ->
     """(kept, held out): a fifth of each class's images, at least one, but never its last."""
     images = np.sort(images)
     images = images[np.argsort(labels[images], kind="stable")]
-    held = [images[:0]]
+    held, random = [images[:0]], np.random.RandomState()  # making one for each class would cost most of the time
     for members in np.split(images, np.flatnonzero(np.diff(labels[images])) + 1):
         if len(members) > 1:
             count = max(1, round(HELD_OUT * len(members)))
-            held.append(shuffled(members, seed, purpose, int(labels[members[0]]))[:count])
+            random.seed(derive_seed(seed, purpose, int(labels[members[0]])))
+            held.append(random.permutation(members)[:count])
     held_out = np.sort(np.concatenate(held))
     return np.setdiff1d(images, held_out), held_out
 

@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 from pathlib import Path
@@ -9,12 +10,14 @@ from czsl.data import demo
 from czsl.tracking.sync import QUIET
 from tests.commands import Workspace
 
-# No result may depend on whether the machine has a card. These numbers name none, and Ray takes them for logical GPUs.
-os.environ.setdefault("CZSL_TEST_CARDS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
+# No result may depend on whether the machine has a GPU. These numbers name none, and Ray takes them for logical GPUs.
+os.environ.setdefault("CZSL_TEST_GPUS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
 os.environ["CUDA_VISIBLE_DEVICES"] = "96,97,98,99"
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # a thread that spins would slow the tests that run beside it
 os.environ["HF_HUB_OFFLINE"] = "1"  # which is read on import
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles czsl anew
+
+gc.set_threshold(50_000)  # a process that has loaded every library would spend much of its time in the collector
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")

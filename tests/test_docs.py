@@ -67,7 +67,7 @@ def test_from_a_comparison_to_an_experiment_in_a_file(work):
 
 @pytest.mark.slow
 def test_a_stream_and_a_metric_of_ones_own(work, real_data):
-    work.environment["CZSL_DATA"] = str(real_data / "mini")
+    work.environment["CZSL_DATA"] = str(real_data / "mini-siglip")  # narrower features than mini's, so far quicker
     said = follow(work, "reviewer.md").out
     assert said.count("classes_recognised") == 3
     assert (work.folder / "confusion.png").stat().st_size > 20_000

@@ -23,6 +23,7 @@ def test_a_search_runs_from_an_install_outside_the_checkout(work, origin):
 
     (target / "czsl" / "search_spaces" / "only-here.yaml").write_text("alpha: {low: 1, high: 200}")
     words = ["search", "--dataset", "demo", "--method", "eszsl", "--space", "only-here", "--trials", 1, "--json"]
+    words += ["--in-process", "--no-mlflow"]  # the example below uses Ray and MLflow
     outcome = work.finish(work.spawn(target / "bin" / "czsl", *words, env={"PYTHONPATH": str(target)}))
     assert outcome.json["trials"]["complete"] == 1
 

@@ -14,7 +14,7 @@ from tests.learners import Faulty
 
 # It ends with an error if czsl leaves anything of the caller's other than it was.
 CALLER = """
-import logging, os, random, signal, sys, threading
+import gc, logging, os, random, signal, sys, threading
 import matplotlib, numpy, optuna, ray, torch
 
 def everything():
@@ -23,6 +23,7 @@ def everything():
     loggers = [(each.level, [*each.handlers], each.propagate) for each in loggers]
     generators = random.getstate(), numpy.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
     settings = torch.get_num_threads(), torch.get_deterministic_debug_mode(), matplotlib.rcParams["font.size"]
+    settings += gc.isenabled(), gc.get_freeze_count()
     return dict(os.environ), handlers, loggers, generators, settings, sys.stdout, sys.excepthook, os.getcwd()
 
 ray.init(num_cpus=1, include_dashboard=False)
@@ -56,6 +57,13 @@ assert ray.get(ray.remote(lambda x: x).remote(kept)) == "the caller's"
 def test_a_search_from_a_thread_leaves_the_callers_process_and_ray_session_alone(work):
     (work.folder / "caller.py").write_text(CALLER)
     work.finish(work.spawn(sys.executable, "caller.py", env={"RAY_USAGE_STATS_ENABLED": "0"}))
+
+
+@pytest.mark.parametrize(("use", "frozen"), [("czsl.load", False), ("czsl.cli.main(['list'])", True)])
+def test_only_czsls_own_process_hides_its_imports_from_the_collector(tmp_path, use, frozen):
+    script = f"import gc, czsl.cli\ntry: {use}\nfinally: print(gc.isenabled(), gc.get_freeze_count() > 0)"
+    said = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert said.endswith(f"True {frozen}\n")
 
 
 def test_importing_changes_nothing():

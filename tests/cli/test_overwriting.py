@@ -22,7 +22,7 @@ TRAIN = ["train", *SMALL, "--method=eszsl"]
         (["export", "--all", "--to=all"], "all/demo-icgzsl.yaml"),
         ([*TRAIN, "--save=keep.npy"], "keep.npy"),
         (["predict", "--model=m.pt", "--features=x.npy", "--to=p.csv"], "p.csv"),
-        (["report", "--to=paper"], "paper/static.tex"),
+        (["report", "--method=eszsl", "--to=paper"], "paper/static.tex"),
     ],
 )
 def test_only_an_unedited_file_of_czsls_is_replaced_without_force(copied, dataset, words, file):

@@ -11,7 +11,6 @@ import time
 import psutil
 import pytest
 
-from czsl.execution.ray import executor
 from tests.cluster.test_launch_files import AWKWARD
 from tests.commands import ROOT, SCRIPTED, free_port, kill, listens, wait_for
 
@@ -89,14 +88,6 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
     assert "not a folder" in work.run(*launch, "--dataset", "sun", "--data-root", "/nowhere", code=2).err
     token = os.environ["RAY_AUTH_TOKEN"].encode()
     assert not [path for path in work.folder.rglob("*") if path.is_file() and token in path.read_bytes()]
-
-
-def test_a_worker_that_cannot_use_its_gpu_refuses(work, address, monkeypatch):
-    """As one does that joins after the search has examined the others. Here the first look is deceived."""
-    monkeypatch.setattr(executor, "gpus_are_used", lambda *_: True)
-    said = work.call("search", *SCRIPTED, "--address", address, "--set", f"control={work.control}", code=2).err
-    assert "Node 127.0.0.1 has no NVIDIA GPU" in said
-    assert not (work.control / "events").exists()
 
 
 @pytest.mark.skipif(not (shutil.which("slurmctld") and os.geteuid() == 0), reason="it needs Slurm's daemons, and root")

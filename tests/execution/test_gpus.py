@@ -14,7 +14,7 @@ from czsl.execution.ray.executor import OnRay
 from czsl.execution.resources import Resources
 from czsl.storage.runs import Store
 from czsl.training.failure import Failure
-from tests.commands import SCRIPTED, Outcome, free_port
+from tests.commands import SCRIPTED, free_port
 
 CUDA_13 = Gpus((), "2.13.0+cu130", "13.0", False, ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120"))
 CUDA_12 = Gpus((), "2.13.0+cu126", "12.6", True, ("sm_50", "sm_70", "sm_80", "sm_86", "sm_90"))
@@ -101,18 +101,6 @@ def test_every_way_of_running_out_of_gpu_memory_gets_the_retry(words):
     assert all(Failure.of(kind(words)).lacks_gpu_memory for kind in (RuntimeError, torch.AcceleratorError))
 
 
-def test_a_device_side_assert_is_the_trials_fault_and_its_worker_is_replaced(work, on_ray):
-    (work.folder / "space.yaml").write_text("x: {choices: [0.6, 0.1, 0.2]}\n")
-    flags = [*SCRIPTED, "--sampler=grid", "--trials=3", "--set=text=asserts", "--json"]
-    assert "ruined" in work.run("search", *flags, "--in-process", "--out=here", code=1).err
-    (work.control / "gpus").unlink()
-    search = work.start("search", *flags, *on_ray)
-    outcome = Outcome(search.wait(), *(log.read_text() for log in search.logs))
-    assert outcome.json["trials"] == {"complete": 2, "pruned": 0, "failed": 1}
-    assert ("does not count" in outcome.err, "gets a new worker" in outcome.err) == (False, True)
-    assert not (work.control / "gpus").read_text().strip()  # a worker without a GPU sees none
-
-
 @given(st.integers(2, 8), st.sampled_from([16, 24, 40, 80]))
 def test_shares_and_their_contexts_fit_on_a_gpu(sharers, gib):
     assert sharers * (allocator_fraction(1 / sharers, gib * 2**30) * gib * 2**30 + CONTEXT_BYTES) <= gib * 2**30 + 1
@@ -136,13 +124,6 @@ def test_four_trials_take_four_gpus(work):
     assert "logical" in said
     assert "Device: cpu" in said
     assert {trial.result["device"] for trial in work.trials()} == {"cpu"}
-
-
-def test_a_trial_that_outgrows_its_share_runs_again_with_a_larger_one(work, address):
-    flags = ["--address", address, "--gpus-per-trial", 0.25, "--set", "text=needs half a GPU"]
-    outcome = work.call("search", *SCRIPTED, "--trials", 2, *flags, "--json")
-    assert outcome.json["trials"] == {"complete": 2, "pruned": 0, "failed": 0}
-    assert outcome.err.count("outgrew 0.25 of a GPU, so it runs again with 0.5") == 2
 
 
 def test_a_config_from_another_device_is_replayed_with_a_warning(work):

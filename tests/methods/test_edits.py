@@ -1,6 +1,7 @@
 """A score belongs to the code that made it."""
 
 import importlib
+import importlib.util
 import json
 import random
 import shutil
@@ -147,17 +148,24 @@ def test_the_callers_own_stale_import_is_neither_used_nor_replaced(tmp_path, mon
     assert edited == curves(write(tmp_path / "copy", helper=2), tmp_path / "other")
 
 
-@pytest.mark.parametrize("differing", ["helper", "table"])
 @pytest.mark.parametrize("where", ["--in-process", pytest.param("--cpus=1", marks=pytest.mark.slow)])
-def test_two_folders_each_run_their_own_files(work, differing, where):
-    methods = [write(work.folder / "v1,a"), write(work.folder / "v2", **{differing: 2})]
+def test_several_folders_each_run_their_own_files(work, where):
+    methods = [write(work.folder / "v1,a"), write(work.folder / "v2", helper=2), write(work.folder / "v3", table=2)]
     words = [f"--method={method}" for method in methods]
     rows = work.call("compare", *FLAGS, *words, "--trials=0", "--seeds=1", "--set=seen_offset=0", where, "--json").json
     alone = [
         czsl.train("demo", each, out=work.folder / str(n), **SMALL).metrics["mHA"] for n, each in enumerate(methods)
     ]
     assert [row["metrics"]["mHA"]["mean"] for row in rows["rows"]] == alone
-    assert alone[0] != alone[1]
+    assert alone[0] not in alone[1:]
+
+
+def test_running_a_method_loads_no_module_that_the_caller_imported_lazily(tmp_path, monkeypatch):
+    (tmp_path / "heavy.py").write_text("raise RuntimeError('it was loaded')")
+    spec = importlib.util.spec_from_file_location("heavy", tmp_path / "heavy.py")
+    monkeypatch.setitem(sys.modules, "heavy", importlib.util.module_from_spec(spec))
+    importlib.util.LazyLoader(spec.loader).exec_module(sys.modules["heavy"])
+    assert curves(write(tmp_path / "mine"), tmp_path / "runs")
 
 
 def test_a_file_that_changes_between_trials_fails_them_and_mixes_nothing(work):

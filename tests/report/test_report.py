@@ -6,23 +6,30 @@ import pytest
 import requests
 
 from tests.builders import write_xlsa
-from tests.commands import free_port, listens, wait_for
+from tests.commands import Workspace, free_port, listens, wait_for
 
 NAME = "=a_b & 100% <img src=x> $x^$ #{λ}|"
 
 
+@pytest.fixture(scope="module")
+def with_a_report(searched, dataset, tmp_path_factory):
+    with Workspace(tmp_path_factory.mktemp("reported")) as work:
+        shutil.copytree(searched.folder / "runs", work.folder / "runs")
+        train = ["train", "--dataset", folder := write_xlsa(work.folder / NAME, dataset), "--method", "eszsl"]
+        for setting in ("static", "dynamic", "offline"):
+            for seed in (1, 2):
+                work.call(*train, "--setting", setting, "--seed", seed, "--set", "seen_offset=0")
+        work.call(*train, "--set", "alpha=1")
+        work.call(*train, "--tasks", 4)
+        shutil.rmtree(folder)
+        work.call("report", "--to", "report")
+    return work.folder
+
+
 @pytest.fixture
-def reported(copied, dataset):
-    folder = write_xlsa(copied.folder / NAME, dataset)
-    for setting in ("static", "dynamic", "offline"):
-        for seed in (1, 2):
-            flags = ["--setting", setting, "--seed", seed, "--set", "seen_offset=0"]
-            copied.call("train", "--dataset", folder, "--method", "eszsl", *flags)
-    copied.call("train", "--dataset", folder, "--method", "eszsl", "--set", "alpha=1")
-    copied.call("train", "--dataset", folder, "--method", "eszsl", "--tasks", 4)
-    shutil.rmtree(folder)
-    copied.call("report", "--to", "report")
-    return copied.folder / "report"
+def reported(with_a_report, work):
+    shutil.copytree(with_a_report, work.folder, dirs_exist_ok=True)
+    return work.folder / "report"
 
 
 def rows(path):
@@ -30,11 +37,11 @@ def rows(path):
         return list(csv.DictReader(file))
 
 
-def test_only_runs_that_differ_in_their_seed_are_pooled(reported, copied):
+def test_only_runs_that_differ_in_their_seed_are_pooled(reported, work):
     scores = [row for row in rows(reported / "scores.csv") if (row["metric"], row["setting"]) == ("mHA", "static")]
     assert sorted(int(row["n"]) for row in scores) == [1, 1, 2, 3, 3]
     (tuned,) = (row for row in scores if "fresh seeds" in row["selection"])
-    assert float(tuned["mean"]) == copied.studies()[0].confirmation().test["mHA"].mean
+    assert float(tuned["mean"]) == work.studies()[0].confirmation().test["mHA"].mean
     assert all(row["data"].startswith(f"'{NAME}") for row in scores if row["method"].startswith("eszsl"))
     for row in rows(reported / "static.csv"):
         assert (row["demo (synthetic), 3 tasks, first 18 classes: mHA"] == "–") == row["Method"].startswith("eszsl")
@@ -71,15 +78,15 @@ def test_the_page_stands_alone_and_names_stay_text(reported, page):
     )
 
 
-def test_a_new_report_takes_the_old_ones_place_and_spares_the_users_files(reported, copied):
+def test_a_new_report_takes_the_old_ones_place_and_spares_the_users_files(reported, work):
     (reported / "notes.tex").write_text("mine")
     (reported / "offline.tex").write_text("edited")
-    copied.call("report", "--to", "report", "--dataset", "demo")
+    work.call("report", "--to", "report", "--dataset", "demo")
     assert not [*reported.glob("dynamic*"), *reported.glob("figures/*offline*")]
     assert (reported / "offline.tex").read_text() == "edited"
     assert (reported / "notes.tex").read_text() == "mine"
-    (copied.folder / "index.html").write_text("mine")
-    assert "give --force" in copied.call("report", "--to", ".", code=2).err
+    (work.folder / "index.html").write_text("mine")
+    assert "give --force" in work.call("report", "--to", ".", code=2).err
 
 
 def test_the_mlflow_ui_shows_the_trials_to_whoever_has_its_token(copied, page, monkeypatch):

@@ -19,7 +19,8 @@ THREE = "x: {choices: [0.2, 0.5, 0.9]}\n"
 
 
 def test_a_hung_trial_is_named_and_then_times_out_and_the_search_goes_on(work, monkeypatch):
-    monkeypatch.setattr(timings, "LEAST_SECONDS", 0.5)
+    monkeypatch.setattr(timings, "LEAST_SECONDS", 1)
+    monkeypatch.setattr(timings, "TIMES_LONGER", 0.5)  # so that it is named in time, however slowly the others ran
     (work.folder / "space.yaml").write_text(THREE + "text: hangs")
     found = work.call(*SEARCH, "--in-process", "--trial-timeout", 3, "--json")
     assert found.json["trials"] == {"complete": 2, "pruned": 0, "failed": 1}

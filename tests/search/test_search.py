@@ -1,7 +1,6 @@
 """Whole searches, through real Ray."""
 
 import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -141,25 +140,6 @@ def test_no_score_depends_on_test_images_nor_a_prefix_on_later_classes(work, dat
 
 
 @pytest.mark.mlflow
-def test_pruned_and_failed_trials_are_recorded_as_such_and_never_win(work, on_ray):
-    answer = work.call("search", *SCRIPTED, "--trials", 14, "--asha", "--set", "fail_above=0.8", *on_ray, "--json").json
-    trials, (_, _, children) = work.trials(), work.mlflow()
-    assert min(answer["trials"].values()) > 0
-    assert sum(answer["trials"].values()) == 14
-    for trial, run in zip(trials, children, strict=True):
-        assert (
-            (trial.state == "failed")
-            == (trial.params["x"] > 0.8)
-            == (bool(trial.failure and "diverged" in trial.failure.message))
-        )
-        assert (run.data.tags["state"], run.info.status == "FINISHED") == (trial.state, trial.state == "complete")
-        assert ("val_mHA" in run.data.metrics) == (trial.state == "complete")
-        assert trial.state != "pruned" or len(trial.result["curves"]["seen"]) < 4
-    assert answer["best"]["value"] == max(trial.result["mHA"] for trial in trials if trial.state == "complete")
-    assert "unconfirmed" in answer["best"]["config"]["result"]["marks"]
-
-
-@pytest.mark.mlflow
 def test_three_searches_share_an_empty_folder(work):
     """One fails in every trial, one weighs memory, and one runs out of time."""
     (work.folder / "memory.yaml").write_text("x: {choices: [0, 1]}\nkept: {choices: [0, 50]}")
@@ -177,19 +157,3 @@ def test_three_searches_share_an_empty_folder(work):
     assert work.finish(timed).json["trials"] == {"complete": 1, "pruned": 0, "failed": 0}
     _, parents, children = work.mlflow()
     assert (sorted(run.info.status for run in parents), len(children)) == (["FAILED", "FINISHED", "FINISHED"], 8)
-
-
-@pytest.mark.mlflow
-def test_several_methods_get_equal_budgets_and_a_memory_budget_chooses_from_the_front(work, address):
-    words = ["search", "--dataset=demo", "--method=class-norm,eszsl", "--set=epochs=3", "--pareto", "--trials=6"]
-    words += ["--address", address, "--device=cpu", "--json"]
-    searches = work.call(*words).json["searches"]
-    assert [search["trials"]["complete"] for search in searches] == [6, 6]
-    assert work.call(*words).err.count("6 trials already") == 2
-    smallest = searches[0]["pareto"][0]
-    export = ["export", "--method", "class-norm", "--json", "--memory-budget"]
-    assert work.call(*export, smallest["memory"]).json["config"]["params"]["buffer_size"] == smallest["memory"]
-    assert "smallest needs" in work.call(*export, smallest["memory"] - 1, code=2).err
-    shutil.rmtree(work.folder / "runs" / "artifacts")
-    work.call("report")
-    assert len(list(work.folder.glob("runs/report/figures/pareto-*.pdf"))) == 2

@@ -9,6 +9,12 @@ import czsl
 from tests.commands import free_port, listens, wait_for
 
 
+@pytest.fixture(autouse=True)
+def no_figures(monkeypatch):
+    """Drawing them costs more than these searches do, and other tests find them in MLflow."""
+    monkeypatch.setattr("czsl.api.session.draw_for_mlflow", lambda study: None)
+
+
 def search(work, *flags, method="eszsl", out="runs"):
     words = ["search", "--dataset=demo", f"--method={method}", "--in-process", f"--out={out}", "--json", *flags]
     return work.call(*words)

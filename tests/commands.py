@@ -123,6 +123,15 @@ class Workspace(contextlib.AbstractContextManager):
                 for number, handler in handlers.items():
                     signal.signal(number, handler)
 
+    def serve_mlflow(self, port):
+        from czsl.tracking import database
+
+        database._create(self.folder / "server.db")  # from the cache, since migrations take seconds
+        words = ["server", f"--port={port}", "--workers=1", "--backend-store-uri=sqlite:///server.db"]
+        quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_TRACKING_URI": ""}
+        self.spawn(sys.executable, "-m", "mlflow", *words, env=quiet)
+        wait_for(lambda: listens(port), "the MLflow server")
+
     def _command(self, words):
         tracks = words and words[0] in ("search", "confirm", "compare", "sweep", "experiment") and "--list" not in words
         return [*map(str, words), *(["--no-mlflow"] if tracks and not self.with_mlflow else [])]

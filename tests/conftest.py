@@ -47,7 +47,9 @@ def isolated(tmp_path_factory):
         for name in ("CZSL_DATA", "MLFLOW_TRACKING_URI", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
             patch.delenv(name, raising=False)
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")))
-        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        # Parallel workers share one cache, since MLflow's empty database and the list of fonts take seconds to make.
+        own = tmp_path_factory.getbasetemp()
+        patch.setenv("XDG_CACHE_HOME", str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "cache"))
         patch.setenv("CZSL_DATA_URL", str(tmp_path_factory.mktemp("no-archive") / "xlsa17.zip"))
         for name, value in QUIET.items():
             patch.setenv(name, value)

@@ -42,7 +42,11 @@ def test_the_python_example_runs_in_a_notebook_and_shows_tables(work):
 def test_from_photographs_to_a_model_that_is_taught_and_served(work, real_data):
     if not try_to_load_from_cache(DEFAULT_MODEL, "model.safetensors"):
         pytest.skip("the model has not been downloaded")
-    (work.folder / "photos").symlink_to(real_data / "photos")
+    held_back = re.findall(r"\b[A-Z][a-z]+_[A-Z][a-z]+\b", (ROOT / "docs" / "own-data.md").read_text())
+    for bird in (real_data / "photos" / "images").iterdir():
+        (folder := work.folder / "photos" / "images" / bird.name).mkdir(parents=True)
+        for photo in sorted(bird.iterdir())[: None if bird.name in held_back else 6]:  # embedding them is slow
+            (folder / photo.name).symlink_to(photo)
     said = follow(work, "own-data.md").out
     assert "backbone has met these classes" in (work.folder / "birds-report" / "index.html").read_text()
     unseen = float(re.findall(r"^– +([\d.]+) +–$", said, re.M)[-1])

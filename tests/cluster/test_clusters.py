@@ -104,7 +104,8 @@ def test_a_slurm_job_resumes_after_the_time_limit_signal(work, nodes):
 
         work.hold_after(2)
         options = ["--nodes", nodes, "--cpus", 1, "--gpus", 0, "--partition", "main", "--time", "30"]
-        said = work.run("launch", "slurm", *options, "--", *SCRIPTED, "--trials", 5, "--set", f"text={AWKWARD}").out
+        search = [*SCRIPTED, "--trials", 5, "--set", f"text={AWKWARD}", *(["--no-mlflow"] if nodes > 1 else [])]
+        said = work.run("launch", "slurm", *options, "--", *search).out
         job = re.search(r"batch job (\d+)", said)[1]
         work.held(nodes)
         slurm("scancel", "--batch", f"--signal={signal.SIGUSR1.value}", job)

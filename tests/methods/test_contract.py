@@ -38,8 +38,10 @@ def start(request, dataset):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("line", [*METHODS, *VARIANTS])
-def test_it_learns_from_attributes_within_its_memory(line):
+def test_it_learns_from_attributes_within_its_memory(line, monkeypatch):
     method, *assignments = line.split()
+    if assignments:  # each shuffle is a whole run; the methods themselves get as many as in `czsl check`
+        monkeypatch.setattr("czsl.training.contract.SHUFFLES", 1)
     contract = Contract(Method.of(method), dict(text.split("=") for text in assignments))
     contract.shapes()
     assert contract.learns_from_attributes() is None

@@ -146,7 +146,7 @@ def test_three_searches_share_an_empty_folder(work):
     deep = work.folder / ("very-long-" * 12)
     deep.mkdir()
     common = ["search", *SCRIPTED, "--cpus", 1, "--json"]
-    failing = work.start(*common, "--trials", 2, "--set", "text=too big")
+    failing = work.start("search", *SCRIPTED, "--in-process", "--trials", 2, "--set", "text=too big")
     weighing = [
         {"space.yaml": "memory.yaml", "scripted:Scripted": "scripted:Weighed"}.get(word, word) for word in common
     ]

@@ -1,12 +1,11 @@
 """Which configuration is exported, and which has the alias `best`."""
 
 import shutil
-import sys
 
 import pytest
 
 import czsl
-from tests.commands import free_port, listens, wait_for
+from tests.commands import free_port
 
 
 @pytest.fixture(autouse=True)
@@ -69,19 +68,7 @@ def test_current_code_takes_the_alias_though_the_old_scored_higher(work):
 @pytest.mark.slow
 @pytest.mark.mlflow
 def test_two_folders_on_one_server_touch_only_their_own_records(work, monkeypatch):
-    port, quiet = free_port(), {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    work.spawn(
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--port",
-        port,
-        "--workers=1",
-        "--backend-store-uri=sqlite:///s.db",
-        env=quiet,
-    )
-    wait_for(lambda: listens(port), "the MLflow server")
+    work.serve_mlflow(port := free_port())
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"http://127.0.0.1:{port}")
     sweep = ["sweep", "--dataset=demo", "--method=eszsl", "--vary=alpha=1,10", "--seeds=1", "--in-process"]
 

@@ -1,7 +1,6 @@
 """The journal and MLflow's copy of it, with the real libraries and without Ray."""
 
 import os
-import sys
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -16,7 +15,7 @@ from czsl.options import Budget, Objective
 from czsl.storage import opening
 from czsl.tracking.sync import MlflowSync
 from tests.builders import new_run
-from tests.commands import free_port, listens, wait_for
+from tests.commands import free_port
 
 
 def plan_of(protocol={}, fixed={}, objective="mHA", **run):  # noqa: B006
@@ -189,21 +188,7 @@ def test_mlflow_catches_up_once_its_server_is_back(work, fill, monkeypatch, capl
     said = caplog.text + (work.folder / "runs" / "mlflow.log").read_text()
     assert ("MLflow is behind" in said, "Traceback" in said) == (True, True)
 
-    quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_TRACKING_URI": ""}
-    work.spawn(
-        sys.executable,
-        "-m",
-        "mlflow",
-        "server",
-        "--port",
-        port,
-        "--workers",
-        1,
-        "--backend-store-uri",
-        "sqlite:///server.db",
-        env=quiet,
-    )
-    wait_for(lambda: listens(port), "the MLflow server")
+    work.serve_mlflow(port)
     for _ in range(2):
         with open_study(work.folder / "runs", plan_of()) as study, mirrored(study):
             pass

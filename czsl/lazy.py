@@ -1,5 +1,6 @@
 """Importing heavy libraries: on first use, so that `czsl --help` does not wait for torch, and without side effects."""
 
+import atexit
 import gc
 import importlib
 import os
@@ -28,9 +29,9 @@ def environment_kept() -> Iterator[None]:
 
 @contextmanager
 def quick_imports() -> Iterator[None]:
-    """Hides what is imported from the garbage collector, for good. It is not for the process of a user's program.
+    """Hides every object so far from the garbage collector, which would walk a library again and again as it loads.
 
-    A large library's objects live to the end. Walking them as they load, and again at exit, adds half to the wait.
+    It is only for czsl's own processes, before any user's code runs.
     """
     gc.disable()
     try:
@@ -38,6 +39,7 @@ def quick_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or a file that a user's method leaves open would never be flushed
 
 
 def exporter(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
@@ -47,10 +49,8 @@ def exporter(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
     def find(name: str) -> Any:
         if name not in homes:
             raise AttributeError(f"module '{package}' has no attribute '{name}'")
-        with (
-            environment_kept(),
-            quick_imports() if FROM_CLI.get() and homes[name] not in sys.modules else nullcontext(),
-        ):
+        before_users_code = FROM_CLI.get() and "torch" not in sys.modules
+        with environment_kept(), quick_imports() if before_users_code else nullcontext():
             return getattr(importlib.import_module(homes[name]), name)
 
     return find

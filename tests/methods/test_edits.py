@@ -168,6 +168,15 @@ def test_running_a_method_loads_no_module_that_the_caller_imported_lazily(tmp_pa
     assert curves(write(tmp_path / "mine"), tmp_path / "runs")
 
 
+def test_a_file_that_a_method_never_closes_is_whole_when_the_command_ends(work):
+    (work.folder / "noting.py").write_text(
+        "notes = open('notes.txt', 'w')\nnotes.write('begun')\nfrom czsl.methods import ClassNorm\n"
+        "class Noting(ClassNorm):\n    def learn(self, task):\n        notes.write('.')\n        super().learn(task)\n"
+    )
+    work.run("train", *FLAGS, "--method=noting.py:Noting", "--on=val", "--set=epochs=1", "--set=seen_offset=0")
+    assert (work.folder / "notes.txt").read_text() == "begun..."
+
+
 def test_a_file_that_changes_between_trials_fails_them_and_mixes_nothing(work):
     write(work.folder)
     edit(

@@ -41,6 +41,21 @@ def note(event, arguments):
 sys.addaudithook(note)
 """
 
+# A worker notes that it starts, and any but the first is slow to: it waits until two trials have ended.
+START_SLOWLY = """
+import os, sys, time
+from pathlib import Path
+
+def delay(event, arguments, control=Path({control!r})):
+    if event == "import" and arguments[0] == "torch" and "default_worker" in " ".join(sys.orig_argv):
+        with (control / "workers").open("a") as workers:
+            print(os.getpid(), file=workers)
+        while int((control / "workers").read_text().split()[0]) != os.getpid() and not [*control.glob("held-*")]:
+            time.sleep(0.1)
+
+sys.addaudithook(delay)
+"""
+
 
 @pytest.mark.mlflow
 def test_the_default_is_first_and_mlflow_has_every_trial(searched):
@@ -92,14 +107,15 @@ def test_the_confirmation_picks_on_validation_and_tests_on_other_seeds(copied):
 
 
 def test_half_a_gpu_each_runs_two_trials_at_a_time_on_reused_actors_and_on_loopback(work):
-    work.hold_after(0)
+    work.hold_after(2)
     hooks = NOTE_ADDRESSES.format(log=str(work.control / "addresses"))
     hooks += NOTE_NEW_VARIABLES.format(log=str(work.control / "variables"))
+    hooks += START_SLOWLY.format(control=str(work.control))
     (work.folder / "sitecustomize.py").write_text(hooks)
     work.environment["PYTHONPATH"] = str(work.folder)
     driver = work.start("search", *SCRIPTED, "--trials", 6, "--cpus", 4, "--gpus", 1, "--gpus-per-trial", 0.5)
     work.held(2)
-    assert [trial.state for trial in work.trials()] == ["running", "running"]
+    assert sorted(trial.state for trial in work.trials()) == ["complete", "complete", "running", "running"]
     addresses = {
         end.ip
         for process in work.processes()
@@ -114,7 +130,7 @@ def test_half_a_gpu_each_runs_two_trials_at_a_time_on_reused_actors_and_on_loopb
     attempted = set((work.control / "addresses").read_text().split())
     assert attempted
     assert addresses | attempted <= {"127.0.0.1", "::1", "::ffff:127.0.0.1", "localhost"}
-    assert len({pid for pid, _, _ in work.events()}) == 2
+    assert len({pid for pid, _, _ in work.events()}) == len({*(work.control / "workers").read_text().split()}) == 2
     assert len(work.events()) == 6 * 4
 
 

@@ -20,6 +20,7 @@ from czsl.execution.resources import Resources
 from czsl.lazy import quick_imports
 
 RECOUNT_SECONDS = 2
+WORKER_START_SECONDS = 120  # a trial that has waited longer is waiting for a place, and not for its worker to start
 
 
 class _HungUp(BaseException):
@@ -132,6 +133,20 @@ class _Scheduler(FIFOScheduler):
     def __init__(self, line: _Line) -> None:
         super().__init__()
         self.line, self.ended = line, set[str]()
+        self.waiting_since: dict[Any, float] = {}
+
+    def on_trial_add(self, tune_controller: Any, trial: Any) -> None:
+        self.waiting_since[trial] = time.monotonic()
+
+    def choose_trial_to_run(self, tune_controller: Any) -> Any:
+        """Gives a free worker to the newest trial, unless an older one is overdue.
+
+        Tune would give it to the oldest, and end the worker that was starting for that one. With short trials, no
+        further worker would ever get to finish starting.
+        """
+        self.waiting_since = {trial: at for trial, at in self.waiting_since.items() if trial.status == trial.PENDING}
+        overdue = (trial for trial, at in self.waiting_since.items() if time.monotonic() - at > WORKER_START_SECONDS)
+        return next(overdue, None) or next(reversed(self.waiting_since), None)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         if trial.trial_id not in self.ended:

@@ -91,6 +91,7 @@ def test_a_search_outlives_a_node_and_then_a_ray_job_extends_it(work, node):
 
 
 @pytest.mark.skipif(not (shutil.which("slurmctld") and os.geteuid() == 0), reason="it needs Slurm's daemons, and root")
+@pytest.mark.xdist_group("slurm")  # its ports are fixed, so two cannot run at once
 @pytest.mark.parametrize("nodes", [1, 2])
 def test_a_slurm_job_resumes_after_the_time_limit_signal(work, nodes):
     cluster = work.spawn(ROOT / "scripts" / "throwaway-slurm", "bash", "-c", 'echo "$SLURM_CONF"; read -r _', stdin=-1)

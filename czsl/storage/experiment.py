@@ -153,13 +153,13 @@ class Cell:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Cell":
-        given = {
+        parsed = {
             "repeats": [Repeat(**{**each, "recipe": Recipe.from_dict(each["recipe"])}) for each in stored["repeats"]],
             "metrics": {name: each and Statistic(**each) for name, each in stored["metrics"].items()},
             "contrast": stored["contrast"] and Contrast(**stored["contrast"]),
             "own_contrasts": {name: Contrast(**each) for name, each in stored.get("own_contrasts", {}).items()},
         }
-        return cls(**{**stored, **given})
+        return cls(**{**stored, **parsed})
 
 
 @dataclass(frozen=True)

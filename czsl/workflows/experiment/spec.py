@@ -46,8 +46,8 @@ class Row:
     @classmethod
     def of(cls, method: Method, chosen: Mapping[str, Any], space: object = None, label: object = None) -> "Row":
         """Makes a row, labelled by its method and the values that it fixes."""
-        given = fields.parse_all(method.load().config_class, chosen)
-        return cls(str(label or f"{method.label} {spelt(given)}".strip()), method, Settings(given), space)
+        parsed = fields.parse_all(method.load().config_class, chosen)
+        return cls(str(label or f"{method.label} {spelt(parsed)}".strip()), method, Settings(parsed), space)
 
     def over(self, vary: Mapping[str, Sequence[Any]]) -> list["Row"]:
         """A row for each combination of the values."""

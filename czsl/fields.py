@@ -44,9 +44,9 @@ def option(
     return dataclasses.field(default=default, metadata=metadata)
 
 
-def type_hints(cls: type) -> dict[str, Any]:
+def type_hints(cls: type, namespace: Mapping[str, Any] | None = None) -> dict[str, Any]:
     if cls not in _HINTS:
-        _HINTS[cls] = get_type_hints(cls)
+        _HINTS[cls] = get_type_hints(cls, localns=dict(namespace) if namespace else None)
     return _HINTS[cls]
 
 

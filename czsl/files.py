@@ -16,7 +16,7 @@ from czsl.errors import DamagedError, InputError
 from czsl.hashing import digest
 from czsl.version import __version__
 
-FORMAT = 3  # of every file that czsl stores
+FORMAT = 4  # of every file that czsl stores
 MAX_NAME_CHARACTERS, MAX_NAME_BYTES = 100, 200  # a file's name holds 255 bytes, and ids are added to these
 
 

@@ -15,12 +15,10 @@ def is_library(file: str) -> bool:
     return file.startswith(_library_folders()) or "/site-packages/" in file or "/dist-packages/" in file
 
 
-def users_modules(also: str = "") -> dict[str, ModuleType]:
-    """Returns the user's imported modules, except `__main__`. The package `also` counts even if it is installed."""
-    modules = sys.modules.copy()  # there are thousands, and this runs at every call of a user's method
-    tops = {also, *(name for name in modules if "." not in name and _is_users(modules[name]))} - {"__main__"}
-    packages = tuple(f"{top}." for top in tops)
-    return {name: modules[name] for name in modules if name in tops or name.startswith(packages)}
+def users_modules() -> dict[str, ModuleType]:
+    """Returns the top-level modules of the user's that this process has imported, except `__main__`."""
+    top_level = {name: module for name, module in sys.modules.copy().items() if "." not in name and name != "__main__"}
+    return {name: module for name, module in top_level.items() if _is_users(module)}
 
 
 @functools.cache

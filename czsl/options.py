@@ -14,8 +14,9 @@ from czsl.fields import OptunaObject, Seconds, option
 
 MAX_SEED, MAX_TRIALS = 2**32 - 1, 100_000
 TRIALS, QUICK_TRIALS = 40, 10
-# The cost of each repeat's search, in whole trials. Five repeats then cost about what one `czsl search` does.
+# The trials of each repeat's search. Five repeats then cost what one `czsl search` does.
 REPEAT_TRIALS, QUICK_REPEAT_TRIALS = 8, 2
+ADVISED_REPEATS = 5
 DEFAULT_BACKBONE = "microsoft/resnet-101"
 Searchable = Literal["mHA", "mUA", "mSA", "top1", "mAUC", "lastH"]
 Judged = Literal[Searchable, "BWT", "forgetting", "BWT_seen", "forgetting_seen"]
@@ -165,14 +166,23 @@ class ExperimentOptions:
 
     trials: int = option(
         0,
-        f"Of each repeat's search; 0 is none. Default: in a comparison, as many as cost about {REPEAT_TRIALS} whole "
-        f"ones, or {QUICK_REPEAT_TRIALS} with --quick; in a sweep 0; in an experiment the file's",
+        "The number of trials in each repeat's search. With 0, methods run at their defaults. Default: "
+        f"{REPEAT_TRIALS} in a comparison on test images, or {QUICK_REPEAT_TRIALS} with --quick; the file's in an "
+        "experiment; otherwise 0",
         low=0,
         high=MAX_TRIALS,
     )
-    pruner: Literal["none", "asha"] = option("asha", "asha stops the trials that trail after the first tasks")
-    seeds: int = option(5, "Whole repeats of each row: its search, calibration and run", low=1, high=1000)
+    pruner: Literal["none", "asha"] = option(
+        "none", "asha stops the trials that trail after the first tasks, which is unfair to a method that starts slowly"
+    )
+    seeds: int = option(
+        ADVISED_REPEATS,
+        "Whole repeats of each row, each with its own validation images, search and run",
+        low=1,
+        high=1000,
+    )
     orders: int = option(1, "Repeat it all in N class orders", low=1, high=1000, metavar="N")
+    draw_roles: bool = option(False, "In each of the --orders, also draw anew which classes are unseen")
     on: Literal["val", "test"] = option("test", "The images to score. Default: test; in a sweep, val")
     objective: Judged = option("mHA", "The metric that is tuned and judged")
     margin: float | None = option(
@@ -182,10 +192,25 @@ class ExperimentOptions:
     def __post_init__(self) -> None:
         if self.trials and self.objective not in get_args(Searchable):
             raise InputError(f"A search cannot maximise {self.objective}. Give --trials 0, or another --objective.")
+        if self.draw_roles and self.orders == 1:
+            raise InputError("--draw-roles draws the unseen classes for each class order. Give --orders N too.")
+
+    @property
+    def independent_repeats(self) -> int:
+        """The repeats that an interval rests on: the class orders if there are several, and otherwise the seeds."""
+        return self.seeds if self.orders == 1 else self.orders
+
+    def advice_on_repeats(self) -> str:
+        """Says how many repeats to ask for, where these are too few."""
+        flag = "--seeds" if self.orders == 1 else "--orders"
+        count = self.independent_repeats
+        advised = ADVISED_REPEATS if count < ADVISED_REPEATS else 2 * count
+        return f"With {flag} {count}, even a large difference can go unnoticed. Give {flag} {advised} or more."
 
 
 @dataclass(frozen=True)
 class ComparisonOptions:
+    asha: bool = option(False, "Short for the pruner asha")
     against: str | None = option(None, "The row that the others are judged against. Default: the first", metavar="ROW")
     tune_on: Any = option(None, "Select the hyperparameters on this other dataset", metavar="DATASET")
     name: str | None = option(None, _NAME)
@@ -194,6 +219,7 @@ class ComparisonOptions:
 @dataclass(frozen=True)
 class SweepOptions:
     vary: dict[str, Any] = option({}, "A hyperparameter or a protocol option, with its values", metavar="KEY=A,B,C")
+    one_at_a_time: bool = option(False, "Vary each key alone, with the others unchanged, and not in every combination")
     config: Any = option(None, "An exported config, which every row starts from", metavar="FILE")
 
 
@@ -229,6 +255,25 @@ class Reuse:
 @dataclass(frozen=True)
 class Overwrite:
     force: bool = option(False, "Replace files that czsl did not write, or that were edited")
+
+
+@dataclass(frozen=True)
+class Include:
+    include: list[str] = option(
+        [], "A file or folder that your method reads, to be copied with its Python modules", metavar="PATH"
+    )
+
+
+@dataclass(frozen=True)
+class Sharing(Include):
+    with_training_rows: bool = option(False, "Register the model even if it needs its training features to score")
+
+
+@dataclass(frozen=True)
+class Threads:
+    cpus_per_trial: float | None = option(
+        None, "The run's thread count. Default: the config's, or 1", low=0.001, high=1024
+    )
 
 
 @dataclass(frozen=True)

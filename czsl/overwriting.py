@@ -4,13 +4,14 @@ Anything else takes --force, and a command's own input is never replaced.
 """
 
 import hashlib
-from collections.abc import Container, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from czsl.errors import InputError
 from czsl.files import check_file_writable, read_json, replacing, write_json, write_text
 from czsl.hashing import digest
+from czsl.locks import file_lock
 
 Inputs = Iterable[Path | None]
 
@@ -31,15 +32,31 @@ def write_for_user(path: Path, kind: str, content: bytes, force: bool = False, i
     note_written(path, kind)
 
 
+@contextmanager
+def writing_alone(path: Path) -> Iterator[None]:
+    """Makes the user's other commands wait, so that none writes `path` between this command's check and its write."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # the cache may be read-only
+            stack.enter_context(file_lock(_receipt(path, "lock")))
+        yield
+
+
 def note_written(path: Path, kind: str) -> None:
     with suppress(OSError):  # without a cache, the next command asks for --force
         write_text(_receipt(path, kind), _checksum(path.read_bytes()))
 
 
-def write_folder(folder: Path, kind: str, files: Mapping[str, bytes], force: bool = False) -> None:
+def write_folder(
+    folder: Path,
+    kind: str,
+    files: Mapping[str, bytes],
+    force: bool = False,
+    is_outdated: Callable[[str], bool] = lambda name: True,
+) -> None:
     """Replaces czsl's earlier files in a folder, unless they were edited.
 
-    The folder lists them itself, so it can move.
+    An earlier file that is not among `files` is deleted if `is_outdated` says so. The folder itself lists the files
+    that czsl wrote, so the folder can move.
     """
     manifest, ours = folder / f".czsl-{kind}.json", dict[str, list[str]]()
     with suppress(OSError, InputError):
@@ -48,16 +65,19 @@ def write_folder(folder: Path, kind: str, files: Mapping[str, bytes], force: boo
     checksums = {name: _checksum(content) for name, content in files.items()}
     for name in files:
         _check(folder / name, kind, [*ours.get(name, ()), checksums[name]], force, ())
-    before = {name: found for name in ours if (found := _checksum_of(folder / name)) in ours[name]}
+    before = {name: found for name in ours if (found := checksum_of(folder / name)) in ours[name]}
     write_json(manifest, {"files": {**before, **checksums}, "before": before})  # first, in case this is cut off
     for name, content in files.items():
         if before.get(name) != checksums[name]:
             with replacing(folder / name) as temporary:
                 temporary.write_bytes(content)
+    kept = {}
     for name in before.keys() - files.keys():
-        if (folder / name).resolve().is_relative_to(folder.resolve()):
+        if not is_outdated(name):
+            kept[name] = before[name]
+        elif (folder / name).resolve().is_relative_to(folder.resolve()):
             (folder / name).unlink()
-    write_json(manifest, {"files": checksums})
+    write_json(manifest, {"files": {**kept, **checksums}})
 
 
 def _check(path: Path, kind: str, written: Container[str | None], force: bool, inputs: Inputs) -> None:
@@ -65,7 +85,7 @@ def _check(path: Path, kind: str, written: Container[str | None], force: bool, i
         return
     if any(each and each.exists() and path.samefile(each) for each in inputs):
         raise InputError(f"{path} is an input of this command, so it cannot be its output. Name another file.")
-    if not force and _checksum_of(path) not in written:
+    if not force and checksum_of(path) not in written:
         raise InputError(
             f"{path} is not a {kind} as czsl wrote it, and would be replaced. Name another place, or give --force."
         )
@@ -78,7 +98,7 @@ def _receipt(path: Path, kind: str) -> Path:
     return user_cache_path("czsl") / "written" / digest([kind, str(path.resolve())])
 
 
-def _checksum_of(path: Path) -> str:
+def checksum_of(path: Path) -> str:
     return _checksum(path.read_bytes()) if path.is_file() else ""
 
 

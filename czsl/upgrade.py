@@ -33,12 +33,18 @@ def has_state_dict(stored: Record) -> bool:
 def recipe(stored: Record) -> Record:
     """Upgrades a recipe. Before format 3, an offset that `auto` solved for was stored as if it had been typed.
 
-    Its digits tell the two apart: a solved offset has about sixteen.
+    Its digits tell the two apart: a solved offset has about sixteen. Before format 4, `past` pooled only one task.
     """
+    stored = {"pooled_tasks": 1, **stored}
     offset = (stored.get("params") or {}).get("seen_offset")
     if float(stored["format"]) >= 3 or not isinstance(offset, float) or float(f"{offset:.{TYPED_DIGITS}g}") == offset:
         return stored
     return {**stored, "calibration": {"rule": "auto", "offset": offset, "solved_for": None}}
+
+
+def blame(message: str, stored: str) -> str:
+    """Upgrades whose fault a failed trial was. Format 3 blamed the configuration for two kills from outside."""
+    return "machine" if message.endswith("That happened twice: is memory short?") else stored
 
 
 def config(stored: Record) -> Record:
@@ -58,7 +64,20 @@ def summary(stored: Record) -> Record:
 
 
 def model(stored: Record) -> dict[str, Any]:
-    """Upgrades a saved model. Before format 3 it listed neither its tasks nor what it had lost of a user's learner."""
+    """Upgrades a saved model. Before format 4 it kept no validation rows, and did not note its training rows."""
+    stored = _with_tasks(stored)
+    method, tasks = stored["recipe"]["method"], stored["recipe"]["protocol"]["tasks"]
+    bundled_holders = ["features"] if method in ("rail", "lsrgan") else []
+    absent = {
+        "validation": None,
+        "row_holders": None if ":" in method else bundled_holders,
+        "taught": len(stored["tasks"]) > (tasks if isinstance(tasks, int) else len(tasks)),
+    }
+    return {**absent, **stored}
+
+
+def _with_tasks(stored: Record) -> dict[str, Any]:
+    """Before format 3, a saved model listed neither its tasks nor what it had lost of a user's learner."""
     if stored["format"] >= 3 and "tasks" in stored:
         return dict(stored)
     names, count, protocol = stored["class_names"][: stored["seen"]], stored["sizes"][3], stored["recipe"]["protocol"]

@@ -7,8 +7,9 @@ from typing import Any
 
 from czsl.errors import InputError, canonical
 
-MAX_YAML_BYTES = 100_000
-MAX_YAML_VALUES = 20_000
+# The export of the largest experiment has 1,000 rows, each with all the hyperparameters of its method.
+MAX_YAML_BYTES = 2_000_000
+MAX_YAML_VALUES = 100_000
 
 
 def to_yaml(value: object) -> str:

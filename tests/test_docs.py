@@ -1,6 +1,8 @@
+import json
 import re
 
 import pytest
+import requests
 from huggingface_hub import try_to_load_from_cache
 
 import czsl
@@ -11,13 +13,25 @@ from tests.manual import follow, python_blocks
 
 
 @pytest.mark.slow
-def test_from_an_idea_to_a_confirmed_result(work):
+def test_from_an_idea_to_a_confirmed_result_and_a_served_model(work, dataset):
     follow(work, "own-method.md")
     studies = {study.name: study for study in work.studies()}
     assert studies["nearest"].counts()["complete"] == 6
     assert studies["nearest"].best().value > 15
     assert studies["spread"].confirmation().test["mHA"].mean > 15
     assert "lambda_spread" in studies["spread"].spec.space
+    port, store = free_port(), {"MLFLOW_TRACKING_URI": f"sqlite:///{work.folder}/runs/mlflow.db"}
+    serve = ["mlflow", "models", "serve", "-m", "models:/demo-head_Head@trained", "--env-manager=local"]
+    server = work.spawn(*serve, f"--port={port}", env=store)
+    wait_for(lambda: listens(port) or server.poll() is not None, "the server")
+    features = dataset.features[::100]
+    records = [{f"f{number}": float(value) for number, value in enumerate(row)} for row in features]
+    request = json.dumps({"dataframe_records": records}, sort_keys=True)
+    answer = requests.post(
+        f"http://127.0.0.1:{port}/invocations", request, headers={"Content-Type": "application/json"}
+    )
+    expected = czsl.load(work.folder / "head.pt").predict(features).tolist()
+    assert [row["class"] for row in answer.json()["predictions"]] == expected
 
 
 @pytest.mark.slow
@@ -66,7 +80,7 @@ def test_from_photographs_to_a_model_that_is_taught_and_served(work, real_data):
 
 @pytest.mark.slow
 def test_from_a_comparison_to_an_experiment_in_a_file(work):
-    assert follow(work, "experiments.md").out.count("Paired differences") == 3
+    assert follow(work, "experiments.md").out.count("Paired differences") == 4
 
 
 @pytest.mark.slow

@@ -19,7 +19,7 @@ from czsl.errors import InputError
 from czsl.execution.resources import Resources
 from czsl.hpo.study_spec import StudySpec
 from czsl.methods.loader.method import Method
-from czsl.storage.opening import find_destination, locked
+from czsl.storage.opening import find_repeat_destination, locked
 from czsl.storage.runs import Store
 from czsl.storage.study import StoredStudy
 from czsl.workflows.code_versions import resolve_versions
@@ -29,6 +29,7 @@ from czsl.workflows.experiment.plan import PlannedCell, plan_cells, with_data
 from czsl.workflows.experiment.run import folder_of, run_experiment
 from czsl.workflows.experiment.spec import ExperimentSpec
 from czsl.workflows.forecast import forecast
+from czsl.workflows.replay import replaying
 from czsl.workflows.search import search_side_by_side
 from czsl.yaml_files import read_yaml
 
@@ -57,8 +58,8 @@ def compare(
 ) -> Comparison | Forecast:
     """Repeats a whole search, calibration and test run of each method, and judges each method against the first.
 
-    Each of `methods` is as for `search`, or a dict of `method` and any of `set`, `space` and `label`. All are
-    calibrated, unless `set` has `seen_offset`.
+    Each of `methods` is as for `search`, or a dict of `method` and any of `set`, `space` and `label`. Each repeat
+    takes the seen offset `past` or no offset, whichever scores higher on validation, unless `set` has `seen_offset`.
 
     Returns:
         The comparison, whose `rows` are a DataFrame. A cell that fails raises nothing: see its `errors`.
@@ -173,11 +174,15 @@ class ExperimentRequest:
         set_verbosity(self.arguments)
         if self.arguments.build(o.DryRun).dry_run:
             device, threads, slots = on_this_machine(self.resources, store)
-            return Forecast(forecast(self.spec, self.check_data(), device, threads), slots)
+            options = self.spec.options
+            notes = [options.advice_on_repeats()] if options.independent_repeats < o.ADVISED_REPEATS else []
+            return Forecast(forecast(self.spec, self.check_data(), device, threads), slots, notes)
         store.needs_predictions = bool(self.spec.own_metrics)
         session = Session(store, self.resources, self.methods, self.arguments.build(o.Tracking))
         spec, plan = self.spec, self.check_data()
-        resolved = resolve_versions(store, self.methods)
+        searches = [study_spec for planned in plan for study_spec in planned.study_specs]
+        runs = [replace(recipe, threads=self.resources.threads) for planned in plan for recipe in planned.recipes]
+        resolved = resolve_versions(store, self.methods, specs=searches, recipes=runs)
         plan = [planned.by(resolved) for planned in plan]
         tune = partial(_search_repeats, session)
         seconds = self.arguments.build(o.TimeBudget).time_budget
@@ -187,8 +192,10 @@ class ExperimentRequest:
             if not planned.study_specs and planned.cell.set.get("precision") == "bf16"
         ]:
             warn_of_slow_precision(in_bf16[0], session.executor.resources)
-        folder, design = folder_of(spec, plan, store.out), design_of(spec, plan)
-        with session:
+        recipes = [recipe for planned in plan for recipe in planned.first_recipes]
+        with session, replaying(session.executor, recipes, str(spec.options)) as verified:
+            plan = [planned.by(verified) for planned in plan]
+            folder, design = folder_of(spec, plan, store.out), design_of(spec, plan)
             folder.mkdir(parents=True, exist_ok=True)
             with locked(folder, "experiment"):
                 log.info("Experiment %s: %s", folder.name, spec.title)
@@ -204,14 +211,14 @@ def _search_repeats(
 ) -> list[tuple[StoredStudy, str | None]]:
     """Rows that differ only in their labels, or that are all tuned on one other dataset, share their studies."""
     places = {
-        label: find_destination(session.out, study_spec, harmless_edit=session.store.harmless_edit)
+        label: find_repeat_destination(session.out, study_spec, session.store.harmless_edit)
         for label, study_spec in study_specs.items()
     }
     distinct = {place.folder: (label, place) for label, place in reversed(places.items())}
     with ExitStack() as opened:
         studies = {}
         for label, place in reversed(distinct.values()):
-            studies[label] = opened.enter_context(session.working_on(replace(place, notice=None, repeat=True)))
+            studies[label] = opened.enter_context(session.working_on(place))
         errors = search_side_by_side(studies, session.executor, budget, session.mlflow.changed)
     found = {study.folder: (study, error) for study, error in zip(studies.values(), errors, strict=True)}
     return [found[place.folder] for place in places.values()]

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from czsl.api.arguments import as_path
+from czsl.api.arguments import as_list, as_path
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import PathLike
@@ -118,11 +118,15 @@ class Comparison(Shown):
         return by_kind(experiment_pictures(self.record))
 
     @public_call()
-    def export(self, to: PathLike, *, force: bool = False) -> Path:
-        """Writes the folder `to`, from which a colleague can rebuild it. Returns the file for `czsl.experiment`."""
+    def export(self, to: PathLike, *, include: Sequence[PathLike] = (), force: bool = False) -> Path:
+        """Writes the folder `to`, from which a colleague can rebuild it. Returns the file for `czsl.experiment`.
+
+        Of your method's files, only the Python files are copied, and the files that `include` names.
+        """
         from czsl.report.handover import write_handover
 
-        write_handover(self.record, folder := as_path(to, "to"), truth("force", force))
+        folder = as_path(to, "to")
+        write_handover(self.record, folder, truth("force", force), [str(path) for path in as_list(include)])
         return folder / "experiment.yaml"
 
     @cached_property
@@ -172,6 +176,7 @@ class Forecast(Shown):
 
     costs: Sequence["Cost"]
     slots: int  # the runs that go at a time
+    notes: Sequence[str] = ()
 
     @property
     def runs(self) -> int:
@@ -200,12 +205,16 @@ class Forecast(Shown):
         if lacking := sum(bool(cost.cell.lacks) for cost in self.costs):
             total += f" {counted(lacking, 'cell')} cannot be run here."
         table = Table("forecast", "Estimated from a few batches of each:", ["Data", "Row", "Runs", "Time"], rows)
-        return [table, f"{total} Runs that are stored already will cost nothing. Nothing has been trained."]
+        return [
+            table,
+            f"{total} Runs that are stored already will cost nothing. Nothing has been trained.",
+            *self.notes,
+        ]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         rows = [{**_row(cost.cell), "runs": cost.runs, "seconds": cost.seconds} for cost in self.costs]
-        return {"runs": self.runs, "seconds": self.seconds, "rows": rows}
+        return {"runs": self.runs, "seconds": self.seconds, "rows": rows, "notes": list(self.notes)}
 
 
 def _row(cell: Cell) -> dict[str, Any]:
@@ -222,6 +231,7 @@ def _row(cell: Cell) -> dict[str, Any]:
         "marks": [*cell.marks],
         "searched": [*cell.searched],
         "picks": [dict(repeat.picked) for repeat in cell.repeats],
+        "seen_offsets": [repeat.recipe.seen_offset for repeat in cell.repeats],
         "published": dict(cell.published),
         "own_differences": {
             name: {**asdict(each), "verdict": each.verdict(name)} for name, each in cell.own_contrasts.items()

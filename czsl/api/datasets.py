@@ -12,7 +12,7 @@ from czsl.api import keywords
 from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
-from czsl.api.keywords import DataKeywords, PathLike, ProtocolKeywords
+from czsl.api.keywords import DataKeywords, DatasetLike, PathLike, ProtocolKeywords
 from czsl.data import inspection, writing
 from czsl.data import source as sources
 from czsl.data.dataset import Dataset
@@ -29,9 +29,25 @@ from czsl.training.recipe import resolve_protocol
 def source_of(dataset: object, data: DataOptions, out: Path, remote: bool = False) -> Source:
     """Where a dataset is. One that is given as arrays is first written into `out`."""
     if isinstance(dataset, Dataset):
-        if data.features or data.attributes:
-            raise InputError("features and attributes choose among a folder's files, and a Dataset has one of each.")
+        _refuse_choice_of_files(data)
         return writing.kept_in(out, dataset)
+    return _named(dataset, data, remote)
+
+
+def _read(dataset: object, data: DataOptions) -> tuple[Dataset, Source]:
+    """Returns the data and its source, and writes nothing."""
+    if isinstance(dataset, Dataset):
+        _refuse_choice_of_files(data)
+        return dataset, Source(dataset.name)
+    return sources.load(_named(dataset, data), data.data_root)
+
+
+def _refuse_choice_of_files(data: DataOptions) -> None:
+    if data.features or data.attributes:
+        raise InputError("features and attributes choose among a folder's files, and a Dataset has one of each.")
+
+
+def _named(dataset: object, data: DataOptions, remote: bool = False) -> Source:
     if not isinstance(dataset, str | os.PathLike):
         raise InputError(f"A dataset is a name, a folder or a czsl.Dataset, not a {type(dataset).__name__}.")
     return sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes, remote)
@@ -59,13 +75,12 @@ class DatasetCheck(Shown):
 
 @takes([DataOptions])
 @public_call()
-def check_dataset(dataset: PathLike, **options: Unpack[DataKeywords]) -> DatasetCheck:
-    """Describes a dataset, given by its name or its folder, and says what is wrong with it."""
+def check_dataset(dataset: DatasetLike, **options: Unpack[DataKeywords]) -> DatasetCheck:
+    """Describes a dataset, given as a name, a folder or a `Dataset`, and says what is wrong with it."""
     data = Arguments([DataOptions], options).build(DataOptions)
-    named = sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes)
-    found, source = sources.load(named, data.data_root)
+    found, source = _read(dataset, data)
     warnings, errors = inspection.warnings(found), {}
-    for protocol in (resolve_protocol(source, {"setting": "static", "tasks": 2}), Protocol("offline", 1)):
+    for protocol in (resolve_protocol(source, {"setting": "static", "tasks": 2}, found.about), Protocol("offline", 1)):
         try:
             check_protocol(found, protocol)
         except InputError as error:
@@ -99,13 +114,12 @@ class Split:
 
 @takes(keywords.SPLIT)
 @public_call()
-def load_split(dataset: PathLike, on: Literal["val", "test"] = "test", **options: Unpack[ProtocolKeywords]) -> Split:
+def load_split(dataset: DatasetLike, on: Literal["val", "test"] = "test", **options: Unpack[ProtocolKeywords]) -> Split:
     """Returns the split that a run with these options has, for a loop of your own."""
     arguments = Arguments(keywords.SPLIT, options)
-    data = arguments.build(DataOptions)
-    named = sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes)
-    protocol, stage = resolve_protocol(named, arguments.given(Protocol)), choose("stage", on, ["val", "test"])
-    stream = build_stream(sources.load(named, data.data_root)[0], protocol, cast(Stage, stage))
+    stage = cast(Stage, choose("stage", on, ["val", "test"]))
+    found, source = _read(dataset, arguments.build(DataOptions))
+    stream = build_stream(found, resolve_protocol(source, arguments.given(Protocol), found.about), stage)
     schedule, names = stream.schedule, stream.class_names
     tasks, unseen = (
         [[*names[classes(task)]] for task in range(schedule.tasks)]

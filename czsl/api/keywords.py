@@ -37,7 +37,19 @@ SESSION = o.Reuse, o.Tracking, o.ResourceOptions, o.Verbosity
 FILTERS = o.Datasets, o.Methods, *RUN, o.SpaceOptions, o.Objective, o.StudyChoice
 SEARCH = *FILTERS[:-1], o.Output, o.Budget, o.SearchOptions, o.DryRun, o.MetricOptions, o.ConfirmOptions, *SESSION
 CONFIRM = o.ConfirmOptions, *SESSION
-TRAIN = o.TrainOptions, *RUN, o.MetricOptions, o.DeviceOptions, o.Reuse, o.Overwrite, o.Output, o.Tags, o.Verbosity
+TRAIN = (
+    o.TrainOptions,
+    *RUN,
+    o.MetricOptions,
+    o.DeviceOptions,
+    o.Threads,
+    o.Sharing,
+    o.Reuse,
+    o.Overwrite,
+    o.Output,
+    o.Tags,
+    o.Verbosity,
+)
 EXPERIMENT = (
     o.Datasets,
     *RUN,
@@ -56,7 +68,7 @@ DESCRIBE = o.TextOptions, o.EncodingOptions, o.DataOptions
 PREDICT = o.PredictOptions, o.TableOptions, o.Overwrite
 LEARN = o.LearnOptions, o.TableOptions, o.Overwrite
 EVALUATE = o.ModelInput, o.TableOptions
-REGISTER = o.Output, o.Tags
+REGISTER = o.Output, o.Tags, o.Sharing
 SPLIT = o.DataOptions, Protocol
 DOCTOR = o.DoctorOptions, o.Output
 
@@ -74,10 +86,12 @@ class ProtocolKeywords(DataKeywords, total=False):
     split: Literal["stratified", "reference", "given"]
     split_seed: int
     order_seed: int | None
-    select_on: Literal["stream", "prefix"]
+    select_on: Literal["stream", "prefix", "next-task"]
     class_order: PathLike | Sequence[str] | Sequence[int] | None
     roles_seed: int | None
     scale: Literal["none", "standard"]
+    shots: int | None
+    validation_seed: int | None
 
 
 class RunKeywords(ProtocolKeywords, total=False):
@@ -145,6 +159,9 @@ class TrainKeywords(RunKeywords, total=False):
     on: Literal["val", "test"]
     save: PathLike | None
     register: bool
+    include: Sequence[PathLike]
+    with_training_rows: bool
+    cpus_per_trial: float | None
     tag: Mapping[str, Any]
     diagnostics: bool
     rerun: bool
@@ -163,6 +180,8 @@ class ExperimentKeywords(RunKeywords, SessionKeywords, total=False):
     time_budget: Duration
     seeds: int | None
     orders: int
+    draw_roles: bool
+    asha: bool
     on: Literal["val", "test"]
     objective: o.Judged
     margin: float | None
@@ -180,6 +199,7 @@ class CompareKeywords(ExperimentKeywords, total=False):
 
 class SweepKeywords(ExperimentKeywords, total=False):
     vary: typing.Required[Mapping[str, Iterable[Any]]]
+    one_at_a_time: bool
     config: FileOrDict | None
 
 
@@ -191,10 +211,10 @@ class LaunchKeywords(ExperimentKeywords, total=False):
     method: str | Sequence[str]
     space: PathLike
     vary: Mapping[str, Sequence[Any]]
+    one_at_a_time: bool
     config: PathLike
     pareto: bool
     sampler: Literal["tpe", "gp", "random", "grid"]
-    asha: bool
     start_from: PathLike | Sequence[PathLike]
     confirm: bool
     top: int
@@ -257,6 +277,8 @@ class PredictKeywords(LearnKeywords, total=False):
 class RegisterKeywords(TypedDict, total=False):
     out: PathLike
     tag: Mapping[str, Any]
+    include: Sequence[PathLike]
+    with_training_rows: bool
 
 
 class DoctorKeywords(TypedDict, total=False):

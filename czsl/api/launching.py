@@ -27,6 +27,7 @@ from czsl.methods.loader.method import Method
 from czsl.methods.loader.shipping import shipped_files
 from czsl.methods.loader.versions import Versions
 from czsl.options import Output
+from czsl.protocol.predictions import OwnMetric
 from czsl.training.recipe import class_order_of
 from czsl.workflows.experiment.spec_file import BUNDLED, beside, experiment_path
 from czsl.workflows.warm_start import earlier_bests
@@ -166,7 +167,11 @@ class _Packer:
         place, _, name = given.rpartition(":")
         if not place.endswith(".py"):
             return given
-        return f"{self._packed(path := Path(place).expanduser(), path.read_text(encoding='utf-8'))}:{name}"
+        for neighbour, text in OwnMetric.of(given).neighbours().items():
+            if self.files.setdefault(neighbour, text) != text:
+                raise InputError(f"Two of the files that must travel are called {neighbour}. Rename one.")
+        path = Path(place).expanduser()
+        return f"{self._packed(path, path.read_text(encoding='utf-8'))}:{name}"
 
     def _start(self, given: str) -> str:
         """Packs a study's best config as a file.

@@ -16,9 +16,10 @@ from czsl.api.model_inputs import Candidates, GivenImages, blaming_the_method, m
 from czsl.api.predictions import Accuracies, Predictions, evaluated, predicted
 from czsl.api.registering import register_model
 from czsl.data import arrays
+from czsl.errors import InputError
 from czsl.fields import truth
 from czsl.ingest.tables import Hints
-from czsl.overwriting import check_replaceable, write_for_user
+from czsl.overwriting import check_replaceable, checksum_of, write_for_user
 
 if TYPE_CHECKING:
     from czsl.training.model import TrainedModel
@@ -29,6 +30,7 @@ class Model:
 
     def __init__(self, record: "TrainedModel", file: Path | None = None) -> None:
         self.record, self._file = record, file
+        self._ancestor = checksum_of(file) if file else None  # of the file that it was last loaded from or saved to
 
     @property
     def classes(self) -> list[str]:
@@ -39,6 +41,11 @@ class Model:
     def tasks(self) -> list[dict[str, Any]]:
         """Each task that it has learnt: its `classes`, and its count of `images`, which release 0.2 did not note."""
         return [{**task, "classes": [*task["classes"]]} for task in self.record.tasks]
+
+    @property
+    def memory(self) -> int:
+        """The data that it keeps, in feature vectors' worth. The validation rows of a calibrated model count too."""
+        return self.record.memory
 
     @property
     def seen_offset(self) -> float:
@@ -148,14 +155,14 @@ class Model:
             arguments.build(Hints),
             arguments.build(o.Overwrite).force,
         )
-        if asked.to:
-            check_replaceable(asked.to, "model", force, self._inputs(asked, hints))
+        before = self._check_destination(asked.to, force, self._inputs(asked, hints)) if asked.to else None
         if asked.features or asked.images or not (asked.attributes or asked.classes):
             record = self._taught(*self._read(asked, hints, labelled=True))
         else:
             record = self._taught(None, self._candidates(asked, hints))
         if asked.to:
-            record.save(asked.to, force)
+            record.save(asked.to, force, self._ancestor, expected=before)
+            self._ancestor = checksum_of(asked.to)
         self.record = record
         return self
 
@@ -164,15 +171,22 @@ class Model:
     def register(self, name: str | None = None, **options: Unpack[RegisterKeywords]) -> str:
         """Puts it into MLflow's registry under the alias `trained`, and returns its URI.
 
-        The default `name` is its dataset's and its method's, as in `cub-gp-lda`.
+        The default `name` is its dataset's and its method's, as in `cub-gp-lda`. The registered model
+        holds no replay memory and no validation rows, so keep the model's own file if you want to teach it later.
         """
         arguments = Arguments(keywords.REGISTER, options)
-        return register_model(self.record, name, arguments.build(o.Output).out, arguments.build(o.Tags).tag)
+        out, tags = arguments.build(o.Output).out, arguments.build(o.Tags).tag
+        return register_model(self.record, name, out, tags, arguments.build(o.Sharing))
 
     @public_call()
     def save(self, to: PathLike, *, force: bool = False) -> None:
-        """Writes the file `to`, for `czsl.load` and `czsl predict`. `force` replaces a file that is not a model."""
-        self.record.save(as_path(to, "to"), truth("force", force))
+        """Writes the file `to`, for `czsl.load` and `czsl predict`.
+
+        `force` replaces a file that is not a model, or a taught model that this one did not come from.
+        """
+        path = as_path(to, "to")
+        self.record.save(path, truth("force", force), self._ancestor)
+        self._ancestor = checksum_of(path)
 
     def __repr__(self) -> str:
         recipe = self.record.recipe
@@ -187,6 +201,19 @@ class Model:
 
     def _inputs(self, asked: o.ModelInput, hints: Hints) -> list[Path | None]:
         return [self._file, asked.features, asked.labels, asked.images, asked.attributes, hints.class_names]
+
+    def _check_destination(self, to: Path, force: bool, inputs: Sequence[Path | None]) -> str | None:
+        """Refuses a file that a taught model must not go to. Returns the checksum that the file must keep till then."""
+        from czsl.training.model_file import check_model_replaceable
+
+        if not (self._file and to.exists() and self._file.exists() and to.samefile(self._file)):
+            check_model_replaceable(to, force, inputs, self._ancestor)
+            return checksum_of(to)
+        if not force:
+            raise InputError(
+                f"{to} is the model that is being taught. Name another file, or give --force to replace it."
+            )
+        return self._ancestor
 
     def _candidates(self, asked: o.ModelInput, hints: Hints) -> Candidates:
         return Candidates.of_file(self.record, asked.attributes, hints).with_typed(asked.classes, self.record.about)

@@ -41,13 +41,18 @@ class Predictions:
         """What `--json` prints."""
         return {
             "predictions": [names[0] for names in self.classes],
-            "scores": [scores[0] for scores in self.scores],
+            "scores": [_finite(scores[0]) for scores in self.scores],
             "images": self.images,
-            "top": [[{"class": name, "score": score} for name, score in ranked] for ranked in self._ranked()],
+            "top": [[{"class": name, "score": _finite(score)} for name, score in ranked] for ranked in self._ranked()],
         }
 
     def _ranked(self) -> list[list[tuple[str, float]]]:
         return [[*zip(*each, strict=True)] for each in zip(self.classes, self.scores, strict=True)]
+
+
+def _finite(score: float) -> float | None:
+    """JSON cannot hold the -inf of a class that a method cannot score."""
+    return score if np.isfinite(score) else None
 
 
 def predicted(model: "TrainedModel", images: GivenImages, candidates: Candidates, top: int) -> Predictions:

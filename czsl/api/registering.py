@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from czsl.api.arguments import as_path
 from czsl.errors import InputError
 from czsl.files import check_writable, safe_name, write_json
 from czsl.methods.loader.method import Method
-from czsl.methods.loader.shipping import relocated
+from czsl.methods.loader.shipping import included, refuse_unread, relocated
+from czsl.options import Sharing
 from czsl.storage.opening import check_name
 from czsl.storage.provenance import provenance
 from czsl.tracking import database
@@ -20,24 +23,39 @@ if TYPE_CHECKING:
     from czsl.training.model import TrainedModel
 
 
-def check_registrable(method: Method) -> tuple[dict[str, bytes], str | None]:
-    """Returns the files of a user's method, and what names it among them."""
+def check_registrable(method: Method, sharing: Sharing) -> None:
+    """Refuses what can be refused before the model is trained."""
     database.check_uri()
-    if method.bundled:
-        return {}, None
-    return relocated(method.with_files_so_far(), method.sources.shareable if method.sources else lambda key: None)
+    included(sharing.include)
+    if sharing.include and not method.sources:
+        raise InputError("--include copies files with a method that is named by its file, and there is none.")
+    if not method.bundled and not method.sources:
+        raise InputError(f"{method.label} is a class with no file to go along. Put it into one, as mine.py:Mine.")
 
 
-def register_model(model: "TrainedModel", name: str | None, out: Path, tags: Mapping[str, object]) -> str:
-    recipe = model.recipe
+def register_model(
+    model: "TrainedModel", name: str | None, out: Path, tags: Mapping[str, object], sharing: Sharing
+) -> str:
+    """Puts a copy of the model into the registry, and returns its URI."""
+    from czsl.training.sharing import for_sharing
+
+    method = model.recipe.method
     if name is not None:
         check_name(name)
-    files, given = check_registrable(recipe.method)
+    check_registrable(method, sharing)
+    copied = None
+    if sources := method.sources:
+        method = method.with_files_so_far()
+        refuse_unread(sharing.include, [method])
+        copied = relocated(method, sources.python_text, sharing.include)
+    model = for_sharing(model, sharing.with_training_rows)
+    recipe = model.recipe
     about = {
         "name": name or safe_name(f"{recipe.data.dataset}-{recipe.method.label}"),
-        "method": given,
+        "method": copied and copied.name,
+        "left_out": copied.left_out if copied else {},
+        "sample": np.nan_to_num(model.sample()).tolist(),
         "recipe": recipe.to_dict(),
-        "provenance": provenance([recipe.method], tags),
         "width": model.learner.problem.width,
         "extractor": model.about.extractor,
         "counts": [len(model.tasks), model.seen, len(model.class_names)],
@@ -45,7 +63,8 @@ def register_model(model: "TrainedModel", name: str | None, out: Path, tags: Map
     check_writable(out)
     with tempfile.TemporaryDirectory() as scratch:
         write_json(Path(scratch, "czsl-model", "about.json"), about)
-        files = {f"method/{path}": content for path, content in files.items()}
+        write_json(Path(scratch, "provenance.json"), provenance([method], tags))  # which stays out of the model
+        files = {f"method/{path}": content for path, content in copied.files.items()} if copied else {}
         for path, content in {**files, "model.pt": model.checked_content().getvalue()}.items():
             (file := Path(scratch, "czsl-model", path)).parent.mkdir(parents=True, exist_ok=True)
             file.write_bytes(content)

@@ -246,7 +246,8 @@ class Results(Shown):
         Format 1 stored a trial only in its journal, and a run of `train` only in its record.
         """
         trials = (trial for study in stored_studies(self.out) for trial in study.leaders())
-        for result in (*(trial.outcome for trial in trials), *(each.result for each in trained_runs(self.out))):
+        trained = (each.result for each in trained_runs(self.out) if not each.runs)
+        for result in (*(trial.outcome for trial in trials), *trained):
             yield result.recipe.digest(result.stage, result.device), result
         yield from Store(self.out).all()
 

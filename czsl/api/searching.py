@@ -18,7 +18,8 @@ from czsl.data.source import Source
 from czsl.errors import CzslError, InputError
 from czsl.execution.resources import Resources
 from czsl.fields import Seconds
-from czsl.hpo.planning import draft_spec, fixed_by_method, with_data
+from czsl.files import safe_name
+from czsl.hpo.planning import check_memory_can_vary, draft_spec, fixed_by_method, with_data
 from czsl.hpo.samplers import check_optunas_parts
 from czsl.hpo.study_spec import StudySpec
 from czsl.methods.loader.method import Method
@@ -32,6 +33,7 @@ from czsl.workflows import search as searches
 from czsl.workflows.code_versions import resolve_versions
 from czsl.workflows.confirm import confirm
 from czsl.workflows.forecast import forecast_search
+from czsl.workflows.replay import replaying
 from czsl.workflows.warm_start import earlier_bests, starting_points
 
 Datasets = DatasetLike | Sequence[DatasetLike]
@@ -120,8 +122,9 @@ class SearchRequest:
             for source in sources
             for method, chosen in zip(methods, fixed_by_method(fixed, methods), strict=True)
         ]
-        if options.name is not None and len(specs) > 1:
-            raise InputError(f"--name names one study, and this would be {len(specs)}.")
+        if objective.pareto:
+            for spec in specs:
+                check_memory_can_vary(spec)
         return cls(specs, arguments, resources)
 
     @property
@@ -152,15 +155,17 @@ class SearchRequest:
         resolved = resolve_versions(store, self.methods, specs=specs)
         specs = [spec.by(resolved[spec.method]) for spec in specs]
         budget = replace(budget, time_budget=Seconds(budget.time_budget / len(specs)))
-        destination = partial(find_destination, store.out, name=options.name, harmless_edit=store.harmless_edit)
-        if options.name is not None:
-            destination(specs[0])  # which refuses a name that is taken
+        names = _names(options.name, specs)
+        destination = partial(find_destination, store.out, harmless_edit=store.harmless_edit)
+        for spec, name in zip(specs, names, strict=True):
+            if name is not None:
+                destination(spec, name)  # which refuses a name that is taken
         earlier = [each.folder if isinstance(each, Study) else each for each in options.start_from]
         bests = [params for each in earlier for params in earlier_bests(each, store.out)]
         starts = [starting_points(spec, bests) for spec in specs]
-        with session:
-            for spec, points in zip(specs, starts, strict=True):
-                with session.working_on(destination(spec)) as study:
+        with session, replaying(session.executor, [spec.default for spec in specs], "search") as verified:
+            for spec, name, points in zip(specs, names, starts, strict=True):
+                with session.working_on(destination(spec.by(verified[spec.method]), name)) as study:
                     changed = partial(session.mlflow.changed, study.folder)
                     error = searches.search(study, session.executor, budget, changed, points)
                     if options.confirm and not error:
@@ -169,6 +174,22 @@ class SearchRequest:
                 if shown and not error:
                     studies[-1].measure(*shown)
         return studies
+
+
+def _names(name: str | None, specs: Sequence[StudySpec]) -> list[str | None]:
+    """Returns each study's name. Several studies get their dataset or their method added, as in first-cub."""
+    if name is None:
+        return [None] * len(specs)
+    several_datasets = len({spec.source for spec in specs}) > 1
+    several_methods = len({spec.method for spec in specs}) > 1
+    names: list[str | None] = []
+    for spec in specs:
+        dataset = [spec.source.dataset] if several_datasets else []
+        method = [spec.method.label] if several_methods else []
+        names.append("-".join([name, *map(safe_name, dataset + method)]))
+    if len(set(names)) < len(names):
+        raise InputError("Two of these studies would get the same name. Leave out --name, or search them one by one.")
+    return names
 
 
 def _objective(arguments: Arguments, source: Source) -> o.Objective:

@@ -59,7 +59,7 @@ class Session(ExitStack):
 
 def draw_for_mlflow(study: StoredStudy) -> None:
     """Draws a study's figures into its folder, from where MLflow takes them."""
-    if study.leaders() and not study.repeat:
+    if not study.repeat and study.leaders():
         from czsl.report.page import draw_study
 
         draw_study(study)

@@ -13,11 +13,10 @@ from czsl.api.arguments import Arguments, as_path
 from czsl.api.registering import found_config
 from czsl.data.source import Source, about
 from czsl.errors import InputError, canonical, choose
-from czsl.hpo.pruning import cost_share
 from czsl.methods.loader.method import Method
 from czsl.protocol.metrics import NEED_THE_LAST_TASK
 from czsl.protocol.settings import Protocol
-from czsl.storage.experiment import measures
+from czsl.storage.experiment import EACH_VARIED, measures
 from czsl.storage.opening import check_name
 from czsl.training.config_file import read_config
 from czsl.training.recipe import Recipe, default_objective, resolve_protocol
@@ -66,13 +65,11 @@ def comparison(arguments: Arguments, resolve: Resolve) -> ExperimentSpec:
         if len(namesakes) > 1 and method.file and not entry.get("label"):
             row = replace(row, label=f"{Path(method.file).parent.name}/{row.label}")
         rows.append(row)
-    whole = o.QUICK_REPEAT_TRIALS if arguments.build(o.RunOptions).quick else o.REPEAT_TRIALS
-    spec = ExperimentSpec("compare", "", rows, [], o.ExperimentOptions(whole), Settings({"seen_offset": "past"}))
+    trials = o.QUICK_REPEAT_TRIALS if arguments.build(o.RunOptions).quick else o.REPEAT_TRIALS
+    if arguments.values.get("on") == "val" and "tune_on" not in arguments.values:
+        trials = 0  # the validation images cannot both select a configuration and judge it
+    spec = ExperimentSpec("compare", "", rows, [], o.ExperimentOptions(trials), calibrate=True)
     spec = _with_options(spec, arguments, resolve)
-    if "trials" not in arguments.values and spec.options.pruner == "asha" and spec.columns:  # spend what it saves
-        sources = [spec.tune_on or column.source for column in spec.columns]
-        share = max(cost_share(resolve_protocol(each, arguments.given(Protocol))) for each in sources if each)
-        spec = replace(spec, options=replace(spec.options, trials=round(whole / share)))
     baseline = spec.label_of(spec.against) if spec.against else rows[0].label
     return replace(spec, title=f"{', '.join(row.label for row in rows if row.label != baseline)} against {baseline}")
 
@@ -97,7 +94,10 @@ def sweep(arguments: Arguments, resolve: Resolve) -> ExperimentSpec:
         out = arguments.build(o.Output).out
         recipe = read_config(found_config(asked.config, out), method, out, arguments.build(o.Reuse).harmless_edit)
     method = recipe.method if recipe else method or Method.of("icgzsl")
-    rows = Row("", method).over({name: _as_values(values) for name, values in vary.items()})
+    values = {name: _as_values(values) for name, values in vary.items()}
+    if asked.one_at_a_time:
+        return _one_at_a_time(method, recipe, values, arguments, resolve)
+    rows = Row("", method).over(values)
     numeric = [
         name
         for name in rows[0].varied
@@ -110,6 +110,20 @@ def sweep(arguments: Arguments, resolve: Resolve) -> ExperimentSpec:
     )
     spec = _with_options(_around(recipe, spec) if recipe else spec, arguments, resolve)
     return replace(spec, ranked=spec.options.on == "val")  # to choose a value by its test score is to tune on test
+
+
+def _one_at_a_time(
+    method: Method, recipe: Recipe | None, values: Mapping[str, Any], arguments: Arguments, resolve: Resolve
+) -> ExperimentSpec:
+    """Makes a sweep whose first row is the unchanged configuration. Each other row changes one value in it."""
+    rows = [Row("unchanged", method)]
+    for name, listed in values.items():
+        rows += Row("", method).over({name: listed})
+    varied = dict.fromkeys(name for row in rows for name in row.varied)
+    title = f"{method.label} by {' and '.join(varied)}, one at a time"
+    spec = ExperimentSpec("sweep", title, rows, [], o.ExperimentOptions(on="val"), curve=EACH_VARIED)
+    spec = _with_options(_around(recipe, spec) if recipe else spec, arguments, resolve)
+    return replace(spec, ranked=spec.options.on == "val")
 
 
 def experiment(file: object, arguments: Arguments, resolve: Resolve) -> ExperimentSpec:
@@ -153,7 +167,7 @@ def _around(recipe: Recipe, spec: ExperimentSpec) -> ExperimentSpec:
     return replace(
         spec,
         columns=[Column(None, recipe.data)],
-        shared=Settings(params, {"scale": "none", **recipe.protocol.to_dict()}),
+        shared=Settings(params, {"scale": "none", **recipe.protocol.shared_by_repeats().to_dict()}),
         run=run,
     )
 
@@ -163,6 +177,10 @@ def _with_options(spec: ExperimentSpec, arguments: Arguments, resolve: Resolve) 
     options, asked = replace(spec.options, **arguments.given(o.ExperimentOptions)), arguments.build(o.ComparisonOptions)
     run, shown = {**spec.run, **arguments.given(o.RunOptions)}, arguments.build(o.MetricOptions).metrics
     given = {name: value for name, value in arguments.values.items() if name in OPTIONS}
+    if asked.asha:
+        if arguments.values.get("pruner") == "none":
+            raise InputError("--asha and --pruner disagree. Keep one.")
+        options = replace(options, pruner="asha")
     if asked.name is not None:
         check_name(asked.name)
     if run.get("skip_last_task") and options.objective in NEED_THE_LAST_TASK:

@@ -38,6 +38,7 @@ from czsl.training.config_file import config_text
 from czsl.workflows.code_versions import resolve_versions
 from czsl.workflows.confirm import confirm
 from czsl.workflows.measure import measure
+from czsl.workflows.replay import replaying
 
 if TYPE_CHECKING:
     import optuna
@@ -202,7 +203,12 @@ class Study(Shown):
             raise InputError(
                 f"Equal rows crossed the split of {study.folder.name}, so its scores are biased upwards. Search again."
             )
-        with session, session.working_on(replace(destination, spec=spec), searching=False) as self.record:
+        recipes = [spec.by(current).default]
+        with (
+            session,
+            replaying(session.executor, recipes, "confirm", refuse=True),
+            session.working_on(replace(destination, spec=spec), searching=False) as self.record,
+        ):
             self.record.spec = spec.by(current)
             confirm(self.record, session.executor, arguments.build(o.ConfirmOptions))
         assert self.confirmation

@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack, cast
 
-import torch
-
 from czsl import fields
 from czsl import options as o
 from czsl.api import keywords
@@ -16,7 +14,7 @@ from czsl.api.arguments import Arguments, as_path, takes
 from czsl.api.calls import public_call, set_verbosity
 from czsl.api.datasets import followed, source_of
 from czsl.api.keywords import DatasetLike, MethodLike, TrainKeywords
-from czsl.api.registering import check_registrable, found_config
+from czsl.api.registering import check_registrable, found_config, register_model
 from czsl.api.run import Run
 from czsl.api.session import warn_of_slow_precision
 from czsl.data import source as sources
@@ -27,7 +25,6 @@ from czsl.execution.resources import Resources
 from czsl.files import check_writable
 from czsl.methods.loader.method import Method
 from czsl.methods.loader.reopening import reopened
-from czsl.overwriting import check_replaceable
 from czsl.protocol.settings import Protocol
 from czsl.storage.experiment import measures
 from czsl.storage.provenance import provenance
@@ -36,10 +33,13 @@ from czsl.storage.trained import Trained
 from czsl.training import loop
 from czsl.training import model as models
 from czsl.training.config_file import read_config
-from czsl.training.one_space import check_one_space
+from czsl.training.data_fit import check_data_fits
+from czsl.training.model_file import check_model_replaceable
 from czsl.training.recipe import Recipe, resolve_protocol
 from czsl.training.result import Result
+from czsl.training.sharing import for_sharing
 from czsl.workflows.code_versions import resolve_versions
+from czsl.workflows.replay import OTHER_OUTCOME, same_outcome
 from czsl.workflows.train import train_one
 
 log = logging.getLogger(__name__)
@@ -68,29 +68,33 @@ def train(
         Store(arguments.build(o.Output).out, arguments.build(o.Reuse).harmless_edit),
         arguments.build(o.Tags).tag,
     )
-    executor = InProcess(arguments.build(Resources), store)
+    executor = InProcess(Resources(device=arguments.build(o.DeviceOptions).device), store)
     recipe = _recipe(arguments, store, executor.device)
     found, source = sources.load(recipe.data, arguments.build(o.DataOptions).data_root)
-    check_one_space(recipe, found)
+    check_data_fits(recipe, found)
     del found  # the run loads its own
-    recipe = replace(recipe, data=source, threads=recipe.threads or torch.get_num_threads())
+    recipe = replace(recipe, data=source, threads=_threads(arguments.build(o.Threads), recipe))
     check_writable(store.out)
-    recipe = recipe.by(resolve_versions(store, [recipe.method])[recipe.method])
+    recipe = recipe.by(resolve_versions(store, [recipe.method], recipes=[recipe])[recipe.method])
+    recipe = recipe.checked().with_latest_rule()
     warn_of_slow_precision(recipe.params, executor.resources)
     if asked.save:
-        check_replaceable(asked.save, "model", force, _inputs(recipe, asked.config))
+        check_model_replaceable(asked.save, force, _inputs(recipe, asked.config))
+    sharing = arguments.build(o.Sharing)
     if asked.register:
-        check_registrable(recipe.method)
-    run = _train(executor, recipe, asked, force, provenance([recipe.method], tags))
+        check_registrable(recipe.method, sharing)
+    elif arguments.given(o.Sharing):
+        raise InputError("--include and --with-training-rows are for a registered model. Give --register too.")
+    run = _train(executor, recipe, asked, force, sharing, provenance([recipe.method], tags))
     if asked.register:
-        run.registered = run.model.register(out=store.out, tag=tags)
+        run.registered = register_model(run.model.record, None, store.out, tags, sharing)
     if shown:
         run.measure(*shown)
     return run
 
 
 def train_again(result: Result, out: Path) -> tuple[Result, models.TrainedModel]:
-    """Trains a stored run again, and stores it in its place."""
+    """Trains a stored run again, for its model or its predictions."""
     store, method = Store(out), result.recipe.method
     executor = InProcess(Resources(device=cast(Any, result.device)), store)
     recipe = replace(result.recipe, data=followed(result.recipe.data, out))
@@ -99,7 +103,17 @@ def train_again(result: Result, out: Path) -> tuple[Result, models.TrainedModel]
         recipe = replace(recipe, method=resolve_versions(store, [loaded], method.code or "")[loaded])
     single = train_one(executor, Job(None, recipe, result.stage, reuses=False, resumes=False))
     assert single.live
-    return single.result, models.TrainedModel.of(single.live)
+    is_comparable = result.device == "cpu" and result.evaluation and result.evaluation.best is not None
+    if not method.bundled and is_comparable and not same_outcome(single.result, result):
+        raise InputError(f"{method.label} {OTHER_OUTCOME} So the model of that run cannot be made again.")
+    return single.result, models.TrainedModel.of(single.live, single.calibration)
+
+
+def _threads(asked: o.Threads, recipe: Recipe) -> int:
+    """A run gets one thread, as a trial does. On a busy machine, threads that wait for each other are far slower."""
+    if asked.cpus_per_trial is None:
+        return recipe.threads or 1
+    return Resources(cpus_per_trial=asked.cpus_per_trial).threads
 
 
 def _inputs(recipe: Recipe, config: object) -> list[Path]:
@@ -140,7 +154,14 @@ def _recipe(arguments: Arguments, store: Store, device: str) -> Recipe:
     return changed.with_params({**budget, **fields.parse_all(config_class, fixed)}).checked()
 
 
-def _train(executor: InProcess, recipe: Recipe, asked: o.TrainOptions, force: bool, noted: Mapping[str, str]) -> Run:
+def _train(
+    executor: InProcess,
+    recipe: Recipe,
+    asked: o.TrainOptions,
+    force: bool,
+    sharing: o.Sharing,
+    noted: Mapping[str, str],
+) -> Run:
     """Runs it, and stores everything before anything is shown."""
     stage, save, diagnose, name = asked.on, asked.save or asked.register, asked.diagnostics, asked.name
     diagnostics = None
@@ -156,6 +177,8 @@ def _train(executor: InProcess, recipe: Recipe, asked: o.TrainOptions, force: bo
     def after_task(live: loop.TrainingLoop) -> None:
         if save and live.evaluation.tasks_done == 1 and not live.finished and not recipe.method.bundled:
             _refuse_early_if_unsavable(live)
+        if asked.register and live.evaluation.tasks_done == 1 and not live.finished and not asked.save:
+            for_sharing(models.TrainedModel.of(live), sharing.with_training_rows)  # which refuses now, not hours later
         if diagnostics:
             diagnostics.observe(live)
 
@@ -163,7 +186,7 @@ def _train(executor: InProcess, recipe: Recipe, asked: o.TrainOptions, force: bo
     single = train_one(executor, job, asked.rerun, after_task)
     result, out, classes = single.result, executor.store.out, executor.stream(job).class_names
     record = Trained.write(out, result, recipe.params, single.runs, classes, name, noted)
-    model = models.TrainedModel.of(single.live) if single.live else None
+    model = models.TrainedModel.of(single.live, single.calibration) if single.live else None
     run = Run(result, record.path, partial(train_again, result, out), model)
     executor.release()
     if asked.save:

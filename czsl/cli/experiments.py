@@ -16,7 +16,8 @@ def compare(dataset: tuple[str, ...], **flags: Any) -> None:
     """Repeat a whole search and test run of each method, on equal terms, and judge each against the first.
 
     A method may bring its own hyperparameters, space and label: --method 'icgzsl epochs=5 space=wide label=ICGZSL'.
-    All are calibrated, unless --set seen_offset=0.
+    Each row takes the seen offset past or no offset, whichever scores higher on validation images. --set seen_offset
+    gives all rows one offset.
     """
     _run(czsl.compare, dataset, **flags)
 

@@ -15,10 +15,17 @@ from czsl.errors import InputError
 @click.option("--to", type=options.UserPath(), help="The file, or with --all the folder. Default: standard output.")
 @click.option("--all", "every", is_flag=True, help="Write the best of every study that matches.")
 @click.option("--memory-budget", type=click.IntRange(0), metavar="N", help="Keep at most N feature vectors' worth.")
-@options.flags(o.Overwrite)
+@options.flags(o.Include, o.Overwrite)
 @options.as_json
 def command(
-    to: Path | None, every: bool, memory_budget: int | None, force: bool, out: Path | None, json: bool, **filters: Any
+    to: Path | None,
+    every: bool,
+    memory_budget: int | None,
+    force: bool,
+    include: tuple[str, ...],
+    out: Path | None,
+    json: bool,
+    **filters: Any,
 ) -> None:
     """Write the best configuration as YAML, for `czsl train --config`.
 
@@ -31,10 +38,12 @@ def command(
         if filters["study"] and (results := czsl.Results(out)).holds_experiment(filters["study"]):
             if to is None or to.is_file():
                 raise InputError("A comparison is written as a folder. Name it with --to.")
-            file = results.experiment(filters["study"]).export(to, force=force)
+            file = results.experiment(filters["study"]).export(to, include=include, force=force)
             output.say(f"Wrote {to}. To rebuild its table elsewhere:\n  {output.command_line('experiment', str(file))}")
             answer |= {"files": [str(file)], "config": None}
             return
+        if include:
+            raise InputError("--include is for the folder of a comparison. A config holds none of your method's files.")
         if to is None:
             best = czsl.Results(out).finished(**options.given(filters)).export(memory_budget=memory_budget)
             output.say(best.to_yaml().rstrip())

@@ -59,11 +59,11 @@ def evaluate(model: Path, method: str | None, harmless_edit: bool, json: bool, *
 def learn(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
     """Teach a saved model one more task, without its old data. With no images, only add classes to its candidates."""
     if not flags["to"]:
-        raise InputError("Name a file for the new model with --to. The old one stays as it is.")
+        raise InputError("Name a file for the new model with --to.")
     with output.answer(json) as answer:
         found = czsl.load(model, method=method, harmless_edit=harmless_edit).learn_files(**options.given(flags))
         answer |= {"model": str(flags["to"]), "tasks": found.tasks, "classes": found.classes}
-        answer["seen_offset"] = found.seen_offset
+        answer |= {"seen_offset": found.seen_offset, "memory": found.memory}
         seen = len({name for task in found.tasks for name in task["classes"]})
         output.say(
             f"The model in {flags['to']} has learnt {seen} classes in {len(found.tasks)} tasks, and chooses "

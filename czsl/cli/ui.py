@@ -13,12 +13,7 @@ from czsl.cli import options, output
 def command(out: Path | None, port: int) -> None:
     """Start the MLflow UI on the results, for whoever has the link that it prints. Ctrl-C ends it."""
     ui = czsl.Results(out).ui(port)
-    links = ui.prepare()
-    if ui.server:
-        output.say(f"MLFLOW_TRACKING_URI names a server, which has the UI: {ui.server}")
-        return
-    output.say(f"The MLflow UI will be at {ui.home} in a few seconds.")
-    for name, link in links.items():
-        output.say(f"  {name}: {link}")
-    output.say(f"For MLflow's client: MLFLOW_TRACKING_URI=http://127.0.0.1:{port} MLFLOW_TRACKING_TOKEN={ui.token}")
-    ui.serve()
+    if not ui.server:
+        ui.serve(output.say)
+    ui.prepare()
+    output.say(f"MLFLOW_TRACKING_URI names a server, which has the UI: {ui.server}")

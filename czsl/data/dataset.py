@@ -53,7 +53,7 @@ class Dataset:
             name: what results call it.
             seed: draws the unseen classes and the test images of the dynamic and offline settings.
             roles: a dict from a class to `unseen`, `val` or `seen`. Classes that it leaves out are seen.
-            split: `train` or `test` for each image.
+            split: `train`, `val` or `test` for each image.
         """
         return cls(*dataset_fields(features, labels, attributes, class_names, name, Given(seed, roles, split)))
 
@@ -69,7 +69,11 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with anything that can change a score, and with nothing else (such as the order of an index)."""
-        return digest_arrays(self.features, self.labels, self.attributes, *map(np.sort, vars(self.standard).values()))
+        split = self.standard
+        indices = [split.trainval, split.test_seen, split.test_unseen, split.validation_classes]
+        if len(split.validation_images):
+            indices.append(split.validation_images)
+        return digest_arrays(self.features, self.labels, self.attributes, *map(np.sort, indices))
 
     @cached_property
     def originals(self) -> np.ndarray:

@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 SYNTHETIC = " (synthetic)"
 BENCHMARK_TASKS = {"sun": 15, "cub": 20, "awa1": 5, "awa2": 5, "apy": 4}
 OTHER_TASKS = 5
-_NOTES = "text_model", "one_space", "repeats"  # stored only where they apply
+_NOTES = "text_model", "one_space", "repeats", "given_validation"  # stored only where they apply
 BENCHMARK_IMAGES = {"sun": 14_340, "cub": 11_788, "awa1": 30_475, "awa2": 37_322, "apy": 15_339}
 
 
@@ -35,6 +35,7 @@ class Source:
     text_model: str | None = option(None, "that described the classes, and so has met them")
     one_space: bool = option(False, "whether one model embedded both the images and the classes")
     repeats: bool = option(False, "whether it has equal rows, which stay on one side of every split")
+    given_validation: bool = option(False, "whether the user said which images are validation images")
 
     @property
     def identity(self) -> str | None:
@@ -109,6 +110,7 @@ def load(source: Source, root: Path | None = None, warn: bool = True) -> tuple[D
         dataset = xlsa.read_folder(folder, features, attributes)
         found = Source(source.dataset, features, attributes, str(folder.resolve()))
         found = replace(found, text_model=dataset.about.text_model, one_space=dataset.about.one_space)
+        found = replace(found, given_validation=len(dataset.standard.validation_images) > 0)
         if warn:
             _warn_of_blank_descriptions(dataset)
     if source.fingerprint not in (None, dataset.fingerprint):

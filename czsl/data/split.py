@@ -3,7 +3,7 @@
 import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -39,6 +39,7 @@ class StandardSplit:
     test_seen: np.ndarray
     test_unseen: np.ndarray
     validation_classes: np.ndarray
+    validation_images: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # those that the user gave
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,8 @@ def number_and_split(
         if wrong := [name for name in untrained if role_of and role_of[name] != "unseen"]:
             raise InputError(f"Class '{wrong[0]}' is to be seen, but all its images are test images.")
         log.info("It keeps its own split, with %s test images.", f"{test.sum():,}")
+        if count := len(_given_validation_images(given)):
+            log.info("Searches will be scored on its %s validation images.", f"{count:,}")
     about = replace(about, roles="given" if role_of else "drawn", given_split=test is not None)
     role_of = role_of or drawn_roles(names, given.seed)
     roles = np.array([role_of[name] for name in names])
@@ -75,7 +78,13 @@ def number_and_split(
     if test is None:
         test = unseen | _drawn_test_images(numbered, names, given)[first_equal_rows(features)]
     tested = unseen & (test | ~np.isin(numbered, numbered[test]))
-    split = StandardSplit(*map(np.flatnonzero, (~unseen & ~test, ~unseen & test, tested, roles == "val")))
+    split = StandardSplit(
+        trainval=np.flatnonzero(~unseen & ~test),
+        test_seen=np.flatnonzero(~unseen & test),
+        test_unseen=np.flatnonzero(tested),
+        validation_classes=np.flatnonzero(roles == "val"),
+        validation_images=_given_validation_images(given),
+    )
     return numbered, split, replace(about, tests_seen=bool(len(split.test_seen)))
 
 
@@ -89,11 +98,16 @@ def _given_test_images(given: Given) -> np.ndarray | None:
         return None
     if given.test_share is not None:
         raise InputError("This data comes with its own test images. Leave out --test-share.")
-    if len(present) == 3:
-        log.warning("The validation images join the training images, of which a search holds out its own fifth.")
-    elif "test" not in present:
+    if "test" not in present:
         log.warning("There are no test images, so the validation images serve as such.")
     return np.array(given.parts) == ("test" if "test" in present else "val")
+
+
+def _given_validation_images(given: Given) -> np.ndarray:
+    """Returns the images that the user marked `val`, unless those images have to serve as test images."""
+    if given.parts is None or not {"train", "test"} <= set(given.parts):
+        return np.empty(0, int)
+    return np.flatnonzero(np.array(given.parts) == "val")
 
 
 def _drawn_test_images(labels: np.ndarray, names: Sequence[str], given: Given) -> np.ndarray:

@@ -11,7 +11,7 @@ from czsl.data.dataset import Dataset
 from czsl.data.matfile import read_variables
 from czsl.data.source import Source
 from czsl.data.split import StandardSplit
-from czsl.data.xlsa import about_variable, read_about
+from czsl.data.xlsa import VALIDATION_IMAGES, about_variable, read_about
 from czsl.files import replacing
 from czsl.overwriting import note_written
 
@@ -47,6 +47,8 @@ def write_descriptions(
         "test_seen_loc": split.test_seen,
         "test_unseen_loc": split.test_unseen,
     }
+    if len(split.validation_images):
+        images[VALIDATION_IMAGES] = split.validation_images
     common = {**{role: rows + 1 for role, rows in images.items()}, "allclasses_names": np.array(names, dtype=object)}
     for kind, matrices in descriptions.items():
         _write_mat(path := folder / f"{kind}_splits.mat", {**matrices, **common})

@@ -15,6 +15,7 @@ from czsl.data.split import StandardSplit
 from czsl.errors import InputError, NoSuchDataError, canonical, choose
 
 ABOUT = "czsl_about"  # JSON
+VALIDATION_IMAGES = "czsl_val_image_loc"  # the layout's own val_loc lists the images of whole classes
 _SPLITS = "_splits"
 _IMAGE_ROLES = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
 
@@ -98,7 +99,7 @@ def _parts(folder: Path, attributes: str | None) -> list[str | None]:
 
 
 def _read_part(folder: Path, images: dict[str, np.ndarray], features: str, attributes: str) -> Dataset:
-    optional = ("allclasses_names", "val_loc", ABOUT)
+    optional = ("allclasses_names", "val_loc", VALIDATION_IMAGES, ABOUT)
     classes = read_variables(attribute_files(folder)[attributes], ("att", *_IMAGE_ROLES), optional)
     try:
         return _assemble(folder, images, classes, _about(classes, features))
@@ -118,6 +119,8 @@ def _assemble(folder: Path, images: dict[str, np.ndarray], classes: dict[str, np
     else:
         validation = _listed_classes(folder / "valclasses1.txt", names)
     standard = StandardSplit(trainval, test_seen, test_unseen, validation)
+    if VALIDATION_IMAGES in classes:
+        standard = replace(standard, validation_images=_indices(classes, VALIDATION_IMAGES))
     return Dataset(_rows(images, "features", len(labels)), labels, attributes, names, standard, about=about)
 
 

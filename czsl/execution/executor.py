@@ -8,14 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from czsl.data import source as sources
+from czsl.data.source import Source
 from czsl.errors import InputError
+from czsl.execution.guards import CrashMarker
 from czsl.execution.jobs import Job, Progress, Queue, Report, WorkOrder
 from czsl.execution.resources import Resources
 from czsl.execution.timings import Timings
+from czsl.methods.loader.method import Method
 from czsl.protocol.stream import Stream, build_stream
-from czsl.storage.runs import Store
+from czsl.storage.runs import Store, name_apart
 from czsl.training.checkpoints import Checkpoints
 from czsl.training.failure import Failure
+from czsl.training.recipe import Recipe
+from czsl.training.result import Result
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +34,9 @@ class Executor(AbstractContextManager, ABC):
         self._warned: set[str] = set()
         self._retries: list[WorkOrder] = []
         self._announced = False
+        self._crashes: list[CrashMarker] = []
+        self._tested: set[tuple[Method, Source]] = set()
+        self.notes: list[str] = []  # what the reader of a table must know about the runs so far
 
     def run(self, queue: Queue) -> None:
         """Returns when the queue has ended."""
@@ -45,7 +53,16 @@ class Executor(AbstractContextManager, ABC):
         """Gets ready ahead of the first job."""
 
     def __exit__(self, *exception: object) -> None:
-        pass
+        """Forgets the crashes that were reported. Until now, a further crash could have cut this command off."""
+        for marker in self._crashes:
+            marker.clear()
+
+    def _crash_of(self, order: WorkOrder) -> Failure | None:
+        """Returns the failure of an order whose last attempt crashed the interpreter."""
+        crash = order.crash_marker.earlier_crash() if order.crash_marker else None
+        if crash and order.crash_marker:
+            self._crashes.append(order.crash_marker)
+        return crash
 
     @property
     @abstractmethod
@@ -61,11 +78,15 @@ class Executor(AbstractContextManager, ABC):
         while job := queue.next():
             recipe = replace(job.recipe, threads=job.recipe.threads or self.resources.threads)
             job, run = replace(job, recipe=recipe), self.store.name_of(recipe, job.stage, self.device)
+            if job.apart and not (job.reuses and self.store.path(run).exists()):
+                run = name_apart(run)
             queue.named(job, run)
+            if job.stage == "test" and job.stores:
+                self._count_tested_versions(recipe)
             if job.reuses and (stored := self.store.find(run, recipe)):
                 queue.finished(job, stored, reused=True)
                 continue
-            if not job.reuses:
+            if job.stores and not job.reuses:
                 self.store.output_path(run).unlink(missing_ok=True)
             if not self._announced:
                 self._announced = True
@@ -73,8 +94,29 @@ class Executor(AbstractContextManager, ABC):
             self._show(queue)
             checkpoints = self._checkpoints(queue.folder_of(job)) if job.resumes and recipe.method.resumable else None
             times = self.resources.checkpoint_every, self.resources.trial_timeout
-            return WorkOrder(job, run, self.device, self._gpu_share(), checkpoints, *times)
+            order = WorkOrder(job, run, self.device, self._gpu_share(), checkpoints, *times)
+            return replace(order, crash_marker=self._crash_marker(run) if queue.outlives_crashes else None)
         return None
+
+    def _crash_marker(self, run: str) -> CrashMarker:
+        path = self.store.path(run).with_suffix(".running").resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return CrashMarker(path)
+
+    def _count_tested_versions(self, recipe: Recipe) -> None:
+        """Warns an author who edits a method and scores it on test images again, which slowly tunes it on them."""
+        method, data = recipe.method, recipe.data
+        if method.bundled or (method, data) in self._tested:
+            return
+        self._tested.add((method, data))
+        count = self.store.versions.note_tested(method, str(data.fingerprint))
+        if count > 1:
+            note = (
+                f"{count} versions of {method.label} have now been scored on the test images of {data.label}. Keeping "
+                "the version that scores best there is tuning on test images. While you edit, give --on val."
+            )
+            self.notes.append(note)
+            log.warning("%s", note)
 
     def _stream(self, job: Job) -> Stream:
         """Builds the only data that a worker gets, so that no test image can reach a trial."""
@@ -95,7 +137,8 @@ class Executor(AbstractContextManager, ABC):
         for warning in set(report.warnings) - self._warned:
             self._warned.add(warning)
             log.warning("%s", warning)
-        if text := report.output + (f"{report.failure.message}\n" if report.failure else ""):
+        text = report.output + (f"{report.failure.message}\n" if report.failure else "")
+        if text and job.stores:
             self.store.note_output(order.run, text)
         if report.failure:
             queue.failed(job, report.failure)
@@ -103,7 +146,7 @@ class Executor(AbstractContextManager, ABC):
             method = replace(job.recipe.method, files=report.files)
             result = replace(report.result, recipe=replace(report.result.recipe, method=method))
             try:
-                self.store.save(order.run, result)
+                self._store(order, result)
             finally:  # a full disk may still have room for the score
                 queue.finished(job, result, reused=False)
         elif not queue.stops(job, report, self.slots):
@@ -115,6 +158,13 @@ class Executor(AbstractContextManager, ABC):
             order.checkpoints.remove(order.run)
         self._show(queue)
         return True
+
+    def _store(self, order: WorkOrder, result: Result) -> None:
+        job = order.job
+        if job.stores:
+            self.store.save(order.run, result)
+        if job.stores and not job.apart:
+            self.store.versions.note_run(job.recipe.method, str(job.recipe.data.fingerprint), order.run)
 
     def _retry_with_more(self, order: WorkOrder) -> None:
         """Runs a job again with a larger GPU share. Its queue is not told, so it does not count as a failure."""
@@ -140,4 +190,4 @@ class Executor(AbstractContextManager, ABC):
 
 
 def stream_key(job: Job) -> tuple[object, ...]:
-    return job.recipe.data.fingerprint, job.recipe.protocol, job.stage
+    return job.recipe.data.fingerprint, job.recipe.protocol.for_stage(job.stage), job.stage

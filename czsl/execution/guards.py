@@ -1,22 +1,17 @@
 """Guards against a run that hangs, and against one that kills the interpreter."""
 
 import faulthandler
-import fcntl
 import math
-import os
 import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from czsl.labels import duration
 from czsl.methods.loader.tracebacks import users_traceback
 from czsl.training.failure import Failure
-
-SILENT_DEATHS = 2  # one may be the user's own `kill -9`
-_STARTED = "started\n"
 
 
 class TimedOut(BaseException):
@@ -48,34 +43,31 @@ def until(deadline: float) -> Iterator[None]:
 
 
 class CrashMarker:
-    """A file that exists while a run goes on in this process. One that is left behind shows a crash."""
+    """A file that exists while a run goes on. If the run crashes the interpreter, Python writes a traceback into it.
+
+    A kill from outside, by the user or for lack of memory, leaves the file empty. That is not the run's fault.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
 
     def earlier_crash(self) -> Failure | None:
-        """Returns the failure of a run that killed the interpreter, and forgets it."""
+        """Returns the failure of a run that crashed the interpreter."""
         try:
-            with self.path.open() as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # which fails while another process runs it
-                text = file.read()
+            dump = self.path.read_text(errors="replace")
         except OSError:
             return None
-        if not (dump := text.replace(_STARTED, "")) and text.count(_STARTED) < SILENT_DEATHS:
+        if "Fatal Python error" not in dump:
             return None
-        self.path.unlink()
-        how = (
-            f"\n{dump.partition('Extension modules')[0].strip()}" if dump else " That happened twice: is memory short?"
-        )
-        return Failure(f"It killed the interpreter when it last ran.{how}", "configuration", "a crash")
+        where = dump.partition("Extension modules")[0].strip()
+        return Failure(f"It killed the interpreter when it last ran.\n{where}", "configuration", "a crash")
 
     @contextmanager
     def set(self) -> Iterator[None]:
-        self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self.path.open("a") as file:
-            with suppress(OSError):
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            os.write(file.fileno(), _STARTED.encode())
+        if not self.path.parent.is_dir():  # this node does not share the results folder
+            yield
+            return
+        with self.path.open("w") as file:
             was_enabled = faulthandler.is_enabled()
             faulthandler.enable(file, all_threads=False)
             try:
@@ -84,4 +76,7 @@ class CrashMarker:
                 faulthandler.disable()
                 if was_enabled and sys.__stderr__:
                     faulthandler.enable(sys.__stderr__)
-                self.path.unlink(missing_ok=True)
+                self.clear()
+
+    def clear(self) -> None:
+        self.path.unlink(missing_ok=True)

@@ -3,13 +3,11 @@
 import logging
 import math
 import threading
-from contextlib import nullcontext
 from dataclasses import replace
 
 from czsl.errors import CzslError, InputError
 from czsl.execution.executor import Executor, stream_key
 from czsl.execution.gpus import Gpus, select
-from czsl.execution.guards import CrashMarker
 from czsl.execution.jobs import Job, Queue, Report
 from czsl.execution.resources import Resources
 from czsl.execution.worker import Worker
@@ -46,15 +44,13 @@ class InProcess(Executor):
 
     def _run(self, queue: Queue) -> None:
         while order := self._next_work_order(queue):
-            marker = CrashMarker(self.store.path(order.run).with_suffix(".running"))
-            if queue.outlives_crashes and (crash := marker.earlier_crash()):
+            if crash := self._crash_of(order):
                 self._hear(queue, order, Report(failure=crash))
                 continue
             self.worker.begin(order, self.stream(order.job))
             self.timings.began(order.run, order.job)
-            with marker.set() if queue.outlives_crashes else nullcontext():
-                while not self._hear(queue, order, report := self.worker.step()):
-                    pass
+            while not self._hear(queue, order, report := self.worker.step()):
+                pass
             if report.failure and report.failure.ruins_worker:
                 raise CzslError(
                     "That failure has ruined this process's CUDA context, so every further run would fail. Run the "

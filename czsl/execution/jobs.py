@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from czsl.execution.guards import CrashMarker
 from czsl.protocol.stream import Stage
 from czsl.training.checkpoints import Checkpoints
 from czsl.training.failure import Failure
@@ -25,6 +26,8 @@ class Job:
     report_scores: bool = False  # after every task
     reuses: bool = True  # a stored run
     resumes: bool = True  # from a checkpoint
+    stores: bool = True  # its result. A replay is only compared with the stored one.
+    apart: bool = False  # stores it under a name of its own, so that no search or comparison reuses it
     label: str = "The run"  # for messages
     group: str = ""  # runs of one group are expected to take about as long as each other
 
@@ -41,6 +44,7 @@ class WorkOrder:
     checkpoint_every: float
     timeout: float = math.inf
     restarts: int = 0  # after its worker died
+    crash_marker: CrashMarker | None = None
 
 
 @dataclass(frozen=True)

@@ -36,9 +36,9 @@ class Worker:
         self.device = torch.device(order.device)
         self._estimating, self._saved_at = order.job.estimate_first, time.monotonic()
         self._keeps_state, self.deadline = order.checkpoints is not None, time.monotonic() + order.timeout
-        if self._shared_by != (
-            sharers := (recipe.method, recipe.data, recipe.protocol, recipe.threads, recipe.folds, stream.stage)
-        ):
+        protocol = recipe.protocol.for_stage(stream.stage)
+        sharers = recipe.method, recipe.data, protocol, recipe.threads, recipe.folds, stream.stage
+        if self._shared_by != sharers:
             self._shared, self._shared_by = {}, sharers
         if self.device.type == "cuda":
             gc.collect()
@@ -47,7 +47,8 @@ class Worker:
     def step(self) -> Report:
         """Learns one task. A failure is reported, not raised, so that the worker lives to take the next order."""
         self._warnings: list[str] = []
-        with ONE_AT_A_TIME, self.recorder.recording():
+        marker = self.order.crash_marker
+        with ONE_AT_A_TIME, self.recorder.recording(), marker.set() if marker else contextlib.nullcontext():
             try:
                 with until(self.deadline):
                     report = self._estimate() if self._estimating else self._next_task()

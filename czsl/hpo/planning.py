@@ -16,7 +16,7 @@ from czsl.hpo.study_spec import StudySpec
 from czsl.methods.loader.method import Method
 from czsl.options import Objective
 from czsl.protocol.stream import check_protocol
-from czsl.training.one_space import check_one_space
+from czsl.training.data_fit import check_data_fits
 from czsl.training.recipe import Params, Recipe
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,24 @@ def draft_spec(
     return Tuning.of(method, source.dataset, space, fixed, other_datasets).spec(source, protocol, objective, **run)
 
 
+def check_memory_can_vary(spec: StudySpec) -> None:
+    """Refuses --pareto for a bundled method whose space cannot change its memory, and warns for a user's method."""
+    points = [{name: value} for name, dimension in spec.space.items() for value in dimension.grid()]
+    with spec.method.running():
+        capacities = {spec.default.with_params(point).config.capacity(1) for point in [{}, *points]}
+    if len(capacities) > 1:
+        return
+    searched = ", ".join(spec.space)
+    if spec.method.bundled:
+        raise InputError(
+            f"--pareto trades accuracy against memory, but none of {searched} changes the memory of "
+            f"{spec.method.label}. Leave out --pareto, or search a hyperparameter such as buffer_size."
+        )
+    log.warning(
+        "None of %s changes the capacity of %s, so --pareto may find one memory only.", searched, spec.method.label
+    )
+
+
 def with_data(specs: Sequence[StudySpec], root: Path | None) -> list[StudySpec]:
     defaults = recipes_with_data([spec.default for spec in specs], root)
     return [replace(spec, default=default) for spec, default in zip(specs, defaults, strict=True)]
@@ -78,8 +96,8 @@ def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Reci
                 log.warning("%s", warning)
         for number, recipe in enumerate(recipes):
             if recipe.data == source:
-                check_one_space(recipe, dataset)
-                found_for[number] = replace(recipe, data=found)
+                check_data_fits(recipe, dataset)
+                found_for[number] = replace(recipe, data=found).checked()
     return found_for
 
 

@@ -95,6 +95,11 @@ class StudySpec:
     def by(self, method: Method) -> "StudySpec":
         return replace(self, default=self.default.by(method))
 
+    def as_repeat(self, recipe: Recipe) -> "StudySpec":
+        """Returns the search of a comparison's repeat, with the seed and the validation images of `recipe`."""
+        protocol = replace(self.protocol, validation_seed=recipe.protocol.validation_seed)
+        return replace(self, default=replace(self.default, seed=recipe.seed, protocol=protocol))
+
     def differences(self, other: "StudySpec") -> list[str]:
         ours, theirs = self.identity, other.identity
         return [part for part in {**ours, **theirs} if ours.get(part) != theirs.get(part)]
@@ -103,7 +108,7 @@ class StudySpec:
     def comparability_key(self) -> str:
         """A key that is equal for studies whose scores measure the same thing, whatever their methods."""
         folds = [self.default.folds] if self.default.folds > 1 else []
-        return digest([self.source.identity, self.protocol.to_dict(), self.objective, *folds])
+        return digest([self.source.identity, self.protocol.shared_by_repeats().to_dict(), self.objective, *folds])
 
     @property
     def family(self) -> str:

@@ -24,6 +24,7 @@ class Config:
 
     only_setting: ClassVar[str | None] = None  # for a method that cannot learn task by task
     needs_one_space: ClassVar[bool] = False  # for one that compares features with attributes directly, as CLIP's allow
+    max_images: ClassVar[int | None] = None  # the most training images that the method can take
     quick: ClassVar[Mapping[str, Any]] = {}  # the reduced budget of --quick
     quick_start: ClassVar[Mapping[str, Any]] = {}  # defaults that suit that budget, and are still searched
     # Fields that came later, each with the value that behaves as before. What was stored without one gets that value.
@@ -108,9 +109,10 @@ class Learner(Stateful, ABC, Generic[C]):
 
     @abstractmethod
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
-        """Returns (images, classes) scores, for any classes described by the rows of `attributes`.
+        """Returns a score for each image and each candidate class, as (images, classes). Higher is likelier.
 
-        Higher is likelier.
+        `attributes` has a row for each candidate. The learnt classes always come first, in the order of their labels,
+        so row 3 is the class with label 3. The unseen classes follow. Give `-inf` to a class that cannot be scored.
         """
 
     @property

@@ -10,7 +10,6 @@ from torch import Tensor
 from czsl.errors import InputError
 from czsl.fields import option
 from czsl.methods.learner import Config, FittingLearner, Problem, Task
-from czsl.methods.parts.candidates import labels_among
 from czsl.methods.parts.kernel_ridge import KernelRidge
 from czsl.methods.parts.tensors import unit
 
@@ -25,6 +24,7 @@ class RailConfig(Config):
     beta: float = option(0.9, "β, the weight of the regression where the best name is a seen class", low=0, high=1)
 
     needs_one_space: ClassVar[bool] = True
+    max_images: ClassVar[int | None] = MAX_IMAGES
 
 
 class Rail(FittingLearner[RailConfig]):
@@ -49,14 +49,16 @@ class Rail(FittingLearner[RailConfig]):
         self.labels, self.seen = torch.cat([self.labels, task.labels]), task.attributes
 
     def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
-        config, names, labels = self.config, unit(attributes), labels_among(self.seen, attributes)
-        targets = self.labels[:, None] == labels  # all false for an unseen candidate
+        config, names = self.config, unit(attributes)
+        targets = self.labels[:, None] == torch.arange(
+            len(attributes), device=attributes.device
+        )  # all false for an unseen candidate
         regress = KernelRidge(self.features, config.gamma, config.ridge, relative=False).fit(targets)
 
         def scores(features: Tensor) -> Tensor:
             images = unit(features)
             zero_shot = (LOGIT_SCALE * images @ names.T).softmax(dim=1)
             blended = (1 - config.beta) * zero_shot + config.beta * regress(images)
-            return torch.where(labels[zero_shot.argmax(dim=1, keepdim=True)] >= 0, blended, zero_shot)
+            return torch.where(zero_shot.argmax(dim=1, keepdim=True) < len(self.seen), blended, zero_shot)
 
         return scores

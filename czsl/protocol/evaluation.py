@@ -48,9 +48,9 @@ class Evaluation:
         gaps, best, start = np.full(len(self.labels), np.inf), np.full((len(self.labels), 2), -1, np.int32), 0
         for scores in blocks:
             rows = slice(start, start := start + len(scores))
-            best[rows, 0] = scores[:, :seen].argmax(axis=1)
+            best[rows, 0] = _best_class(scores[:, :seen], 0)
             if unseen.stop > unseen.start:
-                best[rows, 1] = scores[:, seen:].argmax(axis=1) + unseen.start
+                best[rows, 1] = _best_class(scores[:, seen:], unseen.start)
                 gaps[rows] = scores[:, :seen].max(axis=1).astype(float) - scores[:, seen:].max(axis=1)
         return replace(
             self,
@@ -90,3 +90,8 @@ class Evaluation:
         schedule = Schedule(arrays["seen"], arrays["unseen"], int(arrays["scored"]))
         stored: dict[str, Any] = {name: arrays.get(name) for name in _STORED}
         return replace(cls.empty(schedule, arrays["labels"]), **stored)
+
+
+def _best_class(scores: np.ndarray, first: int) -> np.ndarray:
+    """Returns each image's best class, counted from `first`, or -1 where the method gave -inf to all these classes."""
+    return np.where(np.isneginf(scores.max(axis=1)), -1, first + scores.argmax(axis=1))

@@ -72,6 +72,7 @@ METRICS: dict[str, Callable[[Evaluation, Offset], Sequence[float]]] = {
 }
 TRANSFER_METRICS = ("BWT", "forgetting")
 NEED_THE_LAST_TASK = ("mSA", *TRANSFER_METRICS, "BWT_seen", "forgetting_seen")
+CHANGED_BY_OFFSET = ("mSA", "mUA", "mHA", "lastH")
 LOWER_IS_BETTER = ("forgetting", "forgetting_seen")
 SHOWN = ("mSA", "mUA", "mHA", "BWT_seen", "forgetting_seen", "top1", "mAUC")
 

@@ -24,26 +24,16 @@ class Sample:
 
     @classmethod
     def of(cls, name: str, orders: Sequence[Sequence[Scored]], resamples: int = RESAMPLES) -> "Sample":
-        """Makes a sample of the metric `name`. The runs of one class order are scored on the same images."""
+        """Makes a sample of the metric `name`. Runs that were scored on the same images get the same resamples."""
         scores = np.array([[metric(name, *run) for run in runs] for runs in orders], float)
-        resampled = [
-            np.concatenate(
-                [
-                    np.mean([reweighted(name, run, weights) for run in runs], axis=0)
-                    for weights in resampled_weights(runs[0][0], resamples)
-                ]
-            )
-            for runs in orders
-        ]
+        resampled = [np.mean([_resampled(name, run, resamples) for run in runs], axis=0) for runs in orders]
         return cls(scores[0] if len(orders) == 1 else scores.mean(axis=1), np.array(resampled))
 
     @classmethod
     def of_own(cls, own: OwnMetric, orders: Sequence[Sequence[Scored]]) -> "Sample":
         """Likewise for a user's metric, which is given tables with the resampled images."""
-        scores, resampled = np.array([[own(*run) for run in runs] for runs in orders]), []
-        for runs in orders:
-            draws = _drawn_images(runs[0][0], OWN_RESAMPLES)
-            resampled.append([np.mean([own(*run, np.sort(images)) for run in runs]) for images in draws])
+        scores = np.array([[own(*run) for run in runs] for runs in orders])
+        resampled = [np.mean([_resampled_own(own, run) for run in runs], axis=0) for runs in orders]
         return cls(scores[0] if len(orders) == 1 else scores.mean(axis=1), np.array(resampled))
 
     @classmethod
@@ -65,6 +55,15 @@ class Sample:
 def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], *, resamples: int = RESAMPLES) -> Gain:
     """Returns the gain in the metric `name`, over pairs of runs that share a seed and their images."""
     return (Sample.of(name, [runs], resamples) - Sample.of(name, [baselines], resamples)).interval()
+
+
+def _resampled(name: str, run: Scored, count: int) -> np.ndarray:
+    """Returns the run's metric in each resample of its images."""
+    return np.concatenate([reweighted(name, run, weights) for weights in resampled_weights(run[0], count)])
+
+
+def _resampled_own(own: OwnMetric, run: Scored) -> list[float]:
+    return [own(*run, np.sort(images)) for images in _drawn_images(run[0], OWN_RESAMPLES)]
 
 
 def reweighted(name: str, run: Scored, weights: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Everything that decides which images a run learns from and is scored on."""
 
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, Literal
 
@@ -11,7 +11,8 @@ from czsl.labels import counted
 from czsl.options import MAX_SEED
 
 MAX_TASKS, MAX_ORDER_CHARACTERS = 1000, 60_000
-_STORED_IF_SET = ("class_order", "roles_seed", "scale")  # so that a protocol without them keeps its id
+# These are stored only where they are set, so that a protocol without them keeps its id.
+_STORED_IF_SET = ("class_order", "roles_seed", "scale", "shots", "validation_seed")
 
 
 @dataclass(frozen=True)
@@ -34,13 +35,27 @@ class Protocol:
     order_seed: int | None = option(
         None, "Shuffles the class order. Default: label order", low=0, high=MAX_SEED, metavar="N"
     )
-    select_on: Literal["stream", "prefix"] = option("stream", "Validate on every task, or on the first quarter")
+    select_on: Literal["stream", "prefix", "next-task"] = option(
+        "stream",
+        "Validate on every task, or on the first quarter. In the dynamic setting, next-task lets the classes of each "
+        "following task play the unseen ones",
+    )
     class_order: str | tuple[str, ...] | None = option(None, "The classes' names, in order of arrival", metavar="FILE")
     roles_seed: int | None = option(
         None, "Draws anew which classes are unseen, outside the static setting", low=0, high=MAX_SEED, metavar="N"
     )
     scale: Literal["none", "standard"] = option(
         "none", "standard standardises each feature on the first task's training images. Default: the dataset's"
+    )
+    shots: int | None = option(
+        None, "Use only N labelled images of each class, validation images included. Default: all", low=1, metavar="N"
+    )
+    validation_seed: int | None = option(
+        None,
+        "Draws the validation images and the shots. Default: the split seed; in a comparison, each repeat's seed",
+        low=0,
+        high=MAX_SEED,
+        metavar="N",
     )
 
     def __post_init__(self) -> None:
@@ -59,6 +74,8 @@ class Protocol:
             raise InputError("In the static setting every class is unseen until its task. Leave out --roles-seed.")
         if self.select_on == "prefix" and self.task_count < 3:
             raise InputError("--select-on prefix needs at least 3 tasks: it tunes on the first two or more.")
+        if self.select_on == "next-task" and (self.setting != "dynamic" or self.task_count < 2):
+            raise InputError("--select-on next-task needs the dynamic setting, and at least 2 tasks.")
         if self.class_order and self.order_seed is not None:
             raise InputError("--class-order gives one order, and --order-seed or --orders draws others. Keep one.")
         if len("    ".join(self.class_order or ())) > MAX_ORDER_CHARACTERS:
@@ -71,6 +88,35 @@ class Protocol:
     @property
     def prefix_tasks(self) -> int:
         return max(2, -(-self.task_count // 4))
+
+    @property
+    def seed_of_validation(self) -> int:
+        """The seed that draws the validation images and the shots."""
+        return self.split_seed if self.validation_seed is None else self.validation_seed
+
+    @property
+    def uses_own_split(self) -> bool:
+        """Whether images are split as the dataset says, and not by czsl."""
+        return self.setting != "static" or self.split == "given"
+
+    @property
+    def unseen_classes_arrive(self) -> bool:
+        """Whether the unseen classes of a validation run are learnt in later tasks, or stay unseen for good."""
+        return self.setting == "static" or self.select_on == "next-task"
+
+    def for_stage(self, stage: Literal["val", "test"]) -> "Protocol":
+        """Returns the protocol without a seed that this stage does not use, so that equal runs get one id."""
+        if stage == "test" and self.shots is None:
+            return replace(self, validation_seed=None)
+        return self
+
+    def shared_by_repeats(self) -> "Protocol":
+        """Returns the protocol without the seed that each repeat draws anew."""
+        return replace(self, validation_seed=None)
+
+    def problem(self) -> "Protocol":
+        """Returns a protocol that is equal for all runs whose test scores measure the same thing."""
+        return replace(self, select_on="stream", validation_seed=None)
 
     def to_dict(self) -> dict[str, Any]:
         kept = {name: x for name, x in vars(self).items() if name not in _STORED_IF_SET or x != getattr(Protocol, name)}
@@ -87,6 +133,8 @@ class Protocol:
         details = {
             f"first {self.classes} classes": self.classes is not None,
             f"{self.split} split": self.split != "stratified",
+            counted(self.shots or 0, "shot"): self.shots is not None,
+            f"validation seed {self.validation_seed}": self.validation_seed is not None,
             f"split seed {self.split_seed}": self.split_seed != 0,
             f"order seed {self.order_seed}": self.order_seed is not None,
             f"class order {_digest(self.class_order)}": self.class_order is not None,

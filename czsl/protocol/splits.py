@@ -1,6 +1,7 @@
 """Which images are held out. A split looks at features only to keep equal rows on one side."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,6 +30,15 @@ def hold_out(images: np.ndarray, labels: np.ndarray, seed: int, purpose: str) ->
             held.append(random.permutation(members)[:count])
     held_out = np.sort(np.concatenate(held))
     return np.setdiff1d(images, held_out), held_out
+
+
+def draw_shots(images: np.ndarray, labels: np.ndarray, shots: int, seed: int) -> np.ndarray:
+    """Draws `shots` of each class's images. A draw of fewer shots with the same seed is a subset."""
+    drawn = []
+    for label in np.unique(labels[images]):
+        members = np.sort(images[labels[images] == label])
+        drawn.append(shuffled(members, seed, "shots", int(label))[:shots])
+    return np.sort(np.concatenate(drawn))
 
 
 def hold_out_reference(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,4 +79,10 @@ def with_drawn_roles(dataset: Dataset, classes: np.ndarray, seed: int, split_see
     is_unseen = np.isin(labels, unseen)
     test = np.isin(images, own_split(dataset, split_seed)[1] if len(standard.test_seen) else [])
     tested = is_unseen & test if dataset.about.given_split else is_unseen
-    return StandardSplit(images[~is_unseen & ~test], images[~is_unseen & test], images[tested], validation)
+    return replace(
+        standard,
+        trainval=images[~is_unseen & ~test],
+        test_seen=images[~is_unseen & test],
+        test_unseen=images[tested],
+        validation_classes=validation,
+    )

@@ -77,19 +77,30 @@ def build_stream(dataset: Dataset, protocol: Protocol, stage: Stage) -> Stream:
     return standardised(stream) if protocol.scale == "standard" else stream
 
 
-def check_protocol(dataset: Dataset, protocol: Protocol) -> list[str]:
-    """Raises now what either stage would raise: a search whose winner cannot be tested is wasted. Returns warnings."""
-    thin = replace(dataset, features=dataset.features[:, :1])
-    vars(thin)["originals"] = dataset.originals
+def check_protocol(dataset: Dataset, protocol: Protocol, validates: bool = True) -> list[str]:
+    """Raises now what a run would raise later, since a search whose winner cannot be tested is wasted.
+
+    `validates` says whether any run will be scored on validation images. The result is a list of warnings.
+    """
+    thin = without_features(dataset)
     build_stream(thin, protocol, "test")
+    if not validates:
+        return []
     unseen = int(np.ptp(build_stream(thin, protocol, "val").schedule.unseen[-1]))
-    if protocol.setting == "static" or unseen > FEW_STAND_INS:
+    if protocol.unseen_classes_arrive or unseen > FEW_STAND_INS:
         return []
     return [
         f"In validation only {unseen} of the classes play{'s' if unseen == 1 else ''} the unseen ones, so chance among "
         f"them is {100 / unseen:.0f}%, and what is selected there says little about other classes. Give more classes "
         "the role val."
     ]
+
+
+def without_features(dataset: Dataset) -> Dataset:
+    """Returns a dataset that is split as this one is, and whose streams are cheap to build."""
+    thin = replace(dataset, features=dataset.features[:, :1])
+    vars(thin)["originals"] = dataset.originals
+    return thin
 
 
 def standardised(stream: Stream) -> Stream:
@@ -133,10 +144,12 @@ def _static_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np
         trainval = _without_copies(dataset, trainval, test)
     else:
         _require_images(dataset, images, order, 3, "one each for training, validation and test")
-        trainval, test = _hold_out(dataset, images, protocol, "test")
+        sides = splits.hold_out(images, dataset.labels, protocol.split_seed, "test")
+        trainval, test = splits.together(sides, dataset.originals)
+    trainval = _usable(dataset, trainval, protocol, stage, order[: schedule.seen[-1]])
     if stage == "test":
         return _assemble(dataset, trainval, test, order, schedule)
-    train, validation = _hold_out(dataset, trainval, protocol, "validation")
+    train, validation = _train_and_validation(dataset, trainval, protocol)
     if protocol.select_on == "stream":
         return _assemble(dataset, train, validation, order, schedule)
     prefix = order[: schedule.seen[protocol.prefix_tasks - 1]]
@@ -152,11 +165,15 @@ def _dynamic_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: n
     test = np.concatenate([standard.test_seen, standard.test_unseen])
     seen = order[np.isin(order, labels[standard.trainval])]
     trainval = _without_copies(dataset, standard.trainval, test)  # the test images stay as the benchmark has them
+    trainval = _usable(dataset, trainval, protocol, stage, seen)
     if stage == "test":
         unseen = order[np.isin(order, labels[standard.test_unseen])]
         schedule = _dynamic_schedule(len(seen), len(unseen), protocol.tasks)
         classes, plain = np.concatenate([seen, unseen]), not len(standard.test_seen)
         return _assemble(dataset, trainval, test, classes, schedule, scores_seen=not plain)
+    if protocol.select_on == "next-task":
+        train, validation = _train_and_validation(dataset, trainval, protocol)
+        return _assemble(dataset, train, validation, seen, _next_task_schedule(len(seen), protocol.tasks))
 
     classes, tasks = seen, protocol.tasks
     if protocol.select_on == "prefix":
@@ -164,9 +181,9 @@ def _dynamic_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: n
         tasks = _inner_tasks(classes)
     stand_ins = np.isin(classes, standard.validation_classes)
     if stand_ins.all() or not stand_ins.any():
-        stand_ins = np.isin(classes, splits.draw_classes(classes, protocol.split_seed))
+        stand_ins = np.isin(classes, splits.draw_classes(classes, protocol.seed_of_validation))
     unlabelled = np.isin(labels[trainval], classes[stand_ins])
-    train, validation = _hold_out(dataset, trainval[~unlabelled], protocol, "validation")
+    train, validation = _train_and_validation(dataset, trainval[~unlabelled], protocol)
     validation = np.concatenate([validation, trainval[unlabelled]])
     train = _without_copies(dataset, train, validation)
     labelled = int((~stand_ins).sum())
@@ -175,8 +192,46 @@ def _dynamic_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: n
     return replace(stream, class_share=len(classes) / len(seen))
 
 
-def _hold_out(dataset: Dataset, images: np.ndarray, protocol: Protocol, purpose: str) -> tuple[np.ndarray, np.ndarray]:
-    return splits.together(splits.hold_out(images, dataset.labels, protocol.split_seed, purpose), dataset.originals)
+def _usable(dataset: Dataset, trainval: np.ndarray, protocol: Protocol, stage: Stage, learnt: np.ndarray) -> np.ndarray:
+    """Returns the labelled images that a run may use: all of `trainval`, or the shots.
+
+    The shots are drawn from the training images. Validation images that the user gave come on top of the shots, and
+    are never trained on.
+    """
+    if protocol.shots is None:
+        return trainval
+    given = _given_validation(dataset, trainval, protocol)
+    if stage == "val" and protocol.shots == 1 and not len(given):
+        raise InputError(
+            "With --shots 1, no image is left for validation. Give more shots, or use no validation images: "
+            "--on test --trials 0 --set seen_offset=0."
+        )
+    train = np.setdiff1d(trainval, given)
+    _require_images(dataset, train, learnt, protocol.shots, f"--shots is {protocol.shots}")
+    shots = splits.draw_shots(train, dataset.labels, protocol.shots, protocol.seed_of_validation)
+    return shots if stage == "test" else np.union1d(shots, given)
+
+
+def _train_and_validation(dataset: Dataset, trainval: np.ndarray, protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
+    """Splits `trainval`. A class keeps the validation images that the user gave. Any other class holds out a fifth."""
+    labels = dataset.labels
+    given = _given_validation(dataset, trainval, protocol)
+    to_split = trainval[~np.isin(labels[trainval], labels[given])]
+    _, drawn = splits.hold_out(to_split, labels, protocol.seed_of_validation, "validation")
+    validation = np.union1d(given, drawn)
+    train = np.setdiff1d(trainval, validation)
+    if len(given):
+        return _without_copies(dataset, train, validation), validation
+    return splits.together((train, validation), dataset.originals)
+
+
+def _given_validation(dataset: Dataset, trainval: np.ndarray, protocol: Protocol) -> np.ndarray:
+    """Returns the user's validation images within `trainval`, of the classes that have training images too."""
+    if not protocol.uses_own_split:
+        return trainval[:0]
+    is_given = np.isin(trainval, dataset.standard.validation_images)
+    has_training_images = np.isin(dataset.labels[trainval], dataset.labels[trainval[~is_given]])
+    return trainval[is_given & has_training_images]
 
 
 def _without_copies(dataset: Dataset, images: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -220,6 +275,13 @@ def _dynamic_schedule(seen: int, unseen: int, tasks: Tasks) -> Schedule:
     if not unseen:
         raise InputError("None of these classes is unseen in the dataset's own split. Give a larger --classes.")
     return Schedule(_deal(seen, tasks), np.stack([np.full(count, seen), seen + _deal(unseen, count)], axis=1), count)
+
+
+def _next_task_schedule(classes: int, tasks: Tasks) -> Schedule:
+    """After each task, only the classes of the following task are unseen."""
+    seen = _deal(classes, tasks)
+    seen_after_next = np.append(seen[1:], classes)
+    return Schedule(seen, np.stack([seen, seen_after_next], axis=1), scored=len(seen) - 1)
 
 
 def _inner_tasks(prefix: np.ndarray) -> int:

@@ -51,7 +51,7 @@ class Entry:
     @property
     def comparability_key(self) -> tuple[str | None, Protocol]:
         """A key that is equal for runs that learn from the same images, and are tested on the same ones."""
-        return self.source.identity, replace(self.protocol, select_on="stream")
+        return self.source.identity, self.protocol.problem()
 
     @property
     def row(self) -> tuple[str, str, str, str]:

@@ -44,7 +44,13 @@ def write_report(
     folder: Path,
     metrics: Sequence[str] | None = None,
     force: bool = False,
+    whole: bool = False,
 ) -> Path:
+    """Writes the page, the tables and the figures into `folder`, and returns the page.
+
+    A paper may include files of earlier reports in that folder. So only the outdated files of these experiments are
+    deleted, unless `whole` says that this report replaces every earlier one.
+    """
     experiments = _named_apart(experiments)
     sections = [
         Section(each.name, _findings(each), experiment_tables(each, metrics), experiment_pictures(each))
@@ -77,8 +83,17 @@ def write_report(
     page = jinja2.Environment(loader=jinja2.PackageLoader("czsl.report"), autoescape=True).get_template("page.html")
     steps = _reproduction(experiments, studies)
     files["index.html"] = page.render(sections=shown, steps=steps, html=formats.html, version=__version__).encode()
-    write_folder(folder, "report", files, force)
+    stems = [file_stem(each) for each in experiments]
+    write_folder(folder, "report", files, force, lambda name: whole or _belongs_to(name, stems))
     return folder / "index.html"
+
+
+def _belongs_to(file: str, stems: Sequence[str]) -> bool:
+    """Whether a file is a table or a figure of an experiment with one of those stems."""
+    path = Path(file)
+    if path.parent.name == "figures":
+        return path.stem.partition("-")[2] in stems
+    return any(path.stem.removesuffix("-tabular") == stem + part for stem in stems for part in _PARTS)
 
 
 def _named_apart(experiments: Sequence[Experiment]) -> list[Experiment]:

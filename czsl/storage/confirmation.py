@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from czsl.protocol.calibration import RULES
 from czsl.protocol.evaluation import Offset
 from czsl.protocol.gain import LEVEL, Difference, Gain, Statistic, statistic
 from czsl.protocol.metrics import METRICS
@@ -11,10 +12,6 @@ from czsl.training.recipe import Value, as_offset
 from czsl.training.result import Result
 
 Scores = Mapping[str, Statistic | None]  # by metric
-COVERAGE = (
-    "An interval covers the training seed and which images were scored. It holds fixed the two configurations, the "
-    "classes, the split of their images and the class order."
-)
 
 
 @dataclass(frozen=True)
@@ -60,6 +57,20 @@ class StoredConfirmation:
     rules: Mapping[str, Value]  # each tested side's `seen_offset`
     offsets: Mapping[str, Sequence[Offset | None]]  # of each of its runs; None is the one that it is stored with
     calibration: Calibration | None = None
+    own_splits: bool = False  # whether each test seed drew its own validation images, as they do since format 4
+
+    @property
+    def coverage(self) -> str:
+        """Sentences that say which sources of noise its intervals allow for."""
+        fixed = "It holds fixed the two configurations, the classes, which images are test images and the class order."
+        usual = f"An interval covers the training seed and which images were scored. {fixed}"
+        if not any(rule in RULES for rule in self.rules.values()):
+            return usual
+        if self.own_splits and not self.result.recipe.has_given_validation:
+            return f"{usual} Each seed solved for its seen offset on its own validation images, so that is covered too."
+        return (
+            f"{usual} It does not cover the noise of the seen offset, since all seeds shared their validation images."
+        )
 
     @property
     def distinguishable(self) -> bool:
@@ -114,6 +125,7 @@ class StoredConfirmation:
         values = {name: stored.get(name) for name in cls.__dataclass_fields__}
         values |= {"result": Result.from_summary(stored["result"], "val"), "gain": Gain(**stored["gain"])}
         values |= {side: _typed(stored[side]) for side in ("test", "default")}
+        values["own_splits"] = bool(values["own_splits"])
         values["candidates"] = [Candidate(**candidate) for candidate in stored["candidates"]]
         values["offsets"] = {
             side: [None if each is None else as_offset(each) for each in offsets]

@@ -25,6 +25,7 @@ from czsl.training.result import Result
 log = logging.getLogger(__name__)
 
 MEASURES = (*METRICS, "memory", "parameters", "seconds")
+EACH_VARIED = "each"  # as the curve of an experiment: one curve for each key that is varied
 _OTHER_NAMES = {"top-1": "top1", "AUC": "mAUC", "mH": "mHA", "time": "seconds"}
 
 
@@ -122,6 +123,7 @@ class Cell:
     error: str | None = None
     searched: Sequence[str] = ()
     varies_offset: bool = False  # so that calibration is the very thing that its row is there to test
+    chooses_offset: bool = False  # whether each repeat takes `past` or no offset, by its validation score
     repeats: Sequence[Repeat] = ()  # by class order, and then by seed
     marks: Sequence[str] = ()
     metrics: Mapping[str, Statistic | None] = field(default_factory=dict)
@@ -131,12 +133,22 @@ class Cell:
 
     @property
     def offset_rule(self) -> str:
-        return self.repeats[0].recipe.offset_rule
+        return "past or none" if self.chooses_offset else self.repeats[0].recipe.offset_rule
+
+    @property
+    def offsets_taken(self) -> str:
+        """Says in how many repeats the cell took the offset `past`."""
+        calibrated = sum(repeat.recipe.calibrated for repeat in self.repeats)
+        if not calibrated:
+            return "no offset"
+        if calibrated == len(self.repeats):
+            return "offset past"
+        return f"offset past in {calibrated} of {len(self.repeats)} repeats"
 
     @property
     def best_params(self) -> Params:
         """The selected hyperparameters that scored highest on validation, if all were scored in one class order."""
-        if len({repeat.recipe.protocol for repeat in self.repeats}) != 1:
+        if len({repeat.recipe.protocol.shared_by_repeats() for repeat in self.repeats}) != 1:
             return {}
         return max(self.repeats, key=lambda repeat: repeat.validation or 0).picked
 
@@ -212,11 +224,8 @@ class Experiment:
 
     def results(self, cell: Cell) -> list[Result]:
         """Loads each repeat's result, with each image's outcome."""
-        store, results = Store(self.out), []
-        for repeat in cell.repeats:
-            solved = repeat.recipe.solved.offset if repeat.recipe.solved else None
-            results.append(read_run(store.path(repeat.run)).at_offset(repeat.recipe.seen_offset, solved))
-        return results
+        store = Store(self.out)
+        return [read_run(store.path(repeat.run)).as_scored_for(repeat.recipe) for repeat in cell.repeats]
 
     def searches(self, cell: Cell) -> list[list[Trial]]:
         """The trials of each repeat's search, within the experiment's budget. A search that was removed is left out."""

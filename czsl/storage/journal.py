@@ -6,20 +6,20 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import optuna
 from optuna.storages.journal import JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 
-from czsl import fields
+from czsl import fields, upgrade
 from czsl.errors import InputError
 from czsl.hpo import samplers
 from czsl.hpo.proposer import Proposer
 from czsl.hpo.study_spec import StudySpec
 from czsl.options import Budget
 from czsl.storage.journal_file import JournalFile
-from czsl.training.failure import Failure
+from czsl.training.failure import Blame, Failure
 from czsl.training.recipe import Params
 from czsl.training.result import Result
 
@@ -230,7 +230,9 @@ class Journal:
         stored, state, failure = frozen.user_attrs, _STATES[frozen.state], None
         if "error" in stored:
             failure = Failure.from_text(stored["error"])
-            failure = replace(failure, blame=stored.get("blame", failure.blame))
+            failure = replace(
+                failure, blame=cast(Blame, upgrade.blame(failure.message, stored.get("blame", failure.blame)))
+            )
         result = Result.from_summary(stored["result"], "val") if "result" in stored else None
         if result and isinstance(frozen.params.get("seen_offset"), float):  # it was searched, and only looks solved
             result = replace(result, recipe=replace(result.recipe.with_params(frozen.params), solved=None))

@@ -5,7 +5,7 @@ import re
 import time
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -40,12 +40,23 @@ def find_destination(out: Path, spec: StudySpec, name: str | None = None, harmle
     related.sort(key=lambda study: (not study.other_libraries(), study.used), reverse=True)
     same = next((study for study in related if not spec.differences(study.spec)), None)
     if same and (harmless_edit or not same.other_libraries()):
-        destination = Destination(same.folder, spec)
+        destination = _resumed(same, spec)
     else:
         destination = _new(out, related, spec, same)
     if name is not None:
         _check_free(name, [study for study in studies if study.folder != destination.folder])
     return replace(destination, name=name)
+
+
+def find_repeat_destination(out: Path, spec: StudySpec, harmless_edit: bool) -> Destination:
+    """Like `find_destination`, for one of a comparison's many searches. It reads no other study."""
+    usual = out / "studies" / spec.folder_name
+    of_todays_libraries = _folder_for_todays_libraries(out, spec)
+    folder = of_todays_libraries if of_todays_libraries.exists() else usual
+    if folder == usual and not harmless_edit and (usual / "study.json").exists():
+        with suppress(DamagedError):  # opening the study repairs it
+            folder = of_todays_libraries if StoredStudy(usual).other_libraries() else usual
+    return Destination(folder, spec, repeat=True)
 
 
 def resumption(study: StoredStudy, method: Method, harmless_edit: bool) -> Destination:
@@ -99,10 +110,19 @@ def is_running(folder: Path) -> bool:
     return is_held(folder / ".lock")
 
 
+def _resumed(study: StoredStudy, spec: StudySpec) -> Destination:
+    """A study keeps the rule `past` that it began with, since the scores of all its trials must be comparable."""
+    default = replace(spec.default, pooled_tasks=study.spec.default.pooled_tasks)
+    notice = None
+    if default.has_earlier_rule and (default.seen_offset == "past" or "seen_offset" in spec.space):
+        notice = f"{study.folder.name} goes on with the earlier rule for seen_offset=past. Another --out has today's."
+    return Destination(study.folder, replace(spec, default=default), notice=notice)
+
+
 def _new(out: Path, related: Sequence[StoredStudy], spec: StudySpec, same: StoredStudy | None) -> Destination:
     folder = out / "studies" / spec.folder_name
     if same:
-        folder = folder.with_name(f"{spec.family}-{digest([spec.identity, library_versions()])[:8]}")
+        folder = _folder_for_todays_libraries(out, spec)
         notice = f"A new study starts, since {same.folder.name} ran with {same.other_libraries()}."
         return Destination(folder, spec, notice=f"{notice} To go on with that one, give --harmless-edit.")
     if not related:
@@ -114,6 +134,11 @@ def _new(out: Path, related: Sequence[StoredStudy], spec: StudySpec, same: Store
     return Destination(
         folder, spec, notice=f"A new study starts beside {nearest.folder.name}, which differs in: {differences}."
     )
+
+
+def _folder_for_todays_libraries(out: Path, spec: StudySpec) -> Path:
+    """Returns the folder of a study that another version of torch or NumPy has run under its usual name."""
+    return out / "studies" / f"{spec.family}-{digest([spec.identity, library_versions()])[:8]}"
 
 
 def check_name(name: str) -> None:

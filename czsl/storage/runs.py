@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -38,6 +39,11 @@ class Store:
             if not self.harmless_edit and other_libraries(dict(read_run(self.path(run), whole=False).versions)):
                 return todays
         return run
+
+    def has_run_of(self, recipe: Recipe) -> bool:
+        """Whether a run of the recipe is stored, at either stage and from either kind of device."""
+        runs = [recipe.digest(stage, device) for stage in get_args(Stage) for device in ("cpu", "cuda")]
+        return any(self.path(run).exists() or self.path(name_apart(run)).exists() for run in runs)
 
     def path(self, run: str) -> Path:
         return self.out / "results" / f"{run}.npz"
@@ -94,6 +100,11 @@ class Store:
     def remove(self, run: str) -> None:
         self.path(run).unlink(missing_ok=True)
         self.output_path(run).unlink(missing_ok=True)
+
+
+def name_apart(run: str) -> str:
+    """Returns the name under which `czsl train` stores a run of a user's method, which no replay has checked."""
+    return digest([run, "apart"])
 
 
 def read_run(path: Path, whole: bool = True) -> Result:

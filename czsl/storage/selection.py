@@ -105,7 +105,7 @@ def _outranks(one: StoredStudy, other: StoredStudy) -> bool:
 
     Of the repeats of one search, the one with the best validation score stands for all.
     """
-    if one.repeat and other.repeat and one.spec.differences(other.spec) == ["seed"]:
+    if one.repeat and other.repeat and not one.spec.differences(other.spec.as_repeat(one.spec.default)):
         scores = [(max(map(each.score, each.leaders()), default=0), each.id) for each in (one, other)]
         return scores[0] > scores[1]
     ranks = [(not each.spec.quick, not each.repeat) for each in (one, other)]

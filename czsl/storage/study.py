@@ -16,6 +16,7 @@ from czsl.hpo.space import active
 from czsl.hpo.study_spec import StudySpec
 from czsl.labels import counted
 from czsl.libraries import other_libraries
+from czsl.protocol.calibration import POOLED_TASKS
 from czsl.protocol.metrics import TRANSFER_METRICS
 from czsl.storage.confirmation import StoredConfirmation, scores_of
 from czsl.storage.journal import ENDED, Journal, Trial
@@ -207,10 +208,15 @@ class StoredStudy:
             return []
         if side not in confirmation.offsets:
             return results
-        return [
-            result if offset is None else result.at_offset(confirmation.rules[side], offset)
-            for result, offset in zip(results, confirmation.offsets[side], strict=True)
-        ]
+        scored = []
+        for result, offset in zip(results, confirmation.offsets[side], strict=True):
+            # Another command may have stored the run, with other validation images or another rule.
+            recipe = result.recipe.as_repeat(result.recipe.seed) if confirmation.own_splits else result.recipe
+            recipe = replace(recipe, pooled_tasks=POOLED_TASKS if confirmation.own_splits else recipe.pooled_tasks)
+            if offset is not None:
+                result = replace(result, recipe=recipe).at_offset(confirmation.rules[side], offset)
+            scored.append(result)
+        return scored
 
     def runs(self) -> set[str]:
         """The digests of the stored runs that it refers to."""

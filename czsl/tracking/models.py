@@ -5,9 +5,11 @@ from importlib import metadata
 from pathlib import Path
 
 import numpy as np
-from mlflow.models import infer_signature
+from mlflow.models import ModelSignature, infer_signature
 from mlflow.pyfunc import save_model
+from mlflow.types import ColSpec, Schema
 
+from czsl.errors import InputError
 from czsl.files import read_json
 from czsl.methods.loader.sources import PACKAGE
 from czsl.tracking import registry, serving
@@ -23,18 +25,23 @@ def register_model(records: Records, folder: Path) -> str:
     """Registers the model in a scratch folder, and returns its URI."""
     about, client, built = read_json(folder / "about.json"), records.client, folder.with_name("model")
     recipe, name = Recipe.from_dict(about["recipe"]), about["name"]
-    example = np.random.RandomState(0).rand(2, about["width"]).astype(np.float32)  # no real image is given away
+    example = np.random.RandomState(0).rand(2, about["width"])  # no real image is given away
+    outputs = infer_signature(model_output=_loaded(folder, about).predict(example)).outputs
+    # Under a signature of one tensor, MLflow would drop the names of a request's columns before czsl could read them.
+    inputs = Schema([ColSpec("double") for _ in range(about["width"])])
     code = shutil.copytree(Path(__file__).parents[1], folder.with_name("czsl"), ignore=shutil.ignore_patterns("__py*"))
     save_model(
         built,
         loader_module=serving.__name__,
         data_path=str(folder),
         code_paths=[str(code)],
-        signature=infer_signature(example, serving._load_pyfunc(str(folder)).predict(example)),
+        signature=ModelSignature(inputs, outputs),
         input_example=example,
         pip_requirements=_requirements(recipe),
     )
-    tags = {**about["provenance"], "kind": "model", "method": recipe.method.name}
+    provenance = read_json(folder.with_name("provenance.json"))
+    del provenance["format"]
+    tags = {**provenance, "kind": "model", "method": recipe.method.name}
     run = records.create_run(records.experiment(recipe.data.label), f"model {name}", tags, recipe.data)
     records.log(run, {**recipe.protocol.to_dict(), **recipe.params, "seed": recipe.seed})
     client.log_artifacts(run, str(built), "model")
@@ -44,6 +51,22 @@ def register_model(records: Records, folder: Path) -> str:
     version = client.create_model_version(name, source, run, description=as_text(_description(about, recipe)))
     client.set_registered_model_alias(name, ALIAS, version.version)
     return f"models:/{name}@{ALIAS}"
+
+
+def _loaded(folder: Path, about: dict) -> serving.Served:
+    """Loads the model from the copied files alone. Refuses a model that then fails, or scores otherwise."""
+    if not about["left_out"]:
+        return serving._load_pyfunc(str(folder))
+    advice = f"It reads {', '.join(about['left_out'])}. If other people may have such a file, name it with --include."
+    try:
+        served = serving._load_pyfunc(str(folder))
+        sample = served.model.sample()
+    except Exception as error:  # it runs the user's own code
+        raise InputError(f"The method fails with its Python files alone. {advice}") from error
+    expected = np.array(about["sample"])
+    if not np.allclose(np.nan_to_num(sample), expected, rtol=1e-3, atol=1e-4):
+        raise InputError(f"The method scores otherwise with its Python files alone. {advice}")
+    return served
 
 
 def _requirements(recipe: Recipe) -> list[str]:

@@ -36,7 +36,11 @@ class Rank:
 
     def problem(self, with_tasks: bool) -> list[object]:
         """Everything that its score depends on, except the number of classes and the budget."""
-        protocol = {**vars(self.recipe.protocol), "classes": None, **({} if with_tasks else {"tasks": None})}
+        protocol = {
+            **vars(self.recipe.protocol.shared_by_repeats()),
+            "classes": None,
+            **({} if with_tasks else {"tasks": None}),
+        }
         return [self.recipe.data.fingerprint, protocol, self.objective, self.recipe.folds]
 
     @property

@@ -83,6 +83,10 @@ class Writer:
         self.trackers.pop(folder).finish(status)
         self.locks.pop(folder).release(force=True)
 
+    def open_only(self) -> None:
+        """Leaves a new database empty, since the sender will ask another process to fill it."""
+        self.rebuilding = False
+
     def catch_up(self) -> None:
         from czsl.tracking.upkeep import catch_up
 

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from html import escape
@@ -46,6 +47,10 @@ class Ui:
 
     def prepare(self) -> dict[str, str]:
         """Brings MLflow up to date, and returns a link to each dataset's runs."""
+        self._check()
+        return self._catch_up()
+
+    def _check(self) -> None:
         database.check_uri()
         stored = any(any(self.out.glob(pattern)) for pattern in ("mlflow.db", "studies/*", "train/*", "experiments/*"))
         if not stored and not database.server_uri():
@@ -58,7 +63,19 @@ class Ui:
         except OSError as error:
             raise InputError(f"Port {self.port} is taken. Choose another with --port.") from error
         self.out.mkdir(parents=True, exist_ok=True)
+
+    def _open_database(self) -> None:
+        """Creates or migrates the database, which the server needs. Copying the results can wait."""
+        self._check()
+        if self.server:
+            self._catch_up()
+            raise InputError(f"MLFLOW_TRACKING_URI names a server, which has the UI: {self.server}")
         with MlflowSync(self.out) as mlflow:
+            mlflow.ask("open_only")
+
+    def _catch_up(self) -> dict[str, str]:
+        with MlflowSync(self.out) as mlflow:
+            mlflow.patient = not database.server_uri()
             mlflow.catch_up()
         link = self.home + "#/experiments/{}/runs?workflowType=machine_learning"  # its default is for language models
         self.links = {name: link.format(number) for name, number in mlflow.experiments.items()}
@@ -68,20 +85,24 @@ class Ui:
         """Returns once it answers at `home`. It ends with this process at the latest."""
         if self._process:
             return self
-        self.prepare()
-        if self.server:
-            raise InputError(f"MLFLOW_TRACKING_URI names a server, which has the UI: {self.server}")
+        self._open_database()
         command, environment = self._command()
         with (self.out / LOG).open("ab") as said:
             # In a session of its own, so that interrupting a cell does not end it.
             self._process = subprocess.Popen(command, env=environment, stdout=said, stderr=said, start_new_session=True)
         atexit.register(self.stop)
-        while self._process.poll() is None:
-            with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
-                return self
+        self._catch_up()
+        while not self._answers():
+            if self._process.poll() is not None:
+                self.stop()
+                raise CzslError(f"The MLflow UI did not start. See {self.out / LOG}.")
             time.sleep(0.2)
-        self.stop()
-        raise CzslError(f"The MLflow UI did not start. See {self.out / LOG}.")
+        return self
+
+    def _answers(self) -> bool:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self.port)):
+            return True
+        return False
 
     def stop(self) -> None:
         """Ends what `start` began."""
@@ -97,8 +118,25 @@ class Ui:
             f'<a href="{escape(link)}" target="_blank">{escape(name)}</a>' for name, link in links.items()
         )
 
-    def serve(self) -> NoReturn:
-        """Replaces this process with MLflow's server. Call `prepare` first."""
+    def serve(self, show: Callable[[str], None] = print) -> NoReturn:
+        """Replaces this process with MLflow's server. `show` is given the links.
+
+        The server starts at once. Meanwhile a child process copies the results that MLflow lacks.
+        """
+        self._open_database()
+        show(f"The MLflow UI will be at {self.home} in a few seconds.")
+        show(
+            f"For MLflow's client: MLFLOW_TRACKING_URI=http://127.0.0.1:{self.port} MLFLOW_TRACKING_TOKEN={self.token}"
+        )
+        sys.stdout.flush()
+        if os.fork() == 0:
+            try:
+                for name, link in self._catch_up().items():
+                    show(f"  {name}: {link}")
+                show("MLflow has all the results.")
+                sys.stdout.flush()
+            finally:
+                os._exit(0)
         os.execve(sys.executable, *self._command())
 
     def _command(self) -> tuple[list[str], dict[str, str]]:

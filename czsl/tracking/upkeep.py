@@ -1,6 +1,8 @@
 """Bringing MLflow into line with a whole results folder."""
 
+import logging
 import time
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -9,20 +11,23 @@ from czsl.errors import InputError
 from czsl.storage.experiment import stored_experiments
 from czsl.storage.opening import is_running
 from czsl.storage.runs import Store, read_run
-from czsl.storage.study import stored_studies
+from czsl.storage.study import StoredStudy, stored_studies
 from czsl.storage.trained import Trained, trained_runs
 from czsl.tracking import registry
 from czsl.tracking.experiments import copy_experiment
 from czsl.tracking.records import OWNER, Records, curves_of, scores_of
 from czsl.tracking.tracker import Tracker, stamp
 
+log = logging.getLogger(__name__)
+
 PATIENCE_SECONDS = 15
+PROGRESS_SECONDS = 10
 
 
 def catch_up(records: Records, out: Path) -> None:
     """Copies all that MLflow lacks. What a user deleted in the UI stays deleted."""
     parents = {run.data.tags["search"]: run for run in records.tagged("search")}
-    for study in stored_studies(out):
+    for study in _with_progress(stored_studies(out)):
         parent = parents.get(study.token)
         if parent and (parent.info.lifecycle_stage == "deleted" or parent.data.tags.get("copied") == stamp(study)):
             continue
@@ -42,6 +47,15 @@ def catch_up(records: Records, out: Path) -> None:
     for trained in trained_runs(out):
         if trained.path.stem not in copied:
             _log_trained(records, trained)
+
+
+def _with_progress(studies: Sequence[StoredStudy]) -> Iterator[StoredStudy]:
+    said_at = time.monotonic()
+    for number, study in enumerate(studies):
+        if time.monotonic() - said_at > PROGRESS_SECONDS:
+            log.info("Copying to MLflow: %d of %d studies are done.", number, len(studies))
+            said_at = time.monotonic()
+        yield study
 
 
 def forget_study(records: Records, token: str, family: str) -> None:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from czsl import upgrade
+from czsl import fields, upgrade
 from czsl.data.source import Source
 from czsl.errors import InputError, canonical, choose
 from czsl.files import check_format
@@ -30,6 +30,7 @@ _KEYS = (
     "protocol",
     "params",
     "calibration",
+    "pooled_tasks",
     *RUN_FIELDS,
     "result",
     "versions",
@@ -84,7 +85,9 @@ def _recipe(sections: Mapping[str, Any], reopen: Callable[[Method], Method]) -> 
     recipe = Recipe.new(method, Source.from_dict(data), protocol, params, **run)
     earlier = {*method.load().config_class.added_fields} - {*map(canonical, params)}
     recipe = replace(recipe, params={name: value for name, value in recipe.params.items() if name not in earlier})
-    return _calibrated(recipe, upgrade.recipe({**sections, "params": recipe.params}).get("calibration"))
+    upgraded = upgrade.recipe({**sections, "params": recipe.params})
+    recipe = replace(recipe, pooled_tasks=fields.parse(Recipe, "pooled_tasks", upgraded["pooled_tasks"]))
+    return _calibrated(recipe, upgraded.get("calibration"))
 
 
 def _calibrated(recipe: Recipe, section: object) -> Recipe:

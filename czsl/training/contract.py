@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,9 @@ from czsl.data import demo
 from czsl.data.dataset import Dataset
 from czsl.data.source import Source
 from czsl.errors import CzslError
+from czsl.methods import Learner
 from czsl.methods.loader.method import Method
+from czsl.methods.state.snapshot import held
 from czsl.protocol.stream import build_stream
 from czsl.training.failure import Failure
 from czsl.training.loop import TrainingLoop
@@ -40,6 +43,7 @@ class Contract:
     def outcomes(self) -> Iterator[tuple[str, str | None]]:
         checks: dict[str, Callable[[], str | None]] = {
             "shapes": self.shapes,
+            "scoring changes nothing": self.scoring_changes_nothing,
             "determinism": self.determinism,
             "state in and out": self.state,
             "saved model": self.saved_model,
@@ -59,7 +63,28 @@ class Contract:
     def shapes(self) -> None:
         self.run = self._start()
         self.run.finish()
-        self._scores(self.run.stream.held_out.features[:5], self.run.stream.attributes[-3:])
+        attributes = self.run.stream.attributes
+        self._scores(self.run.stream.held_out.features[:5], np.vstack([attributes, attributes[:3]]))
+
+    def scoring_changes_nothing(self) -> str | None:
+        """Checks a learner right after its first task, when there are unseen classes whose attributes could leak."""
+        run = self._start()
+        with reproducibly(run.recipe, run.device, "learn", 0):
+            run.learner.learn(run.task(0))
+        schedule = run.stream.schedule
+        candidates = run.stream.attributes[np.r_[schedule.seen_classes(0), schedule.unseen_classes(0)]]
+        before = _module_state(run.learner)
+        with _layers_in_training_mode() as layers:
+            first = self._scores(run.stream.held_out.features, candidates, run)
+        second = self._scores(run.stream.held_out.features, candidates, run)
+        advice = "Call .eval() on your networks before they score, and .train() before they learn."
+        if not all(torch.equal(tensor, copy) for tensor, copy in before):
+            return f"Scoring changed a parameter or a buffer, so test images or unseen classes leak into it. {advice}"
+        if layers:
+            return f"Scoring ran {' and '.join(sorted(layers))} in training mode. {advice}"
+        if not np.array_equal(first, second):
+            return "Scoring the same images twice gave different scores. scores() must not change the learner."
+        return None
 
     def on(self, device: torch.device) -> None:
         """Learns two tasks there, briefly, and scores them."""
@@ -100,7 +125,9 @@ class Contract:
 
     def independent_images(self) -> str | None:
         features, attributes = self.run.stream.held_out.features, self.run.stream.attributes
-        whole, again, few = (self._scores(rows, attributes) for rows in (features, features, features[:20]))
+        scored = [self._scores(rows, attributes) for rows in (features, features, features[:20])]
+        lowest = scored[0][np.isfinite(scored[0])].min()
+        whole, again, few = (np.nan_to_num(scores, neginf=lowest) for scores in scored)
         tolerance = 0.02 * np.ptp(whole - whole.mean(axis=1, keepdims=True)) + 2 * np.abs(whole - again).max()
         if np.abs((apart := whole[:20] - few) - apart.mean(axis=1, keepdims=True)).max() <= tolerance:
             return None
@@ -132,9 +159,32 @@ class Contract:
         (run := self._start(dataset)).finish()
         return run
 
-    def _scores(self, features: np.ndarray, attributes: np.ndarray) -> np.ndarray:
-        with reproducibly(self.run.recipe, self.run.device, "contract"), torch.no_grad():
-            return np.vstack([*Scorer(self.run.learner, attributes).blocks(features)])
+    def _scores(self, features: np.ndarray, attributes: np.ndarray, run: TrainingLoop | None = None) -> np.ndarray:
+        run = run or self.run
+        with reproducibly(run.recipe, run.device, "contract"), torch.no_grad():
+            return np.vstack([*Scorer(run.learner, attributes).blocks(features)])
+
+
+def _module_state(learner: Learner) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    """Returns each parameter and buffer of the learner's modules, with a copy of it."""
+    modules = held(learner, torch.nn.Module)
+    tensors = [tensor for module in modules for tensor in (*module.parameters(), *module.buffers())]
+    return [(tensor, tensor.detach().clone()) for tensor in tensors]
+
+
+@contextmanager
+def _layers_in_training_mode() -> Iterator[set[str]]:
+    """Collects the dropout and batch-norm layers that run in training mode, except while a classifier is fitted."""
+    found: set[str] = set()
+
+    def note(layer: torch.nn.Module, inputs: object) -> None:
+        drops = "Dropout" in type(layer).__name__ and getattr(layer, "p", 0) > 0
+        normalises = "BatchNorm" in type(layer).__name__
+        if layer.training and not torch.is_grad_enabled() and (drops or normalises):
+            found.add(type(layer).__name__)
+
+    with torch.nn.modules.module.register_module_forward_pre_hook(note):
+        yield found
 
 
 def _alike(one: TrainingLoop, other: TrainingLoop) -> bool:

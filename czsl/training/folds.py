@@ -54,7 +54,7 @@ class FoldedRun(TrainingLoop):
         self, recipe: Recipe, stream: Stream, device: torch.device, shared: dict[Any, Any] | None = None
     ) -> None:
         shared = {} if shared is None else shared
-        streams = fold_streams(stream, recipe.folds, recipe.protocol.split_seed)
+        streams = fold_streams(stream, recipe.folds, recipe.protocol.seed_of_validation)
         self.folds = [
             TrainingLoop(recipe, each, device, shared.setdefault(fold, {})) for fold, each in enumerate(streams)
         ]

@@ -15,7 +15,7 @@ from czsl.methods import Config, Learner, Problem, Task
 from czsl.methods.learner import declares_memory
 from czsl.methods.log import Log
 from czsl.methods.state.snapshot import Snapshot, held, restore, snapshot
-from czsl.protocol.calibration import offset_in_hindsight
+from czsl.protocol.calibration import best_over, curve_before
 from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.stream import REHEARSAL_TASKS, Stream, rehearsal_stream
 from czsl.training.randomness import reproducibly
@@ -155,7 +155,8 @@ class TrainingLoop:
     def _rehearse(self) -> float:
         """Solves for the first task's offset.
 
-        That task has no past, so another learner takes its classes as three tasks.
+        The first task has no earlier task to calibrate on. So we split its classes into three small tasks, and
+        calibrate a temporary learner on those.
         """
         if not (stream := rehearsal_stream(self.stream)):
             return 0.0
@@ -167,7 +168,7 @@ class TrainingLoop:
         except Exception as error:
             error.add_note("This was in the short run on the first task's classes that seen_offset=past makes.")
             raise
-        return offset_in_hindsight(rehearsal.evaluation, REHEARSAL_TASKS - 1)
+        return best_over([curve_before(rehearsal.evaluation, REHEARSAL_TASKS - 1)])
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.device)  # a copy: runs share the stream's arrays

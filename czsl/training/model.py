@@ -1,7 +1,6 @@
 """A trained learner, its file, and predictions from it."""
 
 import io
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -15,17 +14,22 @@ from czsl.data.about import About
 from czsl.data.names import matched
 from czsl.data.xlsa import unit_rows
 from czsl.errors import CzslError, InputError
-from czsl.files import FORMAT, check_format
+from czsl.files import FORMAT
 from czsl.methods import Learner, Problem
 from czsl.methods.loader.method import Method
 from czsl.methods.loader.reopening import reopened
 from czsl.methods.state.snapshot import restore, snapshot
-from czsl.overwriting import write_for_user
+from czsl.overwriting import checksum_of, write_for_user, writing_alone
+from czsl.protocol.calibration import RULES, smoothed_curve_before
 from czsl.protocol.stream import scaled
+from czsl.training.kept_validation import KeptValidation
 from czsl.training.loop import TrainingLoop, versions
+from czsl.training.model_file import check_model_replaceable, device_for, read_model_file, read_stored
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
+from czsl.training.result import Result
 from czsl.training.scoring import Scorer
+from czsl.training.training_rows import attributes_with_rows
 
 PROBE_IMAGES = 64
 ROUNDING, COLUMNS_TRIED = 0.02, 100
@@ -48,6 +52,9 @@ class TrainedModel:
     tasks: Sequence[Mapping[str, Any]] = ()  # each one that it has learnt: its `classes`, and its count of `images`
     taught_offset: float | None = None  # solved for since it was trained
     lost: Sequence[str] = ()  # what its file could not keep of the learner
+    taught: bool = False  # whether it has learnt a task since its run
+    validation: KeptValidation | None = None  # of a model whose offset is solved for
+    row_holders: Sequence[str] | None = ()  # the learner's attributes that hold training rows; None if not known
     _scorers: dict[bytes, Scorer] = field(default_factory=dict, init=False, repr=False)  # the latest only
 
     @property
@@ -55,8 +62,16 @@ class TrainedModel:
         """What is subtracted from the scores of seen classes."""
         return float(np.ravel(self.recipe.applied_offset)[-1]) if self.taught_offset is None else self.taught_offset
 
+    @property
+    def memory(self) -> int:
+        """The data that it keeps, in feature vectors' worth: its learner's, and the validation rows."""
+        with self.recipe.method.running():
+            kept = int(self.learner.memory)
+        return kept + (len(self.validation.labels) if self.validation else 0)
+
     @classmethod
-    def of(cls, run: TrainingLoop) -> "TrainedModel":
+    def of(cls, run: TrainingLoop, calibration: Result | None = None) -> "TrainedModel":
+        """Returns the model of a run. `calibration` is the validation run that solved for a test run's offsets."""
         stream, seen = run.stream, int(run.stream.schedule.seen[run.evaluation.tasks_done - 1])
         probe = stream.train.features[:: -(-len(stream.train.features) // PROBE_IMAGES)].copy()
         classes = list(stream.class_names), stream.attributes, seen
@@ -64,37 +79,46 @@ class TrainedModel:
             {"classes": [*stream.class_names[new]], "images": len(stream.train.of(new).labels)}
             for new in map(stream.schedule.new_classes, range(run.evaluation.tasks_done))
         ]
-        return cls(run.result().recipe, run.learner, *classes, probe, stream.about, stream.scaler, tasks)
+        result = run.result()
+        model = cls(result.recipe, run.learner, *classes, probe, stream.about, stream.scaler, tasks)
+        return replace(
+            model,
+            validation=_kept_validation(run, result if stream.stage == "val" else calibration),
+            row_holders=attributes_with_rows(run.learner, stream.train.features),
+        )
 
     @classmethod
     def load(cls, path: Path, method: Method | None = None, harmless_edit: bool = False) -> "TrainedModel":
-        with path.open("rb") as file:
-            try:
-                stored = _read(file)
-                found = stored["format"]
-            except Exception as error:  # a damaged or foreign file can raise nearly anything
-                raise InputError(f"{path} is not a model that `czsl train --save` wrote, or it is damaged.") from error
-        check_format(found, str(path))
+        stored = read_model_file(path)
         try:
-            stored = upgrade.model(stored)
-            own = Method.from_dict(stored["recipe"])
-            model = cls._from_stored(stored, reopened(own, method, "model", Path("runs"), harmless_edit), harmless_edit)
+            found = reopened(Method.from_dict(stored["recipe"]), method, "model", Path("runs"), harmless_edit)
+            model = cls._from_stored(stored, found, harmless_edit)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} is damaged, or no longer fits its method's code: {error}") from error
         moved = stored.get("device", "cpu") != model.learner.problem.device.type  # and so rounds otherwise
         if (
             "sample" in stored
             and not (harmless_edit or moved)
-            and not _close(stored["sample"].numpy(), model._sample(), 0.01)
+            and not close_scores(stored["sample"].numpy(), model.sample(), 0.01)
         ):
             raise InputError(
-                f"{own.label} no longer scores as it did when {path} was saved. Restore its code, or give "
+                f"{found.label} no longer scores as it did when {path} was saved. Restore its code, or give "
                 "--harmless-edit to predict with the code of now."
             )
         return model
 
-    def save(self, path: Path, force: bool = False) -> None:
-        write_for_user(path, "model", self.checked_content().getvalue(), force)
+    def save(self, path: Path, force: bool = False, ancestor: str | None = None, expected: str | None = None) -> None:
+        """Writes the model's file.
+
+        `ancestor` is the checksum of the file that the model was loaded from. `expected` is the checksum that `path`
+        had when the command began: another command's model must not be replaced, even with `force`.
+        """
+        content = self.checked_content().getvalue()
+        with writing_alone(path):
+            if expected is not None and checksum_of(path) != expected:
+                raise InputError(f"Another command wrote {path} meanwhile, so this model was not saved. Run it again.")
+            check_model_replaceable(path, force, ancestor=ancestor)
+            write_for_user(path, "model", content, force)
 
     def checked_content(self) -> io.BytesIO:
         """Returns the file's bytes: tensors and plain values, which run no code.
@@ -103,7 +127,7 @@ class TrainedModel:
         """
         stored, method = self._stored(), self.recipe.method
         if not method.bundled and not method.sources:  # a class has no record, so its scores must show an edit
-            stored["sample"] = torch.from_numpy(self._sample())
+            stored["sample"] = torch.from_numpy(self.sample())
         torch.save(stored, content := io.BytesIO())
         if not method.bundled and not self._predicts_alike(content):
             cause = f"czsl cannot keep {'; '.join(stored['lost']) or 'all of its state'}"
@@ -113,7 +137,7 @@ class TrainedModel:
     def copy(self) -> "TrainedModel":
         """Returns it as its file would open, with a learner of its own."""
         torch.save(self._stored(), content := io.BytesIO())
-        return self._from_stored(_read(io.BytesIO(content.getbuffer())), self.recipe.method, True)
+        return self._from_stored(read_stored(io.BytesIO(content.getbuffer())), self.recipe.method, True)
 
     def _stored(self) -> dict[str, Any]:
         problem, method = self.learner.problem, self.recipe.method
@@ -133,6 +157,9 @@ class TrainedModel:
             "tasks": [*self.tasks],
             "taught_offset": self.taught_offset,
             "lost": [*(self.lost or learner.lost)],
+            "taught": self.taught,
+            "validation": self.validation and self.validation.to_tensors(),
+            "row_holders": None if self.row_holders is None else list(self.row_holders),
         }
 
     def scores(
@@ -142,15 +169,29 @@ class TrainedModel:
 
         `unnamed` says that no names confirm the order of the attributes' columns.
         """
-        problem, features = self.learner.problem, self.as_trained(features)
-        attributes, rows = self.described(names, attributes, unnamed)
-        offsets = self.offset * np.array([row is not None and row < self.seen for row in rows])
+        features = self.as_trained(features)
+        attributes, places = self.described(names, attributes, unnamed)
+        is_learnt = np.array([place is not None and place < self.seen for place in places])
+        # The learner always gets every learnt class first, in the order of its labels, and then the other classes.
+        columns = np.empty(len(places), int)
+        columns[is_learnt] = [place for place in places if place is not None and place < self.seen]
+        columns[~is_learnt] = self.seen + np.arange((~is_learnt).sum())
+        candidates = np.vstack([self.attributes[: self.seen], attributes[~is_learnt]])
+        candidates[columns] = attributes
+        for block in self._blocks(features, candidates):
+            yield block[:, columns] - self.offset * is_learnt
+
+    def learner_scores(self, features: np.ndarray) -> np.ndarray:
+        """Returns the learner's own scores for the model's classes, of features that are scaled already."""
+        return np.vstack(list(self._blocks(features, self.attributes)))
+
+    def _blocks(self, features: np.ndarray, candidates: np.ndarray) -> Iterator[np.ndarray]:
+        problem, key = self.learner.problem, candidates.tobytes()
         with reproducibly(self.recipe, problem.device, "score", problem.tasks - 1), torch.no_grad():
-            if not (scorer := self._scorers.get(attributes.tobytes())):
+            if key not in self._scorers:
                 self._scorers.clear()
-                scorer = self._scorers[attributes.tobytes()] = Scorer(self.learner, attributes)
-            for block in scorer.blocks(features):
-                yield block - offsets
+                self._scorers[key] = Scorer(self.learner, candidates)
+            yield from self._scorers[key].blocks(features)
 
     def as_trained(self, features: np.ndarray) -> np.ndarray:
         """The features as the learner takes them."""
@@ -172,14 +213,14 @@ class TrainedModel:
             _check_column_order(given, self.attributes[[row for row in rows if row is not None]])
         for row, description in zip(rows, attributes, strict=True):
             if row is not None and np.allclose(description, self.attributes[row], atol=1e-4):
-                description[:] = self.attributes[row]  # to the last bit, by which a learner knows a class
+                description[:] = self.attributes[row]  # so that the scores do not depend on rounding
         return attributes, rows
 
     @classmethod
     def _from_stored(cls, stored: Mapping[str, Any], method: Method, declared_harmless: bool = False) -> "TrainedModel":
         recipe = replace(Recipe.from_dict(stored["recipe"]), method=method.for_a_run())
         width, attributes, classes, tasks = stored["sizes"]
-        problem = Problem(width, attributes, classes, tasks, _device_for(stored))
+        problem = Problem(width, attributes, classes, tasks, device_for(dict(stored)))
         with reproducibly(recipe, problem.device, "start"):
             learner = recipe.method.load()(recipe.config, problem)
             if upgrade.has_state_dict(stored):
@@ -196,7 +237,8 @@ class TrainedModel:
             stored["seen"],
             about=About(**stored.get("about", {})),
             scaler=None if stored.get("scaler") is None else stored["scaler"].cpu().numpy(),
-            **{name: stored[name] for name in ("tasks", "taught_offset", "lost")},
+            validation=stored["validation"] and KeptValidation.from_tensors(stored["validation"]),
+            **{name: stored[name] for name in ("tasks", "taught_offset", "lost", "taught", "row_holders")},
         )
 
     def _predicts_alike(self, content: io.BytesIO) -> bool:
@@ -204,13 +246,13 @@ class TrainedModel:
             return True
         live = self._probed()
         try:
-            again = self._from_stored(_read(io.BytesIO(content.getbuffer())), self.recipe.method)
+            again = self._from_stored(read_stored(io.BytesIO(content.getbuffer())), self.recipe.method)
             stored = replace(again, probe=self.probe)._probed()
         except Exception:  # the user's code met state that is missing
             return False
-        return _close(live, stored, 1e-4)  # a GPU's sums differ in their last bits
+        return close_scores(live, stored, 1e-4)  # a GPU's sums differ in their last bits
 
-    def _sample(self) -> np.ndarray:
+    def sample(self) -> np.ndarray:
         """Its scores of a few made-up images, since a model's file must hold no real one unasked."""
         features = np.random.RandomState(0).rand(4, self.learner.problem.width).astype(np.float32)
         return np.vstack([*self.scores(features, self.class_names, self.attributes)])
@@ -236,23 +278,24 @@ def _check_column_order(given: np.ndarray, trained: np.ndarray) -> None:
             )
 
 
-def _close(scores: np.ndarray, others: np.ndarray, share: float) -> bool:
-    return bool(np.allclose(scores, others, rtol=0, atol=share * np.ptp(scores)))
+def close_scores(scores: np.ndarray, others: np.ndarray, share: float) -> bool:
+    """Whether no two scores differ by more than that share of the range of the finite scores."""
+    return bool(np.allclose(scores, others, rtol=0, atol=share * np.ptp(scores[np.isfinite(scores)])))
 
 
-def _device_for(stored: Mapping[str, Any]) -> torch.device:
-    """Returns the kind of device that it was trained on, if this machine has one."""
-    trained_on = torch.device(stored.get("device") or "cpu")
-    return trained_on if torch.get_device_module(trained_on).is_available() else torch.device("cpu")
-
-
-def _read(file: Any) -> dict[str, Any]:
-    with warnings.catch_warnings(action="ignore"):
-        stored = dict(torch.load(file, "cpu", weights_only=True))
-        if _device_for(stored).type == "cpu":
-            return stored
-        file.seek(0)
-        return dict(torch.load(file, weights_only=True))  # each tensor where it was
+def _kept_validation(run: TrainingLoop, calibration: Result | None) -> KeptValidation | None:
+    """Returns what a calibrated model keeps. A test run has trained on its validation images, so any rows serve."""
+    recipe, stream = run.recipe, run.stream
+    if recipe.seen_offset not in RULES or run.config.only_setting:
+        return None
+    learnt = stream.schedule.seen_classes(run.evaluation.tasks_done - 1)
+    images = (stream.held_out if stream.stage == "val" else stream.train).of(learnt)
+    kept = KeptValidation.empty(images.features.shape[1])
+    kept = kept.with_classes(images.features, images.labels, recipe.protocol.seed_of_validation)
+    if not (calibration and calibration.evaluation and calibration.recipe.protocol.unseen_classes_arrive):
+        return kept
+    evaluation = calibration.evaluation
+    return kept.with_curves([smoothed_curve_before(evaluation, task) for task in range(1, evaluation.tasks_done)])
 
 
 def _refuse_lost_state(fresh: Learner, state: Mapping[str, Any]) -> None:

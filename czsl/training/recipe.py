@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from czsl import fields, upgrade
+from czsl.data.about import About
 from czsl.data.source import Source, about
 from czsl.errors import InputError
 from czsl.fields import option
@@ -14,7 +15,7 @@ from czsl.files import FORMAT
 from czsl.hashing import digest
 from czsl.methods.loader.method import Method
 from czsl.options import RunOptions, Searchable
-from czsl.protocol.calibration import RULES
+from czsl.protocol.calibration import POOLED_TASKS, RULES
 from czsl.protocol.evaluation import Offset
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import Stage
@@ -26,6 +27,7 @@ Value = bool | int | float | str | list[Any] | None
 Params = Mapping[str, Value]
 
 RUN_FIELDS = (*fields.names(RunOptions), "threads")
+_NOT_IN_IDENTITY = ("format", "method_file", "code_files", "pooled_tasks")
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Recipe(RunOptions):
     params: Params  # the config's fields, each parsed and within its limits
     threads: int | None = option(None, "CPU threads, which change rounding", low=1, high=1024)
     solved: Solved | None = None
+    pooled_tasks: int = option(POOLED_TASKS, "the earlier tasks that `past` pools; release 0.3 pooled 1", low=1)
 
     @classmethod
     def new(
@@ -83,14 +86,31 @@ class Recipe(RunOptions):
 
     @property
     def offset_rule(self) -> str:
-        """`none`, `fixed`, `past` or `auto`. Outside the static setting, `auto` is the same as `past`."""
+        """`none`, `fixed`, `past` or `auto`. The offline setting has one task, so its two rules are the same."""
         if self.seen_offset not in RULES:
             return "fixed" if self.seen_offset else "none"
-        return str(self.seen_offset) if self.protocol.setting == "static" else "past"
+        return "past" if self.protocol.task_count == 1 else str(self.seen_offset)
 
     @property
     def has_offset_by_task(self) -> bool:
-        return self.seen_offset == "past" and self.protocol.setting == "static"
+        if self.seen_offset != "past" or self.protocol.task_count == 1:
+            return False
+        return self.protocol.setting == "static" or not self.has_earlier_rule
+
+    @property
+    def has_given_validation(self) -> bool:
+        """Whether its validation images are those that the user gave, so that no seed changes them."""
+        return self.data.given_validation and self.protocol.uses_own_split
+
+    @property
+    def can_validate(self) -> bool:
+        """Whether any image is left for validation. The only shot of a class is needed for training."""
+        return self.protocol.shots != 1 or self.has_given_validation
+
+    @property
+    def has_earlier_rule(self) -> bool:
+        """Whether `past` means what it did in release 0.3: one task is pooled, and a dynamic run has one offset."""
+        return self.pooled_tasks != POOLED_TASKS
 
     @property
     def applied_offset(self) -> Offset:
@@ -107,16 +127,33 @@ class Recipe(RunOptions):
         return replace(self, solved=Solved(offset, self.calibration_key(stage)))
 
     def for_calibration(self) -> "Recipe":
-        """The recipe whose validation run solves for this one's test run. A prefix would have other tasks."""
+        """Returns the recipe whose validation run solves for the offsets of this recipe's test run.
+
+        That validation run must have the same tasks as the test run. A prefix has other tasks. So does the usual
+        validation stream of the dynamic setting, which takes some classes out to play the unseen ones.
+        """
+        if self.has_offset_by_task and self.protocol.setting == "dynamic":
+            return replace(self, protocol=replace(self.protocol, select_on="next-task"))
         return replace(self, protocol=replace(self.protocol, select_on="stream"))
 
+    def as_repeat(self, seed: int) -> "Recipe":
+        """Returns the recipe of an independent repeat, which has its own seed and its own validation images."""
+        return replace(self, seed=seed, protocol=replace(self.protocol, validation_seed=seed))
+
     def calibration_key(self, stage: Stage) -> str:
-        """Changes with any field, the seed, the data, the protocol and the method's code."""
-        return digest(replace(self if stage == "val" else self.for_calibration(), threads=None).identity())
+        """Changes with any hyperparameter, the seed, the data, the protocol and the method's code."""
+        validated = self if stage == "val" else self.for_calibration()
+        return digest(replace(validated, threads=None).identity())
 
     def needs_rehearsal(self, stage: Stage) -> bool:
         """Whether its run must also solve for the first task's offset."""
-        return self.has_offset_by_task and self.known_offset(stage) is None
+        return self.has_offset_by_task and self.protocol.unseen_classes_arrive and self.known_offset(stage) is None
+
+    def with_latest_rule(self) -> "Recipe":
+        """Returns the recipe with today's rule `past`, unless the offsets that an earlier rule solved still fit."""
+        if self.solved and self.solved.solved_for in (self.calibration_key("val"), self.calibration_key("test")):
+            return self
+        return replace(self, solved=None, pooled_tasks=POOLED_TASKS)
 
     def checked(self) -> "Recipe":
         if (setting := self.config.only_setting) not in (None, self.protocol.setting):
@@ -125,6 +162,8 @@ class Recipe(RunOptions):
             raise InputError(
                 f"Every task of the {self.protocol.setting} setting is scored. Leave out --skip-last-task."
             )
+        if self.folds > 1 and self.has_given_validation:
+            raise InputError("This data has its own validation images, and --folds would draw others. Leave it out.")
         return self
 
     def with_params(self, params: Params) -> "Recipe":
@@ -138,12 +177,13 @@ class Recipe(RunOptions):
 
     def digest(self, stage: Stage, device: str) -> str:
         """The name of its run."""
-        return digest([self.with_params({"seen_offset": 0.0}).identity(), stage, device])
+        uncalibrated = self.with_params({"seen_offset": 0.0})
+        return digest([replace(uncalibrated, protocol=self.protocol.for_stage(stage)).identity(), stage, device])
 
     def identity(self) -> dict[str, Any]:
         """Returns what its digest covers. That leaves out the places of files, which may move."""
         unsolved = replace(self, solved=None).to_dict()
-        stored = {key: value for key, value in unsolved.items() if key not in ("format", "method_file", "code_files")}
+        stored = {key: value for key, value in unsolved.items() if key not in _NOT_IN_IDENTITY}
         return {**stored, "data": self.data.identity}
 
     def to_dict(self) -> dict[str, Any]:
@@ -157,15 +197,17 @@ class Recipe(RunOptions):
             "threads": self.threads,
             "quick": self.quick,
             **self.changed_options(),
+            "pooled_tasks": self.pooled_tasks,
         }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Recipe":
         """Reads what czsl stored. `config_file` reads what people may have edited."""
+        stored = upgrade.recipe(stored)
         data = Source(**{key: value for key, value in stored["data"].items() if key != "synthetic"})
         run: dict[str, Any] = {key: stored[key] for key in RUN_FIELDS if key in stored}
         recipe = cls(Method.from_dict(stored), data, Protocol(**stored["protocol"]), stored["params"], **run)
-        return recipe.with_calibration(upgrade.recipe(stored).get("calibration"))
+        return replace(recipe, pooled_tasks=stored["pooled_tasks"]).with_calibration(stored.get("calibration"))
 
     def with_calibration(self, stored: Mapping[str, Any] | None) -> "Recipe":
         """Adds a stored offset, unless `seen_offset` has been edited to ask for something else."""
@@ -188,9 +230,12 @@ def as_offset(stored: Any) -> Offset:
     return tuple(map(float, stored)) if isinstance(stored, list | tuple) else float(stored)
 
 
-def resolve_protocol(source: Source, chosen: Mapping[str, Any]) -> Protocol:
-    """Makes a protocol. What the user gave with the data holds unless they now choose otherwise."""
-    chosen = {**about(source).protocol, **fields.parse_all(Protocol, chosen)}
+def resolve_protocol(source: Source, chosen: Mapping[str, Any], noted: About | None = None) -> Protocol:
+    """Makes a protocol. What the user gave with the data holds unless they now choose otherwise.
+
+    `noted` is what is noted of data that has been read already.
+    """
+    chosen = {**(noted or about(source)).protocol, **fields.parse_all(Protocol, chosen)}
     if chosen.get("setting", "static") != "static" and chosen.get("split") == "given":
         del chosen["split"]  # those settings know no other
     if chosen.get("class_order") is not None:

@@ -9,7 +9,7 @@ import numpy as np
 from czsl import upgrade
 from czsl.methods.registry import ONE_SPACE_METHODS
 from czsl.protocol import metrics
-from czsl.protocol.calibration import RULES, best_offset, past_offsets
+from czsl.protocol.calibration import RULES, best_offset, offsets_so_far, past_offsets, seen_unseen_curve
 from czsl.protocol.evaluation import Evaluation, Offset
 from czsl.protocol.metrics import METRICS, NEED_THE_LAST_TASK
 from czsl.protocol.stream import Stage
@@ -62,6 +62,7 @@ class Result:
             "inductive": not self.transductive,
             "calibrated": recipe.calibrated,
             "calibrated on future classes": self._calibrated_on_future_classes,
+            "calibrated by an earlier rule": recipe.has_offset_by_task and recipe.has_earlier_rule,
             **dict.fromkeys(recipe.option_marks(), True),
             "described by a text model": recipe.data.text_model is not None,
             "backbone has met these classes": recipe.data.one_space or recipe.method.name in ONE_SPACE_METHODS,
@@ -73,14 +74,12 @@ class Result:
 
     @property
     def _calibrated_on_future_classes(self) -> bool:
-        """Whether its offset rests on later tasks.
-
-        Outside the static setting one offset covers all tasks, even in a prefix.
-        """
-        recipe, protocol = self.recipe, self.recipe.protocol
-        if protocol.setting == "static":
-            return recipe.seen_offset == "auto"
-        return recipe.seen_offset in RULES and protocol.select_on == "prefix" and self.stage == "test"
+        """Whether one offset was solved for all tasks, so that the first tasks' offset depends on later tasks."""
+        return (
+            self.recipe.seen_offset in RULES
+            and self.recipe.protocol.task_count > 1
+            and not self.recipe.has_offset_by_task
+        )
 
     @property
     def config(self) -> dict[str, Any]:
@@ -103,6 +102,11 @@ class Result:
         own = replace(recipe, threads=self.recipe.threads)
         return replace(self, recipe=own).at_offset(recipe.seen_offset, recipe.known_offset(self.stage))
 
+    def as_scored_for(self, recipe: Recipe) -> "Result":
+        """Returns a stored run as the recipe of an experiment's repeat scored it, with that recipe's offsets."""
+        own = replace(self.recipe, protocol=recipe.protocol, pooled_tasks=recipe.pooled_tasks)
+        return replace(self, recipe=own).at_offset(recipe.seen_offset, recipe.solved.offset if recipe.solved else None)
+
     def after(self, tasks: int) -> "Result":
         """Returns a validation run as it stood after its first tasks, except for its time and its memory."""
         assert self.evaluation
@@ -122,8 +126,11 @@ class Result:
             raise ValueError("seen_offset is solved on validation images only")
         if not recipe.has_offset_by_task:
             return best_offset(self.evaluation)
+        if not recipe.protocol.unseen_classes_arrive:  # then each task has validation images of unseen classes
+            curves = [seen_unseen_curve(self.evaluation, task) for task in self.evaluation.scored_tasks]
+            return offsets_so_far(curves, recipe.pooled_tasks)
         assert self.first_offset is not None
-        return past_offsets(self.evaluation, self.first_offset)
+        return past_offsets(self.evaluation, self.first_offset, recipe.pooled_tasks)
 
     def summary(self) -> dict[str, Any]:
         facts = {name: getattr(self, name) for name in _FACTS}

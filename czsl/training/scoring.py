@@ -68,6 +68,6 @@ def _checked(scores: object, shape: tuple[int, int]) -> np.ndarray:
         raise MethodError(f"scores() must return a tensor or a NumPy array of real numbers, and it returned {found}.")
     if scores.shape != shape:
         raise MethodError(f"scores() returned shape {scores.shape}, not (images, classes) = {shape}.")
-    if not np.isfinite(scores).all():
+    if not np.isfinite(scores.max(axis=1)).all():  # -inf marks a class that the method cannot score
         raise DivergedError("its scores are not finite")
     return np.asarray(scores) if scores.dtype.kind == "f" else np.asarray(scores, float)

@@ -7,17 +7,17 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from czsl.data.dataset import first_equal_rows
 from czsl.data.names import few, matched, refuse_lookalikes
 from czsl.errors import InputError
 from czsl.methods import Task
-from czsl.protocol import splits
-from czsl.protocol.calibration import RULES, offset_in_hindsight
+from czsl.protocol.calibration import RULES, best_over, smoothed_curve_before
 from czsl.protocol.evaluation import Evaluation
-from czsl.protocol.stream import REHEARSAL_TASKS, Schedule
+from czsl.protocol.stream import Schedule
+from czsl.training.kept_validation import KeptValidation
 from czsl.training.model import PROBE_IMAGES, ROUNDING, STATE_ADVICE, TrainedModel
 from czsl.training.randomness import reproducibly
 from czsl.training.scoring import Scorer
+from czsl.training.training_rows import attributes_with_rows
 
 log = logging.getLogger(__name__)
 
@@ -63,13 +63,15 @@ def taught(model: TrainedModel, features: np.ndarray, labels: Sequence[str]) -> 
     numbers = np.argsort(order)[[places[label] for label in labels]]
     features, numbers = features[by_class := np.argsort(numbers, kind="stable")], numbers[by_class]
 
-    if model.recipe.seen_offset in RULES and (solved := _solved_offset(model, features, numbers)) is not None:
-        # A few classes give a noisy offset, so the earlier one keeps the weight of the classes behind it.
-        model = replace(model, taught_offset=float(np.average([model.offset, solved], weights=[model.seen, len(new)])))
-    model = _learn(model.copy(), features, numbers)
+    model = model.copy()
+    if model.recipe.seen_offset in RULES:
+        model = _recalibrated(model, features, numbers)
+    model = _learn(model, features, numbers)
     with reproducibly(model.recipe, model.learner.problem.device, "probe"), torch.no_grad():
         next(Scorer(model.learner, model.attributes).blocks(features[:2]))  # which raises if it has diverged
-    return replace(model, probe=probe)
+    if model.row_holders is not None:
+        model = replace(model, row_holders=sorted({*model.row_holders, *attributes_with_rows(model.learner, features)}))
+    return replace(model, probe=probe, taught=True)
 
 
 def _learn(model: TrainedModel, features: np.ndarray, labels: np.ndarray) -> TrainedModel:
@@ -84,23 +86,20 @@ def _learn(model: TrainedModel, features: np.ndarray, labels: np.ndarray) -> Tra
     return replace(model, seen=seen, tasks=[*model.tasks, task])
 
 
-def _solved_offset(model: TrainedModel, features: np.ndarray, labels: np.ndarray) -> float | None:
-    """The rule `past` for a model that has no images of its past, as in a run's first task.
-
-    A copy learns two thirds of the new classes, and the offset is the one that would have been best before the rest.
-    """
-    new, first = np.flatnonzero(labels >= model.seen), model.seen
-    arrived = first + len(np.unique(labels[new]))
-    middle = arrived - (arrived - first) // REHEARSAL_TASKS
-    if arrived - first >= REHEARSAL_TASKS:
-        parts = splits.hold_out(new[labels[new] < middle], labels, model.recipe.protocol.split_seed, "validation")
-        train, held = map(np.sort, splits.together(parts, first_equal_rows(features)))
-        if len(held) and len(np.unique(labels[train])) == middle - first:
-            copy, held = _learn(model.copy(), features[train], labels[train]), np.r_[held, new[labels[new] >= middle]]
-            unseen = np.array([[middle, len(model.class_names)], [arrived, len(model.class_names)]])
-            evaluation = Evaluation.empty(Schedule(np.array([middle, arrived]), unseen, 1), labels[held])
-            with reproducibly(copy.recipe, copy.learner.problem.device, "score", len(model.tasks)), torch.no_grad():
-                evaluation = evaluation.extended(Scorer(copy.learner, copy.attributes).blocks(features[held]))
-            return offset_in_hindsight(evaluation, 1)
-    log.info("The seen offset stays as it was. Solving for it takes three new classes, with a few images each.")
-    return None
+def _recalibrated(model: TrainedModel, features: np.ndarray, labels: np.ndarray) -> TrainedModel:
+    """Solves for the seen offset by the rule `past`. Call it before the model learns these images."""
+    kept = model.validation or KeptValidation.empty(features.shape[1])
+    is_new = labels >= model.seen
+    if is_new.any() and len(kept.labels):
+        arrived, classes = int(labels.max()) + 1, len(model.class_names)
+        schedule = Schedule(np.array([model.seen, arrived]), np.array([[model.seen, classes], [arrived, classes]]), 1)
+        evaluation = Evaluation.empty(schedule, np.append(kept.labels, labels[is_new]))
+        scores = model.copy().learner_scores(np.vstack([kept.features, features[is_new]]))
+        kept = kept.with_curves([smoothed_curve_before(evaluation.extended([scores]), 1)])
+        model = replace(model, taught_offset=best_over(kept.curves))
+    elif is_new.any():
+        log.warning(
+            "This model has no validation rows, so its seen offset stays as it was. It keeps rows of the new classes, "
+            "and will solve for the offset from the next lesson on."
+        )
+    return replace(model, validation=kept.with_classes(features, labels, model.recipe.protocol.seed_of_validation))

@@ -18,7 +18,10 @@ log = logging.getLogger(__name__)
 
 
 def run_all(executor: Executor, folder: Path, labelled: Sequence[Labelled], stage: Stage, metric: str) -> list[Outcome]:
-    """An outcome for each recipe, in order. Test runs are calibrated first. A failure does not stop the others."""
+    """An outcome for each recipe, in order. Test runs are calibrated first.
+
+    A failure ends the other repeats of the same configuration, and nothing else.
+    """
     if stage == "val":
         return _run(executor, folder, labelled, "val", metric)
     for label, _ in labelled:
@@ -54,6 +57,7 @@ class _Batch(Queue):
         self.executor = executor
         self.outcomes: dict[int, Outcome] = {}
         self.runs: dict[int, str] = {}
+        self.failed_groups: dict[str, Outcome] = {}
         twins: dict[str, list[Job]] = {}  # jobs that are one run, of which only the first is handed out
         for number, (label, recipe) in enumerate(labelled):
             job = Job(number, recipe, stage, label=label, group=group_of(label))
@@ -65,7 +69,13 @@ class _Batch(Queue):
         self.firsts = (jobs[0] for jobs in twins.values())
 
     def next(self) -> Job | None:
-        return next(self.firsts, None)
+        """Skips a job if another run of its group has failed, since the group is then of no use."""
+        for job in self.firsts:
+            twins = self.twins[job.key]
+            if any(each.group not in self.failed_groups for each in twins):
+                return job
+            self._end_in_failure(job, self.failed_groups[job.group])
+        return None
 
     def named(self, job: Job, run: str) -> None:
         self.runs[job.key] = run
@@ -82,11 +92,15 @@ class _Batch(Queue):
             self._say(job, f"{metric} {result.metrics[metric]:.2f}, {duration(result.seconds)}")
 
     def failed(self, job: Job, failure: Failure) -> None:
+        self._end_in_failure(job, Outcome(self.runs[job.key], failure=failure))
+        self._say(job, f"failed ({failure.headline}). `czsl logs --run {self.runs[job.key]}` shows more.")
+
+    def _end_in_failure(self, job: Job, outcome: Outcome) -> None:
         for each in self.twins[job.key]:
-            self.outcomes[each.key] = Outcome(self.runs[job.key], failure=failure)
+            self.outcomes[each.key] = outcome
+            self.failed_groups.setdefault(each.group, outcome)
             self.done += 1
             self.executor.timings.expect(each.label, each.stage, 0)
-        self._say(job, f"failed ({failure.headline}). `czsl logs --run {self.runs[job.key]}` shows more.")
 
     def _say(self, job: Job, outcome: str) -> None:
         log.info("[%d/%d%s] %s: %s", self.done, self.total, self.executor.time_left(), job.label, outcome)

@@ -88,6 +88,7 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
         rules={side: sides[label]["seen_offset"] for side, label in labels.items()},
         offsets={side: [result.offset for result in results[label]] for side, label in labels.items()},
         calibration=calibration,
+        own_splits=True,
     )
     study.save_confirmation(confirmation)
     return confirmation
@@ -112,13 +113,19 @@ def _candidates(study: StoredStudy, top: int) -> dict[str, Trial | None]:
 def _run(
     study: StoredStudy, executor: Executor, params: Mapping[str, Params], seeds: Sequence[int], stage: Stage
 ) -> dict[str, list[Outcome]]:
-    labelled = [
-        (f"{label}, seed {seed}", replace(study.spec.default.with_params(each), seed=seed))
-        for label, each in params.items()
-        for seed in seeds
-    ]
-    outcomes = iter(run_all(executor, study.folder, labelled, stage, study.spec.objective))
-    return {label: [next(outcomes) for _ in seeds] for label in params}
+    """Runs each configuration on each seed.
+
+    The validation runs share the search's validation images. Each test seed draws its own, so that the interval of
+    the gain covers the noise of the solved offset.
+    """
+    labelled = []
+    for seed in seeds:  # the runs of one seed follow each other, since a worker holds one stream at a time
+        for label, values in params.items():
+            recipe = study.spec.default.with_params(values).with_latest_rule()
+            recipe = recipe.as_repeat(seed) if stage == "test" else replace(recipe, seed=seed)
+            labelled.append((f"{label}, seed {seed}", recipe))
+    outcomes = run_all(executor, study.folder, labelled, stage, study.spec.objective)
+    return {label: outcomes[number :: len(params)] for number, label in enumerate(params)}
 
 
 def _results(outcomes: Sequence[Outcome], error: str = "") -> list[Result]:

@@ -51,7 +51,7 @@ def forecast(spec: ExperimentSpec, plan: Sequence[PlannedCell], device: str, thr
         if default:
             share = cost_share(default.protocol) if options.pruner == "asha" else 1
             runs.append((default, options.trials, recipe.folds * share))
-        if options.on == "test" and recipe.known_offset("test") is None and default != recipe.for_calibration():
+        if options.on == "test" and planned.validates(recipe) and default != recipe.for_calibration():
             runs.append((recipe, 1, recipe.folds))
         each = [seconds(own) for own, _, _ in runs]
         total = sum((taken or 0) * count * folds for taken, (_, count, folds) in zip(each, runs, strict=True))

@@ -60,9 +60,10 @@ def search_side_by_side(
 ) -> list[str | None]:
     """Like `search`, for several studies, each under the label that its lines of progress get."""
     queues, clock = [], _Clock(budget.time_budget, executor)
+    failed_groups: dict[str, _Trials] = {}
     for label, study in studies.items():
         study.journal.begin(budget)
-        queues.append(_Trials(study, executor, budget, partial(changed, study.folder), clock, label))
+        queues.append(_Trials(study, executor, budget, partial(changed, study.folder), clock, label, failed_groups))
 
     def priority(queue: _Trials) -> int:
         """With a time budget, all keep level. Otherwise each method is timed early, to tell the time left."""
@@ -76,7 +77,7 @@ def search_side_by_side(
         for study in studies.values():
             study.journal.interrupt()
         raise
-    return [queue.failures.conclude() for queue in queues]
+    return [failed_groups.get(queue.group, queue).failures.conclude() for queue in queues]
 
 
 class _Clock:
@@ -107,7 +108,10 @@ class _Trials(Queue):
         changed: Callable[[], None],
         clock: _Clock,
         label: str = "",
+        failed_groups: "dict[str, _Trials] | None" = None,
     ) -> None:
+        """`failed_groups` has the search that failed in each row of a comparison. The row's other searches stop."""
+        self.failed_groups = {} if failed_groups is None else failed_groups
         self.executor, self.changed, self.clock, self.label = executor, changed, clock, label
         self.folder, self.journal, self.spec = study.folder, study.journal, study.spec
         self.done, self.total = study.budget_spent(), budget.total(self.spec.quick)
@@ -119,10 +123,11 @@ class _Trials(Queue):
             if trial.result:
                 executor.timings.note(self.group, trial.result.seconds, True, whole=trial.state == "complete")
         self._expect()
+        self._note_if_failed()
 
     def next(self) -> Job | None:
         begun = self.done + len(self.running)
-        if self.closed or self.failures.hopeless or begun >= self.total:
+        if self.closed or self.failures.hopeless or self.group in self.failed_groups or begun >= self.total:
             return None
         if (begun and self.clock.has_run_out()) or (asked := self.journal.ask()) is None:
             self._close(exhausted=not self.clock.has_run_out() or not begun)
@@ -181,6 +186,12 @@ class _Trials(Queue):
         self.failures.failed(job.key, failure)
         outcome = "failed, and does not count" if failure.excusable else "failed"
         self._ended(job, f"{outcome} ({failure.headline})", counts=not failure.excusable)
+        self._note_if_failed()
+
+    def _note_if_failed(self) -> None:
+        found_nothing = self.best == -math.inf and self.done >= self.total
+        if not self.running and (self.failures.hopeless or found_nothing):
+            self.failed_groups.setdefault(self.group, self)
 
     def _ended(self, job: Job, outcome: str, counts: bool = True) -> None:
         self.done += counts

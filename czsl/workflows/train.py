@@ -21,6 +21,7 @@ class Single:
     result: Result
     runs: Sequence[str]  # its stored run, and then the one that solved for its offset
     live: TrainingLoop | None  # None if the run was stored already
+    calibration: Result | None = None  # the validation run that solved for its offset
 
 
 def train_one(
@@ -29,13 +30,19 @@ def train_one(
     rerun: bool = False,
     after_task: Callable[[TrainingLoop], None] | None = None,
 ) -> Single:
-    """Trains one configuration. With `rerun`, nothing that is stored is used."""
+    """Trains one configuration. With `rerun`, nothing that is stored is used.
+
+    A user's method may read something that czsl cannot see, so it is trained again unless an edit is declared harmless.
+    """
     solving = None
+    is_users = not job.recipe.method.bundled
+    reuses = not rerun and (not is_users or executor.store.harmless_edit)
+    job = replace(job, reuses=job.reuses and reuses, apart=is_users)
     if rerun:
-        job = replace(job, reuses=False, resumes=False)
+        job = replace(job, resumes=False)
 
     def validate(unsolved: Sequence[Labelled]) -> list[Outcome]:
-        queue = _One(executor, Job(None, unsolved[0][1], "val", reuses=not rerun, resumes=not rerun))
+        queue = _One(executor, Job(None, unsolved[0][1], "val", reuses=reuses, resumes=not rerun, apart=is_users))
         result = queue.train()
         return [Outcome(queue.run, result)]
 
@@ -44,7 +51,9 @@ def train_one(
         job = replace(job, recipe=recipe)
     queue = _One(executor, job, after_task)
     result = queue.train()
-    return Single(result, [queue.run, solving.run] if solving else [queue.run], queue.live)
+    if solving:
+        return Single(result, [queue.run, solving.run], queue.live, solving.result)
+    return Single(result, [queue.run], queue.live)
 
 
 class _One(Queue):

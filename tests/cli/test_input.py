@@ -46,7 +46,7 @@ from czsl.methods.parts import precision
         ("search --dataset demo --in-process --gpus-per-trial 0.5", "whole GPU"),
         ("search --dataset demo --device cpu --gpus 1", "uses no GPU"),
         ("search --dataset demo --name 'a b'", "is not such a name"),
-        ("search --dataset demo --method eszsl,gp-lda --name two", "names one study"),
+        ("search --dataset demo --method eszsl --pareto", "changes the memory of eszsl"),
         ("search --dataset demo --method scripted.py", "scripted.py:MyLearner"),
         ("search --dataset demo --method gone/scripted.py:Scripted", "there is no file"),
         ("check scripted.py:Scriptd", "no class 'Scriptd'"),

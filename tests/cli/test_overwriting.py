@@ -86,11 +86,20 @@ def test_removing_a_study_keeps_the_runs_that_a_damaged_one_may_share(work, dama
 
 def test_a_reports_numbers_are_numbers_and_its_labels_text(work):
     methods = ["--method=gp-lda", "--method=eszsl label=-cmd", "--method=gp-lda ridge=1 label=+1+1"]
-    work.call("compare", *SMALL, *methods, "--trials=0", "--seeds=2", "--in-process")
+    work.call("compare", *SMALL, *methods, "--trials=0", "--seeds=4", "--in-process")
     (path,) = czsl.load(work.folder / "runs").report().parent.glob("*-differences.csv")
     rows = [*csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())][:2]
     assert [row["Row"] for row in rows] == ["'-cmd", "'+1+1"]
     assert all(float(row["Low"]) < float(row["Difference"]) < float(row["High"]) for row in rows)
+
+
+def test_reporting_one_comparison_keeps_the_files_of_another(work):
+    for name in ("main", "ablation"):
+        work.call("compare", *SMALL, "--method=eszsl,gp-lda", "--trials=0", "--seeds=1", "--in-process", "--name", name)
+        work.call("report", "--study", name, "--to=paper")
+    assert (work.folder / "paper" / "main.tex").exists()
+    assert (work.folder / "paper" / "figures" / "accuracy-main.pdf").exists()
+    work.call("report", "--study=main", "--to=paper")  # its files still count as czsl's own
 
 
 def test_a_launch_ships_and_lists_only_what_the_method_uses(work, tmp_path_factory):
@@ -115,14 +124,9 @@ def test_a_launch_ships_and_lists_only_what_the_method_uses(work, tmp_path_facto
     search = [*SCRIPTED[:5], "lab.scripted:Scripted", *SCRIPTED[6:]]
     said = work.call("launch", "ray-job", "--dry-run", "--include=lab/extra.txt", "--", *search).err
     (bundle,) = work.folder.glob("runs/launch/*/bundle")
-    assert {path.name for path in (bundle / "lab").iterdir()} == {
-        "__init__.py",
-        "scripted.py",
-        "settings.txt",
-        "extra.txt",
-    }
+    assert {path.name for path in (bundle / "lab").iterdir()} == {"__init__.py", "scripted.py", "extra.txt"}
     assert all(
-        words in said for words in ("travels with: lab/extra.txt, lab/__init__.py", "also reads lab/credentials.yaml")
+        words in said for words in ("travels with: lab/extra.txt, lab/__init__.py", "also reads lab/settings.txt")
     )
     assert "--include lab/extra.txt" in (bundle / "search.sh").read_text()
 

@@ -29,7 +29,7 @@ def test_names_as_long_as_a_file_system_allows_lose_nothing(work, dataset):
 
 
 def test_prints_and_logged_values_show_and_a_finished_run_is_not_trained_again(work):
-    first, second, third = work.call(*HOARDER), work.call(*HOARDER), work.call(*HOARDER, "--rerun")
+    first, second, third = (work.call(*HOARDER, "--harmless-edit", *more) for more in ([], [], ["--rerun"]))
     assert ["task 2 at lr" in outcome.out for outcome in (first, second, third)] == [True, False, True]
     assert ("[3/3] tasks learnt" in first.err, ", loss " in first.err, "stored already" in second.err) == (True,) * 3
     assert first.out.splitlines()[-2] == second.out.splitlines()[-2]
@@ -41,8 +41,16 @@ def test_prints_and_logged_values_show_and_a_finished_run_is_not_trained_again(w
 def test_a_damaged_stored_run_is_trained_again(work, content):
     before = work.call(*HOARDER, "--json").json
     next(work.folder.glob("runs/results/*.npz")).write_bytes(content)
-    after = work.call(*HOARDER, "--json")
+    after = work.call(*HOARDER, "--harmless-edit", "--json")
     assert ("is damaged" in after.err, after.json["curves"]) == (True, before["curves"])
+
+
+def test_a_run_has_one_thread_unless_it_is_given_more(work, monkeypatch):
+    monkeypatch.setattr("torch.get_num_threads", lambda: 64)
+    monkeypatch.setattr("torch.set_num_threads", lambda count: None)
+    train = ["train", "--dataset=demo", "--method=eszsl", "--json"]
+    assert work.call(*train).json["config"]["threads"] == 1
+    assert work.call(*train, "--cpus-per-trial=2").json["config"]["threads"] == 2
 
 
 def test_an_empty_file_of_features_is_wrong_input(work):

@@ -201,7 +201,7 @@ def test_an_empty_test_seen_loc_gives_top1_alone(work, case):
     assert (found["top1"] > 50, found["mSA"], found["mUA"], found["mHA"], found["mAUC"]) == (True, *[None] * 4)
     confirm = ["--trials=2", "--in-process", "--confirm", "--top=1", "--seeds=1", "--test-seeds=2"]
     assert work.call("search", *flags, "--method=eszsl", *confirm).json["confirmation"]["test"]["top1"]["mean"] > 50
-    compared = work.call("compare", *flags, "--method=eszsl,gp-lda", "--trials=0", "--seeds=2", "--in-process").json
+    compared = work.call("compare", *flags, "--method=eszsl,gp-lda", "--trials=0", "--seeds=3", "--in-process").json
     assert (compared["objective"], compared["rows"][1]["difference"]["low"] is None) == ("top1", False)
     assert "only top1" in work.call("search", *flags, "--objective=mHA", code=2).err
     work.call("report")

@@ -94,18 +94,18 @@ def test_a_sweep_labels_its_rows_pairs_its_orders_and_sets_no_best(work):
         "--seeds",
         2,
         "--orders",
-        3,
+        4,
     ]
     found = work.call("sweep", *SMALL, *vary, "--on", "val", "--json")
     rows = found.json["rows"]
     assert [row["label"] for row in rows] == [f"x={x} split_seed={seed}" for x in (0, 0.9) for seed in (0, 1)]
-    assert (rows[2]["set"], rows[2]["metrics"]["mHA"]["n"]) == ({"x": 0.9, "split_seed": 0}, 6)
+    assert (rows[2]["set"], rows[2]["metrics"]["mHA"]["n"]) == ({"x": 0.9, "split_seed": 0}, 8)
     assert rows[2]["difference"]["low"] < rows[2]["difference"]["mean"] < -10
     assert "Scored on validation images" in found.err
     results = czsl.load(work.folder / "runs")
     assert (results.studies.empty, set(results.runs["order_seed"]), set(results.runs["on"])) == (
         True,
-        {1, 2, 3},
+        {1, 2, 3, 4},
         {"val"},
     )
     assert list(results.report(method="Scripted").parent.glob("figures/curve-*.svg"))
@@ -141,7 +141,7 @@ def test_a_dry_run_counts_and_trains_nothing(work):
     [
         ("compare --method gp-lda", "at least two"),
         ("compare --method gp-lda --method GP_LDA", "Two rows are called"),
-        ("compare --method gp-lda,eszsl --on val", "cannot judge"),
+        ("compare --method gp-lda,eszsl --on val --trials 2", "cannot judge"),
         ("compare --method gp-lda,eszsl --tune-on cub --trials 0", "Give --trials"),
         ("compare --method gp-lda,scripted:Scripted", "no search space"),
         ("sweep", "Say what to vary"),
@@ -171,7 +171,7 @@ def test_a_launch_takes_the_file_its_methods_and_its_spaces_along(work):
     commands.append(
         ["compare", "--dataset=demo", "--method=eszsl", "--method=mine/scripted.py:Scripted space=mine/space.yaml"]
     )
-    for number, (command, runs) in enumerate(zip(commands, (30, 10, 170), strict=True)):
+    for number, (command, runs) in enumerate(zip(commands, (30, 10, 90), strict=True)):
         work.call("launch", "ray-job", "--dry-run", "--", *command, "--out", f"out{number}")
         (script,) = work.folder.glob(f"out{number}/launch/*/bundle/search.sh")
         script.write_text(script.read_text().rstrip() + " --dry-run\n")

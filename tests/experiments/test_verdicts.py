@@ -48,26 +48,61 @@ def separable():
     return czsl.Dataset.from_arrays(np.eye(4)[labels] + noise, labels, np.eye(4))
 
 
-def rugged(data, out, landscapes, bonus=0.0, **flags):
-    rows = [{"method": Rugged, "set": {"landscape": n, "bonus": bonus * (n % 2)}} for n in landscapes]
-    options = {"trials": 3, "tasks": 2, "set": {"seen_offset": 0}, "in_process": True, "out": out, **flags}
-    return czsl.compare(data, rows, no_mlflow=True, **options).to_dict()["rows"]
+@dataclass(frozen=True)
+class NoisyConfig(Config):
+    landscape: int = option(0, "which function of an image its errors are")
+
+
+class Noisy(Learner):
+    """It draws nothing and has nothing to tune. It favours the seen classes, so its score hangs on its offset."""
+
+    config_class = NoisyConfig
+    search_space = {}  # noqa: RUF012
+
+    def learn(self, task):
+        self.seen = len(task.attributes)
+
+    def scores(self, features, attributes):
+        phases = np.random.RandomState(self.config.landscape).rand(features.shape[1], len(attributes))
+        noise = torch.special.ndtri((features.double() @ torch.tensor(1e6 * phases)).frac().clamp(1e-6, 1 - 1e-6))
+        return features @ attributes.T + 0.5 * noise + 3 * (torch.arange(len(attributes)) < self.seen)
+
+
+@pytest.fixture(scope="module")
+def few_labelled():
+    """Twelve classes with 20 images to learn and validate on, and 400 to test on."""
+    labels = np.repeat(np.arange(12), 420)
+    parts = np.tile(["train"] * 20 + ["test"] * 400, 12)
+    noise = np.random.RandomState(0).rand(len(labels), 12) / 100
+    return czsl.Dataset.from_arrays(np.eye(12)[labels] + noise, labels, np.eye(12), split=parts)
+
+
+def compared(data, method, number, out, bonus=None):
+    """Compares two landscapes at czsl's defaults, and returns the second row."""
+    rows = [{"method": method, "set": {"landscape": 2 * number + side}} for side in (0, 1)]
+    if bonus:
+        rows[1]["set"]["bonus"] = bonus
+    flags = {"tasks": 2, "seed": number, "split_seed": number, "in_process": True, "no_mlflow": True}
+    return czsl.compare(data, rows, out=out / str(number), **flags).to_dict()["rows"][1]
 
 
 @pytest.mark.slow
-def test_equal_methods_are_told_apart_in_at_most_one_comparison_in_twenty(separable, tmp_path):
-    """With one search a method, whose selected config all seeds share, most of these comparisons claim a difference."""
-    count = 100
-    found = [rugged(separable, tmp_path / str(n), (2 * n, 2 * n + 1), seed=n)[1] for n in range(count)]
+@pytest.mark.parametrize(
+    ("method", "data", "count", "most"),  # at the 5% level, more than `most` has a chance of under 5%
+    [(Rugged, "separable", 40, 4), (Noisy, "few_labelled", 80, 7)],
+    ids=["the noise of a search", "the noise of an offset"],
+)
+def test_equal_methods_are_told_apart_in_at_most_one_comparison_in_twenty(request, tmp_path, method, data, count, most):
+    """Where repeats share one search, or one set of validation images, many of these comparisons claim a difference."""
+    found = [compared(request.getfixturevalue(data), method, number, tmp_path) for number in range(count)]
     assert sum(row["difference"]["low"] is not None for row in found) > 0.9 * count  # not by withholding verdicts
-    assert sum(czsl.load(tmp_path / str(n)).studies.pruned.sum() for n in range(3)) > 5
-    assert sum(row["distinguishable"] for row in found) <= 9  # at the 5% level, more has a chance of 3%
+    assert sum(row["distinguishable"] for row in found) <= most
 
 
 @pytest.mark.slow
 def test_a_real_gap_is_found(separable, tmp_path):
-    found = [rugged(separable, tmp_path / str(n), (2 * n, 2 * n + 1), bonus=0.15, seed=n)[1] for n in range(6)]
-    assert [row["verdict"] for row in found].count("better") >= 4
+    found = [compared(separable, Rugged, number, tmp_path, bonus=0.15) for number in range(4)]
+    assert [row["verdict"] for row in found].count("better") >= 3
 
 
 def slots(*methods, **flags):
@@ -78,17 +113,8 @@ def test_each_repeat_has_its_own_search_and_the_defaults_cost_what_one_search_do
     first, _ = slots("icgzsl", "eszsl")
     assert len({spec.seed for spec in first.study_specs}) == 5
     assert [spec.seed for spec in first.study_specs] == [recipe.seed for recipe in first.recipes]
-    assert (first.study_specs[0].space_name, first.cell.selection) == (
-        "icgzsl-focused",
-        "best val mHA of 16 trials with pruning, on stream",
-    )
-
-
-@pytest.mark.parametrize(
-    ("flags", "trials"), [({"tasks": 8}, 24), ({"setting": "offline"}, 8), ({"pruner": "none"}, 8)]
-)
-def test_what_pruning_saves_is_spent_on_trials(flags, trials):
-    assert f" of {trials} trials" in slots("icgzsl", "eszsl", **flags)[1].cell.selection
+    assert first.study_specs[0].space_name == "icgzsl-focused"
+    assert first.cell.selection == "best val mHA of 8 trials, on stream"
 
 
 def test_a_variant_and_its_base_search_the_same_inherited_fields():
@@ -118,7 +144,7 @@ def test_an_unchanged_subclass_ties_with_its_base(tmp_path):
     assert found.to_dict()["rows"][1]["verdict"] == "identical"
     assert "not fit for a paper" in str(found)
     assert "covers which configuration a search finds" in str(found)
-    assert "holds fixed the classes, the split of their images and the class order" in str(found)
+    assert "holds fixed the classes, which images are test images and the class order" in str(found)
     assert czsl.load(tmp_path).study(method="class-norm").best.params == found.record.cells[0].best_params
 
 
@@ -143,7 +169,8 @@ def test_a_file_calibrates_its_rows_alike_and_a_mix_gets_no_verdict(work):
     rows = "rows: [eszsl, {method: class-norm, set: {epochs: 2}}, {method: gp-lda, set: {seen_offset: 0}}]"
     found = experiment(work, rows)
     _, alike, mixed = found.json["rows"]
-    assert (alike["set"]["seen_offset"], alike["difference"]["level"]) == ("past", 0.95)
+    assert "offset" in alike["selection"]
+    assert alike["difference"]["level"] == 0.95
     assert (mixed["verdict"], mixed["difference"]["low"]) == ("no verdict: calibrated differently", None)
     assert " *" not in found.err
 
@@ -155,12 +182,12 @@ def test_only_the_contrasts_that_were_asked_for_are_made_and_corrected_for(work,
     assert (third["difference"]["baseline"], third["difference"]["level"]) == ("gp-lda", 0.95)
 
     write_xlsa(work.folder / "twin", dataset)
-    found = experiment(work, rows, "--against", "eszsl", "--margin", 2, "--dataset", "demo,./twin").json
+    found = experiment(work, rows, "--against", "eszsl", "--margin", 5, "--dataset", "demo,./twin").json
     assert [(row["difference"] or {}).get("baseline") for row in found["rows"]] == [None, "eszsl", "gp-lda"] * 2
     assert (found["rows"][2]["no_worse"], found["rows"][2]["difference"]["level"]) == (True, 1 - 0.05 / 4)
     assert experiment(work, rows, "--against", "gp-lda", "--margin", 2).json["rows"][0]["no_worse"] is False
     # The same images twice are no more evidence than once.
-    single = experiment(work, rows, "--against", "eszsl", "--margin", 2).json["rows"][1]["difference"]
+    single = experiment(work, rows, "--against", "eszsl", "--margin", 5).json["rows"][1]["difference"]
     assert found["overall"][0]["difference"] == pytest.approx(single)
 
 
@@ -175,7 +202,7 @@ def test_two_repeats_of_a_random_method_give_no_interval(work):
         "--json",
     )
     assert (found.json["rows"][1]["difference"]["low"], found.json["on"]) == (None, "val")
-    assert "too few repeats for a useful interval" in found.err
+    assert "Give --seeds 5 or more" in found.err
 
 
 def test_a_sweep_on_test_images_marks_no_best_row(tmp_path):

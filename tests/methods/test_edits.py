@@ -113,14 +113,17 @@ def curves(method, out, **flags):
 @pytest.mark.parametrize("processes", ["one", pytest.param("several", marks=pytest.mark.slow)])
 def test_after_random_edits_every_score_is_that_of_an_empty_folder(work, processes):
     generator, numbers, met = random.Random(processes), {}, {}
+    versions = set()
     edits = [None, *generator.sample(NUMBERS, 10), *generator.choices(NUMBERS, k=12)]
     for step, name in enumerate(edits if processes == "one" else [None, "table", "dynamic", "table", "path"]):
         numbers |= {name: 3 - numbers.get(name, 1)} if name else {}
         method, state = write(work.folder / "project", **numbers), tuple(numbers.get(each, 1) for each in NUMBERS)
         outcome = (work.call if processes == "one" else work.run)("train", *FLAGS, "--method", method, "--json")
+        version = outcome.json["config"]["code"]
         remote = write(work.folder / f"copy{step}", **numbers)
         assert outcome.json["curves"] == curves(remote, work.folder / f"empty{step}")
-        assert ("stored already" in outcome.err) == (state in met)
+        assert (version in versions) == (state in met)
+        versions.add(version)
         assert state in met or outcome.json["curves"] not in met.values()  # or the edit proved nothing
         met[state] = outcome.json["curves"]
 
@@ -222,7 +225,8 @@ def test_a_config_and_a_model_refuse_edited_code(work, changed):
     assert work.call("train", "--config", "c.yaml", "--json").json["mHA"] == run.metrics["mHA"]
     write(work.folder, **{changed: 2})
     said = work.call("train", "--config", "c.yaml", code=2).err
-    assert all(words in said for words in ("has changed", "--harmless-edit", "\n+"))
+    assert all(words in said for words in ("has changed", "--harmless-edit"))
+    assert ("\n+" in said) == (changed == "helper")  # only Python files are kept, so only they have a diff
     with pytest.raises(czsl.InputError, match="has changed"):
         czsl.load(work.folder / "m.pt")
     assert czsl.load(work.folder / "m.pt", harmless_edit=True).classes
@@ -293,7 +297,9 @@ def test_a_worker_without_the_users_folder_runs_what_was_shipped(tmp_path):
 
     method = Method.of(write(tmp_path / "project", settings=5))
     sources = method.sources.for_a_cluster(
-        shipped_files(method, Versions(tmp_path), [f"{tmp_path}/project/dynamic.py"])
+        shipped_files(
+            method, Versions(tmp_path), [f"{tmp_path}/project/{name}" for name in ("dynamic.py", "settings.json")]
+        )
     )
     shutil.rmtree(tmp_path / "project")
     program = LoadedProgram(sources.on_this_machine(), "mine:Mine")

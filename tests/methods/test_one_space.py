@@ -105,7 +105,7 @@ def test_data_in_one_space_gets_prior_lda_and_a_row_for_zero_shot(work, imported
     assert [row["label"] for row in rows("unsaid", "eszsl,gp-lda")] == ["eszsl", "gp-lda"]
     found = rows("birds", "eszsl,gp-lda")
     assert [row["label"] for row in found] == ["eszsl", "gp-lda", "zero-shot"]
-    assert all({"backbone has met these classes", "calibrated"} <= {*row["marks"]} for row in found)
+    assert all("backbone has met these classes" in row["marks"] for row in found)
     assert "--scale none" in work.call("train", "--dataset=./birds", "--method=rail", "--scale=standard", code=2).err
 
 

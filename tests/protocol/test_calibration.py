@@ -20,18 +20,25 @@ SMALL = {"classes": 24, "tasks": 3}
 
 @given(st.integers(0, 1000))
 def test_no_offset_would_have_done_better_in_hindsight(seed):
-    random, labels, seen = np.random.RandomState(seed), np.arange(48) % 8, np.array([2, 4, 6, 8])
-    scores = [random.randn(48, 8) + 2 * np.eye(8)[labels] for _ in seen]
-    schedule = Schedule(seen, np.stack([seen, np.full(4, 8)], axis=1), scored=3)
+    random, labels, seen = np.random.RandomState(seed), np.arange(60) % 10, np.array([2, 4, 6, 8, 10])
+    scores = [random.randn(60, 10) + 2 * np.eye(10)[labels] for _ in seen]
+    schedule = Schedule(seen, np.stack([seen, np.full(5, 10)], axis=1), scored=4)
 
-    def literal(task, offset):
-        right = (scores[task - 1] - offset * (np.arange(8) < seen[task - 1])).argmax(axis=1) == labels
-        old, new = right[labels < seen[task - 1]].mean(), right[labels // 2 == task].mean()
+    def before(task, offset):
+        right = (scores[task - 1] - offset * (np.arange(10) < seen[task - 1])).argmax(axis=1) == labels
+        arriving, unseen_scores = labels // 2 == task, scores[task - 1][:, seen[task - 1] :]
+        taken_for_unseen = unseen_scores.max(axis=1) > scores[task - 1][:, : seen[task - 1]].max(axis=1) - offset
+        accuracy = (unseen_scores.argmax(axis=1) + seen[task - 1] == labels)[arriving].mean()
+        old = right[labels < seen[task - 1]].mean()
+        new = max(accuracy, 0.1) * taken_for_unseen[arriving].mean()
         return 2 * old * new / max(old + new, 1e-9)
 
+    def literal(task, offset):
+        return sum(before(each, offset) for each in range(max(1, task - 2), task + 1))
+
     offsets = past_offsets(evaluated(schedule, labels, *scores), first=0.25)
-    assert (len(offsets), offsets[0]) == (4, 0.25)
-    for task in (1, 2, 3):
+    assert (len(offsets), offsets[0]) == (5, 0.25)
+    for task in (1, 2, 3, 4):
         assert literal(task, offsets[task]) >= max(literal(task, x) for x in np.linspace(-5, 5, 101)) - 1e-9
 
 
@@ -51,13 +58,35 @@ def test_images_of_classes_that_have_not_arrived_change_no_past_offset(dataset, 
     assert real.at_offset("auto").offset != other.at_offset("auto").offset
 
 
-def test_only_auto_in_the_static_setting_is_marked_and_elsewhere_the_rules_agree(dataset):
-    static, dynamic = (
-        [new_run(dataset, "eszsl", protocol, seen_offset=rule).finish() for rule in ("past", "auto")]
-        for protocol in (SMALL, {"setting": "dynamic", "tasks": 3})
+@pytest.mark.parametrize("protocol", [SMALL, {"setting": "dynamic", "tasks": 3}], ids=["static", "dynamic"])
+@pytest.mark.parametrize("rule", ["past", "auto"])
+def test_only_auto_is_marked_as_resting_on_future_classes(dataset, protocol, rule):
+    marks = new_run(dataset, "eszsl", protocol, seen_offset=rule).finish().marks
+    assert ("calibrated on future classes" in marks) == (rule == "auto")
+
+
+@pytest.mark.parametrize("arrived", [1, 2])
+def test_in_the_dynamic_setting_no_offset_depends_on_a_later_task(dataset, tmp_path, arrived):
+    flags = {"setting": "dynamic", "tasks": 3}
+    tasks = czsl.load_split(dataset, **flags).tasks
+    is_later = np.isin(dataset.class_names, [name for task in tasks[arrived:] for name in task])
+    features, attributes = dataset.features.copy(), dataset.attributes.copy()
+    features[is_later[dataset.labels]] *= np.random.RandomState(0).rand(64)
+    attributes[is_later] = attributes[is_later][::-1]
+    real, other = (
+        czsl.train(data, "eszsl", out=tmp_path, **flags).config["calibration"]["offset"]
+        for data in (dataset, replace(dataset, features=features, attributes=attributes))
     )
-    assert ["calibrated on future classes" in run.marks for run in (*static, *dynamic)] == [False, True, False, False]
-    assert dynamic[0].metrics == dynamic[1].metrics
+    assert real[:arrived] == other[:arrived]
+    assert real[arrived] != other[arrived]
+
+
+@pytest.mark.parametrize(("name", "order"), [("sun", None), ("sun", 1), ("cub", 1), ("cub", 2)])
+def test_past_holds_up_where_a_task_has_two_classes(real_data, tmp_path, name, order):
+    """The first task cannot be rehearsed, so its offset is 0. No later task may collapse."""
+    flags = {"data_root": real_data / "mini-siglip", "attributes": "names", "classes": 10, "tasks": 5}
+    harmonic = czsl.train(name, "eszsl", order_seed=order, out=tmp_path, **flags).curves.harmonic
+    assert harmonic[1:4].min() > 25
 
 
 @pytest.mark.parametrize("method", [name for name in METHODS if not learner_class(name).config_class.only_setting])
@@ -106,5 +135,5 @@ def test_a_prefix_and_fresh_seeds_solve_their_own_offsets(tmp_path):
     record = study.confirm(top=1, seeds=1, test_seeds=2).record
     for run in study.record.confirmation_runs(record, "winner"):
         flags |= {"set": {**flags["set"], **study.best.params}, "out": tmp_path / "alone"}
-        alone = czsl.train("demo", "class-norm", seed=run.recipe.seed, **flags)
+        alone = czsl.train("demo", "class-norm", seed=run.recipe.seed, validation_seed=run.recipe.seed, **flags)
         assert (alone.metrics, tuple(alone.config["calibration"]["offset"])) == (run.metrics, run.offset)

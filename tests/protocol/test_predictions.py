@@ -76,7 +76,7 @@ def share_right(table):
 
 
 def test_a_metric_of_ones_own_gets_the_interval_of_the_built_in_one_that_it_equals(tmp_path):
-    options = {"setting": "offline", "trials": 0, "seeds": 2, "objective": "top1", "out": tmp_path, **QUIET}
+    options = {"setting": "offline", "trials": 0, "seeds": 3, "objective": "top1", "out": tmp_path, **QUIET}
     czsl.compare("demo", ["eszsl", "gp-lda"], metrics=["top1", share_right], name="main", **options)
     found = czsl.load(tmp_path).experiment("main")
     row = found.rows.iloc[1]
@@ -135,8 +135,16 @@ def test_a_launch_takes_the_order_and_the_metric_along(tmp_path):
     assert {"order.txt", "mine.py"} <= {path.name for path in script.parent.iterdir()}
 
 
-def test_class_orders_draw_which_classes_are_unseen(tmp_path):
-    options = {"setting": "offline", "orders": 3, "seeds": 1, "on": "test", "out": tmp_path, **QUIET}
+def test_class_orders_draw_which_classes_are_unseen_on_request(tmp_path):
+    options = {
+        "setting": "offline",
+        "orders": 3,
+        "draw_roles": True,
+        "seeds": 1,
+        "on": "test",
+        "out": tmp_path,
+        **QUIET,
+    }
     found = czsl.sweep("demo", "eszsl", vary={"alpha": [1]}, **options)
     unseen = {frozenset(run.predictions.query("not seen").true) for run in found.runs}
     assert [*map(len, unseen)] == [10] * 3

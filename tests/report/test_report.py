@@ -107,6 +107,7 @@ def test_the_mlflow_ui_shows_the_trials_to_whoever_has_its_token(copied, page, m
     monkeypatch.setenv("MLFLOW_TRACKING_TOKEN", token)
     assert copied.mlflow(uri=home)[1][0].info.run_id == parent.info.run_id
     page.set_default_timeout(120_000)
+    wait_for(lambda: "MLflow has all the results" in ui.logs[0].read_text(), "the links")
     page.goto(ui.logs[0].read_text().partition("demo (synthetic): ")[2].split()[0])
     page.get_by_text(parent.info.run_name).first.wait_for()
     page.goto(f"{home}/#/")

@@ -10,8 +10,9 @@ from scipy.stats import sem, t
 import czsl
 from czsl.hpo.samplers import importances
 from czsl.hpo.space import Choices, Range
+from czsl.storage import study as study_module
 from czsl.training.folds import FoldedRun, fold_streams
-from tests.builders import new_run, through_a_file
+from tests.builders import new_run, through_a_file, write_xlsa
 
 SMALL = ["--dataset", "demo", "--classes", 12, "--tasks", 3, "--in-process"]
 
@@ -38,7 +39,7 @@ def test_only_a_confirmation_says_what_to_expect_and_a_search_starts_from_anothe
     warm = work.call(*scripted, "--trials", 2, "--seed", 1, "--start-from", "first", "--name", "second")
     default, carried = czsl.load(work.folder / "runs").study("second").record.journal.trials()[:2]
     assert (default.params, carried.params) == ({"x": 0.5}, {"x": best["config"]["params"]["x"]})
-    assert (carried.result.recipe.seed, "stored run" in warm.err) == (1, False)
+    assert (carried.result.recipe.seed, "from a stored run" in warm.err) == (1, False)
     assert (
         "none of the hyperparameters"
         in work.call("search", *SMALL, "--method", "eszsl", "--start-from", "first", code=2).err
@@ -77,3 +78,18 @@ def test_a_quick_search_leaves_its_start_up_early():
     from czsl.hpo.samplers import start_up_trials
 
     assert [start_up_trials(budget) for budget in (5, 10, 20, 40, 400)] == [3, 4, 8, 10, 10]
+
+
+def test_a_name_for_several_studies_gets_each_ones_dataset_added(work, dataset):
+    write_xlsa(work.folder / "twin", dataset)
+    work.call("search", "--dataset=demo,./twin", "--method=eszsl", "--trials=1", "--name=first", "--in-process")
+    assert {study.name for study in work.studies()} == {"first-demo", "first-twin"}
+
+
+def test_repeating_a_comparison_reads_each_study_only_a_few_times(work, monkeypatch):
+    compare = ["compare", *SMALL, "--method=eszsl,gp-lda", "--trials=1", "--seeds=10"]
+    work.call(*compare)
+    reads, read = [], study_module.read_json
+    monkeypatch.setattr(study_module, "read_json", lambda path: reads.append(path) or read(path))
+    work.call(*compare)
+    assert len(reads) <= 5 * 20

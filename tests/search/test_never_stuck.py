@@ -30,16 +30,43 @@ def test_a_hung_trial_is_named_and_then_times_out_and_the_search_goes_on(work, m
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("how", "deaths", "words"), [("crashes", 1, "Segmentation fault"), ("vanishes", 2, "twice")])
-def test_a_configuration_that_kills_the_interpreter_is_failed_when_the_search_resumes(work, how, deaths, words):
-    (work.folder / "space.yaml").write_text(THREE + f"text: {how}")
-    for _ in range(deaths):
-        assert work.start(*SEARCH, "--in-process").wait() in (9, -signal.SIGSEGV)
+def test_a_configuration_that_crashes_the_interpreter_is_failed_when_the_search_resumes(work):
+    (work.folder / "space.yaml").write_text(THREE + "text: crashes")
+    assert work.start(*SEARCH, "--in-process").wait() == -signal.SIGSEGV
     found = work.call(*SEARCH, "--in-process", "--json")
     assert found.json["trials"] == {"complete": 2, "pruned": 0, "failed": 1}
     assert any("killed the interpreter" in line and "x=0.9" in line for line in found.err.splitlines())
-    assert words in work.call("logs").out
+    assert "Segmentation fault" in work.call("logs").out
     assert not [*work.folder.glob("runs/results/*.running")]
+
+
+@pytest.mark.slow
+def test_kills_from_outside_never_fail_a_configuration(work):
+    (work.folder / "space.yaml").write_text(THREE)
+    for _ in range(2):
+        work.hold_after(0)
+        search = work.start(*SEARCH, "--in-process")
+        work.held()
+        search.kill()
+        search.wait()
+    work.release()
+    assert work.call(*SEARCH, "--in-process", "--json").json["trials"] == {"complete": 3, "pruned": 0, "failed": 0}
+
+
+@pytest.mark.slow
+def test_a_comparison_needs_one_more_start_for_each_row_that_crashes(work):
+    rows = [f"--method=scripted:Scripted x={x} text=crashes" for x in (0.8, 0.9)]
+    compare = ["compare", *SCRIPTED[:4], "--method=eszsl", *rows, "--trials=0", "--in-process"]
+    assert [work.start(*compare).wait() for _ in range(3)] == [-signal.SIGSEGV, -signal.SIGSEGV, 1]
+
+
+@pytest.mark.slow
+def test_on_ray_a_crash_is_the_configurations_fault_and_counts_as_a_trial(work):
+    (work.folder / "space.yaml").write_text(THREE + "text: crashes")
+    work.run(*SEARCH, "--trials=3", "--cpus=1")
+    (failed,) = (trial for trial in work.trials() if trial.failure)
+    assert "Segmentation fault" in failed.failure.message
+    assert failed.spends_budget
 
 
 @pytest.mark.slow

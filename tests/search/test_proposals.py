@@ -171,7 +171,7 @@ def test_a_trial_that_optuna_queued_in_the_journal_is_run_or_refused(search, cap
     assert ("nothing from Optuna but `enqueue_trial`" in caplog.text, "is damaged" in caplog.text) == (True, False)
 
 
-def test_a_comparison_prunes_every_row_and_its_time_budget_keeps_them_level(tmp_path):
+def test_a_comparison_prunes_every_row_on_request_and_its_time_budget_keeps_them_level(tmp_path):
     def compare(**options):
         small = {"classes": 12, "tasks": 4, "in_process": True, "no_mlflow": True, "seeds": 1}
         found = czsl.compare("demo", ["eszsl", "gp-lda"], out=tmp_path, **small, **options)
@@ -179,12 +179,12 @@ def test_a_comparison_prunes_every_row_and_its_time_budget_keeps_them_level(tmp_
 
     found, studies = compare(time_budget="0.001s", trials=6)
     assert (studies.trials.tolist(), "among its first 1 trial" in str(found)) == ([1, 1], True)
-    found, studies = compare(trials=6)
+    found, studies = compare(trials=6, asha=True, set={"seen_offset": "past"})
     assert ({*found.rows.selection}, all(studies.pruned)) == (
         {"best val mHA of 6 trials with pruning, on stream"},
         True,
     )
-    assert sorted(compare(trials=6, pruner="none")[1].pruned)[:2] == [0, 0]
+    assert sorted(compare(trials=6)[1].pruned)[:2] == [0, 0]
 
 
 def test_a_dry_run_counts_the_trials_that_are_left_and_writes_nothing(work):

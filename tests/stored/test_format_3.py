@@ -119,3 +119,30 @@ def test_a_search_goes_on_by_its_command_and_mlflow_keeps_its_records(stored):
     assert outcome.json["study"] == uninterrupted["study"]
     assert outcome.json["best"]["config"]["params"] == uninterrupted["best"]["config"]["params"]
     assert before < after
+
+
+def test_a_calibrated_search_goes_on_under_the_rule_that_it_began_with(stored):
+    outcome = stored.call("search", *SMALL, "--method=gp-lda", "--trials=4", "--in-process", *VOUCH)
+    trials = stored.results.study("closed-form").record.leaders()
+    assert "Resuming, with 3 of 4 trials done" in outcome.err
+    assert {trial.outcome.recipe.pooled_tasks for trial in trials} == {1}
+    assert "calibrated by an earlier rule" in trials[0].outcome.marks
+
+
+def test_a_changed_config_solves_its_offsets_by_todays_rule(stored):
+    config = stored.printed["eszsl-trained"]["config"]
+    assert czsl.train(config=config, set={"alpha": 3}, out=stored.folder / "new").config["pooled_tasks"] == 3
+
+
+def test_stored_intervals_say_that_they_did_not_cover_the_validation_images(stored):
+    assert (
+        "does not cover which images are validation images" in stored.results.experiment("compared").to_dict()["covers"]
+    )
+    assert (
+        "does not cover the noise of the seen offset" in stored.results.study("confirmed").confirmation.record.coverage
+    )
+
+
+def test_a_users_study_is_replayed_before_it_is_reused(stored):
+    search = ["search", *SMALL, "--set=epochs=2", "--set=hidden=16", "--method=variant.py:Variant", "--trials=2"]
+    assert "Training one stored run of variant:Variant again" in stored.call(*search, "--in-process").err

@@ -62,7 +62,7 @@ def test_ranges_choices_constants_and_overrides(tmp_path, content):
         ("datasets: {snu: {R: 1}}", "Did you mean 'sun'"),
         ("R: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("a0: &a0 [0, 0]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for i in range(40)), "limit"),
-        ("#" * 200_000, "limit"),
+        pytest.param("#" * 3_000_000, "limit", id="too large"),
     ],
     ids=lambda value: value[:30],
 )

@@ -70,13 +70,30 @@ def test_it_grows_past_its_first_dataset(saved, work, dataset, method, chosen):
     assert model.record.learner.memory <= 120
 
 
-def test_the_offset_is_solved_for_again_from_the_new_classes_alone(saved, dataset):
-    model, offsets = saved("gp-lda"), []
-    for classes in (range(12, 14), range(14, 23)):
-        offsets.append(model.seen_offset)
-        model.learn(*images_of(dataset, classes), described(dataset, range(12, 40)))
-    assert offsets[0] == offsets[1] != model.seen_offset  # two classes are too few
-    assert 0 < model.seen_offset < 1
+def test_a_model_that_is_taught_two_classes_at_a_time_keeps_up_with_one_run(real_data, tmp_path):
+    flags = {"data_root": real_data / "mini-siglip", "attributes": "names"}
+    data = czsl.load_dataset("cub", **flags)
+    sizes = [6, *[2] * 12, 10]
+    run = czsl.train("cub", "eszsl", classes=40, tasks=sizes, out=tmp_path, **flags)
+    split = czsl.load_split("cub", classes=40, tasks=sizes, **flags)
+    names = np.array(data.class_names)[data.labels]
+    model = czsl.train("cub", "eszsl", classes=6, tasks=2, out=tmp_path, **flags).model
+    for classes in split.tasks[1:-1]:
+        rows = split.train[np.isin(names[split.train], classes)]
+        model.learn(data.features[rows], names[rows], described(data, range(6, 40)))
+    found = model.evaluate(data.features[split.scored], names[split.scored])
+    assert found.seen == pytest.approx(run.curves.seen[13], abs=5)
+    assert found.harmonic == pytest.approx(run.curves.harmonic[13], abs=8)
+
+
+def test_a_calibrated_model_counts_its_validation_rows_as_memory(saved, dataset):
+    plain, calibrated = saved("gp-lda", set={"seen_offset": 0}), saved("gp-lda")
+    assert calibrated.memory == plain.memory + 5 * 12
+    calibrated.learn(*images_of(dataset, range(12, 14)), described(dataset, range(12, 14)))
+    assert calibrated.memory == plain.memory + 5 * 14
+
+
+def test_a_fixed_offset_stays_when_the_model_is_taught(saved, dataset):
     fixed = saved("gp-lda", set={"seen_offset": 0.25})
     assert fixed.learn(*images_of(dataset, range(12, 21)), described(dataset, range(12, 21))).seen_offset == 0.25
 
@@ -129,7 +146,7 @@ def test_the_commands_teach_and_evaluate(saved, work, dataset):
         ["learn", "--model=m.pt", "--features=new.npz", "--attributes=a.csv"],
         (work.folder / "m.pt").read_bytes(),
     )
-    assert "is an input" in work.call(*learn, "--to=m.pt", code=2).err
+    assert "is being taught" in work.call(*learn, "--to=m.pt", code=2).err
     assert "could never give" in work.call("evaluate", "--model=m.pt", "--features=all.npz", code=2).err
     assert "15 classes in 4 tasks, and chooses among 17" in work.call(*learn, "--to=n.pt").out
     assert (work.folder / "m.pt").read_bytes() == old
@@ -147,7 +164,7 @@ def test_a_classifier_is_fitted_once_for_a_set_of_candidates(saved, dataset, mon
     monkeypatch.setattr(GeneratingLearner, "scorer", lambda *given: fits.append(1) or fit(*given))
     first, second = (model.scores(dataset.features[:9]) for _ in range(2))
     assert (np.array_equal(first, second), len(fits)) == (True, 1)
-    model.scores(dataset.features[:9], described(dataset, range(5)))
+    model.scores(dataset.features[:9], described(dataset, range(10, 15)))
     assert len(fits) == 2
 
 

@@ -126,6 +126,7 @@ class OnRay(Executor):
         return self.store.out.resolve() / "ray-logs"
 
     def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
         if self._driver:
             self._line.close()
             try:
@@ -167,6 +168,8 @@ class OnRay(Executor):
             self._retry(order)
         elif seconds >= order.timeout:
             self._hear(queue, order, Report(failure=timed_out(order.timeout)))
+        elif crash := self._crash_of(order):
+            self._hear(queue, order, Report(failure=crash))
         elif (restarts := order.restarts + 1) <= WORKER_RESTARTS:
             log.warning(
                 "%s lost its worker, and gets a new one (%d of %d).", order.job.label, restarts, WORKER_RESTARTS
@@ -229,7 +232,7 @@ class OnRay(Executor):
 def _by_value(method: Method) -> bytes:
     """Pickles a class as it is in this process. Its files, which a worker would import, may have been edited since."""
     known = cloudpickle.list_registry_pickle_by_value()
-    modules = [module for name, module in users_modules().items() if "." not in name and name not in known]
+    modules = [module for name, module in users_modules().items() if name not in known]
     try:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)

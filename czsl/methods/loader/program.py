@@ -11,7 +11,7 @@ import tempfile
 import threading
 import traceback
 from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager
+from contextlib import AbstractContextManager, ExitStack, chdir, contextmanager, nullcontext
 from importlib import abc, util
 from importlib.machinery import ModuleSpec
 from pathlib import Path
@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 from czsl import fields
 from czsl.errors import InputError
-from czsl.libraries import STANDARD_LIBRARY, is_library, users_modules
+from czsl.libraries import STANDARD_LIBRARY, is_library
 from czsl.methods.loader.generators import ONE_AT_A_TIME, seeded
 from czsl.methods.loader.sources import Sources
 from czsl.methods.loader.tracebacks import users_traceback
@@ -58,13 +58,21 @@ class Program:
 
 
 class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
-    """One execution of a user's modules. While it runs, they alone are in `sys.modules`, and it imports the others."""
+    """One execution of a user's modules.
+
+    The modules live in a table of their own, and their import statements look there. So the caller's modules are never
+    used or replaced, even where they have the same names. While the method runs, its modules are also entered into
+    `sys.modules` under the names that are free, since pickle and dataclasses look for a module there.
+    """
 
     sources: Sources
 
     def __init__(self, sources: Sources, name: str) -> None:
         self.sources, self._name, self._folder, self._used = sources, name, Path(), False
         self._modules: dict[str, ModuleType] = {}
+        self._bystanders: set[int | None] = set()  # the caller's other threads
+        self._libraries: set[str] = set()  # the top-level names that are known not to be the user's
+        self._builtins = {**vars(builtins), "__import__": self._import, "open": self._open}
         self._path, self._importing, self._busy = _search_path(sources.folder), True, False
         if any(program.sources.folder == sources.folder and program._name == name for program in _active):
             raise InputError(f'{name} runs czsl as it is imported. Put that under `if __name__ == "__main__":`.')
@@ -84,18 +92,26 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
                 _watch_files()
                 self._callers_folder = Path.cwd()
                 self._bystanders = {thread.ident for thread in threading.enumerate()} - {threading.get_ident()}
-                undo.callback(self._leave, self._swap_modules(self._modules), sys.path, builtins.open, io.open)
-                sys.path, builtins.open, io.open = self._path, self._open, self._open
+                undo.callback(self._leave, sys.path, io.open)
+                for name, module in self._modules.items():
+                    sys.modules.setdefault(name, module)
+                sys.path = self._path
+                if self._importing:
+                    io.open = self._open  # which pathlib calls
                 sys.meta_path.insert(0, self)
                 _active.append(self)
                 undo.enter_context(super().running())
             yield
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        """Serves a library that imports one of the user's modules on the method's behalf."""
+        return None if threading.get_ident() in self._bystanders else self._spec(name)
+
+    def _spec(self, name: str) -> ModuleSpec | None:
+        if "." in name and name.partition(".")[0] not in self.sources.places:
+            return None
         with self._unwatched():
-            place = (
-                self.sources.locate(name) if "." not in name or name.partition(".")[0] in self.sources.places else None
-            )
+            place = self.sources.locate(name)
         if not place:
             return None
         spec = ModuleSpec(name, self, origin=place.file)
@@ -107,7 +123,77 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
             content, file = self.sources.read(module.__name__), getattr(module, "__file__", "<folder>")
         code = compile(content, file, "exec", dont_inherit=True)
         linecache.cache[file] = len(content), None, util.decode_source(content).splitlines(True), file  # for torch.jit
-        exec(code, vars(module))
+        vars(module)["__builtins__"] = self._builtins
+        self._modules[module.__name__] = module
+        try:
+            exec(code, vars(module))
+        except BaseException:
+            self._withdraw(module.__name__)
+            del self._modules[module.__name__]
+            raise
+
+    def import_module(self, name: str, package: str | None = None) -> ModuleType:
+        """`importlib.import_module`, as the method's own code sees it."""
+        name = util.resolve_name(name, package)
+        if name in self._modules:
+            return self._modules[name]
+        if not self._is_own(name.partition(".")[0]):
+            return importlib.import_module(name)
+        with self._running_or_joined():
+            parent_name, _, last = name.rpartition(".")
+            parent = self.import_module(parent_name) if parent_name else None
+            if name in self._modules:  # its parent has imported it
+                return self._modules[name]
+            if not (spec := self._spec(name)):
+                return importlib.import_module(name)  # it is compiled, or Python says that it does not exist
+            module = util.module_from_spec(spec)
+            sys.modules.setdefault(name, module)
+            self.exec_module(module)
+            if parent:
+                setattr(parent, last, module)
+            return module
+
+    def _import(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> ModuleType:
+        """The `import` statement of the method's own modules."""
+        absolute = util.resolve_name("." * level + name, globals["__package__"]) if level else name
+        top = absolute.partition(".")[0]
+        if not self._is_own(top):
+            library = builtins.__import__(name, globals, locals, fromlist, level)
+            return _Importlib(self) if library is importlib else library
+        module = self.import_module(absolute)
+        if not fromlist:
+            return self.import_module(top)
+        wanted = getattr(module, "__all__", ()) if "*" in fromlist else fromlist
+        for item in wanted if hasattr(module, "__path__") else ():
+            if not hasattr(module, item):
+                self._import_part(module, item)
+        return module
+
+    def _import_part(self, package: ModuleType, item: str) -> None:
+        """Imports the `item` of `from package import item`, if that is a module."""
+        name = f"{package.__name__}.{item}"
+        try:
+            setattr(package, item, self.import_module(name))
+        except ModuleNotFoundError as error:
+            if error.name != name:
+                raise
+
+    def _is_own(self, top: str) -> bool:
+        if top in self._modules:
+            return True
+        if top in self._libraries:
+            return False
+        with self._running_or_joined():
+            own = self._spec(top) is not None
+        if not own and top in sys.modules:
+            self._libraries.add(top)
+        return own
+
+    def _running_or_joined(self) -> AbstractContextManager[None]:
+        """A thread that the method has started must not wait for the lock that the method holds."""
+        return nullcontext() if self in _active else self.running()
 
     def saw_open(self, path: str, flags: int) -> None:
         if self._busy or threading.get_ident() in self._bystanders or _is_machinery(path) or self._is_incidental(path):
@@ -138,17 +224,26 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
     def _imported(self) -> "type[Learner]":
         name = self._name.rpartition(":")[2]
         try:
-            found = getattr(importlib.import_module(self.sources.module), name, None)
+            found = getattr(self.import_module(self.sources.module), name, None)
         except (Exception, SystemExit) as error:
             trace = users_traceback(error).removeprefix("Traceback (most recent call last):\n")
             raise InputError(f"Cannot load the method '{self._name}': importing it failed.\n{trace}") from error
         if found is None:
             raise InputError(f"Cannot load the method '{self._name}': its module has no class '{name}'.")
-        fields.type_hints((learner := checked_learner(found, self._name)).config_class)  # which needs its module
+        learner = checked_learner(found, self._name)
+        fields.type_hints(learner.config_class, self._namespace_of(learner.config_class))
         return learner
 
+    def _namespace_of(self, config_class: type) -> dict[str, Any]:
+        """Returns the names that a config's annotations may use, if the annotations are text."""
+        namespace: dict[str, Any] = {}
+        for base in reversed(config_class.__mro__):
+            if base.__module__ in self._modules:
+                namespace |= vars(self._modules[base.__module__])
+        return namespace
+
     def _open(self, file: Any, mode: str = "r", *arguments: Any, **keywords: Any) -> Any:
-        """Replaces `open` while the method runs.
+        """The `open` of the method's own modules.
 
         A file that was read on import is served as it was then, as if the import had happened only once.
         """
@@ -162,16 +257,16 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
                         file = os.dup(copy.fileno())
         return _OPEN(file, mode, *arguments, **keywords)
 
-    def _swap_modules(self, modules: dict[str, ModuleType]) -> dict[str, ModuleType]:
-        taken = {name: sys.modules.pop(name) for name in users_modules(self.sources.module.partition(".")[0])}
-        sys.modules.update(modules)
-        return taken
-
-    def _leave(self, modules: dict[str, ModuleType], *others: Any) -> None:
+    def _leave(self, path: list[str], io_open: Any) -> None:
         _active.remove(self)
         sys.meta_path.remove(self)
-        self._path, self._modules = sys.path, self._swap_modules(modules)
-        sys.path, builtins.open, io.open = others
+        for name in self._modules:
+            self._withdraw(name)
+        self._path, sys.path, io.open = sys.path, path, io_open
+
+    def _withdraw(self, name: str) -> None:
+        if sys.modules.get(name) is self._modules[name]:
+            del sys.modules[name]
 
     @contextmanager
     def _unwatched(self) -> Iterator[None]:
@@ -180,6 +275,17 @@ class LoadedProgram(Program, abc.MetaPathFinder, abc.Loader):
             yield
         finally:
             self._busy = before
+
+
+class _Importlib(ModuleType):
+    """importlib as a method sees it. Only `import_module` differs, which must find the method's own modules."""
+
+    def __init__(self, program: LoadedProgram) -> None:
+        super().__init__("importlib")
+        self.import_module = program.import_module
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(importlib, name)
 
 
 @contextmanager

@@ -22,12 +22,13 @@ def reopened(stored: Method, given: Method | None, what: str, out: Path, harmles
     if stored.bundled:
         return _bundled(stored, what)
     sources = given.sources if given else stored.read()
-    versions = Versions(out)
+    versions = _keeping_texts(stored, sources, out)
     difference = versions.difference(stored.files, sources) if sources and not harmless_edit else ""
     if difference and sources and not _declared_equal_before(stored, sources, versions):
+        texts = f" from {versions.folder / 'texts'}" if versions.keeps_texts_of(stored) else ""
         raise InputError(
             f"{stored.label} has changed since this {what} was made, in: {difference}\n"
-            f"Restore it from {versions.folder / 'texts'}, or give --harmless-edit if no score can change."
+            f"Restore it{texts}, or give --harmless-edit if no score can change."
         )
     if given:
         return given
@@ -43,13 +44,26 @@ def reopened(stored: Method, given: Method | None, what: str, out: Path, harmles
     return stored.loaded(sources)
 
 
-def trust(method: Method) -> None:
-    """Notes that this user has run that code, so that a config or a model may name it."""
+def trust(method: Method, out: Path) -> None:
+    """Notes that this user has run that code, so that a config or a model may name it.
+
+    The note lists the results folders in which the file ran, since those folders keep its earlier texts.
+    """
     with suppress(OSError, InputError):  # the cache may be read-only
         if method.sources and (sources := method.read()).record.items() <= method.files.items():
             for marker in _markers(sources):
                 marker.parent.mkdir(parents=True, exist_ok=True)
-                marker.touch()
+                folders = marker.read_text().splitlines() if marker.exists() else []
+                marker.write_text("\n".join(dict.fromkeys([str(out.resolve()), *folders])))
+
+
+def _keeping_texts(stored: Method, sources: Sources | None, out: Path) -> Versions:
+    """Returns the versions of `out`, or of another results folder if only that one has the stored method's texts."""
+    folders = [out]
+    with suppress(OSError):
+        folders += map(Path, _markers(sources)[1].read_text().splitlines()) if sources else []
+    candidates = [Versions(folder) for folder in folders]
+    return next((versions for versions in candidates if versions.keeps_texts_of(stored)), candidates[0])
 
 
 def _markers(sources: Sources) -> tuple[Path, Path]:

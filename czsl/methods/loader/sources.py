@@ -6,7 +6,6 @@ import functools
 import hashlib
 import os
 import shutil
-import stat
 import sys
 import tempfile
 from contextlib import suppress
@@ -104,15 +103,16 @@ class Sources:
             return self.record[key]
         return installed_version(key.removeprefix(PACKAGE)) if key.startswith(PACKAGE) else file_digest(self.path(key))
 
-    def shareable(self, key: str) -> bytes | None:
-        """The content of a module, or of a small file of the project that is not private to its owner."""
+    def python_text(self, key: str) -> bytes | None:
+        """Returns the text of one of the method's Python files, and None for any other file.
+
+        Only Python files are ever copied unasked. Any other file may hold a secret, as `.env` does.
+        """
         path = self.path(key)
         if any(place.file == str(path) for place in self.places.values()):
             return self.contents.get(str(path))
-        with suppress(OSError):
-            found, within = path.stat(), path.resolve().is_relative_to(self.folder.resolve())
-            if within and found.st_size <= MAX_HELD_BYTES and found.st_mode & stat.S_IRGRP:
-                return self.contents.get(str(path)) or path.read_bytes()
+        if path.suffix == ".py" and path.is_file() and path.resolve().is_relative_to(self.folder.resolve()):
+            return self.contents.get(str(path)) or path.read_bytes()  # the method runs it by its path
         return None
 
     def for_a_cluster(self, files: dict[str, bytes]) -> "Sources":

@@ -11,7 +11,6 @@ from torch.nn.functional import cross_entropy
 
 from czsl.fields import option
 from czsl.methods.learner import Config, FittingLearner, Problem
-from czsl.methods.parts.candidates import labels_among
 from czsl.methods.parts.networks import MAX_WIDTH, adam, descend, mlp
 from czsl.methods.parts.precision import Precision, forward
 from czsl.methods.parts.tensors import in_chunks
@@ -66,7 +65,9 @@ class GeneratingLearner(FittingLearner[K]):
 
     def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
         config = self.config
-        inputs, labels = self.examples(attributes, labels_among(self.seen, attributes))
+        seen_labels = torch.arange(len(attributes), device=attributes.device)
+        seen_labels[len(self.seen) :] = -1
+        inputs, labels = self.examples(attributes, seen_labels)
         scaled = self.scaler(inputs)
         if config.classifier_hidden:
             classifier = mlp(inputs.shape[1], config.classifier_hidden, len(attributes))

@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from logging import Logger
 from types import ModuleType
@@ -85,9 +85,11 @@ def restore(learner: Stateful, state: Mapping[str, Any]) -> None:
         learner.load_state_dict(unpacker.unpack(state["own"]))
 
 
-def held(owner: Stateful, kind: type[T]) -> list[T]:
-    """The objects of that kind among its attributes, however nested, each once."""
-    found, pending, visited = [], [*vars(owner).values()], {*map(id, _given(owner).values())}
+def held(owner: object, kind: type[T], skipped: Sequence[object] = ()) -> list[T]:
+    """Returns each object of that kind among the owner's attributes, however nested. `skipped` are not looked into."""
+    found = []
+    pending = list(vars(owner).values())
+    visited = {id(each) for each in (*_given(owner).values(), *skipped)}
     while pending:
         if isinstance(value := pending.pop(), int | float | str | type | ModuleType) or id(value) in visited:
             continue
@@ -105,7 +107,7 @@ def _has_own_state(owner: Stateful) -> bool:
     return type(owner).state_dict is not Stateful.state_dict
 
 
-def _given(owner: Stateful) -> dict[str, object]:
+def _given(owner: object) -> dict[str, object]:
     """Returns the objects that belong to the run, and are not stored with the learner."""
     problem = getattr(owner, "problem", None)
     return {"self": owner, "problem": problem, **{name: getattr(problem, name, None) for name in ("shared", "log")}}

@@ -46,7 +46,7 @@ class Vocabulary:
             found.setdefault(value.__qualname__, value)
             found.setdefault(f"{value.__module__}:{value.__qualname__}", value)
             if isinstance(value, type):
-                pending += [*value.__bases__, sys.modules.get(value.__module__)]
+                pending += [*value.__bases__, _module_of(value)]
                 continue
             pending += value.__globals__.values()
             for cell in value.__closure__ or ():
@@ -98,3 +98,10 @@ class Vocabulary:
             return package not in sys.modules
         place = vars(sys.modules[name]).get("__file__") or next(iter(vars(sys.modules[name]).get("__path__", ())), "")
         return place.startswith("/") and not is_library(place)
+
+
+def _module_of(kind: type) -> types.ModuleType | None:
+    """Returns a class's module, unless `sys.modules` has the caller's own copy of that module under its name."""
+    module = sys.modules.get(kind.__module__)
+    namesake = getattr(module, kind.__name__, kind)
+    return module if namesake is kind else None

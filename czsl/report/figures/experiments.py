@@ -21,7 +21,7 @@ from czsl.report.figures.drawing import (
 from czsl.report.figures.runs import CURVES
 from czsl.report.tables.experiments import file_stem
 from czsl.report.tables.terms import coverage, protocol_of
-from czsl.storage.experiment import Cell, Experiment
+from czsl.storage.experiment import EACH_VARIED, Cell, Experiment
 
 MOST_DIFFERENCES, MOST_CURVES = 60, 20  # in one plot; the table has them all
 Columns = dict[str, list[Cell]]
@@ -36,7 +36,7 @@ def experiment_pictures(experiment: Experiment) -> Iterator[Picture]:
         title: kept for title, own in scored.items() if (kept := [x for x in own if len(x.harmonic[0]) > 1])
     }
     if len({cell.point[1] for cell in cells if cell.point and cell.metrics[experiment.objective]}) > 1:
-        yield _along_field(experiment, scored)
+        yield (_along_each_key if experiment.curve == EACH_VARIED else _along_field)(experiment, scored)
     elif several_tasks and experiment.curve in ("task", "running"):
         yield _harmonic_by_task(experiment, several_tasks)
     if several_tasks and len(_styles(experiment)) <= MOST_CURVES:
@@ -133,6 +133,27 @@ def _along_field(experiment: Experiment, columns: Columns) -> Picture:
             lines[name] = banded(axes, places, means, deviations, name, styles[name])
         _mark_values(axes, sorted({point[0] for points in curves.values() for point in points}))
         axes.set(title=title, xlabel=experiment.curve, ylabel=f"{experiment.stage.title()} {experiment.objective} (%)")
+    return _picture(experiment, "curve", f"{experiment.title}. {_band(experiment)}", figure, lines)
+
+
+def _along_each_key(experiment: Experiment, columns: Columns) -> Picture:
+    """Draws a panel for each key that was varied alone. The panels share their vertical axis."""
+    curves: dict[tuple[str, str], list[tuple[float, float, float]]] = {}
+    for title, cells in columns.items():
+        for cell in cells:
+            if cell.point and (found := cell.metrics[experiment.objective]):
+                key, value = cell.point
+                curves.setdefault((title, key), []).append((value, found.mean, found.std or 0))
+    figure, plots = panels(len(curves), sharey=True)
+    lines = {}
+    for axes, ((title, key), points) in zip(plots, curves.items(), strict=True):
+        first = columns[title][0]
+        places, means, deviations = np.array(sorted(points)).T
+        banded(axes, places, means, deviations, key, line_styles([str(first.method)])[0])
+        if not first.point and (unchanged := first.metrics[experiment.objective]):
+            lines[first.label] = axes.axhline(unchanged.mean, color="grey", linestyle="--", linewidth=0.8)
+        _mark_values(axes, places.tolist())
+        axes.set(title=title, xlabel=key, ylabel=f"{experiment.stage.title()} {experiment.objective} (%)")
     return _picture(experiment, "curve", f"{experiment.title}. {_band(experiment)}", figure, lines)
 
 

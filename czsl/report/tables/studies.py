@@ -9,7 +9,6 @@ from czsl.protocol.metrics import METRICS
 from czsl.report.entries import Entry, column_titles
 from czsl.report.tables.experiments import cell_text
 from czsl.report.tables.table import Table
-from czsl.storage.confirmation import COVERAGE
 from czsl.storage.study import StoredStudy
 
 ROW_HEADER = ["Method", "Selection", "Scored on", "Marks"]
@@ -88,7 +87,13 @@ def _last_step(entries: Sequence[Entry]) -> Table:
 def _gains(studies: Sequence[StoredStudy]) -> Table:
     bests = [(study, best) for study in studies if (best := study.best()) and best.confirmation]
     rows = [[_title(study), best.config["result"]["verdict"]] for study, best in bests]
-    caption = f"Each confirmed search against its default, on test images, paired by seed. {COVERAGE}"
+    coverages = dict.fromkeys(best.confirmation.coverage for _, best in bests if best.confirmation)
+    caption = "Each confirmed search against its default, on test images, paired by seed."
+    if len(coverages) == 1:
+        caption = " ".join([caption, *coverages])
+    else:
+        for row, (_, best) in zip(rows, bests, strict=True):
+            row[1] += f" {best.confirmation.coverage}" if best.confirmation else ""
     return Table("gains", caption, ["Study", "Verdict"], rows)
 
 

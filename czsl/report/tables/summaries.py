@@ -6,7 +6,7 @@ from czsl.labels import MISSING, assignments, counted, duration, shown
 from czsl.protocol.gain import statistic
 from czsl.protocol.metrics import SHOWN
 from czsl.report.tables.table import Table
-from czsl.storage.confirmation import COVERAGE, StoredConfirmation
+from czsl.storage.confirmation import StoredConfirmation
 from czsl.storage.study import StoredStudy
 from czsl.training.recipe import Params
 from czsl.training.result import Result
@@ -64,7 +64,7 @@ def confirmation_tables(record: StoredConfirmation) -> list[Table]:
             f"Test, mean ± sd over {len(record.test_seeds)} further seeds:",
             ["", *SHOWN],
             tested,
-            notes=[COVERAGE],
+            notes=[record.coverage],
         ),
     ]
 

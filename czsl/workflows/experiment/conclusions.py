@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from czsl.options import ADVISED_REPEATS
 from czsl.protocol.gain import statistic
 from czsl.protocol.predictions import OwnMetric
 from czsl.storage.experiment import MEASURES, Cell, Experiment, calibrated_alike, measured
@@ -40,11 +41,10 @@ def conclude(
         if planned.against and not cell.contrast and cell.metrics.get(options.objective):
             remarks.append(f"{planned.against} has no score on {cell.column}, so nothing there is judged against it.")
     remarks += [remark for column in columns.values() for remark in _unlike(column)]
-    if any(contrast.untested == "too few repeats" for contrast in found.values()):
-        flag, count = ("--seeds", options.seeds) if options.orders == 1 else ("--orders", options.orders)
-        remarks.append(
-            f"With {flag} {count} there are too few repeats for a useful interval. Give {max(5, 2 * count)}."
-        )
+    too_few = any(contrast.untested == "too few repeats" for contrast in found.values())
+    undecided = any(contrast.verdict(options.objective) == "not significant" for contrast in found.values())
+    if too_few or (undecided and options.independent_repeats < ADVISED_REPEATS):
+        remarks.append(options.advice_on_repeats())
     if not spec.ranked:
         remarks.append("No row is marked as the best: to choose among these by their test scores is to tune on test.")
     experiment = Experiment(
@@ -88,7 +88,7 @@ def _unlike(column: Sequence[tuple[Cell, Result]]) -> Iterator[str]:
             f"Memory is unequal on {column[0][0].column}: from {kept[least]:,} feature vectors' worth ({least}) to "
             f"{kept[most]:,} ({most})."
         )
-    problems = {(run.recipe.data.fingerprint, replace(run.recipe.protocol, select_on="stream")) for _, run in column}
+    problems = {(run.recipe.data.fingerprint, run.recipe.protocol.problem()) for _, run in column}
     if len(problems) > 1:
         yield "The rows differ in their data or protocol, so a difference is between problems, not only methods."
 

@@ -77,7 +77,8 @@ def leads(experiment: Experiment, runs: Sequence[Sequence[Result]]) -> list[Over
 def _untestable(cells: Sequence[Cell], runs: Sequence[Result], sample: Sample) -> str | None:
     if not calibrated_alike(cells):
         return "calibrated differently"
-    random = any(cell.searched for cell in cells) or any(run.seeded for run in runs)
+    random = any(cell.searched or cell.chooses_offset for cell in cells)
+    random = random or any(run.seeded or run.recipe.solved or run.recipe.protocol.shots for run in runs)
     return "too few repeats" if len(sample.repeats) < (FEWEST_REPEATS if random else 2) else None
 
 

@@ -32,6 +32,7 @@ def design_of(spec: ExperimentSpec, plan: Sequence[PlannedCell]) -> dict[str, An
         **{"name": spec.name, "title": spec.title, "notes": [*spec.notes], "curve": spec.curve},
         **vars(spec.options),
         **spec.run,
+        "calibrate": any(planned.cell.chooses_offset for planned in plan),
         "tune_on": spec.tune_on and _data(spec.tune_on)["dataset"],
         "metrics": [f"metrics/{x}.py:{x}" if x in own else x for x in spec.metrics if own.get(x, True)],
         "datasets": [*columns.values()],
@@ -39,6 +40,8 @@ def design_of(spec: ExperimentSpec, plan: Sequence[PlannedCell]) -> dict[str, An
         "rows": rows,
     }
     files = {f"metrics/{name}.py": file.read_text(encoding="utf-8") for name, file in own.items() if file}
+    for metric in spec.own_metrics:
+        files |= {f"metrics/{path}": text for path, text in metric.neighbours().items()}
     document = {key: value for key, value in document.items() if value not in (None, [])}
     return {"document": document, "files": files, "optuna": metadata.version("optuna")}
 

@@ -42,9 +42,13 @@ def searching_alike(tunings: Sequence[Tuning]) -> list[Tuning]:
     ]
 
 
-def common_offset(defaults: Sequence[Value]) -> Params:
-    """Returns one `seen_offset` for the rows that were given none. In the input, None stands for a searched one."""
-    return {"seen_offset": "past"} if len({*defaults}) > 1 or None in defaults else {}
+def choose_their_offsets(defaults: Sequence[Value]) -> bool:
+    """Whether rows that were given no `seen_offset` each choose between `past` and no offset.
+
+    They do unless all have one default that is not `past`, as the papers' methods have 0. In `defaults`, None stands
+    for an offset that a row's space searches.
+    """
+    return len(set(defaults)) > 1 or None in defaults or "past" in defaults
 
 
 def _variants_and_bases(tunings: Sequence[Tuning]) -> Iterator[tuple[int, int]]:

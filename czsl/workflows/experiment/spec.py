@@ -106,6 +106,7 @@ class ExperimentSpec:
     notes: Sequence[str] = ()
     against: str | None = None  # the baseline of the rows that name none, as typed
     ranked: bool = True  # whether its table marks the best row
+    calibrate: bool = False  # whether rows choose an offset even if no row's method is calibrated by default
     own_metrics: Sequence[OwnMetric] = ()
     fingerprints: Mapping[str, str] = field(default_factory=dict)  # that the columns' data must have, by their labels
 
@@ -124,7 +125,8 @@ class ExperimentSpec:
             raise InputError("--tune-on says where the searches run, and there are none. Give --trials N.")
         if options.trials and options.on == "val" and not self.tune_on:
             raise InputError(
-                "The validation images select the configurations, so they cannot judge them. Give --on test."
+                "The validation images select the configurations, so they cannot judge them. "
+                "Give --on test, or --trials 0."
             )
         for given in filter(None, {self.against, *(row.against for row in self.rows)}):
             self.label_of(given)

@@ -10,7 +10,7 @@ from czsl.data.source import Source
 from czsl.errors import InputError, canonical, choose
 from czsl.methods.loader.method import Method
 from czsl.options import ExperimentOptions, RunOptions
-from czsl.storage.experiment import measures
+from czsl.storage.experiment import EACH_VARIED, measures
 from czsl.storage.opening import check_name
 from czsl.workflows.experiment.spec import OPTIONS, Column, ExperimentSpec, Row, Settings
 from czsl.yaml_files import as_mapping, read_yaml
@@ -25,6 +25,7 @@ _TOP = (
     "notes",
     "metrics",
     "curve",
+    "calibrate",
     "tune_on",
     "against",
     "method",
@@ -109,10 +110,11 @@ def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpe
         run=fields.parse_all(RunOptions, {name: top[name] for name in fields.names(RunOptions) if name in top}),
         tune_on=source(top["tune_on"]) if top.get("tune_on") else None,
         metrics=metrics,
-        curve=choose("curve", top["curve"], ["task", "running", *varied]) if top.get("curve") else None,
+        curve=choose("curve", top["curve"], ["task", "running", EACH_VARIED, *varied]) if top.get("curve") else None,
         paper=top.get("paper") and str(top["paper"]),
         notes=[*map(str, _listed(top.get("notes")))],
         against=_text(top.get("against")),
+        calibrate=fields.truth("calibrate", top.get("calibrate") or False),
         own_metrics=own,
         fingerprints={key: str(x) for key, x in as_mapping(top.get("fingerprints") or {}, "fingerprints").items()},
     )

@@ -1,7 +1,8 @@
-"""Refuses data on which a method that compares images with names directly would score at chance."""
+"""Refuses data that a method cannot use, before anything is trained."""
 
 from czsl.data.dataset import Dataset
 from czsl.errors import InputError
+from czsl.protocol.stream import build_stream, without_features
 from czsl.training.recipe import Recipe
 
 HOW = (
@@ -10,7 +11,21 @@ HOW = (
 )
 
 
-def check_one_space(recipe: Recipe, dataset: Dataset) -> None:
+def check_data_fits(recipe: Recipe, dataset: Dataset) -> None:
+    _check_one_space(recipe, dataset)
+    limit = recipe.config.max_images
+    if limit is None or len(dataset.labels) <= limit:
+        return
+    count = len(build_stream(without_features(dataset), recipe.protocol, "test").train.labels)
+    if count > limit:
+        raise InputError(
+            f"{recipe.method.label} takes up to {limit:,} training images, and this run has {count:,}. "
+            "Give --shots N or --classes N, or use another method."
+        )
+
+
+def _check_one_space(recipe: Recipe, dataset: Dataset) -> None:
+    """A method that compares images with names directly would score at chance on other data."""
     if not recipe.config.needs_one_space:
         return
     needs = f"{recipe.method.label} needs images and classes that one model embedded, such as CLIP or SigLIP."

@@ -65,11 +65,14 @@ def search_side_by_side(
         study.journal.begin(budget)
         queues.append(_Trials(study, executor, budget, partial(changed, study.folder), clock, label, failed_groups))
 
+    firsts = {queue.group: queue for queue in reversed(queues)}  # the first repeat of each row
+
     def priority(queue: _Trials) -> int:
         """With a time budget, all keep level. Otherwise each method is timed early, to tell the time left."""
         if budget.time_budget < math.inf:
             return queue.done + len(queue.running)
-        return executor.timings.knows(queue.group) or bool(queue.done or queue.running)
+        first = firsts[queue.group]
+        return executor.timings.knows(queue.group) or queue is not first or bool(first.done or first.running)
 
     try:
         executor.run(SideBySide(queues, priority))

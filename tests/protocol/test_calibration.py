@@ -71,7 +71,8 @@ def test_in_the_dynamic_setting_no_offset_depends_on_a_later_task(dataset, tmp_p
     tasks = czsl.load_split(dataset, **flags).tasks
     is_later = np.isin(dataset.class_names, [name for task in tasks[arrived:] for name in task])
     features, attributes = dataset.features.copy(), dataset.attributes.copy()
-    features[is_later[dataset.labels]] *= np.random.RandomState(0).rand(64)
+    rows = is_later[dataset.labels]
+    features[rows] = np.random.RandomState(0).rand(rows.sum(), 64)
     attributes[is_later] = attributes[is_later][::-1]
     real, other = (
         czsl.train(data, "eszsl", out=tmp_path, **flags).config["calibration"]["offset"]

@@ -12,7 +12,6 @@ from torch.nn.functional import normalize
 import czsl
 from czsl.methods import Learner
 from czsl.training.sharing import for_sharing
-from tests.commands import ROOT
 from tests.training.test_teaching import described, images_of
 
 SMALL = {"classes": 12, "tasks": 3}
@@ -95,6 +94,12 @@ def test_a_file_with_a_damaged_block_is_refused(tmp_path):
         czsl.load(tmp_path / "m.pt")
 
 
+class Collector(Head):
+    def learn(self, task):
+        self.batches = [*getattr(self, "batches", []), {"features": task.features.numpy()}]
+        super().learn(task)
+
+
 def training_rows_in(model, dataset):
     content = model.checked_content().getvalue()
     return sum(row.tobytes() in content for row in dataset.features[dataset.labels < 12])
@@ -106,7 +111,7 @@ def training_rows_in(model, dataset):
         ("class-norm", {"epochs": 1}),
         ("czsl-ca", {"epochs": 1, "classifier_steps": 5}),
         ("eszsl", {}),
-        (f"{ROOT}/tests/learners.py:Hoarder", {}),
+        (Collector, {}),
     ],
     ids=["a memory", "a memory that scoring reads", "validation rows", "a list of the user's"],
 )

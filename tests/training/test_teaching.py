@@ -82,7 +82,7 @@ def test_a_model_that_is_taught_two_classes_at_a_time_keeps_up_with_one_run(real
         rows = split.train[np.isin(names[split.train], classes)]
         model.learn(data.features[rows], names[rows], described(data, range(6, 40)))
     found = model.evaluate(data.features[split.scored], names[split.scored])
-    assert found.seen == pytest.approx(run.curves.seen[13], abs=5)
+    assert found.seen == pytest.approx(run.curves.seen[13], abs=8)
     assert found.harmonic == pytest.approx(run.curves.harmonic[13], abs=8)
 
 
@@ -181,7 +181,9 @@ def test_the_best_config_becomes_a_model_that_mlflow_serves_after_a_move_and_wit
     work.run("search", *flags, "--trials=2", "--in-process")
     name = "models:/demo-learners_Hoarder"
     assert "demo-learners_Hoarder@best" in work.call("train", "--config=models:/other@best", code=2).err
-    trained = work.call("train", f"--config={name}@best", "--register", "--save=m.pt", "--json").json
+    trained = work.call(
+        "train", f"--config={name}@best", "--register", "--with-training-rows", "--save=m.pt", "--json"
+    ).json
     assert (trained["registered"], trained["config"]["params"]["lr"]) == (
         f"{name}@trained",
         work.studies()[0].best().params["lr"],

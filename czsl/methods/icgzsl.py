@@ -11,7 +11,7 @@ from czsl.fields import option
 from czsl.methods.learner import Problem, Task
 from czsl.methods.parts.cpu_losses import CpuWalk
 from czsl.methods.parts.hallucination import cap_norms, draw_rows, interpolate
-from czsl.methods.parts.networks import adam
+from czsl.methods.parts.networks import MAX_BATCH, adam
 from czsl.methods.parts.prototype_gan import GanConfig, PrototypeGan, SecondStep
 from czsl.methods.parts.tensors import BatchClasses, unit
 from czsl.methods.parts.walk import Walk
@@ -26,6 +26,10 @@ RELEASED = {"samples_per_centre": 10, "regulariser_rows": "classes", "lambda_rea
 
 @dataclass(frozen=True)
 class IcgzslConfig(GanConfig):
+    # The paper has batches of 64, but the authors' command for its results has 128.
+    batch_size: int = option(128, "rows in a batch", low=2, high=MAX_BATCH)
+    # The authors' first release has 20, and their later one has 1.
+    lambda_sal: float = option(1.0, "weight of the semantic alignment loss", low=0)
     lambda_c: float = option(1.0, "λ_c, the weight of the creativity loss", low=0)
     lambda_i: float = option(1.0, "λ_i, the weight of the two walks", low=0)
     R: int = option(3, "steps of the walk", low=0, high=100)
@@ -46,6 +50,7 @@ class IcgzslConfig(GanConfig):
     released: bool = option(False, "sets the last two and samples_per_centre as in the authors' code")
     released_slack: float = option(0.0, "with released, what the alignment allows above its margin", low=0)
 
+    quick_start: ClassVar[Mapping[str, Any]] = {"batch_size": 64}  # two epochs of larger batches are too few steps
     added_fields: ClassVar[Mapping[str, Any]] = {
         **GanConfig.added_fields,
         **{"regulariser_rows": "batch", "lambda_real": 0.0, "released": False, "released_slack": 0.0},
@@ -55,6 +60,8 @@ class IcgzslConfig(GanConfig):
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         table = PUBLISHED["dictionary" if chosen.get("hallucination") == "dictionary" else "interpolation"]
         weights = dict(zip(("lambda_c", "lambda_i", "R"), table.get(dataset, ()), strict=False))
+        if dataset == "demo":
+            return {**super().published(dataset, chosen), "batch_size": 64, "lambda_sal": 20.0}
         return {**super().published(dataset, chosen), **weights, "released_slack": 0.03 if dataset == "cub" else 0.0}
 
     def in_effect(self) -> "IcgzslConfig":

@@ -31,8 +31,14 @@ METHODS = {
 ONE_SPACE_METHODS = "zero-shot", "rail", "prior-lda"
 
 # A correction that changes a method's results raises its number here, so that old and new are never pooled.
-# It comes with a field in `added_fields`, by which what was stored before it runs as it did.
-REVISIONS: dict[str, int] = dict.fromkeys(METHODS, 1) | {"czsl-ca": 2, "seq-cada": 2, "dvgr": 2, "a-czsl": 2}
+# What was stored before must run as it did, so a correction changes a default, or comes with a field in `added_fields`.
+REVISIONS: dict[str, int] = dict.fromkeys(METHODS, 1) | {
+    "icgzsl": 2,
+    "czsl-ca": 2,
+    "seq-cada": 2,
+    "dvgr": 2,
+    "a-czsl": 2,
+}
 
 
 def method_name(given: str) -> str:

@@ -9,7 +9,7 @@ _CLASSIFIER = "fits its classifier in 300 large steps"
 _BATCH = "has batches of 64, where the README of ICGZSL's code has 128"
 # docs/methods.md has each in full.
 DEPARTURES = {
-    "icgzsl": f"follows its released code where that and the paper differ, except in three terms, and {_BATCH}",
+    "icgzsl": "follows its released code where that and the paper differ, except in three terms",
     "bd-cgzsl": f"is rebuilt from ICGZSL's code, and {_BATCH}",
     "bd-cgzsl-in": f"is rebuilt from ICGZSL's code, and {_BATCH}",
     "class-norm": "normalises by running averages at test time, and takes the importances of EWC and MAS by batch",

@@ -1,1 +1,1 @@
-"""The Dataset, the benchmarks' layout, their download, and the demo."""
+"""The Dataset class, the benchmarks' file layout, the download of the benchmarks, and the demo dataset."""

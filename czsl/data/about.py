@@ -1,4 +1,8 @@
-"""What czsl notes of a dataset that it makes: what the user said of it, and how to read new input in the same way."""
+"""The notes that czsl stores with a dataset that it creates.
+
+The notes record what the user said about the data. They also record how the features and the class descriptions were
+made, so that new input can be read in the same way.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,25 +11,28 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class About:
     attribute_names: Sequence[str] = ()
-    text_model: str | None = None  # that made the class descriptions, or some of their columns
-    only_text: bool = False  # whether it made them all, so that it can describe a further class
-    prompts: Sequence[str] = ()  # in which it read their names, if the user gave any
-    features: str | None = None  # the file that the next three are about
+    text_model: str | None = None  # the text model that made all or some columns of the class descriptions
+    only_text: bool = False  # whether the text model made every column, so that it can describe a new class too
+    prompts: Sequence[str] = ()  # the user's prompts, in which the text model read the class names
+    features: str | None = None  # the feature file that the next three fields describe
     feature_names: Sequence[str] = ()
     extractor: str | None = None
-    one_space: bool = False  # whether features and descriptions come from the two towers of one model
-    roles: str | None = None  # given or drawn; None where czsl did not note it
+    one_space: bool = False  # whether the features and the descriptions come from the two towers of one model
+    roles: str | None = None  # whether the classes' roles were "given" or "drawn"; None if czsl did not record this
     given_split: bool = False
     scale: str | None = None
-    tests_seen: bool = True  # false in plain zero-shot learning, where no seen image is held out
+    tests_seen: bool = True  # false in plain zero-shot learning, where no image of a seen class is tested
 
     @property
     def protocol(self) -> dict[str, str | None]:
-        """The options of the protocol that honour what the user gave."""
-        setting = "dynamic" if self.roles == "given" else None
-        chosen = {
-            "setting": "offline" if self.roles and not self.tests_seen else setting,
-            "split": "given" if self.given_split else None,
-            "scale": self.scale,
-        }
-        return {name: value for name, value in chosen.items() if value}
+        """The protocol options that make a run use the roles, the split and the scale that the user gave."""
+        options: dict[str, str | None] = {}
+        if self.roles and not self.tests_seen:
+            options["setting"] = "offline"
+        elif self.roles == "given":
+            options["setting"] = "dynamic"
+        if self.given_split:
+            options["split"] = "given"
+        if self.scale:
+            options["scale"] = self.scale
+        return options

@@ -14,7 +14,7 @@ from czsl.data.split import MAX_CLASSES, Given, StandardSplit, first_equal_rows
 from czsl.errors import InputError
 from czsl.hashing import digest_arrays
 
-MAX_FEATURE_VALUES = 4_000_000_000  # ImageNet-1k at 2,048 features is 2.6 billion
+MAX_FEATURE_VALUES = 4_000_000_000  # ImageNet-1k with 2,048 features has 2.6 billion values
 
 
 @dataclass(frozen=True)
@@ -42,23 +42,28 @@ class Dataset:
         roles: Mapping[Any, str] | None = None,
         split: Sequence[str] | None = None,
     ) -> "Dataset":
-        """A dataset that serves wherever a dataset's name does. Arrays, tensors and DataFrames all do.
+        """Makes a dataset that you can pass in place of a dataset's name. It takes arrays, tensors and DataFrames.
 
         Args:
-            features: a row for each image.
-            labels: each image's class: its row of `attributes`, counted from 0, or its name.
-            attributes: a row for each class, or a dict or a DataFrame from names to rows. Rows are scaled to unit
-                length, as the benchmarks' are. Their order is the class order.
+            features: a matrix with a row for each image.
+            labels: each image's class, as the class's name or as its row of `attributes`, counted from 0.
+            attributes: a matrix with a row for each class, or a dict or a DataFrame from class names to rows. Each row
+                is scaled to unit length, as in the benchmarks. The order of the rows is the class order.
             class_names: the name of each row of `attributes`.
-            name: what results call it.
-            seed: draws the unseen classes and the test images of the dynamic and offline settings.
-            roles: a dict from a class to `unseen`, `val` or `seen`. Classes that it leaves out are seen.
+            name: the dataset's name in results.
+            seed: the seed that draws the unseen classes and the test images of the dynamic and offline settings.
+            roles: a dict from a class to `unseen`, `val` or `seen`. A class that is not in the dict is seen.
             split: `train`, `val` or `test` for each image.
         """
-        return cls(*dataset_fields(features, labels, attributes, class_names, name, Given(seed, roles, split)))
+        given_split = Given(seed=seed, roles=roles, parts=split)
+        matrix, class_numbers, attribute_rows, names, standard, name, about = dataset_fields(
+            features, labels, attributes, class_names, name, given_split
+        )
+        return cls(matrix, class_numbers, attribute_rows, names, standard, name, about)
 
     def __repr__(self) -> str:
-        (images, width), (classes, attributes) = self.features.shape, self.attributes.shape
+        images, width = self.features.shape
+        classes, attributes = self.attributes.shape
         return f"<Dataset {self.name}: {images:,} images × {width:,}, {classes:,} classes × {attributes:,}>"
 
     def __post_init__(self) -> None:
@@ -68,12 +73,16 @@ class Dataset:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with anything that can change a score, and with nothing else (such as the order of an index)."""
+        """A digest of everything in the data that can change a score.
+
+        Other details, such as the order in which the split lists its images, do not change the digest.
+        """
         split = self.standard
         indices = [split.trainval, split.test_seen, split.test_unseen, split.validation_classes]
         if len(split.validation_images):
             indices.append(split.validation_images)
-        return digest_arrays(self.features, self.labels, self.attributes, *map(np.sort, indices))
+        sorted_indices = [np.sort(index) for index in indices]
+        return digest_arrays(self.features, self.labels, self.attributes, *sorted_indices)
 
     @cached_property
     def originals(self) -> np.ndarray:
@@ -91,17 +100,20 @@ class Dataset:
             raise InputError(f"There are {len(self.class_names)} class names but attributes for {classes} classes.")
         if not 2 <= classes <= MAX_CLASSES:
             raise InputError(f"There are {classes:,} classes; czsl takes from 2 to {MAX_CLASSES:,}.")
-        if len(undescribed := np.flatnonzero(self.labels >= classes)):
+        undescribed = np.flatnonzero(self.labels >= classes)
+        if len(undescribed):
             image = undescribed[0]
             raise InputError(
                 f"Image {image + 1} has label {self.labels[image] + 1}, but only {classes} classes have attributes."
             )
 
     def _check_values(self) -> None:
-        if len(images := np.flatnonzero(~np.isfinite(self.features).all(axis=1))):
+        images = np.flatnonzero(~np.isfinite(self.features).all(axis=1))
+        if len(images):
             name = self.class_names[self.labels[images[0]]]
             raise InputError(f"The features of image {images[0] + 1} (class '{name}') hold NaN or infinity.")
-        if len(classes := np.flatnonzero(~np.isfinite(self.attributes).all(axis=1))):
+        classes = np.flatnonzero(~np.isfinite(self.attributes).all(axis=1))
+        if len(classes):
             raise InputError(f"The attributes of class '{self.class_names[classes[0]]}' hold NaN or infinity.")
 
     def _check_standard_split(self) -> None:
@@ -112,7 +124,10 @@ class Dataset:
                 f"The split names image {images.max() + 1}, but there are {len(self.labels)} images. "
                 "Do the features and the split belong to the same dataset?"
             )
-        if len(repeated := np.flatnonzero(np.bincount(images) > 1)):
+        repeated = np.flatnonzero(np.bincount(images) > 1)
+        if len(repeated):
             raise InputError(f"Image {repeated[0] + 1} is listed twice in the split. Each image has one role.")
-        if len(both := np.intersect1d(self.labels[split.trainval], self.labels[split.test_unseen])):
-            raise InputError(f"Class '{self.class_names[both[0]]}' is in test_unseen_loc, but has training images too.")
+        seen_and_unseen = np.intersect1d(self.labels[split.trainval], self.labels[split.test_unseen])
+        if len(seen_and_unseen):
+            name = self.class_names[seen_and_unseen[0]]
+            raise InputError(f"Class '{name}' is in test_unseen_loc, but has training images too.")

@@ -6,11 +6,18 @@ import numpy as np
 
 from czsl.data.dataset import Dataset, StandardSplit
 
-CLASSES, UNSEEN_CLASSES, IMAGES_PER_CLASS, ATTRIBUTES, WIDTH = 40, 10, 80, 16, 64
+CLASSES = 40
+UNSEEN_CLASSES = 10
+IMAGES_PER_CLASS = 80
+ATTRIBUTES = 16
+WIDTH = 64
 
 
 def generate() -> Dataset:
-    """Class means are a non-linear function of the attributes, plus a part that no attribute explains."""
+    """Generates the demo dataset.
+
+    The mean of a class's features is a non-linear function of its attributes, plus a part that no attribute explains.
+    """
     random = np.random.RandomState(0)  # NumPy never changes this generator's stream
     attributes = random.rand(CLASSES, ATTRIBUTES) ** 2
     attributes /= np.linalg.norm(attributes, axis=1, keepdims=True)
@@ -20,20 +27,35 @@ def generate() -> Dataset:
     features = 0.3 * np.maximum(means[labels] + 1.2 * random.randn(len(labels), WIDTH), 0)
 
     images = np.arange(len(labels))
-    unseen, held_out = labels % (CLASSES // UNSEEN_CLASSES) == 3, images % 5 == 0
-    standard = StandardSplit(images[~unseen & ~held_out], images[~unseen & held_out], images[unseen], images[:0])
+    unseen = labels % (CLASSES // UNSEEN_CLASSES) == 3
+    held_out = images % 5 == 0
+    standard = StandardSplit(
+        trainval=images[~unseen & ~held_out],
+        test_seen=images[~unseen & held_out],
+        test_unseen=images[unseen],
+        validation_classes=images[:0],
+    )
     names = tuple(f"synthetic {number + 1}" for number in range(CLASSES))
     # Rounding hides last-bit differences between processors, which would change the fingerprint.
     return Dataset(
-        features.round(4).astype(np.float32), labels, attributes.round(4).astype(np.float32), names, standard
+        features=features.round(4).astype(np.float32),
+        labels=labels,
+        attributes=attributes.round(4).astype(np.float32),
+        class_names=names,
+        standard=standard,
     )
 
 
 def in_one_space(dataset: Dataset) -> Dataset:
-    """The same images, with each class described in their own space, as a text tower would: roughly."""
-    means = np.array(
-        [dataset.features[dataset.labels == label].mean(axis=0) for label in range(len(dataset.attributes))]
-    )
+    """Returns the same images, with class descriptions that lie in the space of the image features.
+
+    Each description is the class's mean feature vector plus noise. This imitates the text tower of a model such as
+    CLIP, which describes a class only roughly.
+    """
+    classes = range(len(dataset.attributes))
+    means = np.array([dataset.features[dataset.labels == label].mean(axis=0) for label in classes])
     means -= means.mean(axis=0)
-    names = means + means.std() * np.random.RandomState(0).randn(*means.shape)
-    return replace(dataset, attributes=(names / np.linalg.norm(names, axis=1, keepdims=True)).astype(np.float32))
+    noise = np.random.RandomState(0).randn(*means.shape)
+    descriptions = means + means.std() * noise
+    unit_descriptions = descriptions / np.linalg.norm(descriptions, axis=1, keepdims=True)
+    return replace(dataset, attributes=unit_descriptions.astype(np.float32))

@@ -1,4 +1,9 @@
-"""Downloading and installing the xlsa17 archive."""
+"""Downloads and installs the xlsa17 archive, which holds the benchmarks.
+
+The archive is unpacked into a temporary folder under the data root, and every dataset in it is read once as a check.
+Only then are the datasets moved into the data root, so a failed download installs nothing. A file lock lets only one
+process install at a time.
+"""
 
 import os
 import shutil
@@ -29,7 +34,10 @@ def cache_root() -> Path:
 
 
 def fetch(source: str | None, root: Path) -> dict[str, bool]:
-    """Installs each dataset of a zip file or URL that `root` lacks. Returns whether each one was new."""
+    """Installs the datasets of a zip file or a URL into `root`, and skips those that `root` already has.
+
+    Returns a dict from each dataset's name to whether the dataset was new.
+    """
     from czsl.locks import file_lock
 
     source = source or os.environ.get("CZSL_DATA_URL") or OFFICIAL_URL
@@ -45,10 +53,9 @@ def fetch(source: str | None, root: Path) -> dict[str, bool]:
             try:
                 folders = _unpack(archive, Path(staging, "unpacked"))
             except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, InputError) as error:
-                failure = CzslError if remote else InputError
-                raise failure(
-                    f"That is not a usable xlsa17 archive: {str(error).rstrip('.')}. {_WAYS_FORWARD}"
-                ) from error
+                error_class = CzslError if remote else InputError
+                cause = str(error).rstrip(".")
+                raise error_class(f"That is not a usable xlsa17 archive: {cause}. {_WAYS_FORWARD}") from error
             new = {folder.name: not (root / folder.name).exists() for folder in folders}
             for folder in folders:
                 if new[folder.name]:
@@ -74,7 +81,8 @@ def _download(url: str, path: Path) -> Path:
             with bar, path.open("wb") as file:
                 task = bar.add_task("xlsa17", total=size or None)
                 for chunk in response.iter_content(2**20):
-                    bar.advance(task, file.write(chunk))
+                    written = file.write(chunk)
+                    bar.advance(task, written)
                     if max(size, file.tell()) > MAX_ARCHIVE_BYTES:
                         raise CzslError(f"{address} is over {MAX_ARCHIVE_BYTES // 10**9} GB. {_WAYS_FORWARD}")
     except requests.RequestException as error:
@@ -83,10 +91,11 @@ def _download(url: str, path: Path) -> Path:
 
 
 def _unpack(archive: Path, target: Path) -> list[Path]:
-    """Unpacks the dataset folders, wherever they lie in the archive, and checks that each one reads."""
+    """Unpacks the dataset folders, wherever they lie in the archive, and checks that each dataset can be read."""
     with zipfile.ZipFile(archive) as file:
         members = file.infolist()
-        if len(members) > MAX_ARCHIVE_FILES or sum(member.file_size for member in members) > MAX_ARCHIVE_BYTES:
+        unpacked_bytes = sum(member.file_size for member in members)
+        if len(members) > MAX_ARCHIVE_FILES or unpacked_bytes > MAX_ARCHIVE_BYTES:
             raise InputError(f"it holds over {MAX_ARCHIVE_FILES:,} files or {MAX_ARCHIVE_BYTES // 10**9} GB")
         paths = [PurePosixPath(member.filename.replace("\\", "/")) for member in members]
         parents = {path.parent for path in paths if path.name == "att_splits.mat" and path.parent.name.strip(".")}
@@ -98,5 +107,6 @@ def _unpack(archive: Path, target: Path) -> list[Path]:
         raise InputError("it has no folder with an att_splits.mat")
     folders = sorted(target.iterdir())
     for folder in folders:
-        xlsa.read_folder(folder, *xlsa.choose_files(folder, None, None))
+        features, attributes = xlsa.choose_files(folder, features=None, attributes=None)
+        xlsa.read_folder(folder, features, attributes)
     return folders

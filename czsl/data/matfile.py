@@ -1,4 +1,7 @@
-"""MATLAB files of every version, as NumPy arrays."""
+"""Reads MATLAB files of every version as NumPy arrays.
+
+A file of version 7.3 is an HDF5 file, which h5py reads. SciPy reads the older, "classic" versions.
+"""
 
 import math
 from collections.abc import Collection
@@ -6,34 +9,36 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy  # it loads scipy.io on first use, which most processes never reach
+import scipy  # SciPy loads scipy.io on first use, so the many processes that read no MATLAB file never load it
 
 from czsl.data.dataset import MAX_FEATURE_VALUES
 from czsl.errors import InputError
 
-_IMPOSTORS = {
+# The first bytes of files that are often found in place of a MATLAB file, and what to tell the user about each.
+_NOT_MATLAB = {
     b"<": "a web page, which a failed download leaves behind. Download it again",
     b"version https://git-lfs": "a Git LFS pointer. Run `git lfs pull` to get the data",
 }
 
 
 def read_variables(path: Path, required: Collection[str], optional: Collection[str] = ()) -> dict[str, np.ndarray]:
-    """Arrays with MATLAB's axes. A cell array of names becomes a vector of strings."""
+    """Reads variables as arrays, with their axes in MATLAB's order. A cell array of names becomes a string vector."""
     import h5py
 
     try:
         with path.open("rb") as file:
             start = file.read(128).lstrip()
-        for signature, explanation in _IMPOSTORS.items():
+        for signature, explanation in _NOT_MATLAB.items():
             if start.startswith(signature):
                 raise InputError(f"{path} is not a MATLAB file but {explanation}.")
         read = _read_hdf5 if h5py.is_hdf5(path) else _read_classic
-        variables = read(path, {*required, *optional})
+        variables = read(path, set(required) | set(optional))
     except (InputError, MemoryError):
         raise
     except Exception as error:  # a damaged file can raise nearly anything in these readers
         raise InputError(f"Cannot read {path} as a MATLAB file ({error}). Is it cut short or damaged?") from error
-    if missing := [name for name in required if name not in variables]:
+    missing = [name for name in required if name not in variables]
+    if missing:
         raise InputError(f"{path} has no variable '{missing[0]}'. It needs: {', '.join(required)}.")
     return variables
 
@@ -71,7 +76,8 @@ def _read_hdf5(path: Path, wanted: set[str]) -> dict[str, np.ndarray]:
             _check_size(path, name, file[name].shape)
             if h5py.check_ref_dtype(file[name].dtype):
                 cells = file[name][()].ravel()
-                variables[name] = np.array([file[cell][()].astype("<u2").tobytes().decode("utf-16") for cell in cells])
+                encoded = [file[cell][()].astype("<u2").tobytes() for cell in cells]
+                variables[name] = np.array([text.decode("utf-16") for text in encoded])
             else:
                 variables[name] = file[name][()].T
     return variables

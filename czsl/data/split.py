@@ -1,4 +1,10 @@
-"""A dataset's own split, as the user gave it or as it is drawn."""
+"""Makes a dataset's own split, from what the user gave or by random draws.
+
+Each class has a *role*: seen, val (a seen class that is set aside for validation) or unseen. Each image belongs to a
+*part*: train, val or test. The user may give the roles, the parts, both or neither, and czsl draws whatever is missing.
+Each class's draws are seeded by its name, so they do not depend on the order of the classes. When test images are
+drawn, duplicate images are kept together: all copies go where the first copy went.
+"""
 
 import logging
 from collections import Counter
@@ -22,13 +28,19 @@ PARTS = {
 ROLES = {"train": "seen", "seen": "seen", "val": "val", "validation": "val", "test": "unseen", "unseen": "unseen"}
 MAX_CLASSES = 50_000
 MIN_IMAGES = 3
-SHARE = 0.2  # of the classes that are drawn as unseen, of the rest for validation, and of seen images for test
+# Three draws use this share: the unseen classes among all classes, the validation classes among the remaining classes,
+# and the test images among the images of a seen class.
+SHARE = 0.2
 
 
 def first_equal_rows(rows: np.ndarray) -> np.ndarray:
-    """For each row, the number of the first that equals it."""
-    first: dict[int, int] = {}
-    return np.array([first.setdefault(hash((row + 0.0).tobytes()), number) for number, row in enumerate(rows)], int)
+    """Returns, for each row, the index of the first row that has the same values."""
+    first_with_hash: dict[int, int] = {}
+    originals = []
+    for index, row in enumerate(rows):
+        row_hash = hash((row + 0.0).tobytes())  # adding 0.0 turns -0.0 into 0.0
+        originals.append(first_with_hash.setdefault(row_hash, index))
+    return np.array(originals, int)
 
 
 @dataclass(frozen=True)
@@ -39,53 +51,67 @@ class StandardSplit:
     test_seen: np.ndarray
     test_unseen: np.ndarray
     validation_classes: np.ndarray
-    validation_images: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # those that the user gave
+    validation_images: np.ndarray = field(default_factory=lambda: np.empty(0, int))  # only if the user gave them
 
 
 @dataclass(frozen=True)
 class Given:
-    """What the user says about the split. What they leave open is drawn from the seed."""
+    """What the user says about the split. Anything that the user leaves open is drawn with the seed."""
 
     seed: int = 0
     roles: Mapping[str, str] | None = None
-    parts: Sequence[str] | None = None  # each image's: train, val or test
+    parts: Sequence[str] | None = None  # train, val or test for each image
     test_share: float | None = None
 
 
 def number_and_split(
     features: np.ndarray, labels: Sequence[str], names: Sequence[str], given: Given, about: About
 ) -> tuple[np.ndarray, StandardSplit, About]:
-    """With a given split, the training images of an unseen class are in no list. The static setting trains on them."""
-    class_names([*labels], names)
-    numbers = {name: number for number, name in enumerate(names)}
-    numbered, role_of = np.array([numbers[label] for label in labels]), given.roles
-    if (test := _given_test_images(given)) is not None:
-        untrained = [names[number] for number in np.setdiff1d(numbered, numbered[~test])]
-        if not role_of and untrained:
-            log.info("These classes have only test images, so they are the unseen ones: %s.", few(untrained))
-            role_of = {name: "unseen" if name in untrained else "seen" for name in names}
-        if wrong := [name for name in untrained if role_of and role_of[name] != "unseen"]:
-            raise InputError(f"Class '{wrong[0]}' is to be seen, but all its images are test images.")
-        log.info("It keeps its own split, with %s test images.", f"{test.sum():,}")
-        if count := len(_given_validation_images(given)):
-            log.info("Searches will be scored on its %s validation images.", f"{count:,}")
-    about = replace(about, roles="given" if role_of else "drawn", given_split=test is not None)
-    role_of = role_of or drawn_roles(names, given.seed)
+    """Returns each image's class number, the split, and `about` with notes on how the split was made.
+
+    If the user gave a split, an unseen class may have training images. Those images are in none of the split's lists
+    of training and test images. The static setting still trains on them.
+    """
+    class_names(list(labels), names)  # refuses a class with too few images
+    number_of = {name: number for number, name in enumerate(names)}
+    class_numbers = np.array([number_of[label] for label in labels])
+    role_of = given.roles
+
+    is_test = _given_test_images(given)
+    if is_test is not None:
+        only_tested = [names[number] for number in np.setdiff1d(class_numbers, class_numbers[~is_test])]
+        if not role_of and only_tested:
+            log.info("These classes have only test images, so they are the unseen ones: %s.", few(only_tested))
+            role_of = {name: "unseen" if name in only_tested else "seen" for name in names}
+        untrainable = [name for name in only_tested if role_of and role_of[name] != "unseen"]
+        if untrainable:
+            raise InputError(f"Class '{untrainable[0]}' is to be seen, but all its images are test images.")
+        log.info("It keeps its own split, with %s test images.", f"{is_test.sum():,}")
+        validation_count = len(_given_validation_images(given))
+        if validation_count:
+            log.info("Searches will be scored on its %s validation images.", f"{validation_count:,}")
+    about = replace(about, roles="given" if role_of else "drawn", given_split=is_test is not None)
+
+    if not role_of:
+        role_of = drawn_roles(names, given.seed)
     roles = np.array([role_of[name] for name in names])
-    if not {"seen", "unseen"} <= {*roles}:
+    if not {"seen", "unseen"} <= set(roles):
         raise InputError("The roles must make at least one class seen, and one unseen.")
-    unseen = roles[numbered] == "unseen"
-    if test is None:
-        test = unseen | _drawn_test_images(numbered, names, given)[first_equal_rows(features)]
-    tested = unseen & (test | ~np.isin(numbered, numbered[test]))
+    is_unseen = roles[class_numbers] == "unseen"
+    if is_test is None:
+        is_drawn = _drawn_test_images(class_numbers, names, given)
+        is_test = is_unseen | is_drawn[first_equal_rows(features)]
+
+    # If the user gave an unseen class no test images, all images of that class are tested.
+    class_has_test_images = np.isin(class_numbers, class_numbers[is_test])
     split = StandardSplit(
-        trainval=np.flatnonzero(~unseen & ~test),
-        test_seen=np.flatnonzero(~unseen & test),
-        test_unseen=np.flatnonzero(tested),
+        trainval=np.flatnonzero(~is_unseen & ~is_test),
+        test_seen=np.flatnonzero(~is_unseen & is_test),
+        test_unseen=np.flatnonzero(is_unseen & (is_test | ~class_has_test_images)),
         validation_classes=np.flatnonzero(roles == "val"),
         validation_images=_given_validation_images(given),
     )
-    return numbered, split, replace(about, tests_seen=bool(len(split.test_seen)))
+    return class_numbers, split, replace(about, tests_seen=len(split.test_seen) > 0)
 
 
 def part_of(word: object) -> str | None:
@@ -94,13 +120,18 @@ def part_of(word: object) -> str | None:
 
 
 def _given_test_images(given: Given) -> np.ndarray | None:
-    if given.parts is None or len(present := {*given.parts}) < 2:
+    """Returns a mask of the test images that the user gave, or None if the user gave no split."""
+    if given.parts is None:
+        return None
+    present = set(given.parts)
+    if len(present) < 2:
         return None
     if given.test_share is not None:
         raise InputError("This data comes with its own test images. Leave out --test-share.")
-    if "test" not in present:
-        log.warning("There are no test images, so the validation images serve as such.")
-    return np.array(given.parts) == ("test" if "test" in present else "val")
+    if "test" in present:
+        return np.array(given.parts) == "test"
+    log.warning("There are no test images, so the validation images serve as such.")
+    return np.array(given.parts) == "val"
 
 
 def _given_validation_images(given: Given) -> np.ndarray:
@@ -111,12 +142,19 @@ def _given_validation_images(given: Given) -> np.ndarray:
 
 
 def _drawn_test_images(labels: np.ndarray, names: Sequence[str], given: Given) -> np.ndarray:
-    share, test = SHARE if given.test_share is None else given.test_share, np.zeros(len(labels), bool)
-    by_class = np.split(labels.argsort(kind="stable"), np.bincount(labels).cumsum()[:-1])
-    for members, name in zip(by_class, names, strict=True):
-        drawn = np.random.RandomState(derive_seed(given.seed, "test", seed_key(name))).permutation(members)
-        test[drawn[: min(len(members) - 2, max(share > 0, round(share * len(members))))]] = True
-    return test
+    """Draws a share of each class's images as test images, and returns them as a mask."""
+    share = SHARE if given.test_share is None else given.test_share
+    at_least = 1 if share > 0 else 0
+    is_test = np.zeros(len(labels), bool)
+    class_ends = np.bincount(labels).cumsum()
+    images_by_class = np.split(labels.argsort(kind="stable"), class_ends[:-1])
+    for images, name in zip(images_by_class, names, strict=True):
+        random = np.random.RandomState(derive_seed(given.seed, "test", seed_key(name)))
+        shuffled = random.permutation(images)
+        count = max(at_least, round(share * len(images)))
+        count = min(len(images) - 2, count)  # one image must remain for training, and one for validation
+        is_test[shuffled[:count]] = True
+    return is_test
 
 
 def class_names(labels: Sequence[str], expected: Sequence[str] = ()) -> list[str]:
@@ -126,17 +164,26 @@ def class_names(labels: Sequence[str], expected: Sequence[str] = ()) -> list[str
     counts = {**dict.fromkeys(expected, 0), **Counter(labels)}
     if not 2 <= len(counts) <= MAX_CLASSES:
         raise InputError(f"The labels name {len(counts):,} classes; czsl takes from 2 to {MAX_CLASSES:,}.")
-    if scarce := [name for name, count in counts.items() if count < MIN_IMAGES]:
-        refuse_lookalikes([*counts], scarce)
+    scarce = [name for name, count in counts.items() if count < MIN_IMAGES]
+    if scarce:
+        refuse_lookalikes(list(counts), scarce)
         raise InputError(
             f"Class '{scarce[0]}' has {counts[scarce[0]]} usable images and needs {MIN_IMAGES}: "
             "one each for training, validation and test."
         )
-    return [*counts]
+    return list(counts)
 
 
 def drawn_roles(names: Sequence[str], seed: int) -> dict[str, str]:
-    order = sorted(names, key=lambda name: derive_seed(seed, "role", seed_key(name)))
-    unseen = max(1, round(SHARE * len(order)))
-    held = unseen + round(SHARE * (len(order) - unseen))
-    return {name: "unseen" if rank < unseen else "val" if rank < held else "seen" for rank, name in enumerate(order)}
+    shuffled = sorted(names, key=lambda name: derive_seed(seed, "role", seed_key(name)))
+    unseen_count = max(1, round(SHARE * len(shuffled)))
+    validation_count = round(SHARE * (len(shuffled) - unseen_count))
+    roles = {}
+    for rank, name in enumerate(shuffled):
+        if rank < unseen_count:
+            roles[name] = "unseen"
+        elif rank < unseen_count + validation_count:
+            roles[name] = "val"
+        else:
+            roles[name] = "seen"
+    return roles

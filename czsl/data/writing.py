@@ -27,7 +27,7 @@ def write_folder(
     split: StandardSplit,
     descriptions: Mapping[str, Mapping[str, np.ndarray]],
 ) -> None:
-    """Writes a whole dataset. The features go last, so a folder that has them is whole."""
+    """Writes a whole dataset. The features are written last, so a folder that has the feature file is complete."""
     write_descriptions(folder, labels, names, split, descriptions)
     _write_mat(folder / f"{name}.mat", {"features": features.T, "labels": labels + 1})
 
@@ -49,24 +49,38 @@ def write_descriptions(
     }
     if len(split.validation_images):
         images[VALIDATION_IMAGES] = split.validation_images
-    common = {**{role: rows + 1 for role, rows in images.items()}, "allclasses_names": np.array(names, dtype=object)}
+    common = {variable: rows + 1 for variable, rows in images.items()}  # MATLAB counts from 1
+    common["allclasses_names"] = np.array(names, dtype=object)
     for kind, matrices in descriptions.items():
-        _write_mat(path := folder / f"{kind}_splits.mat", {**matrices, **common})
+        path = folder / f"{kind}_splits.mat"
+        _write_mat(path, {**matrices, **common})
         note_written(path, "description")
 
 
 def kept_in(out: Path, dataset: Dataset) -> Source:
-    """Writes arrays into the results folder, once, so that results can be replayed after the arrays are gone."""
-    dataset = replace(dataset)  # which has no fingerprint yet: its arrays may have been changed in place
+    """Stores an in-memory dataset in the results folder, unless it is there already, and returns its source.
+
+    With the stored copy, results can be replayed after the arrays are gone.
+    """
+    # The arrays may have been changed in place. A copy of the Dataset has no cached fingerprint, so it computes one.
+    dataset = replace(dataset)
     folder = home_in(out, dataset.name, dataset.fingerprint)
-    stored = folder / "features.mat"
-    if not stored.exists() or (_names_in(folder), read_about(folder, None, None).protocol) != (
-        dataset.class_names,
-        dataset.about.protocol,
-    ):
-        matrices = {"att": {"att": dataset.attributes.T, **about_variable(dataset.about)}}
+    feature_file = folder / "features.mat"
+    up_to_date = False
+    if feature_file.exists():
+        stored_names = _stored_class_names(folder)
+        stored_about = read_about(folder, features=None, attributes=None)
+        up_to_date = stored_names == dataset.class_names and stored_about.protocol == dataset.about.protocol
+    if not up_to_date:
+        variables = {"att": dataset.attributes.T, **about_variable(dataset.about)}
         write_folder(
-            folder, stored.stem, dataset.features, dataset.labels, dataset.class_names, dataset.standard, matrices
+            folder,
+            name=feature_file.stem,
+            features=dataset.features,
+            labels=dataset.labels,
+            names=dataset.class_names,
+            split=dataset.standard,
+            descriptions={"att": variables},
         )
     return Source(dataset.name, folder=str(folder.resolve()))
 
@@ -75,7 +89,7 @@ def home_in(out: Path, name: str, fingerprint: str) -> Path:
     return out / "datasets" / fingerprint / name
 
 
-def _names_in(folder: Path) -> tuple[str, ...]:
+def _stored_class_names(folder: Path) -> tuple[str, ...]:
     names = read_variables(folder / "att_splits.mat", ("allclasses_names",))["allclasses_names"]
     return tuple(str(name).strip() for name in np.ravel(names))
 
@@ -87,6 +101,6 @@ def _write_mat(path: Path, variables: Mapping[str, np.ndarray]) -> None:
             return
         import h5py
 
-        with h5py.File(temporary, "w") as file:  # the classic format cannot hold more
+        with h5py.File(temporary, "w") as file:  # the features are too large for the classic MATLAB format
             for name, value in variables.items():
                 file[name] = value.T

@@ -1,4 +1,10 @@
-"""The xlsa17 layout of Xian et al.: a folder with `res101.mat` and `att_splits.mat`."""
+"""Reads a dataset in the xlsa17 layout of Xian et al.
+
+A dataset is a folder of MATLAB files. A feature file, such as `res101.mat`, holds the images' features and labels. A
+description file, such as `att_splits.mat`, holds the class descriptions and the split. A folder may have several files
+of each kind. The files count from 1 and have a column for each image or class. A Dataset counts from 0 and has a row
+for each.
+"""
 
 import json
 import re
@@ -14,8 +20,8 @@ from czsl.data.matfile import read_variables
 from czsl.data.split import StandardSplit
 from czsl.errors import InputError, NoSuchDataError, canonical, choose
 
-ABOUT = "czsl_about"  # JSON
-VALIDATION_IMAGES = "czsl_val_image_loc"  # the layout's own val_loc lists the images of whole classes
+ABOUT = "czsl_about"  # the variable that holds an About, as JSON
+VALIDATION_IMAGES = "czsl_val_image_loc"  # the layout's own val_loc can only set aside whole classes
 _SPLITS = "_splits"
 _IMAGE_ROLES = ("trainval_loc", "test_seen_loc", "test_unseen_loc")
 
@@ -29,7 +35,10 @@ def attribute_files(folder: Path) -> dict[str, Path]:
 
 
 def choose_files(folder: Path, features: str | None, attributes: str | None) -> tuple[str, str]:
-    """The names of the features and the attributes to read: as asked, or the usual ones, or the only ones."""
+    """Returns the names of the features and of the attributes to read.
+
+    Each name is the one that the user asked for. Otherwise it is the only one in the folder, or else the usual one.
+    """
     if not feature_files(folder) or not attribute_files(folder):
         lacking = "feature file, such as res101.mat" if attribute_files(folder) else "att_splits.mat"
         raise InputError(
@@ -42,13 +51,9 @@ def choose_files(folder: Path, features: str | None, attributes: str | None) -> 
             f"{folder} has only fine-tuned features, which have met the validation classes and later tasks, and so "
             f"lift every score. To use them all the same, give --features {chosen}. Results are then marked."
         )
-    return (
-        chosen,
-        "+".join(
-            _choose_file("attributes", each, "att", list(attribute_files(folder)))
-            for each in _parts(folder, attributes)
-        ),
-    )
+    present = list(attribute_files(folder))
+    descriptions = [_choose_file("attributes", name, "att", present) for name in _description_names(folder, attributes)]
+    return chosen, "+".join(descriptions)
 
 
 def is_fine_tuned(features: str) -> bool:
@@ -57,21 +62,26 @@ def is_fine_tuned(features: str) -> bool:
 
 
 def read_folder(folder: Path, features: str, attributes: str) -> Dataset:
-    """Descriptions joined by + stand side by side, each at the same length. The split is the first one's."""
+    """Reads the dataset with the named features and attributes.
+
+    `attributes` may join several descriptions with a plus, as in `att+text`. Their vectors are then scaled to the same
+    length and concatenated. The split comes from the first description's file.
+    """
     images = read_variables(feature_files(folder)[features], ("features", "labels"))
-    first, *others = (_read_part(folder, images, features, str(name)) for name in _parts(folder, attributes))
+    datasets = [
+        _read_with_description(folder, images, features, str(name)) for name in _description_names(folder, attributes)
+    ]
+    first, *others = datasets
     if not others:
         return first
-    parts = first, *others
-    if any(part.class_names != first.class_names for part in others):
+    if any(other.class_names != first.class_names for other in others):
         raise InputError(f"{folder}: the descriptions {attributes} do not list the same classes in the same order.")
-    rows = np.hstack([unit_rows(part.attributes) for part in parts]) / np.float32(len(parts) ** 0.5)
-    models = ", ".join(dict.fromkeys(part.about.text_model for part in parts if part.about.text_model))
-    return replace(
-        first,
-        attributes=rows,
-        about=replace(first.about, attribute_names=(), text_model=models or None, only_text=False, one_space=False),
-    )
+    concatenated = np.hstack([unit_rows(dataset.attributes) for dataset in datasets])
+    rows = concatenated / np.float32(len(datasets) ** 0.5)
+    text_models = [dataset.about.text_model for dataset in datasets if dataset.about.text_model]
+    text_model = ", ".join(dict.fromkeys(text_models)) or None
+    about = replace(first.about, attribute_names=(), text_model=text_model, only_text=False, one_space=False)
+    return replace(first, attributes=rows, about=about)
 
 
 def about_variable(about: About) -> dict[str, np.ndarray]:
@@ -79,14 +89,16 @@ def about_variable(about: About) -> dict[str, np.ndarray]:
 
 
 def read_about(folder: Path, features: str | None, attributes: str | None) -> About:
-    """Reads what is noted of a dataset, without its features."""
-    files, (first, *others) = attribute_files(folder), _parts(folder, attributes)
-    path = files[_choose_file("attributes", first, "att", [*files]) if first or "att" in files else min(files)]
-    about = _about(read_variables(path, ("test_seen_loc",), (ABOUT,)), features)
+    """Reads the notes that are stored with a dataset, without loading its features."""
+    files = attribute_files(folder)
+    first, *others = _description_names(folder, attributes)
+    name = _choose_file("attributes", first, "att", list(files)) if first or "att" in files else min(files)
+    variables = read_variables(files[name], required=("test_seen_loc",), optional=(ABOUT,))
+    about = _parse_about(variables, features)
     return replace(about, one_space=about.one_space and not others)
 
 
-def _about(classes: dict[str, np.ndarray], features: str | None) -> About:
+def _parse_about(classes: dict[str, np.ndarray], features: str | None) -> About:
     about = About(**json.loads(classes[ABOUT].item())) if ABOUT in classes else About()
     if features and about.features != features:
         about = replace(about, features=None, feature_names=(), extractor=None, one_space=False)
@@ -94,15 +106,18 @@ def _about(classes: dict[str, np.ndarray], features: str | None) -> About:
     return replace(about, tests_seen=bool(classes["test_seen_loc"].size), one_space=about.one_space or one_model)
 
 
-def _parts(folder: Path, attributes: str | None) -> list[str | None]:
-    return [attributes] if attributes is None or attributes in attribute_files(folder) else [*attributes.split("+")]
+def _description_names(folder: Path, attributes: str | None) -> list[str | None]:
+    """Splits a name such as `att+text` into the names of its descriptions, unless a file has the whole name."""
+    if attributes is None or attributes in attribute_files(folder):
+        return [attributes]
+    return list(attributes.split("+"))
 
 
-def _read_part(folder: Path, images: dict[str, np.ndarray], features: str, attributes: str) -> Dataset:
+def _read_with_description(folder: Path, images: dict[str, np.ndarray], features: str, attributes: str) -> Dataset:
     optional = ("allclasses_names", "val_loc", VALIDATION_IMAGES, ABOUT)
     classes = read_variables(attribute_files(folder)[attributes], ("att", *_IMAGE_ROLES), optional)
     try:
-        return _assemble(folder, images, classes, _about(classes, features))
+        return _assemble(folder, images, classes, _parse_about(classes, features))
     except InputError as error:
         raise InputError(f"{folder}: {error}") from error
 
@@ -110,18 +125,21 @@ def _read_part(folder: Path, images: dict[str, np.ndarray], features: str, attri
 def _assemble(folder: Path, images: dict[str, np.ndarray], classes: dict[str, np.ndarray], about: About) -> Dataset:
     labels = _indices(images, "labels")
     names = tuple(str(name).strip() for name in np.ravel(classes.get("allclasses_names", ())))
-    attributes = _rows(classes, "att", len(names) or labels.max(initial=0) + 1)
+    class_count = len(names) or labels.max(initial=0) + 1
+    attributes = _as_rows(classes, "att", class_count)
     names = names or tuple(f"class {number + 1}" for number in range(len(attributes)))
     trainval, test_seen, test_unseen = (_indices(classes, role) for role in _IMAGE_ROLES)
     if "val_loc" in classes:
-        # Only its classes are taken: in the 2018 files val_loc holds test images.
-        validation = np.unique(labels[np.isin(np.arange(len(labels)), _indices(classes, "val_loc"))])
+        # Only the classes of these images are used, because val_loc includes test images in the files from 2018.
+        is_listed = np.isin(np.arange(len(labels)), _indices(classes, "val_loc"))
+        validation = np.unique(labels[is_listed])
     else:
         validation = _listed_classes(folder / "valclasses1.txt", names)
     standard = StandardSplit(trainval, test_seen, test_unseen, validation)
     if VALIDATION_IMAGES in classes:
         standard = replace(standard, validation_images=_indices(classes, VALIDATION_IMAGES))
-    return Dataset(_rows(images, "features", len(labels)), labels, attributes, names, standard, about=about)
+    features = _as_rows(images, "features", len(labels))
+    return Dataset(features, labels, attributes, names, standard, about=about)
 
 
 def _mat_files(folder: Path) -> list[Path]:
@@ -148,22 +166,24 @@ def _numbers(variables: dict[str, np.ndarray], name: str) -> np.ndarray:
 
 
 def _indices(variables: dict[str, np.ndarray], name: str) -> np.ndarray:
+    """Reads a variable of indices that count from 1, and returns them counted from 0."""
     values = _numbers(variables, name).ravel()
-    if len(wrong := np.flatnonzero(~np.isfinite(values) | (values < 1) | (values != np.round(values)))):
+    wrong = np.flatnonzero(~np.isfinite(values) | (values < 1) | (values != np.round(values)))
+    if len(wrong):
         raise InputError(
             f"'{name}' must hold whole numbers from 1, as in MATLAB, but entry {wrong[0] + 1} is {values[wrong[0]]}."
         )
     return values.astype(np.int64) - 1
 
 
-def _rows(variables: dict[str, np.ndarray], name: str, count: int) -> np.ndarray:
-    """Returns a matrix with a row for each item.
+def _as_rows(variables: dict[str, np.ndarray], name: str, count: int) -> np.ndarray:
+    """Returns a variable as a matrix with a row for each of the `count` images or classes.
 
-    The layout has a column for each, but files from NumPy often do not.
+    The layout has a column for each image or class, but files written from NumPy often have rows already.
     """
     matrix = np.atleast_2d(_numbers(variables, name))
-    already_rows = matrix.shape[0] == count != matrix.shape[1]
-    with np.errstate(over="ignore"):  # the Dataset names the row that overflowed
+    already_rows = matrix.shape[0] == count and matrix.shape[1] != count
+    with np.errstate(over="ignore"):  # Dataset reports an overflow later, and names the row
         return np.ascontiguousarray(matrix if already_rows else matrix.T, dtype=np.float32)
 
 
@@ -171,6 +191,7 @@ def _listed_classes(path: Path, names: tuple[str, ...]) -> np.ndarray:
     lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.exists() else []
     numbers = {canonical(name): number for number, name in enumerate(names)}
     listed = [line for line in lines if line.strip()]
-    if unknown := [line for line in listed if canonical(line) not in numbers]:
+    unknown = [line for line in listed if canonical(line) not in numbers]
+    if unknown:
         raise InputError(f"{path.name} lists {unknown[0].strip()!r}, which is not in allclasses_names.")
     return np.unique(np.array([numbers[canonical(line)] for line in listed], dtype=np.int64))

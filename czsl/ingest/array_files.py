@@ -1,4 +1,8 @@
-"""Named arrays from the files of NumPy, HDF5, MATLAB, safetensors and PyTorch. Nothing is unpickled."""
+"""Reads named arrays from NumPy, HDF5, MATLAB, safetensors and PyTorch files. Nothing is unpickled.
+
+Each format has a reader in `READERS`. A reader lists the arrays of a file, each with its shape and a function that
+loads it. `Arrays.pick` then chooses an array by its name or its shape, and checks the size before it loads the array.
+"""
 
 import math
 import warnings
@@ -21,13 +25,14 @@ from czsl.ingest.kinds import kind_of
 
 @dataclass(frozen=True)
 class Stored:
-    """An array that has not been read yet, since a small file can unpack to more than any memory."""
+    """An array that is loaded only on demand, because a small file can unpack to more than fits in memory."""
 
     shape: tuple[int, ...]
     load: Callable[[], np.ndarray]
 
     @property
     def axes(self) -> int:
+        """The number of axes that are longer than 1."""
         return sum(size > 1 for size in self.shape)
 
 
@@ -37,21 +42,28 @@ class Arrays:
     stored: dict[str, Stored]
 
     def pick(self, usual: str, asked: str | None, fits: Callable[[Stored], bool]) -> np.ndarray | None:
-        """Selects the array that was asked for, or has the usual name, or is the only one that fits."""
-        named = [name for name in self.stored if canonical(name.strip("/")) == canonical((asked or usual).strip("/"))]
-        found = named or ([] if asked else [name for name, each in self.stored.items() if fits(each)])
-        if len(found) > 1 or (asked and not found):
-            listing = few([f"{name} {each.shape}" for name, each in self.stored.items()], 12)
+        """Loads the array that the user `asked` for.
+
+        If the user named no array, this loads the array with the `usual` name, or else the only array that `fits`.
+        It returns None if no array fits.
+        """
+        wanted = canonical((asked or usual).strip("/"))
+        candidates = [name for name in self.stored if canonical(name.strip("/")) == wanted]
+        if not candidates and not asked:
+            candidates = [name for name, array in self.stored.items() if fits(array)]
+        if len(candidates) > 1 or (asked and not candidates):
+            listing = few([f"{name} {array.shape}" for name, array in self.stored.items()], most=12)
             raise InputError(
                 f"Say which array of {self.path} holds the {usual}, with --{usual}-array NAME. It has: {listing}."
             )
-        if not found:
+        if not candidates:
             return None
-        if math.prod(shape := self.stored[found[0]].shape) > MAX_FEATURE_VALUES:
+        chosen = self.stored[candidates[0]]
+        if math.prod(chosen.shape) > MAX_FEATURE_VALUES:
             raise InputError(
-                f"An array in {self.path} has shape {shape}: over the limit of {MAX_FEATURE_VALUES:,} values."
+                f"An array in {self.path} has shape {chosen.shape}: over the limit of {MAX_FEATURE_VALUES:,} values."
             )
-        return self.stored[found[0]].load()
+        return chosen.load()
 
 
 @contextmanager
@@ -72,78 +84,94 @@ def open_arrays(path: Path) -> Iterator[Arrays]:
 def read_matrix(path: Path, asked: str | None) -> np.ndarray:
     """Reads a matrix of attributes."""
     with open_arrays(path) as arrays:
-        small = {name: each for name, each in arrays.stored.items() if math.prod(each.shape) <= 20_000_000}
-        found = Arrays(path, small).pick("attributes", asked, lambda each: len(each.shape) == each.axes == 2)
+        small = {name: array for name, array in arrays.stored.items() if math.prod(array.shape) <= 20_000_000}
+        found = Arrays(path, small).pick("attributes", asked, fits=lambda array: len(array.shape) == array.axes == 2)
     if found is None or found.ndim != 2 or found.dtype.kind not in "biuf":
         raise InputError(f"{path} must hold a matrix of attributes, of up to 20 million numbers.")
     return found
 
 
-def _numpy(path: Path, files: ExitStack) -> dict[str, Stored]:
+def _list_numpy(path: Path, files: ExitStack) -> dict[str, Stored]:
     if path.suffix.lower() != ".npz":
         array = np.load(path, mmap_mode="r")
         return {path.stem: Stored(array.shape, lambda: array)}
-    archive, stored = files.enter_context(zipfile.ZipFile(path)), {}
-    for member in (name for name in archive.namelist() if name.endswith(".npy")):
-        file = files.enter_context(archive.open(member))
-        first_version = np.lib.format.read_magic(file) == (1, 0)
-        shape, _, _ = (np.lib.format.read_array_header_1_0 if first_version else np.lib.format.read_array_header_2_0)(
-            file
-        )
-        stored[member.removesuffix(".npy")] = Stored(shape, partial(np.load, files.enter_context(archive.open(member))))
+    archive = files.enter_context(zipfile.ZipFile(path))
+    members = [name for name in archive.namelist() if name.endswith(".npy")]
+    stored = {}
+    for member in members:
+        header_file = files.enter_context(archive.open(member))
+        if np.lib.format.read_magic(header_file) == (1, 0):
+            shape, _, _ = np.lib.format.read_array_header_1_0(header_file)
+        else:
+            shape, _, _ = np.lib.format.read_array_header_2_0(header_file)
+        array_file = files.enter_context(archive.open(member))
+        stored[member.removesuffix(".npy")] = Stored(shape, partial(np.load, array_file))
     return stored
 
 
-def _hdf5(path: Path, files: ExitStack) -> dict[str, Stored]:
+def _list_hdf5(path: Path, files: ExitStack) -> dict[str, Stored]:
     import h5py
 
     stored: dict[str, Stored] = {}
 
-    def note(name: str, item: Any) -> None:
+    def add_if_array(name: str, item: Any) -> None:
         if isinstance(item, h5py.Dataset):
             stored[name] = Stored(item.shape, lambda: item[()])
 
-    files.enter_context(h5py.File(path)).visititems(note)
+    file = files.enter_context(h5py.File(path))
+    file.visititems(add_if_array)
     return stored
 
 
-def _matlab(path: Path, files: ExitStack) -> dict[str, Stored]:
+def _list_matlab(path: Path, files: ExitStack) -> dict[str, Stored]:
     def load(name: str) -> np.ndarray:
         return read_variables(path, [name])[name]
 
     return {name: Stored(shape, partial(load, name)) for name, shape in variable_shapes(path).items()}
 
 
-def _safetensors(path: Path, files: ExitStack) -> dict[str, Stored]:
+def _list_safetensors(path: Path, files: ExitStack) -> dict[str, Stored]:
     from safetensors.torch import load_file
 
-    return _tensors(load_file(path))
+    return _list_tensors(load_file(path))
 
 
-def _torch(path: Path, files: ExitStack) -> dict[str, Stored]:
+def _list_torch(path: Path, files: ExitStack) -> dict[str, Stored]:
     import torch
 
     with warnings.catch_warnings(action="ignore"):
-        content = torch.load(path, "cpu", weights_only=True)
+        content = torch.load(path, map_location="cpu", weights_only=True)
     if isinstance(content, list | tuple):
         content = dict(enumerate(content))
-    return _tensors(content if isinstance(content, dict) else {path.stem: content})
+    elif not isinstance(content, dict):
+        content = {path.stem: content}
+    return _list_tensors(content)
 
 
-def _tensors(content: dict[Any, Any]) -> dict[str, Stored]:
+def _list_tensors(content: dict[Any, Any]) -> dict[str, Stored]:
     import torch
 
     def load(value: Any) -> np.ndarray:
         if isinstance(value, list):
             return np.array(value)
-        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+        if value.dtype == torch.bfloat16:  # NumPy has no such type
+            value = value.float()
+        return value.numpy(force=True)
 
     kept = {str(name): value for name, value in content.items() if isinstance(value, torch.Tensor | list)}
-    return {
-        name: Stored(tuple(getattr(value, "shape", None) or [len(value)]), partial(load, value))
-        for name, value in kept.items()
-        if getattr(value, "ndim", 1)
-    }
+    stored = {}
+    for name, value in kept.items():
+        if isinstance(value, list):
+            stored[name] = Stored((len(value),), partial(load, value))
+        elif value.ndim > 0:
+            stored[name] = Stored(tuple(value.shape), partial(load, value))
+    return stored
 
 
-READERS = {"NumPy": _numpy, "HDF5": _hdf5, "MATLAB": _matlab, "safetensors": _safetensors, "PyTorch": _torch}
+READERS = {
+    "NumPy": _list_numpy,
+    "HDF5": _list_hdf5,
+    "MATLAB": _list_matlab,
+    "safetensors": _list_safetensors,
+    "PyTorch": _list_torch,
+}

@@ -1,4 +1,10 @@
-"""Which of a table's columns are measurements. One that numbers the rows or classes must never pass for one."""
+"""Decides which columns of a table are measurements.
+
+A column that only numbers the rows or the classes must never be taken for a measurement. `Columns` starts with every
+column in use, and leaves columns out in two steps. `leave_out_words` removes the columns without numbers. After the
+numbers are read, `without_numbering` removes the columns that number something. If such a column could also be a
+measurement, czsl stops and asks the user for --drop or --keep.
+"""
 
 import logging
 import re
@@ -14,13 +20,13 @@ from czsl.ingest.tables import Hints, InputRow, InputTable
 
 log = logging.getLogger(__name__)
 
-MIN_ROWS_TO_DOUBT = 5  # of fewer, any column may count up by chance
+MIN_ROWS_TO_DOUBT = 5  # with fewer rows, any column may count up by chance
 _NUMBERING = re.compile(r"(.* )?(id|idx|index|no\.?|nr|#|unnamed: 0|fold|split|label|class|target|category)")
 
 
 @dataclass
 class Columns:
-    """A table's columns in use, and why each other column is left out."""
+    """The columns of a table that are in use, and the reason why each other column is left out."""
 
     table: InputTable
     hints: Hints
@@ -32,12 +38,14 @@ class Columns:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The names of the columns in use. It is empty unless each has a distinct name."""
+        """The titles of the columns in use, or an empty tuple if a title is missing or the titles only count up."""
         titles = [self.table.header[column] for column in self.used]
         return tuple(titles) if all(titles) and not counts_up(titles) else ()
 
     def leave_out_words(self, rows: Sequence[InputRow]) -> None:
-        self.left_out = {**dict.fromkeys(self.hints.columns(self.hints.drop, self.table), "--drop"), **self.left_out}
+        """Leaves out the columns that --drop names, and the columns that hold no number in `rows`."""
+        dropped = self.hints.columns(self.hints.drop, self.table)
+        self.left_out = dict.fromkeys(dropped, "--drop") | self.left_out
         for column in self.used:
             cells = [row.cells[column] for row in rows]
             if not any(map(is_number, cells)):
@@ -46,62 +54,75 @@ class Columns:
             raise InputError(f"{self.table.path} has no column of numbers beside the names.")
 
     def without_numbering(self, values: np.ndarray, labels: Sequence[str] | None, leading: int) -> np.ndarray:
-        """Drops columns that only number the rows.
+        """Leaves out the columns that only number the rows or the classes, and returns `values` without them.
 
-        An untitled one among the first `leading` does so if it counts up.
+        An untitled column among the first `leading` columns is left out without a question if its whole numbers are
+        all different, or if they number the classes.
         """
-        before, kept = self.used, self.hints.columns(self.hints.keep, self.table)
-        whole = (values == np.round(values)).all(axis=0)
-        for place in np.flatnonzero(whole):
-            column, numbers = before[place], values[:, place]
-            title, pattern = (
-                key(self.table.header[column]),
-                _pattern(numbers, labels, among_fractions=whole.mean() < 0.5),
-            )
-            named = _NUMBERING.fullmatch(title)
-            index = not title and column == 0 and any(self.table.header)  # as pandas writes it
-            before_names = not title and column < leading and len(np.unique(numbers)) == len(numbers)
-            if column in kept or not (pattern or index or before_names or (named and not named[1])):
+        used_before = self.used
+        kept = self.hints.columns(self.hints.keep, self.table)
+        is_whole = (values == np.round(values)).all(axis=0)
+        for position in np.flatnonzero(is_whole):
+            column = used_before[position]
+            if column in kept:
                 continue
-            if named or (not title and column < leading):
-                self.left_out[column] = f"it numbers the {pattern or 'rows'}"
+            numbers = values[:, position]
+            title = key(self.table.header[column])
+            numbered = _what_is_numbered(numbers, labels, among_fractions=is_whole.mean() < 0.5)
+            # A title such as "id" is enough evidence. A title with more words, such as "class id", is not.
+            numbering_title = _NUMBERING.fullmatch(title)
+            title_is_enough = numbering_title and not numbering_title[1]
+            is_pandas_index = not title and column == 0 and any(self.table.header)
+            is_untitled_leading = not title and column < leading
+            is_leading_index = is_untitled_leading and len(np.unique(numbers)) == len(numbers)
+            if not (numbered or is_pandas_index or is_leading_index or title_is_enough):
+                continue
+            if numbering_title or is_untitled_leading:
+                self.left_out[column] = f"it numbers the {numbered or 'rows'}"
             elif len(values) >= MIN_ROWS_TO_DOUBT:
-                given = self.table.header[column] or f"{self.table.path.name}:{column + 1}"
-                first = few([f"{x:g}" for x in numbers[:4]])
+                option_value = self.table.header[column] or f"{self.table.path.name}:{column + 1}"
+                first_numbers = few([f"{number:g}" for number in numbers[:4]])
                 raise InputError(
-                    f"{self.table.path}: the column '{self.table.title(column)}' ({first}, …) may only number "
-                    f"the {pattern}, or it may be a measurement. "
-                    f"Give --drop '{given}' to leave it out, or --keep '{given}'."
+                    f"{self.table.path}: the column '{self.table.title(column)}' ({first_numbers}, …) may only number "
+                    f"the {numbered}, or it may be a measurement. "
+                    f"Give --drop '{option_value}' to leave it out, or --keep '{option_value}'."
                 )
-        return values if self.used == before else values[:, [before.index(column) for column in self.used]]
+        if self.used == used_before:
+            return values
+        return values[:, [used_before.index(column) for column in self.used]]
 
     def show(self, rows: str, first: str, values: np.ndarray) -> None:
-        """Logs which columns were used, and which were left out."""
-        name, title = self.table.path.name, self.table.title
-        log.info(
-            "%s: %s %s × %s columns: %s.",
-            name,
-            f"{len(values):,}",
-            rows,
-            f"{len(self.used):,}",
-            few([*map(title, self.used)]),
-        )
-        log.info("  Its first row: %s%s", f"{first}: " if first else "", few([f"{x:g}" for x in values[0]]))
+        """Logs which columns were used, and which were left out.
+
+        `rows` says what the rows are, such as "images". `first` is the class of the first row, and may be empty.
+        """
+        name = self.table.path.name
+        titles = [self.table.title(column) for column in self.used]
+        log.info("%s: %s %s × %s columns: %s.", name, f"{len(values):,}", rows, f"{len(titles):,}", few(titles))
+        first_values = few([f"{value:g}" for value in values[0]])
+        log.info("  Its first row: %s%s", f"{first}: " if first else "", first_values)
         for column, reason in sorted(self.left_out.items()):
             if reason.startswith("it "):
-                log.warning("%s: the column '%s' is left out, since %s.", name, title(column), reason)
+                log.warning("%s: the column '%s' is left out, since %s.", name, self.table.title(column), reason)
             elif reason:
-                log.info("  The column '%s': %s.", title(column), reason)
+                log.info("  The column '%s': %s.", self.table.title(column), reason)
 
 
-def _pattern(numbers: np.ndarray, labels: Sequence[str] | None, among_fractions: bool) -> str | None:
+def _what_is_numbered(numbers: np.ndarray, labels: Sequence[str] | None, among_fractions: bool) -> str | None:
+    """Returns "rows" or "classes" if a column of whole numbers seems to number them, or else None.
+
+    `among_fractions` says that most columns of the table hold fractions.
+    """
     distinct = len(np.unique(numbers))
-    if distinct == len(numbers) and (
-        np.ptp(numbers) == distinct - 1 or (labels is not None and among_fractions and distinct > 20)
-    ):
-        return "rows"
-    if distinct == len(numbers) and len(numbers) > 10 and (np.diff(numbers) > 0).all():
-        return "rows"
-    if labels and 1 < distinct == len({*labels}) == len({*zip(labels, numbers.tolist(), strict=True)}) < len(labels):
-        return "classes"
+    if distinct == len(numbers):
+        has_no_gaps = np.ptp(numbers) == distinct - 1
+        looks_like_image_ids = labels is not None and among_fractions and distinct > 20
+        if has_no_gaps or looks_like_image_ids:
+            return "rows"
+        if len(numbers) > 10 and (np.diff(numbers) > 0).all():
+            return "rows"
+    if labels and 1 < distinct < len(labels) and distinct == len(set(labels)):
+        label_number_pairs = set(zip(labels, numbers.tolist(), strict=True))
+        if len(label_number_pairs) == distinct:
+            return "classes"
     return None

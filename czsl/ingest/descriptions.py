@@ -1,4 +1,7 @@
-"""What a user knows of each class: a row of attributes, or a text, and perhaps a role. All are joined by name."""
+"""Reads what a user knows about each class: a row of attributes or a text, and perhaps a role.
+
+Each file's entries are matched to the classes by name, and not by position.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -26,39 +29,50 @@ class Descriptions:
     prompts: tuple[str, ...] = ()
 
     def ordered(self, names: Sequence[str]) -> "Descriptions":
-        rows = {name: row for row, name in enumerate(self.names)}
-        return replace(self, names=[*names], vectors=self.vectors[[rows[name] for name in names]])
+        row_of = {name: row for row, name in enumerate(self.names)}
+        rows = [row_of[name] for name in names]
+        return replace(self, names=list(names), vectors=self.vectors[rows])
 
 
 def read_attributes(path: Path, names: Sequence[str] | None = None, hints: Hints = Hints()) -> Descriptions:
-    """Reads the attributes of the classes in `names`, or without `names` of every class in the table."""
-    table, column = named_table(path, names, hints)
-    body = class_rows(table, column, names)
-    for name, row in body.items():
+    """Reads the attributes of the classes in `names`. Without `names`, it reads every class in the table."""
+    table, name_column = named_table(path, names, hints)
+    rows = class_rows(table, name_column, names)
+    for name, row in rows.items():
         if len(row.cells) > len(table.header):
             raise InputError(
                 f"{path}, line {row.line}: class '{name}' has {len(row.cells)} cells, and others {len(table.header)}."
             )
-    columns = Columns(table, hints, {column: "the classes' names"})
-    role = next((place for place, title in enumerate(table.header) if key(title) in ("role", "split")), None)
-    columns.left_out |= {} if role is None else {role: "their roles"}
-    columns.leave_out_words([*body.values()])
-    reader, used = NumberReader(path, hints.decimal), columns.used
-    titles = [f"'{table.header[place]}'" if table.header[place] else table.title(place) for place in used]
-    vectors = np.array(
-        [reader.row([row.cells[i] for i in used], f"class '{name}'", titles) for name, row in body.items()]
-    )
+
+    columns = Columns(table, hints, left_out={name_column: "the classes' names"})
+    role_column = next((column for column, title in enumerate(table.header) if key(title) in ("role", "split")), None)
+    if role_column is not None:
+        columns.left_out[role_column] = "their roles"
+    columns.leave_out_words(list(rows.values()))
+
+    reader = NumberReader(path, hints.decimal)
+    used = columns.used
+    titles = [f"'{table.header[column]}'" if table.header[column] else table.title(column) for column in used]
+    numbers = []
+    for name, row in rows.items():
+        cells = [row.cells[column] for column in used]
+        numbers.append(reader.row(cells, f"class '{name}'", titles))
     reader.check()
-    vectors = columns.without_numbering(vectors, None, leading=column)
-    columns.show("classes", next(iter(body)), vectors)
-    roles = {} if role is None else {name: _role(path, name, row.cells[role]) for name, row in body.items()}
-    return Descriptions([*body], vectors, roles, columns.names)
+    vectors = columns.without_numbering(np.array(numbers), labels=None, leading=name_column)
+    first_class = next(iter(rows))
+    columns.show("classes", first_class, vectors)
+
+    roles = {}
+    if role_column is not None:
+        roles = {name: _parse_role(path, name, row.cells[role_column]) for name, row in rows.items()}
+    return Descriptions(list(rows), vectors, roles, columns.names)
 
 
 def read_texts(path: Path, names: Sequence[str], hints: Hints = Hints()) -> dict[str, str]:
     """Reads each class's text from a folder of files, a table, or JSON."""
     if path.is_dir():
-        files = joined(path, {file.stem: file for file in sorted(path.iterdir()) if file.is_file()}, names)
+        files_by_name = {file.stem: file for file in sorted(path.iterdir()) if file.is_file()}
+        files = joined(path, files_by_name, names)
         return {name: read_text(file, hints.encoding) for name, file in files.items()}
     if kind_of(path) == "JSON":
         entries = joined(path, read_json_object(path, hints), names)
@@ -66,10 +80,12 @@ def read_texts(path: Path, names: Sequence[str], hints: Hints = Hints()) -> dict
             name: ". ".join(map(str, text)) if isinstance(text, list) else str(text) for name, text in entries.items()
         }
     table, column = table_of_words(path, names, hints)
-    rows = class_rows(table, column, names)
-    return {
-        name: " ".join(row.cells[column + 1 :]).strip() or " ".join(row.cells[:column]) for name, row in rows.items()
-    }
+    texts = {}
+    for name, row in class_rows(table, column, names).items():
+        after_name = " ".join(row.cells[column + 1 :]).strip()
+        before_name = " ".join(row.cells[:column])
+        texts[name] = after_name or before_name
+    return texts
 
 
 def read_roles(path: Path, names: Sequence[str], hints: Hints = Hints()) -> dict[str, str]:
@@ -78,11 +94,14 @@ def read_roles(path: Path, names: Sequence[str], hints: Hints = Hints()) -> dict
         raise InputError(
             f"{path} gives no roles. Each class needs a row with its name and its role: seen, val or unseen."
         )
-    rows = class_rows(table, column, names)
-    return {name: _role(path, name, next(filter(None, reversed(row.cells)))) for name, row in rows.items()}
+    roles = {}
+    for name, row in class_rows(table, column, names).items():
+        filled_cells = [cell for cell in row.cells if cell]
+        roles[name] = _parse_role(path, name, filled_cells[-1])
+    return roles
 
 
-def _role(path: Path, name: str, cell: str) -> str:
+def _parse_role(path: Path, name: str, cell: str) -> str:
     if key(cell) not in ROLES:
         raise InputError(f"{path}: class '{name}' has the role '{cell}'. A role is seen, val or unseen.")
     return ROLES[key(cell)]

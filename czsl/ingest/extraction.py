@@ -1,4 +1,9 @@
-"""Features of images, from a pretrained model."""
+"""Extracts features from images with a pretrained model.
+
+The images go through the model in batches. Each batch's features are cached under a digest of the model's name and of
+the files' paths, sizes and modification times. So a second run continues where an interrupted run stopped, and the
+model is loaded only if some batch is not in the cache.
+"""
 
 import logging
 from collections.abc import Callable, Sequence
@@ -21,53 +26,55 @@ BATCH = 32
 
 @dataclass(frozen=True)
 class Extracted:
-    features: np.ndarray  # of the readable images
+    features: np.ndarray  # a row for each readable image
     readable: list[bool]
 
 
 def extract(
     images: Sequence[Path], model: str, cache: Path | None, progress: Callable[[float, int], None]
 ) -> Extracted:
-    """Extracts features.
-
-    Batches are cached by their files' names, sizes and dates, so a second run resumes the first.
-    """
-    backbone, parts, readable = None, [], []
+    """Extracts the features of the images. A file that cannot be read as an image is left out, with a warning."""
+    backbone = None
+    rows = []
+    readable = []
     for start in range(0, len(images), BATCH):
         progress(start, len(images))
         batch = images[start : start + BATCH]
         stamps = [(str(path.absolute()), path.lstat().st_size, path.lstat().st_mtime_ns) for path in batch]
-        stored = cache / f"{digest([model, stamps])}.npz" if cache else None
-        if not (arrays := stored and _cached(stored)):
+        cache_file = cache / f"{digest([model, stamps])}.npz" if cache else None
+        arrays = _read_cached(cache_file) if cache_file else None
+        if not arrays:
             backbone = backbone or _Backbone(model)
             pixels = [backbone.pixels(path) for path in batch]
             features = backbone.features([image for image in pixels if image is not None])
             arrays = {"features": features, "readable": np.array([image is not None for image in pixels])}
-            if stored:
-                with replacing(stored) as temporary:
+            if cache_file:
+                with replacing(cache_file) as temporary:
                     np.savez(temporary, **arrays)
-        parts += list(arrays["features"])
+        rows += list(arrays["features"])
         readable += arrays["readable"].tolist()
-    for path, read in zip(images, readable, strict=True):
-        if not read:
+    for path, is_readable in zip(images, readable, strict=True):
+        if not is_readable:
             log.warning("left out, since it cannot be read as an image: %s", path)
-    return Extracted(np.array(parts), readable)
+    return Extracted(np.array(rows), readable)
 
 
-def _cached(path: Path) -> dict[str, Any] | None:
+def _read_cached(path: Path) -> dict[str, Any] | None:
     try:
         with np.load(path) as arrays:
             return {name: arrays[name] for name in ("features", "readable")}
-    except Exception:  # it is absent, or damaged, which can raise nearly anything
+    except Exception:  # the file is absent or damaged, and a damaged file can raise nearly anything
         return None
 
 
 class _Backbone:
     def __init__(self, name: str) -> None:
-        self.name, self.checked = name, False
+        self.name = name
+        self.checked = False  # whether the model has passed the check for repeatable features
         self.model, self.processor, missing = load_pretrained(name, "AutoImageProcessor", "an image model")
-        self.pooled = not any("pooler" in key for key in missing)  # a classifier's file has no weights for the pooler
-        self.class_token = any("cls_token" in key or "class_embedding" in key for key in self.model.state_dict())
+        # The file of a classifier has no weights for the pooler.
+        self.has_pooler = not any("pooler" in key for key in missing)
+        self.has_class_token = any("cls_token" in key or "class_embedding" in key for key in self.model.state_dict())
         if hasattr(self.model.config, "mask_ratio"):  # MAE hides a random three quarters of an image
             self.model.config.mask_ratio = 0.0
 
@@ -77,43 +84,50 @@ class _Backbone:
         try:
             with Image.open(path) as opened:
                 image = ImageOps.exif_transpose(opened)
-                if image.mode[0] in "IF":  # converting would cut every value off at 255
+                # Converting an integer or float image to RGB would clip its values at 255, so scale the values first.
+                if image.mode[0] in "IF":
                     values = np.asarray(image, float)
-                    white = (
-                        65_535
-                        if image.mode.startswith("I;16")
-                        else next(top for top in (1, 255, 65_535) if values.max() <= top)
-                    )
-                    image = Image.fromarray((values / white * 255).round().clip(0, 255).astype(np.uint8))
+                    if image.mode.startswith("I;16"):
+                        white = 65_535
+                    else:
+                        white = next(top for top in (1, 255, 65_535) if values.max() <= top)
+                    scaled = (values / white * 255).round().clip(0, 255)
+                    image = Image.fromarray(scaled.astype(np.uint8))
                 upright = image.convert("RGB")
         except Exception:  # a damaged file can raise nearly anything in these decoders
             return None
         return self.processor(upright, return_tensors="pt")["pixel_values"][0]
 
     def features(self, images: list[torch.Tensor]) -> np.ndarray:
+        """Returns a row of features for each image.
+
+        The last image of the first batch also goes through the model alone, to check that it gets the same features.
+        """
         if not images:
             return np.empty((0, 0), np.float32)
         try:
-            rows = self._rows(torch.stack(images))
-            alone = rows[-1:] if self.checked else self._rows(images[-1][None])
+            rows = self._forward(torch.stack(images))
+            alone = rows[-1:] if self.checked else self._forward(images[-1][None])
         except (RuntimeError, ValueError, TypeError, AttributeError) as error:
-            raise self._error(
-                f"it does not turn a batch of images into vectors ({str(error).splitlines()[0]})"
-            ) from error
+            first_line = str(error).splitlines()[0]
+            raise self._error(f"it does not turn a batch of images into vectors ({first_line})") from error
         if np.linalg.norm(alone[0] - rows[-1]) > 0.02 * np.linalg.norm(rows[-1]):
             raise self._error("it gives one image other features each time")
         self.checked = True
         return rows
 
     @torch.no_grad()
-    def _rows(self, pixels: torch.Tensor) -> np.ndarray:
+    def _forward(self, pixels: torch.Tensor) -> np.ndarray:
         run = getattr(self.model, "get_image_features", self.model)  # CLIP and SigLIP also hold a text model
         outputs: Any = run(pixel_values=pixels.to(self.model.device))
         if isinstance(outputs, torch.Tensor):
             return outputs.flatten(1).cpu().numpy()
-        pooled = outputs.get("pooler_output") if self.pooled else None
-        rows = next((each for each in (pooled, outputs.get("cls_token_value")) if each is not None), None)
-        return (self._pool(outputs.last_hidden_state) if rows is None else rows).flatten(1).cpu().numpy()
+        rows = outputs.get("pooler_output") if self.has_pooler else None
+        if rows is None:
+            rows = outputs.get("cls_token_value")
+        if rows is None:
+            rows = self._pool(outputs.last_hidden_state)
+        return rows.flatten(1).cpu().numpy()
 
     def _pool(self, hidden: torch.Tensor) -> torch.Tensor:
         """Pools a sequence of tokens, or a channels-first map, into one vector."""
@@ -123,7 +137,7 @@ class _Backbone:
         if hidden.ndim == 4 and hidden.shape[1] in channels:
             return hidden.mean(dim=(2, 3))
         if hidden.ndim == 3 and hidden.shape[2] in channels and not hasattr(config, "num_queries"):
-            return hidden[:, 0] if self.class_token else hidden.mean(dim=1)
+            return hidden[:, 0] if self.has_class_token else hidden.mean(dim=1)
         raise self._error(
             f"its output, of shape {tuple(hidden.shape[1:])}, is laid out in a way that czsl does not know"
         )

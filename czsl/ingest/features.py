@@ -1,11 +1,16 @@
-"""A user's image features and labels, from a file of arrays or a table."""
+"""Reads a user's image features and labels from a file of arrays, a table, or a folder of such files.
+
+`read_features` chooses a reader by the kind of file. In a file of arrays, the features and the labels are found by
+their names or their shapes. In a table, the columns of the labels and of the split are found first, and the remaining
+columns of numbers are the features. Some data comes in pieces, with a file or an array for each class or for each part
+of the split (train, val or test). Each piece is then read by itself, and the pieces are stacked.
+"""
 
 import logging
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -41,159 +46,246 @@ _FIX = "save the arrays with np.savez(path, features=..., labels=...)."
 class Features:
     matrix: np.ndarray  # a row for each image
     labels: list[str] | None
-    columns: tuple[str, ...] = ()  # their names
-    parts: list[str] | None = None  # of the split that it came with
+    columns: tuple[str, ...] = ()  # the names of the features
+    parts: list[str] | None = None  # train, val or test for each image, if the data came with a split
 
 
 def read_features(path: Path, labels_path: Path | None = None, hints: Hints = Hints(), whole: bool = True) -> Features:
-    """Reads a file or a folder. With `whole`, an array such as train_features comes with its test array."""
+    """Reads the features in a file or a folder, with their labels and their split if there are any.
+
+    Suppose that the user names the array train_features. If `whole` is true, test_features is read as well.
+    """
     if path.is_dir():
         found = _from_folder(path, labels_path, hints)
-    elif (kind := kind_of(path)) in READERS:
-        with open_arrays(path) as arrays:
-            found = _from_parts(arrays, labels_path, hints, whole) or _from_arrays(arrays, labels_path, hints)
-        rows, first = found.matrix, f"{found.labels[0]}: " if found.labels else ""
-        log.info("%s: %s images × %s features.", path.name, f"{len(rows):,}", f"{rows.shape[1]:,}")
-        log.info("  Its first row: %s%s", first, few([f"{x:g}" for x in rows[0]]))
-    elif kind in ("text", "Parquet"):
-        found = _from_columns(*(_text if kind == "text" else _parquet)(path, hints), labels_path)
     else:
-        raise wrong_kind(path, "features", _FIX)
+        found = _from_file(path, labels_path, hints, whole=whole)
     if labels_path and not found.parts and kind_of(labels_path) == "text":
-        found = replace(found, parts=_parts_beside_labels(labels_path, len(found.matrix), hints))
+        parts = _parts_beside_labels(labels_path, len(found.matrix), hints)
+        found = replace(found, parts=parts)
     with np.errstate(over="ignore"):
-        matrix, labels = np.ascontiguousarray(found.matrix, np.float32), found.labels
-    if len(rows := np.flatnonzero(~np.isfinite(matrix).all(axis=1))):
-        named = f" (class {labels[rows[0]]!r})" if labels else ""
-        raise InputError(f"{path}: row {rows[0] + 1}{named} holds NaN or infinity.")
+        matrix = np.ascontiguousarray(found.matrix, np.float32)
+    bad_rows = np.flatnonzero(~np.isfinite(matrix).all(axis=1))
+    if len(bad_rows):
+        row = bad_rows[0]
+        class_note = f" (class {found.labels[row]!r})" if found.labels else ""
+        raise InputError(f"{path}: row {row + 1}{class_note} holds NaN or infinity.")
     return replace(found, matrix=matrix)
 
 
 def read_labels(path: Path, count: int | None, hints: Hints) -> list[str]:
-    """Reads the labels of `count` images. If there is one line more, it is a header."""
+    """Reads the labels of `count` images. If a text file has one line too many, its first line may be a header."""
     if kind_of(path) in READERS:
         with open_arrays(path) as arrays:
-            if (labels := arrays.pick("labels", hints.labels_array, lambda each: each.axes == 1)) is None:
+            labels = arrays.pick("labels", hints.labels_array, fits=lambda array: array.axes == 1)
+            if labels is None:
                 raise InputError(f"{path} has no vector with a label for each image.")
-            return _names(path, labels, hints)
+            return _as_texts(path, labels, hints)
     if kind_of(path) != "text":
         raise wrong_kind(path, "labels", "write a text file with a line for each image.")
     rows = [row.cells for row in read_rows(path, hints.encoding, spaces_separate=False)]
-    parted = [cells[0].split(maxsplit=1) if len(cells) == 1 else cells for cells in rows]
-    if len(parted) == count and all(len(cells) == 2 for cells in parted) and counts_up([cells[0] for cells in parted]):
-        return [_whole(label) for _, label in parted]  # each image's number and then its class, as CUB lists them
+
+    # CUB lists each image's number, and then the image's class.
+    pairs = [cells[0].split(maxsplit=1) if len(cells) == 1 else cells for cells in rows]
+    has_pair_for_each_image = len(pairs) == count and all(len(pair) == 2 for pair in pairs)
+    if has_pair_for_each_image and counts_up([pair[0] for pair in pairs]):
+        return [_plain_label(label) for _, label in pairs]
+
+    # A table has a header that names the column of the labels.
     for number, cells in enumerate(rows[:SAMPLE_ROWS]):
         column = hints.label_place(path, cells) if len(cells) == len(rows[-1]) else None
         if column is not None:
-            return [_whole(cells[column]) if len(cells) > column else "" for cells in rows[number + 1 :]]
-    if (rows and len(rows[-1]) > 1) or (hints.label_column and hints.label_column not in hints.found):
+            return [_plain_label(row[column]) if len(row) > column else "" for row in rows[number + 1 :]]
+    has_several_columns = rows and len(rows[-1]) > 1
+    named_column_is_missing = hints.label_column and hints.label_column not in hints.found
+    if has_several_columns or named_column_is_missing:
         raise no_label_column(path, hints)
-    names = [_whole(cells[0]) for cells in rows]
+
+    names = [_plain_label(cells[0]) for cells in rows]
     if len(names) - 1 == count and (names[0] == "0" or names[0] not in names[1:]):
-        log.info("%s: its first line, '%s', is a header.", path.name, names.pop(0))
+        header = names.pop(0)
+        log.info("%s: its first line, '%s', is a header.", path.name, header)
     return names
 
 
 def _parts_beside_labels(path: Path, count: int, hints: Hints) -> list[str] | None:
+    """Reads the split from the file of labels, if that file is a table with a column for the split."""
     rows = [row.cells for row in read_rows(path, hints.encoding, spaces_separate=False)]
-    if len(rows) <= count or len(header := rows[-count - 1]) < 2:
+    if len(rows) <= count:
         return None
-    if (column := split_column(path, header, rows[-count:][:SAMPLE_ROWS], hints)) is None:
+    header = rows[-count - 1]
+    if len(header) < 2:
         return None
-    return parts_in(path, header[column], [row[column] if len(row) > column else "" for row in rows[-count:]])
+    body = rows[-count:]
+    column = split_column(path, header, body[:SAMPLE_ROWS], hints)
+    if column is None:
+        return None
+    cells = [row[column] if len(row) > column else "" for row in body]
+    return parts_in(path, header[column], cells)
+
+
+def _from_file(path: Path, labels_path: Path | None, hints: Hints, whole: bool) -> Features:
+    kind = kind_of(path)
+    if kind in READERS:
+        with open_arrays(path) as arrays:
+            found = _from_any_arrays(arrays, labels_path, hints, whole=whole)
+        matrix = found.matrix
+        first_label = f"{found.labels[0]}: " if found.labels else ""
+        log.info("%s: %s images × %s features.", path.name, f"{len(matrix):,}", f"{matrix.shape[1]:,}")
+        log.info("  Its first row: %s%s", first_label, few([f"{value:g}" for value in matrix[0]]))
+        return found
+    if kind == "text":
+        columns, found = _read_text_table(path, hints)
+    elif kind == "Parquet":
+        columns, found = _read_parquet_table(path, hints)
+    else:
+        raise wrong_kind(path, "features", _FIX)
+    return _from_columns(columns, found, labels_path)
 
 
 def _from_folder(folder: Path, labels_path: Path | None, hints: Hints) -> Features:
-    """Reads a file for each class, or a folder of files for each."""
+    """Reads a folder that holds a file for each class, or a subfolder of files for each class."""
     files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
     if labels_path or not files:
         raise InputError(
             f"{folder} must hold a file of features for each class, named after it, and needs no --labels."
         )
-    parts, places = parts_of_paths([path.relative_to(folder).with_suffix("").parts for path in files])
-    pieces, logger = [], logging.getLogger(__package__)
+    relative_paths = [path.relative_to(folder).with_suffix("").parts for path in files]
+    file_parts, class_paths = parts_of_paths(relative_paths)
+    pieces = {}
+    logger = logging.getLogger(__package__)
     with ExitStack() as undo:
         undo.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.WARNING)  # or each class would take two lines
-        for number, (file, place) in enumerate(zip(files, places, strict=True)):
-            found, part = read_features(file, None, hints), parts[number] if parts else part_of(place[0])
-            labels = found.labels or [place[0]] * len(found.matrix)
-            pieces.append(replace(found, labels=labels, parts=found.parts or ([part] * len(labels) if part else None)))
-    found = _stacked(folder, dict(zip(map(str, files), pieces, strict=True)))
+        logger.setLevel(logging.WARNING)  # otherwise each class would add two lines to the log
+        for number, (file, class_path) in enumerate(zip(files, class_paths, strict=True)):
+            piece = read_features(file, labels_path=None, hints=hints)
+            top_name = class_path[0]
+            labels = piece.labels or [top_name] * len(piece.matrix)
+            part = file_parts[number] if file_parts else part_of(top_name)
+            parts_from_path = [part] * len(labels) if part else None
+            pieces[str(file)] = replace(piece, labels=labels, parts=piece.parts or parts_from_path)
+    found = _stacked(folder, pieces)
     log.info("%s: %s images × %s features.", folder.name, f"{len(found.matrix):,}", f"{found.matrix.shape[1]:,}")
     return found
 
 
-def _from_parts(arrays: Arrays, labels_path: Path | None, hints: Hints, whole: bool) -> Features | None:
-    """Reads arrays such as train_features and test_features, or an array for each class. None for other layouts."""
-    groups: dict[str, dict[str, Stored]] = {}
-    for name, stored in arrays.stored.items():
-        if (named := part_in_name(name))[0] and len(stored.shape) > 0:
-            groups.setdefault(named[0], {})[named[1]] = stored
-    groups = {part: own for part, own in groups.items() if any(each.axes > 1 for each in own.values())}
-    if len(groups) > 1 and (whole or not hints.features_array):
+def _from_any_arrays(arrays: Arrays, labels_path: Path | None, hints: Hints, whole: bool) -> Features:
+    """Reads a file with arrays for each part of the split, with a matrix for each class, or with one matrix."""
+    by_part = _group_by_part(arrays)
+    if len(by_part) > 1 and (whole or not hints.features_array):
         if labels_path:
-            raise InputError(f"{arrays.path} has arrays for {' and '.join(groups)}, so each needs its labels there.")
-        features, labels = (name and part_in_name(name)[1] for name in (hints.features_array, hints.labels_array))
-        within, pieces = replace(hints, features_array=features, labels_array=labels), {}
-        for part in sorted(groups, key=["train", "val", "test"].index):
-            own = Arrays(arrays.path, groups[part])
-            found = _from_parts(own, None, within, whole) or _from_arrays(own, None, within)
-            pieces[part] = replace(found, parts=[part] * len(found.matrix))
-        return _stacked(arrays.path, pieces)
-    shapes = [each.shape for each in arrays.stored.values()]
-    if labels_path or hints.features_array or "features" in map(key, arrays.stored) or len(shapes) < 2:
-        return None
-    if sum(each.axes > 1 for each in arrays.stored.values()) < 2:  # one matrix, with MATLAB's row of labels
-        return None
-    if any(len(shape) != 2 or shape[1] != shapes[0][1] for shape in shapes):
-        return None
-    matrices = {name: _from_arrays(Arrays(arrays.path, {name: x}), None, hints) for name, x in arrays.stored.items()}
-    return _stacked(arrays.path, {name: Features(x.matrix, [name] * len(x.matrix)) for name, x in matrices.items()})
+            raise InputError(f"{arrays.path} has arrays for {' and '.join(by_part)}, so each needs its labels there.")
+        return _from_parts(arrays.path, by_part, hints, whole=whole)
+    if not labels_path and not hints.features_array and _has_matrix_for_each_class(arrays):
+        return _from_class_matrices(arrays, hints)
+    return _from_one_matrix(arrays, labels_path, hints)
+
+
+def _group_by_part(arrays: Arrays) -> dict[str, dict[str, Stored]]:
+    """Groups arrays by the part in their names, so that train_features becomes `features` in the group `train`.
+
+    A group without a matrix is left out.
+    """
+    groups: dict[str, dict[str, Stored]] = {}
+    for name, array in arrays.stored.items():
+        part, rest_of_name = part_in_name(name)
+        if part and len(array.shape) > 0:
+            groups.setdefault(part, {})[rest_of_name] = array
+    return {part: group for part, group in groups.items() if any(array.axes > 1 for array in group.values())}
+
+
+def _from_parts(path: Path, by_part: Mapping[str, dict[str, Stored]], hints: Hints, whole: bool) -> Features:
+    # The names within a group have lost their part, so the names that the user gave must lose it too.
+    features_array = hints.features_array and part_in_name(hints.features_array)[1]
+    labels_array = hints.labels_array and part_in_name(hints.labels_array)[1]
+    part_hints = replace(hints, features_array=features_array, labels_array=labels_array)
+    pieces = {}
+    for part in sorted(by_part, key=["train", "val", "test"].index):
+        piece = _from_any_arrays(Arrays(path, by_part[part]), labels_path=None, hints=part_hints, whole=whole)
+        pieces[part] = replace(piece, parts=[part] * len(piece.matrix))
+    return _stacked(path, pieces)
+
+
+def _has_matrix_for_each_class(arrays: Arrays) -> bool:
+    if len(arrays.stored) < 2 or "features" in map(key, arrays.stored):
+        return False
+    # MATLAB stores a vector of labels with two axes, but such a vector does not count as a second matrix.
+    matrix_count = sum(array.axes > 1 for array in arrays.stored.values())
+    if matrix_count < 2:
+        return False
+    shapes = [array.shape for array in arrays.stored.values()]
+    return all(len(shape) == 2 and shape[1] == shapes[0][1] for shape in shapes)
+
+
+def _from_class_matrices(arrays: Arrays, hints: Hints) -> Features:
+    pieces = {}
+    for name, array in arrays.stored.items():
+        matrix = _from_one_matrix(Arrays(arrays.path, {name: array}), labels_path=None, hints=hints).matrix
+        pieces[name] = Features(matrix, labels=[name] * len(matrix))
+    return _stacked(arrays.path, pieces)
 
 
 def _stacked(path: Path, pieces: Mapping[str, Features]) -> Features:
-    (name, first), *others = pieces.items()
-    for other, piece in others:
-        if (piece.matrix.shape[1], piece.columns) != (first.matrix.shape[1], first.columns):
-            raise InputError(f"{path}: {name} and {other} do not have the same columns of features.")
+    """Stacks the rows of the pieces. The result has labels, or parts, only if every piece has them."""
+    first_name, *other_names = pieces
+    first = pieces[first_name]
+    for name in other_names:
+        piece = pieces[name]
+        if piece.matrix.shape[1] != first.matrix.shape[1] or piece.columns != first.columns:
+            raise InputError(f"{path}: {first_name} and {name} do not have the same columns of features.")
     if sum(piece.matrix.size for piece in pieces.values()) > MAX_FEATURE_VALUES:
         raise InputError(f"{path} is over the limit of {MAX_FEATURE_VALUES:,} values.")
-    labels, parts = (
-        [*chain(*lists)] if all(lists) else None
-        for lists in ([each.labels or [] for each in pieces.values()], [each.parts or [] for each in pieces.values()])
+    return Features(
+        matrix=np.vstack([piece.matrix for piece in pieces.values()]),
+        labels=_concatenated([piece.labels for piece in pieces.values()]),
+        columns=first.columns,
+        parts=_concatenated([piece.parts for piece in pieces.values()]),
     )
-    return Features(np.vstack([piece.matrix for piece in pieces.values()]), labels, first.columns, parts)
 
 
-def _from_arrays(arrays: Arrays, labels_path: Path | None, hints: Hints) -> Features:
-    path, names = arrays.path, [name for name in arrays.stored if name not in hints.drop]
-    matrix = arrays.pick(
-        "features",
-        hints.features_array,
-        lambda each: len(each.shape) > 1 and (each.axes > 1 or len(arrays.stored) == 1),
-    )
-    if matrix is None:
-        raise InputError(f"{path} holds no matrix of features. Instead, {_FIX}")
-    matrix = matrix.reshape(matrix.shape[:2]) if matrix.ndim > 2 and {*matrix.shape[2:]} == {1} else matrix
-    matrix = matrix[:, 0] if matrix.ndim == 3 and matrix.shape[1] == 1 else matrix
-    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not matrix.size:
-        raise InputError(f"The features in {path} must be numbers, a row an image, not {matrix.dtype} {matrix.shape}.")
-    shape, labels, parts = matrix.shape, None, None
-    hints.found.update({*hints.drop} & {*arrays.stored})
-    vectors = [name for name in names if arrays.stored[name].axes == 1 and max(arrays.stored[name].shape) in shape]
-    if (place := split_column(path, vectors, [], hints)) is not None:
-        parts = parts_in(path, vectors[place], _names(path, arrays.stored[vectors[place]].load(), hints))
-        arrays = Arrays(path, {name: each for name, each in arrays.stored.items() if name != vectors[place]})
+def _concatenated(lists: Sequence[list[str] | None]) -> list[str] | None:
+    """Concatenates the lists, or returns None if any list is missing or empty."""
+    result = []
+    for items in lists:
+        if not items:
+            return None
+        result += items
+    return result
+
+
+def _from_one_matrix(arrays: Arrays, labels_path: Path | None, hints: Hints) -> Features:
+    """Reads one matrix of features, and the vectors of labels and parts that belong to it."""
+    path = arrays.path
+    matrix = _pick_matrix(arrays, hints)
+    shape = matrix.shape
+
+    def has_entry_for_each_image(array: Stored) -> bool:
+        return array.axes == 1 and max(array.shape) in shape
+
+    dropped = set(hints.drop) & set(arrays.stored)
+    hints.found.update(dropped)
+    vectors = [name for name, array in arrays.stored.items() if name not in dropped and has_entry_for_each_image(array)]
+    parts = None
+    split_position = split_column(path, header=vectors, sample=[], hints=hints)
+    if split_position is not None:
+        split_name = vectors[split_position]
+        cells = _as_texts(path, arrays.stored[split_name].load(), hints)
+        parts = parts_in(path, split_name, cells)
+        arrays = Arrays(path, {name: array for name, array in arrays.stored.items() if name != split_name})
+
+    labels = None
     if labels_path:
         labels = read_labels(labels_path, len(matrix), hints)
     elif len(arrays.stored) > 1:
-        asked = hints.labels_array
-        if not asked and (part := part_in_name(hints.features_array or "")[0]):
-            arrays = Arrays(path, {name: x for name, x in arrays.stored.items() if part_in_name(name)[0] == part})
-        stored = arrays.pick("labels", asked, lambda each: each.axes == 1 and max(each.shape) in shape)
-        labels = None if stored is None else _names(path, stored, hints)
-    if kind_of(path) == "MATLAB" and labels and len(labels) == shape[1]:  # which often has a column for each image
+        part, _ = part_in_name(hints.features_array or "")
+        if part and not hints.labels_array:  # for example, the labels of X_test are among the other test arrays
+            same_part = {name: array for name, array in arrays.stored.items() if part_in_name(name)[0] == part}
+            arrays = Arrays(path, same_part)
+        label_array = arrays.pick("labels", hints.labels_array, fits=has_entry_for_each_image)
+        if label_array is not None:
+            labels = _as_texts(path, label_array, hints)
+
+    # A MATLAB file often has a column for each image.
+    if kind_of(path) == "MATLAB" and labels and len(labels) == shape[1]:
         if shape[0] == shape[1]:
             raise InputError(
                 f"The features in {path} are square, so rows or columns could be the images. Instead, {_FIX}"
@@ -203,95 +295,146 @@ def _from_arrays(arrays: Arrays, labels_path: Path | None, hints: Hints) -> Feat
     return Features(matrix, labels, parts=parts)
 
 
+def _pick_matrix(arrays: Arrays, hints: Hints) -> np.ndarray:
+    """Loads the array of features, and removes extra axes of length 1."""
+
+    def could_be_features(array: Stored) -> bool:
+        return len(array.shape) > 1 and (array.axes > 1 or len(arrays.stored) == 1)
+
+    path = arrays.path
+    matrix = arrays.pick("features", hints.features_array, fits=could_be_features)
+    if matrix is None:
+        raise InputError(f"{path} holds no matrix of features. Instead, {_FIX}")
+    if matrix.ndim > 2 and set(matrix.shape[2:]) == {1}:
+        matrix = matrix.reshape(matrix.shape[:2])
+    if matrix.ndim == 3 and matrix.shape[1] == 1:
+        matrix = matrix[:, 0]
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf" or not matrix.size:
+        raise InputError(f"The features in {path} must be numbers, a row an image, not {matrix.dtype} {matrix.shape}.")
+    return matrix
+
+
 def _from_columns(columns: Columns, found: Features, labels_path: Path | None) -> Features:
+    """Finishes reading a table: adds the labels from their own file, if any, and removes the numbering columns."""
     matrix = found.matrix
     labels = read_labels(labels_path, len(matrix), columns.hints) if labels_path else found.labels
     _check_count(columns.table.path, matrix, labels)
-    matrix = columns.without_numbering(matrix, labels or [], leading=int(any(columns.table.header)))
+    has_header = any(columns.table.header)
+    matrix = columns.without_numbering(matrix, labels or [], leading=1 if has_header else 0)
     columns.show("images", labels[0] if labels else "", matrix)
     return Features(matrix, labels, columns.names, found.parts)
 
 
-def _text(path: Path, hints: Hints) -> tuple[Columns, Features]:
+def _read_text_table(path: Path, hints: Hints) -> tuple[Columns, Features]:
     table = as_table(path, read_rows(path, hints.encoding), hints)
-    columns, label, split = _columns(table, hints)
-    reader, used = NumberReader(path, hints.decimal), columns.used
-    titles, rows, labels, marks = [*map(table.title, used)], [], [], []
+    columns, label_column, part_column = _find_columns(table, hints)
+    reader = NumberReader(path, hints.decimal)
+    used = columns.used
+    titles = [table.title(column) for column in used]
+    rows = []
+    labels = []
+    part_cells = []
     for line, cells in padded(table):
         if len(cells) > len(table.header):
             raise InputError(
                 f"{path}, line {line} has {len(cells)} cells, and the rows above it have {len(table.header)}."
             )
-        rows.append(reader.row([cells[column] for column in used], f"line {line}", titles).astype(np.float32))
-        labels.append("" if label is None else _whole(cells[label]))
-        marks.append("" if split is None else cells[split])
+        numbers = reader.row([cells[column] for column in used], f"line {line}", titles)
+        rows.append(numbers.astype(np.float32))
+        if label_column is not None:
+            labels.append(_plain_label(cells[label_column]))
+        if part_column is not None:
+            part_cells.append(cells[part_column])
     reader.check()
-    parts = None if split is None else parts_in(path, table.header[split], marks)
-    return columns, Features(np.array(rows), None if label is None else labels, parts=parts)
+    parts = None if part_column is None else parts_in(path, table.header[part_column], part_cells)
+    return columns, Features(np.array(rows), labels=None if label_column is None else labels, parts=parts)
 
 
-def _parquet(path: Path, hints: Hints) -> tuple[Columns, Features]:
-    """Reads features from Parquet: its numeric columns, or its one column of lists."""
+def _read_parquet_table(path: Path, hints: Hints) -> tuple[Columns, Features]:
+    """Reads a Parquet table. The features are its one column of lists, or else its numeric columns."""
     import pandas
     from pyarrow import ArrowException, parquet
 
     try:
         metadata = parquet.read_metadata(path)
-        if (
-            sum(metadata.row_group(number).total_byte_size for number in range(metadata.num_row_groups))
-            > 4 * MAX_FEATURE_VALUES
-        ):
+        byte_count = sum(metadata.row_group(number).total_byte_size for number in range(metadata.num_row_groups))
+        if byte_count > 4 * MAX_FEATURE_VALUES:
             raise InputError(f"{path} is over the limit of {MAX_FEATURE_VALUES:,} values.")
         frame = pandas.read_parquet(path).rename(columns=str)
         frame = frame.reset_index(drop=not any(frame.index.names))
-        lists = [name for name in frame if isinstance(frame[name].iloc[0], np.ndarray) and name not in hints.drop]
-        if len(lists := [name for name in lists if hints.features_array in (None, name)]) > 1:
-            raise InputError(f"Say which column of {path} holds the features, with --features-array: {few(lists)}.")
-        vectors = np.stack(frame[lists[0]].to_list()) if lists else None
+        list_columns = [name for name in frame if isinstance(frame[name].iloc[0], np.ndarray)]
+        candidates = [name for name in list_columns if name not in hints.drop and hints.features_array in (None, name)]
+        if len(candidates) > 1:
+            raise InputError(
+                f"Say which column of {path} holds the features, with --features-array: {few(candidates)}."
+            )
+        vectors = np.stack(frame[candidates[0]].to_list()) if candidates else None
     except (ArrowException, OSError, ValueError, IndexError) as error:
         raise InputError(f"Cannot read {path} as a Parquet table of features ({error}).") from error
+
     if vectors is not None:
-        titles, first = [*frame], frame.head(SAMPLE_ROWS).map(lambda x: str(x) if np.ndim(x) == 0 else "")
-        place = split_column(path, titles, first.to_numpy().tolist(), hints)
-        wanted = {*LABEL_TITLES, key(hints.label_column or "label"), *([] if place is None else [key(titles[place])])}
-        words = frame[[name for name in frame if key(name) in wanted]]
-        frame = pandas.concat([words, pandas.DataFrame(vectors).rename(columns=str)], axis=1)
-    sample = [
-        InputRow(line, [*map(str, cells)])
-        for line, cells in enumerate(frame.head(SAMPLE_ROWS).to_numpy(object), start=1)
-    ]
-    columns, label, split = _columns(InputTable(path, [*frame.columns], sample, ()), hints)
-    matrix = frame.iloc[:, columns.used].apply(pandas.to_numeric, errors="coerce").to_numpy(np.float32, na_value=np.nan)
-    labels = None if label is None else _names(path, frame.iloc[:, label].to_numpy(object, na_value=""), hints)
-    parts = None if split is None else parts_in(path, frame.columns[split], [*map(str, frame.iloc[:, split])])
+        # Each entry of the lists gets its own column. Of the other columns, only the labels and the split are kept.
+        titles = list(frame)
+        first_rows = frame.head(SAMPLE_ROWS).map(lambda cell: str(cell) if np.ndim(cell) == 0 else "")
+        split_position = split_column(path, titles, first_rows.to_numpy().tolist(), hints)
+        kept_titles = LABEL_TITLES | {key(hints.label_column or "label")}
+        if split_position is not None:
+            kept_titles.add(key(titles[split_position]))
+        kept_columns = frame[[name for name in frame if key(name) in kept_titles]]
+        feature_columns = pandas.DataFrame(vectors).rename(columns=str)
+        frame = pandas.concat([kept_columns, feature_columns], axis=1)
+
+    sample_cells = frame.head(SAMPLE_ROWS).to_numpy(object)
+    sample = [InputRow(line, [str(cell) for cell in cells]) for line, cells in enumerate(sample_cells, start=1)]
+    table = InputTable(path, header=list(frame.columns), sample=sample, rest=())
+    columns, label_column, part_column = _find_columns(table, hints)
+    numbers = frame.iloc[:, columns.used].apply(pandas.to_numeric, errors="coerce")
+    matrix = numbers.to_numpy(np.float32, na_value=np.nan)
+    labels = None
+    if label_column is not None:
+        label_cells = frame.iloc[:, label_column].to_numpy(object, na_value="")
+        labels = _as_texts(path, label_cells, hints)
+    parts = None
+    if part_column is not None:
+        part_cells = [str(cell) for cell in frame.iloc[:, part_column]]
+        parts = parts_in(path, frame.columns[part_column], part_cells)
     return columns, Features(matrix, labels, parts=parts)
 
 
-def _columns(table: InputTable, hints: Hints) -> tuple[Columns, int | None, int | None]:
-    """Finds the columns of the features, the labels and the split. Untitled labels are the only words."""
-    titles, sample = [*map(key, table.header)], [*padded(table, table.sample)]
-    columns = Columns(
-        table, hints, {column: "it names files" for column, title in enumerate(titles) if title in _FILE_TITLES}
-    )
-    if (split := split_column(table.path, table.header, [row.cells for row in sample], hints)) is not None:
-        columns.left_out[split] = "the split"
+def _find_columns(table: InputTable, hints: Hints) -> tuple[Columns, int | None, int | None]:
+    """Finds the columns of the features, the column of the labels, and the column of the split.
+
+    If no title marks the labels, and exactly one column holds words, that column holds the labels.
+    """
+    titles = [key(title) for title in table.header]
+    sample = list(padded(table, table.sample))
+    file_columns = [column for column, title in enumerate(titles) if title in _FILE_TITLES]
+    columns = Columns(table, hints, left_out=dict.fromkeys(file_columns, "it names files"))
+    part_column = split_column(table.path, table.header, [row.cells for row in sample], hints)
+    if part_column is not None:
+        columns.left_out[part_column] = "the split"
+
     dropped = table.find(hints.drop)
-    worded = [
-        c
-        for c in columns.used
-        if c not in dropped
-        and any(row.cells[c] for row in sample)
-        and not any(is_number(row.cells[c]) for row in sample)
-    ]
-    worded = [column for column in worded if titles[column] not in ("id", "index")]
+    word_columns = []
+    for column in columns.used:
+        cells = [row.cells[column] for row in sample]
+        holds_words = any(cells) and not any(map(is_number, cells))
+        if holds_words and column not in dropped and titles[column] not in ("id", "index"):
+            word_columns.append(column)
+
     if hints.label_column:
-        label = next(iter(hints.columns([hints.label_column], table)), None)  # or it is meant for the file of labels
+        # If this table has no such column, the option may be meant for the file of labels.
+        named = hints.columns([hints.label_column], table)
+        label_column = named[0] if named else None
     else:
-        label = hints.label_place(table.path, ["" if c in dropped else title for c, title in enumerate(table.header)])
-        label = worded[0] if label is None and len(worded) == 1 else label
-    columns.left_out |= {} if label is None else {label: "the labels"}
+        header = ["" if column in dropped else title for column, title in enumerate(table.header)]
+        label_column = hints.label_place(table.path, header)
+        if label_column is None and len(word_columns) == 1:
+            label_column = word_columns[0]
+    if label_column is not None:
+        columns.left_out[label_column] = "the labels"
     columns.leave_out_words(sample)
-    return columns, label, split
+    return columns, label_column, part_column
 
 
 def _check_count(path: Path, matrix: np.ndarray, labels: Sequence[str] | None) -> None:
@@ -300,18 +443,20 @@ def _check_count(path: Path, matrix: np.ndarray, labels: Sequence[str] | None) -
         raise InputError(f"{path} has features for {len(matrix)} images, but there are {len(labels)} labels.{hint}")
 
 
-def _names(path: Path, labels: np.ndarray, hints: Hints) -> list[str]:
+def _as_texts(path: Path, labels: np.ndarray, hints: Hints) -> list[str]:
     if labels.size != max(labels.shape, default=1):
         raise InputError(f"The labels in {path} must be one name for each image, not a matrix of shape {labels.shape}.")
 
-    def name(value: object) -> str:
+    def as_text(value: object) -> str:
         if isinstance(value, bytes):
             return decoded(value, path, hints.encoding)
         return f"{value:.15g}" if isinstance(value, float) else str(value)
 
-    return [name(value).strip() for value in labels.ravel().tolist()]
+    return [as_text(value).strip() for value in labels.ravel().tolist()]
 
 
-def _whole(label: str) -> str:
-    """Writes a whole number plainly. pandas and np.savetxt write class 3 as 3.0 or 3.000e+00."""
-    return f"{float(label):.15g}" if re.fullmatch(r"-?\d+\.0+|-?\d\.\d+e\+\d\d", label) else label
+def _plain_label(label: str) -> str:
+    """Turns the labels 3.0 and 3.000e+00 into 3. pandas and np.savetxt write class 3 in those ways."""
+    if re.fullmatch(r"-?\d+\.0+|-?\d\.\d+e\+\d\d", label):
+        return f"{float(label):.15g}"
+    return label

@@ -1,4 +1,8 @@
-"""The split that a user's files come with: in a column, in the names of arrays, or in folders."""
+"""Finds the split that comes with a user's files.
+
+A split puts each image in a *part*: train, val or test. The part may be written in a column of a table, in the name of
+an array such as `X_test`, or in the name of a folder such as `train/`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -9,24 +13,37 @@ from czsl.data.split import part_of
 from czsl.errors import InputError
 from czsl.ingest.tables import Hints
 
-_TITLES = {"split", "set", "subset", "partition"}
-_FLAG = re.compile(r"(?:is )?(train|test)(?:ing)?(?: (?:image|img|set|flag))?")
-_YES = {"1": True, "1.0": True, "true": True, "yes": True, "0": False, "0.0": False, "false": False, "no": False}
+_SPLIT_TITLES = {"split", "set", "subset", "partition"}
+_FLAG_TITLE = re.compile(r"(?:is )?(train|test)(?:ing)?(?: (?:image|img|set|flag))?")
+_TRUTH_VALUES = {
+    "1": True,
+    "1.0": True,
+    "true": True,
+    "yes": True,
+    "0": False,
+    "0.0": False,
+    "false": False,
+    "no": False,
+}
 
 
 def split_column(path: Path, header: Sequence[str], sample: Sequence[Sequence[str]], hints: Hints) -> int | None:
-    """Finds the column that was named, or that is titled or filled like a split."""
-    found = []
-    for column, title in enumerate(map(key, header)):
-        if hints.split_column:
+    """Finds the column that --split-column names. Without that option, finds the column that looks like a split."""
+    titles = [key(title) for title in header]
+    if hints.split_column:
+        for column, title in enumerate(titles):
             if title == key(hints.split_column) or hints.split_column == str(column + 1):
                 hints.found.add(hints.split_column)
                 return column
-        elif title not in map(key, (*hints.drop, *hints.keep, hints.label_column or "label")):
-            cells = [row[column] for row in sample if len(row) > column]
-            flagged = _FLAG.fullmatch(title) and all(cell.casefold() in _YES for cell in cells)
-            if title == "split" or flagged or (cells and (any if title in _TITLES else all)(map(part_of, cells))):
-                found.append(column)
+        return None
+
+    names_with_other_uses = [*hints.drop, *hints.keep, hints.label_column or "label"]
+    excluded = {key(name) for name in names_with_other_uses}
+    found = []
+    for column, title in enumerate(titles):
+        cells = [row[column] for row in sample if len(row) > column]
+        if title not in excluded and _looks_like_split(title, cells):
+            found.append(column)
     if len(found) > 1:
         raise InputError(
             f"{path}: '{header[found[0]]}' and '{header[found[1]]}' could each hold the split. Say which does, with "
@@ -35,12 +52,25 @@ def split_column(path: Path, header: Sequence[str], sample: Sequence[Sequence[st
     return found[0] if found else None
 
 
+def _looks_like_split(title: str, cells: Sequence[str]) -> bool:
+    if title == "split":
+        return True
+    if _FLAG_TITLE.fullmatch(title) and all(cell.casefold() in _TRUTH_VALUES for cell in cells):
+        return True
+    if title in _SPLIT_TITLES:
+        return any(map(part_of, cells))
+    return bool(cells) and all(map(part_of, cells))
+
+
 def parts_in(path: Path, title: str, cells: Sequence[str]) -> list[str]:
-    """Parses a split's cells. Yes and no mean something only under a title such as is_train."""
-    flag, parts = _FLAG.fullmatch(key(title)), []
+    """Returns the part that each cell names. Yes and no, or 1 and 0, are valid only under a title such as is_train."""
+    flag = _FLAG_TITLE.fullmatch(key(title))
+    parts = []
     for row, cell in enumerate(cells, start=1):
-        if flag and cell.casefold() in _YES:
-            parts.append("test" if _YES[cell.casefold()] == (flag[1] == "test") else "train")
+        if flag and cell.casefold() in _TRUTH_VALUES:
+            says_yes = _TRUTH_VALUES[cell.casefold()]
+            yes_means_test = flag[1] == "test"
+            parts.append("test" if says_yes == yes_means_test else "train")
         elif part := part_of(cell):
             parts.append(part)
         else:
@@ -52,16 +82,29 @@ def parts_in(path: Path, title: str, cells: Sequence[str]) -> list[str]:
 
 
 def part_in_name(name: str) -> tuple[str | None, str]:
-    """Splits an array's name, such as train_features, X_test or test/labels, into its part and the rest."""
-    words = re.split(r"[\s_/.-]+", re.sub(r"(?i)^([xy])(?=train|test|val)|(?<=train|.test)(?=[xy]$)", r"\1_", name))
-    part = next(filter(None, map(part_of, words)), None)
-    return part, "_".join(word for word in words if not part_of(word)) if part else name
+    """Splits an array's name, such as train_features, X_test or test/labels, into its part and the rest of the name.
+
+    If the name holds no part, this returns None and the whole name.
+    """
+    # Xtrain becomes X_train, and trainX becomes train_X.
+    separated = re.sub(r"(?i)^([xy])(?=train|test|val)|(?<=train|.test)(?=[xy]$)", r"\1_", name)
+    words = re.split(r"[\s_/.-]+", separated)
+    parts = [part for part in map(part_of, words) if part]
+    if not parts:
+        return None, name
+    other_words = [word for word in words if not part_of(word)]
+    return parts[0], "_".join(other_words)
 
 
 def parts_of_paths(paths: Sequence[Sequence[str]]) -> tuple[list[str] | None, list[Sequence[str]]]:
-    """Takes the folders train/ and test/ out of paths, be they above the classes' folders or within them."""
+    """Returns the part that each path lies in, and the paths without the part's folder.
+
+    The part's folder may be above the class's folder, as in train/owl, or within it, as in owl/train. Unless all paths
+    have a part at the same level, this returns None and the unchanged paths.
+    """
     for level in (0, 1):
-        parts = [part_of(path[level]) if len(path) > max(level, 1) else None for path in paths]
+        parts = [part_of(path[level]) if len(path) > 1 else None for path in paths]
         if paths and all(parts):
-            return [*map(str, parts)], [(*path[:level], *path[level + 1 :]) for path in paths]
-    return None, [*paths]
+            shortened: list[Sequence[str]] = [(*path[:level], *path[level + 1 :]) for path in paths]
+            return [str(part) for part in parts], shortened
+    return None, list(paths)

@@ -1,4 +1,8 @@
-"""From a user's features and descriptions to a folder in the xlsa17 layout."""
+"""Turns a user's features and class descriptions into a folder in the xlsa17 layout.
+
+`describe_classes` reads or computes one or more descriptions of each class: attributes, a text, or the class's name.
+`write_dataset` then splits the images, and writes the feature file and one file for each kind of description.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -34,14 +38,15 @@ class ClassFiles(ClassOptions):
 @dataclass(frozen=True)
 class Classes:
     names: list[str]
-    described: dict[str, Descriptions]  # by the name that --attributes takes, with their rows in that order
+    # The keys are the names that --attributes takes. The rows of each description are in the order of `names`.
+    described: dict[str, Descriptions]
     given: Given
 
 
 def check_destination(folder: Path, force: bool = False, inputs: Sequence[Path | None] = ()) -> None:
-    """Refuses to replace a dataset unasked.
+    """Refuses to replace an existing dataset, unless `force` is true.
 
-    Descriptions without features are only the remains of an interrupted import.
+    A folder with descriptions but no features is not a dataset. An interrupted import leaves such a folder behind.
     """
     if not folder.is_dir():
         return
@@ -50,26 +55,33 @@ def check_destination(folder: Path, force: bool = False, inputs: Sequence[Path |
         raise InputError(
             f"{folder} already holds a dataset, which stored results may need. Give another --to, or --force."
         )
-    for path in (*features.values(), *xlsa.attribute_files(folder).values()):
+    descriptions = xlsa.attribute_files(folder)
+    for path in [*features.values(), *descriptions.values()]:
         check_replaceable(path, "description", force, inputs)
 
 
 def named_labels(labels: Sequence[str], hints: Hints) -> list[str]:
-    """Numbers become the names that --class-names gives them."""
+    """Replaces numeric labels by the names that the file of --class-names gives them."""
     if not hints.class_names or not all(label.isdecimal() for label in labels):
-        return [*labels]
-    listed, numbers = read_class_list(hints.class_names, hints), {int(label) for label in labels}
-    if {*labels} <= {name for _, name in listed}:
-        return [*labels]
-    if listed and listed[0][0] is not None:
+        return list(labels)
+    listed = read_class_list(hints.class_names, hints)
+    numbers = {int(label) for label in labels}
+    listed_names = [name for _, name in listed]
+    if set(labels) <= set(listed_names):
+        return list(labels)
+    list_is_numbered = listed and listed[0][0] is not None
+    if list_is_numbered:
         names = {int(str(number)): name for number, name in listed}
-    elif 0 in numbers or len(listed) in numbers:
-        names = {number: name for number, (_, name) in enumerate(listed, start=0 if 0 in numbers else 1)}
+    elif 0 in numbers:
+        names = dict(enumerate(listed_names))
+    elif len(listed) in numbers:
+        names = dict(enumerate(listed_names, start=1))
     else:
         raise InputError(
             f"The labels could count from 0 or from 1. In {hints.class_names}, put each one's number first."
         )
-    if unknown := numbers - {*names}:
+    unknown = numbers - set(names)
+    if unknown:
         raise InputError(
             f"{hints.class_names} has no class {min(unknown)}: it numbers them {min(names)} to {max(names)}."
         )
@@ -77,30 +89,37 @@ def named_labels(labels: Sequence[str], hints: Hints) -> list[str]:
 
 
 def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
-    """Describes the classes among `labels`, in the order of the attribute table.
+    """Describes the classes that occur in `labels`.
 
-    With no file, their names describe them.
+    The first description decides the order of the classes, and the attribute table comes first if there is one. If
+    the user gave neither attributes nor texts, a text model describes the classes by their names.
     """
-    names, read = class_names(labels), dict[str, Descriptions]()
+    names = class_names(labels)
+    by_kind: dict[str, Descriptions] = {}
     if files.attributes:
-        read["att"] = read_attributes(files.attributes, names, files.hints)
+        by_kind["att"] = read_attributes(files.attributes, names, files.hints)
     if files.descriptions:
-        read["text"] = texts.from_texts(read_texts(files.descriptions, names, files.hints), files.text_model)
+        class_texts = read_texts(files.descriptions, names, files.hints)
+        by_kind["text"] = texts.from_texts(class_texts, files.text_model)
     elif files.text_model or files.prompts or not files.attributes:
         refuse_lookalikes(names, names)
-        read["names"] = texts.from_names(sorted(names, key=key), files.text_model, files.prompts)
-    first = next(iter(read.values()))
-    roles = read_roles(files.roles, names, files.hints) if files.roles else first.roles or None
+        by_kind["names"] = texts.from_names(sorted(names, key=key), files.text_model, files.prompts)
+    first = next(iter(by_kind.values()))
+    roles = read_roles(files.roles, names, files.hints) if files.roles else (first.roles or None)
     if roles and not {"seen", "unseen"} <= set(roles.values()):
         raise InputError("The roles must make at least one class seen, and one unseen.")
-    described = {kind: found.ordered(first.names) for kind, found in read.items()}
-    return Classes(first.names, described, Given(files.seed, roles, None, files.test_share))
+    described = {kind: descriptions.ordered(first.names) for kind, descriptions in by_kind.items()}
+    given = Given(seed=files.seed, roles=roles, test_share=files.test_share)
+    return Classes(first.names, described, given)
 
 
 def ask_about_scale(features: np.ndarray) -> None:
-    if sizes := unlike_scales(features):
+    """Raises an error that asks for --scale, if a few columns of the features are far larger than the rest."""
+    sizes = unlike_scales(features)
+    if sizes:
+        smallest, largest = sizes
         raise InputError(
-            f"The columns' scales differ {sizes[1] / sizes[0]:,.0f} times, from {sizes[0]:.2g} to {sizes[1]:,.4g}, so "
+            f"The columns' scales differ {largest / smallest:,.0f} times, from {smallest:.2g} to {largest:,.4g}, so "
             "the largest would decide every distance. Give --scale standard, which standardises each on the first "
             "task's training images, or --scale none."
         )
@@ -109,31 +128,37 @@ def ask_about_scale(features: np.ndarray) -> None:
 def write_dataset(
     folder: Path, features: np.ndarray, labels: Sequence[str], parts: list[str] | None, classes: Classes, about: About
 ) -> None:
-    numbered, split, about = number_and_split(
-        features, labels, classes.names, replace(classes.given, parts=parts), about
-    )
+    given = replace(classes.given, parts=parts)
+    class_numbers, split, about = number_and_split(features, labels, classes.names, given, about)
     descriptions = variables_of(classes.described, about, features.shape[1])
-    write_folder(folder, str(about.features), features, numbered, classes.names, split, descriptions)
+    write_folder(folder, str(about.features), features, class_numbers, classes.names, split, descriptions)
 
 
 def variables_of(described: Mapping[str, Descriptions], about: About, width: int) -> dict[str, dict[str, np.ndarray]]:
-    """The variables of each description's file. `about.one_space` holds for those that are as wide as the features."""
-    widths = [found.vectors.shape[1] for found in described.values()]
+    """Returns the MATLAB variables of each description's file.
+
+    If `about.one_space` is true, it applies only to the descriptions that have the same `width` as the features.
+    """
+    widths = [description.vectors.shape[1] for description in described.values()]
     if about.one_space and width not in widths:
         raise InputError(
             f"The features are {width} wide and the descriptions {widths[-1]}, so they are not in one space. Give the "
             "features' own model as --text-model, or its embeddings of the names as --attributes."
         )
 
-    def variables(found: Descriptions) -> dict[str, np.ndarray]:
+    def variables(description: Descriptions) -> dict[str, np.ndarray]:
         noted = replace(
             about,
-            attribute_names=found.columns,
-            text_model=found.text_model,
-            only_text=bool(found.text_model),
-            prompts=found.prompts,
-            one_space=about.one_space and found.vectors.shape[1] == width,
+            attribute_names=description.columns,
+            text_model=description.text_model,
+            only_text=bool(description.text_model),
+            prompts=description.prompts,
+            one_space=about.one_space and description.vectors.shape[1] == width,
         )
-        return {"att": unit_rows(found.vectors).T, "original_att": found.vectors.T, **xlsa.about_variable(noted)}
+        return {
+            "att": unit_rows(description.vectors).T,
+            "original_att": description.vectors.T,
+            **xlsa.about_variable(noted),
+        }
 
-    return {kind: variables(found) for kind, found in described.items()}
+    return {kind: variables(description) for kind, description in described.items()}

@@ -1,4 +1,4 @@
-"""What kind of file a path holds, and its text if it is text."""
+"""Recognises the kind of a file, and decodes text files."""
 
 import codecs
 from pathlib import Path
@@ -6,17 +6,31 @@ from pathlib import Path
 from czsl.errors import InputError
 
 MAX_TEXT_BYTES = 2 * 10**9
-_BY_SUFFIX = {
-    **{".npy": "NumPy", ".npz": "NumPy", ".h5": "HDF5", ".hdf5": "HDF5", ".hdf": "HDF5", ".mat": "MATLAB"},
-    **{".parquet": "Parquet", ".pq": "Parquet", ".safetensors": "safetensors", ".pt": "PyTorch", ".pth": "PyTorch"},
-    **{".json": "JSON", ".pkl": "pickle", ".pickle": "pickle", ".joblib": "pickle"},
-    **dict.fromkeys([".xlsx", ".xls", ".ods", ".numbers"], "spreadsheet"),
-    **dict.fromkeys([".zip", ".gz", ".bz2", ".xz", ".tar", ".7z", ".rar"], "packed"),
-    **{".feather": "Arrow", ".arrow": "Arrow", ".tfrecord": "TFRecord", ".rds": "R", ".rdata": "R", ".pdf": "PDF"},
+_SUFFIXES = {
+    "NumPy": [".npy", ".npz"],
+    "HDF5": [".h5", ".hdf5", ".hdf"],
+    "MATLAB": [".mat"],
+    "Parquet": [".parquet", ".pq"],
+    "safetensors": [".safetensors"],
+    "PyTorch": [".pt", ".pth"],
+    "JSON": [".json"],
+    "pickle": [".pkl", ".pickle", ".joblib"],
+    "spreadsheet": [".xlsx", ".xls", ".ods", ".numbers"],
+    "packed": [".zip", ".gz", ".bz2", ".xz", ".tar", ".7z", ".rar"],
+    "Arrow": [".feather", ".arrow"],
+    "TFRecord": [".tfrecord"],
+    "R": [".rds", ".rdata"],
+    "PDF": [".pdf"],
 }
-_BY_START = {
-    **{b"\x93NUMPY": "NumPy", b"\x89HDF": "HDF5", b"MATLAB ": "MATLAB", b"PAR1": "Parquet", b"\x1f\x8b": "packed"},
-    **{b"PK\x03\x04": "spreadsheet", b"\x80\x04\x95": "pickle", b"\x80\x05\x95": "pickle"},
+_KIND_BY_FIRST_BYTES = {
+    b"\x93NUMPY": "NumPy",
+    b"\x89HDF": "HDF5",
+    b"MATLAB ": "MATLAB",
+    b"PAR1": "Parquet",
+    b"\x1f\x8b": "packed",
+    b"PK\x03\x04": "spreadsheet",
+    b"\x80\x04\x95": "pickle",
+    b"\x80\x05\x95": "pickle",
 }
 
 
@@ -28,18 +42,23 @@ def kind_of(path: Path) -> str:
         start = file.read(32)
     if start.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer. Run `git lfs pull` to get the data.")
-    return _BY_SUFFIX.get(path.suffix.lower()) or next(
-        (kind for mark, kind in _BY_START.items() if start.startswith(mark)), "text"
-    )
+    for kind, suffixes in _SUFFIXES.items():
+        if path.suffix.lower() in suffixes:
+            return kind
+    for first_bytes, kind in _KIND_BY_FIRST_BYTES.items():
+        if start.startswith(first_bytes):
+            return kind
+    return "text"
 
 
 def wrong_kind(path: Path, what: str, fix: str) -> InputError:
     kind = kind_of(path)
-    advice = {
+    advice_by_kind = {
         "spreadsheet": "From the spreadsheet, save it as CSV UTF-8.",
         "packed": "Unpack it first.",
         "pickle": f"czsl unpickles nothing, since that can run code. Open it yourself, and {fix}",
-    }.get(kind, f"Instead, {fix}")
+    }
+    advice = advice_by_kind.get(kind, f"Instead, {fix}")
     return InputError(f"{path} is a {kind} file, from which czsl does not read {what}. {advice}")
 
 
@@ -48,7 +67,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise InputError(f"{path} is over {MAX_TEXT_BYTES // 10**9} GB, the limit for a text file. Save it as .npy.")
     if not path.stat().st_size:
         raise InputError(f"{path} is empty.")
-    if "\0" in (text := decoded(path.read_bytes(), path, encoding)):
+    text = decoded(path.read_bytes(), path, encoding)
+    if "\0" in text:
         raise InputError(f"{path} is not text. If it is UTF-16 without a byte-order mark, give --encoding utf-16-le.")
     return text
 

@@ -1,4 +1,9 @@
-"""A table's rows and its header. `docs/tables.md` states the rules."""
+"""Reads a text table into a header and rows of cells. `docs/tables.md` states the rules.
+
+`read_rows` tries each separator on the first rows, and takes the separator that gives the most rows of one width.
+`as_table` then finds the first row of numbers, and looks above that row for the header. Both steps look only at a
+sample of the first rows. The remaining rows are parsed when the caller iterates over them.
+"""
 
 import csv
 import re
@@ -24,16 +29,17 @@ LABEL_TITLES = {"label", "labels", "class", "class name", "target", "category"}
 
 @dataclass(frozen=True)
 class Hints(TableOptions):
-    """The table options, and which of them have been used, so that none is silently ignored."""
+    """The user's table options, and a record of which options were used, so that no option is silently ignored."""
 
     found: set[str] = field(default_factory=set)
 
     def columns(self, given: Sequence[str], table: "InputTable") -> list[int]:
+        """Returns the table's columns with the `given` titles or numbers, and records which of those were found."""
         self.found.update(name for name in given if table.find([name]))
         return table.find(given)
 
     def label_place(self, path: Path, header: Sequence[str]) -> int | None:
-        """The column that was named, or else the only one that is titled as the labels."""
+        """Returns the column that --label-column names. Without that option, returns the column titled like labels."""
         titles = {key(self.label_column)} if self.label_column else LABEL_TITLES
         places = [place for place, title in enumerate(header) if key(title) in titles]
         if len(places) > 1:
@@ -43,10 +49,13 @@ class Hints(TableOptions):
             )
         if places and self.label_column:
             self.found.add(self.label_column)
-        return next(iter(places), None)
+        return places[0] if places else None
 
     def has_header(self, path: Path, in_doubt: bool) -> bool | None:
-        """What --header says of that file, whose first row is numbers. A bare answer is for the files in doubt."""
+        """Returns what --header says about a file whose first row holds numbers, or None if the option says nothing.
+
+        `--header FILE:yes` applies to the named file. A plain `--header yes` applies only to files that are `in_doubt`.
+        """
         for given in self.header:
             file, _, answer = given.rpartition(":")
             if Path(file).name == path.name or (in_doubt and not file):
@@ -55,13 +64,15 @@ class Hints(TableOptions):
         return None
 
     def check_all_used(self) -> None:
-        if unused := [name for name in (*self.drop, *self.keep) if name not in self.found]:
+        unused = [name for name in (*self.drop, *self.keep) if name not in self.found]
+        if unused:
             raise InputError(f"No table has a column '{unused[0]}' to drop or keep.")
         if self.label_column and self.label_column not in self.found:
             raise InputError(f"No table of images has a column '{self.label_column}' for --label-column.")
         if self.split_column and self.split_column not in self.found:
             raise InputError(f"No table of images has a column '{self.split_column}' for --split-column.")
-        if unused := [given for given in self.header if f"--header {given}" not in self.found]:
+        unused = [given for given in self.header if f"--header {given}" not in self.found]
+        if unused:
             raise InputError(f"--header {unused[0]} settles no doubt. Name a table that starts with numbers: FILE:yes.")
 
 
@@ -73,7 +84,7 @@ class InputRow(NamedTuple):
 @dataclass(frozen=True)
 class InputTable:
     path: Path
-    header: list[str]  # of empty titles, if it has none
+    header: list[str]  # every title is empty if the table has no header
     sample: list[InputRow]  # the first rows below the header
     rest: Iterable[InputRow]
 
@@ -81,18 +92,29 @@ class InputTable:
         return self.header[column] or str(column + 1)
 
     def find(self, given: Sequence[str]) -> list[int]:
-        """The columns with those titles, or else those numbers, from 1. FILE:COLUMN is for that file alone."""
-        given = [name.removeprefix(f"{self.path.name}:") for name in given]
-        titles = {key(title): column for column, title in reversed([*enumerate(self.header)])}
-        numbers = {str(column + 1): column for column in range(len(self.header))}
-        return [column for name in given if (column := titles.get(key(name), numbers.get(name))) is not None]
+        """Returns the columns that the user names by title, or else by a number that counts from 1.
+
+        A name of the form FILE:COLUMN applies only to the table in that file. A name that matches nothing is skipped.
+        """
+        by_title: dict[str, int] = {}
+        for column, title in enumerate(self.header):
+            by_title.setdefault(key(title), column)
+        by_number = {str(column + 1): column for column in range(len(self.header))}
+        columns = []
+        for name in given:
+            name = name.removeprefix(f"{self.path.name}:")
+            if key(name) in by_title:
+                columns.append(by_title[key(name)])
+            elif name in by_number:
+                columns.append(by_number[name])
+        return columns
 
     def one(self, given: str, flag: str) -> int:
-        if not (found := self.find([given])):
-            raise InputError(
-                f"{self.path} has no column '{given}' for {flag}. "
-                f"It has: {few([*map(self.title, range(len(self.header)))])}."
-            )
+        """Returns the column that the option `flag` names, and raises an error if there is no such column."""
+        found = self.find([given])
+        if not found:
+            titles = [self.title(column) for column in range(len(self.header))]
+            raise InputError(f"{self.path} has no column '{given}' for {flag}. It has: {few(titles)}.")
         return found[0]
 
 
@@ -103,30 +125,34 @@ def read_rows(path: Path, encoding: str | None = None, spaces_separate: bool = T
 
     def rows(separator: str) -> Iterator[InputRow]:
         lines = (match[0] for match in re.finditer(r"[^\r\n]*(?:\r\n|\r|\n|$)", text))
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        numbered = (
-            enumerate(map(_words, lines), start=1)
-            if separator == " "
-            else ((reader.line_num, cells) for cells in reader)
-        )
+        numbered: Iterable[tuple[int, list[str]]]
+        if separator == " ":
+            numbered = enumerate(map(_words, lines), start=1)
+        else:
+            reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+            numbered = ((reader.line_num, cells) for cells in reader)
         for line, cells in numbered:
             cells = [cell.strip() for cell in cells]
             if any(cells) and not cells[0].lower().startswith("sep="):
                 yield InputRow(line, cells)
 
     def agreement(separator: str) -> int:
-        """The most rows of one width, if the separator parts most rows at all."""
+        """Counts the sampled rows of the most common width. The count is 0 unless the separator splits most rows."""
         widths = [len(row.cells) for row in islice(rows(separator), SAMPLE_ROWS)]
-        parted = Counter(width for width in widths if width > 1)
-        return max(parted.values()) if parted.total() > len(widths) / 2 else 0
+        split_row_counts = Counter(width for width in widths if width > 1)
+        return max(split_row_counts.values()) if split_row_counts.total() > len(widths) / 2 else 0
 
     try:
         separator = max(SEPARATORS, key=agreement)
-        for row in rows(" " if spaces_separate and not agreement(separator) else separator):
+        use_spaces = spaces_separate and not agreement(separator)
+        for row in rows(" " if use_spaces else separator):
             while not row.cells[-1]:
                 row.cells.pop()
-            if separator == "\t" and len(pasted := row.cells[-1].split()) > 2 and all(map(is_number, pasted)):
-                row.cells[-1:] = pasted  # as from `paste classes.txt matrix.txt`
+            if separator == "\t":
+                # `paste classes.txt matrix.txt` writes a tab after the name, but spaces between the numbers.
+                words = row.cells[-1].split()
+                if len(words) > 2 and all(map(is_number, words)):
+                    row.cells[-1:] = words
             yield row
     except csv.Error as error:
         raise InputError(f"{path} is not a table ({error}). Is a quotation mark left open?") from error
@@ -135,36 +161,51 @@ def read_rows(path: Path, encoding: str | None = None, spaces_separate: bool = T
 def as_table(path: Path, rows: Iterable[InputRow], hints: Hints | None = None) -> InputTable:
     """Splits rows into a header and a body.
 
-    The header is the fullest row above the first row of numbers. What stands above it is a title.
+    Among the rows above the first row of numbers, the header is the row with the most non-empty cells. Rows above the
+    header are taken as the table's title, and are skipped.
     """
     rows = iter(rows)
-    sample = [*islice(rows, SAMPLE_ROWS)]
-    numeric = [number for number, row in enumerate(sample) if _holds_numbers(row.cells)]
-    if not numeric:
+    sample = list(islice(rows, SAMPLE_ROWS))
+    numeric_rows = [number for number, row in enumerate(sample) if _holds_numbers(row.cells)]
+    if not numeric_rows:
         raise InputError(f"{path} has no row of numbers." if sample else f"{path} is empty.")
-    width = Counter(len(sample[number].cells) for number in numeric).most_common(1)[0][0]
-    first = next(number for number in numeric if 2 * len(sample[number].cells) > width)
-    above = [number for number in range(first) if len(sample[number].cells) >= max(2, width - 1)]
-    top = max(above, key=lambda number: sum(map(bool, sample[number].cells)), default=None)
-    if top is None and hints and _numbers_are_titles(path, [row.cells for row in sample[first:]], hints):
-        top = first
-    if top is None:
-        return InputTable(path, [""] * width, sample[first:], rows)
-    header = [sample[top].cells[0].removeprefix("# "), *sample[top].cells[1:]]  # as np.savetxt writes it
-    corner = [""] if len(header) == width - 1 else []  # which R leaves out
-    return InputTable(path, [*corner, *header], sample[top + 1 :], rows)
+    widths = Counter(len(sample[number].cells) for number in numeric_rows)
+    width, _ = widths.most_common(1)[0]
+    first_numeric = next(number for number in numeric_rows if 2 * len(sample[number].cells) > width)
+
+    candidates = [number for number in range(first_numeric) if len(sample[number].cells) >= max(2, width - 1)]
+    if candidates:
+        header_row = max(candidates, key=lambda number: sum(map(bool, sample[number].cells)))
+    elif hints and _numbers_are_titles(path, [row.cells for row in sample[first_numeric:]], hints):
+        header_row = first_numeric
+    else:
+        return InputTable(path, header=[""] * width, sample=sample[first_numeric:], rest=rows)
+
+    header = list(sample[header_row].cells)
+    header[0] = header[0].removeprefix("# ")  # np.savetxt starts its header in this way
+    if len(header) == width - 1:  # R writes no title above the column of row names
+        header.insert(0, "")
+    return InputTable(path, header=header, sample=sample[header_row + 1 :], rest=rows)
 
 
 def padded(table: InputTable, rows: Iterable[InputRow] | None = None) -> Iterator[InputRow]:
-    for line, cells in chain(table.sample, table.rest) if rows is None else rows:
+    """Yields `rows`, or by default all rows of the table, with empty cells added up to the width of the header."""
+    if rows is None:
+        rows = chain(table.sample, table.rest)
+    for line, cells in rows:
         yield InputRow(line, cells + [""] * (len(table.header) - len(cells)))
 
 
 def _numbers_are_titles(path: Path, rows: Sequence[Sequence[str]], hints: Hints) -> bool:
-    """Whether the first row is a header such as wavelengths, which run in order as the rows below it do not."""
+    """Whether a first row of numbers is a header.
+
+    The row is a header if it has a title such as `label`. It may also be a header of wavelengths, for example, if its
+    numbers are in order and most other rows are not. In that case the user must decide with --header.
+    """
     titled = any(key(cell) in (*LABEL_TITLES, "name") for cell in rows[0])
     in_doubt = _in_order(rows[0]) and 2 * sum(map(_in_order, rows[1:])) < len(rows[1:])
-    if (answer := hints.has_header(path, titled or in_doubt)) is not None:
+    answer = hints.has_header(path, in_doubt=titled or in_doubt)
+    if answer is not None:
         return answer
     if in_doubt and not titled:
         raise InputError(
@@ -175,23 +216,28 @@ def _numbers_are_titles(path: Path, rows: Sequence[Sequence[str]], hints: Hints)
 
 
 def _in_order(cells: Sequence[str]) -> bool:
-    """Whether numbers rise: so many that it is hardly chance, or a few in even steps."""
+    """Whether the numbers rise or fall steadily, in a way that is unlikely to be chance.
+
+    That takes at least eight numbers, or at least four numbers with equal steps.
+    """
     numbers = [float(cell.replace(",", ".")) for cell in cells if re.fullmatch(r"-?\d+([.,]\d+)?(e[-+]?\d+)?", cell)]
     steps = [round(after - before, 6) for before, after in pairwise(numbers)]
-    enough = len(steps) >= 7 or (len(steps) >= 3 and len({*steps}) == 1)
+    enough = len(steps) >= 7 or (len(steps) >= 3 and len(set(steps)) == 1)
     return enough and (min(steps) > 0 or max(steps) < 0)
 
 
 def _words(line: str) -> list[str]:
+    """Splits a line at spaces, but keeps a quoted phrase together. A leading # is dropped."""
     words = [quoted or word for quoted, word in re.findall(r'"([^"]+)"(?!\S)|(\S+)', line)]
     return words[1:] if words[:1] == ["#"] else words
 
 
 def _holds_numbers(cells: Sequence[str]) -> bool:
-    """Whether a row is data. The 0, 1, 2 that programs put above columns are titles."""
+    """Whether a row holds data. A row such as 0, 1, 2 does not, because programs write such numbers as titles."""
     numbers = [cell for cell in cells if is_number(cell)]
-    measured = any(re.search(r"\d[.,]\d", cell) for cell in numbers)
-    return len(cells) > 1 and (measured or 2 * len(numbers) >= sum(map(bool, cells))) and not counts_up(numbers)
+    has_fraction = any(re.search(r"\d[.,]\d", cell) for cell in numbers)
+    is_mostly_numbers = 2 * len(numbers) >= sum(map(bool, cells))
+    return len(cells) > 1 and (has_fraction or is_mostly_numbers) and not counts_up(numbers)
 
 
 def no_label_column(path: Path, hints: Hints) -> InputError:

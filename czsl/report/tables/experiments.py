@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import astuple, replace
+from dataclasses import astuple
 
 from czsl.labels import MISSING, assignments, counted, duration, shown
 from czsl.protocol.gain import LEVEL, POWER, Statistic
@@ -27,133 +27,199 @@ def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = No
 
 def file_stem(experiment: Experiment) -> str:
     """Returns a file name that is plain enough for LaTeX's \\input."""
-    return "-".join(re.findall(r"[A-Za-z0-9_]+", experiment.name)) or "experiment"
+    words = re.findall(r"[A-Za-z0-9_]+", experiment.name)
+    return "-".join(words) or "experiment"
 
 
 def cell_text(metric: str, found: Statistic | None) -> str:
-    if metric == "memory" and not found:
-        return "not declared"
-    if found and metric in ("seconds", "memory", "parameters"):
-        return duration(found.mean) if metric == "seconds" else f"{found.mean:,.0f}"
-    if found and metric not in METRICS:  # a user's own, in any unit
-        return shown(found.mean) + ("" if not found.std else f" ± {shown(found.std)}")
-    return str(found or MISSING)
+    """Formats a metric's mean and deviation in the way that suits the metric's unit."""
+    if not found:
+        return "not declared" if metric == "memory" else MISSING
+    if metric == "seconds":
+        return duration(found.mean)
+    if metric in ("memory", "parameters"):
+        return f"{found.mean:,.0f}"
+    if metric in METRICS:
+        return str(found)
+    # A user's own metric can have any unit.
+    if found.std:
+        return f"{shown(found.mean)} ± {shown(found.std)}"
+    return shown(found.mean)
 
 
 def long_form(experiments: Sequence[Experiment]) -> list[list[object]]:
-    """Every metric as numbers, for further analysis."""
+    """Returns a header, and a row of unrounded numbers for each cell and metric, for further analysis."""
     header = "experiment data row method selection scored_on marks metric mean sd n published difference low high"
-    rows: list[list[object]] = [[*header.split()]]
+    rows: list[list[object]] = [list(header.split())]
     for experiment in experiments:
         for cell in experiment.cells:
-            start = [experiment.folder.name, cell.column, cell.label, cell.method, cell.selection, experiment.stage]
-            for metric, found in cell.metrics.items():
+            description = [
+                experiment.folder.name,
+                cell.column,
+                cell.label,
+                cell.method,
+                cell.selection,
+                experiment.stage,
+                ", ".join(cell.marks),
+            ]
+            for metric, score in cell.metrics.items():
+                if not score:
+                    continue
                 contrast = cell.contrast if metric == experiment.objective else cell.own_contrasts.get(metric)
                 difference = [contrast.mean, contrast.low, contrast.high] if contrast else [None] * 3
-                if found:
-                    numbers = [*astuple(found), cell.published.get(metric), *difference]
-                    rows.append([*start, ", ".join(cell.marks), metric, *numbers])
+                rows.append([*description, metric, *astuple(score), cell.published.get(metric), *difference])
     return rows
 
 
 def score_rows(experiments: Sequence[Experiment]) -> list[list[object]]:
-    """The same, in the columns of `scores.csv`."""
-    return [
-        [
-            cell.repeats[0].recipe.protocol.setting,
-            cell.column,
-            cell.label,
-            cell.selection,
-            experiment.stage,
-            ", ".join(cell.marks),
-            metric,
-            *astuple(found),
-        ]
-        for experiment in experiments
-        for cell in experiment.cells
-        for metric, found in cell.metrics.items()
-        if found
-    ]
+    """Returns a row for each cell and metric, in the columns of `scores.csv` and without a header."""
+    rows: list[list[object]] = []
+    for experiment in experiments:
+        for cell in experiment.cells:
+            for metric, score in cell.metrics.items():
+                if not score:
+                    continue
+                setting = cell.repeats[0].recipe.protocol.setting
+                description = [setting, cell.column, cell.label, cell.selection, experiment.stage]
+                rows.append([*description, ", ".join(cell.marks), metric, *astuple(score)])
+    return rows
 
 
 def _scores(experiment: Experiment, metrics: Sequence[str]) -> Table:
-    columns, by_row = experiment.columns, dict[str, dict[str, Cell]]()
+    """Returns the main table. Each column of the experiment becomes a group of table columns, one for each metric."""
+    columns = experiment.columns
+    cells_by_row: dict[str, dict[str, Cell]] = {}
     for cell in experiment.cells:
-        by_row.setdefault(cell.label, {})[cell.column] = cell
-    places = [(column, metric) for column in columns for metric in metrics]
-    podiums = {place: _podium(experiment, *place) for place in places}
-    rows, ranks, signs = [], dict[Place, int | None](), dict[Place, str]()
-    for number, (label, cells) in enumerate(by_row.items()):
+        cells_by_row.setdefault(cell.label, {})[cell.column] = cell
+    score_columns = [(column, metric) for column in columns for metric in metrics]
+    ranks = {(column, metric): _ranks(experiment, column, metric) for column, metric in score_columns}
+
+    rows = []
+    bold: set[Place] = set()
+    underlined: set[Place] = set()
+    signs: dict[Place, str] = {}
+    for row_number, (label, cells) in enumerate(cells_by_row.items()):
         selection = " / ".join(dict.fromkeys(cell.selection for cell in cells.values() if cell.metrics))
         marks = dict.fromkeys(mark for cell in cells.values() for mark in cell.marks if mark != "synthetic")
-        scores = [_score(cells.get(column), metric) for column, metric in places]
+        scores = [_score(cells.get(column), metric) for column, metric in score_columns]
         rows.append([label, *scores, ", ".join(marks), selection or MISSING])
-        for index, (column, metric) in enumerate(places, start=1):
-            ranks[number, index] = podiums[column, metric].get(label)
-            contrast = cells[column].contrast if column in cells and metric == experiment.objective else None
-            if contrast and contrast.distinguishable:
-                signs[number, index] = "†" if contrast.verdict(metric) == "better" else "‡"
-    bold, underlined = ({place for place, rank in ranks.items() if rank == wanted} for wanted in (0, 1))
+        for column_number, (column, metric) in enumerate(score_columns, start=1):
+            place = (row_number, column_number)
+            rank = ranks[column, metric].get(label)
+            if rank == 0:
+                bold.add(place)
+            elif rank == 1:
+                underlined.add(place)
+            contrast = cells[column].contrast if column in cells else None
+            if metric == experiment.objective and contrast and contrast.distinguishable:
+                signs[place] = "†" if contrast.verdict(metric) == "better" else "‡"
 
+    groups = [("", 1)]
+    groups += [(column, len(metrics)) for column in columns]
+    groups.append(("", 2))
+    metric_names = [metric for _, metric in score_columns]
+    findings = [experiment.finding(column) for column in columns]
+    notes = [finding for finding in findings if finding]
+    notes += experiment.notes
+    notes += _missing_score_notes(experiment)
+    notes.append(coverage(experiment, "The deviation", images=False))
+    return Table(
+        name=file_stem(experiment),
+        title=experiment.title,
+        caption=_scores_caption(experiment, metrics, has_ranks=bool(bold), has_signs=bool(signs)),
+        header=["Row", *metric_names, "Marks", "Selection"],
+        rows=rows,
+        groups=groups,
+        bold=bold,
+        underlined=underlined,
+        signs=signs,
+        notes=notes,
+        foldable=["Marks", "Selection"],
+    )
+
+
+def _scores_caption(experiment: Experiment, metrics: Sequence[str], *, has_ranks: bool, has_signs: bool) -> str:
     repeats = counted(experiment.seeds, "repeat" if experiment.independent_repeats else "seed")
     if experiment.orders > 1:
         repeats += f" in each of {experiment.orders} class orders"
     caption = (
         f"{experiment.title}. {protocol_of(experiment)} In percent: mean ± sample standard deviation over {repeats}."
     )
-    if bold:
+    if has_ranks:
         caption += f" {RANKED}"
-    if baselines := {cell.contrast.baseline for cell in experiment.cells if cell.contrast and signs}:
-        baseline = min(baselines) if len(baselines) == 1 else "its baseline"
+    if has_signs:
+        baselines = {cell.contrast.baseline for cell in experiment.cells if cell.contrast}
+        baseline = baselines.pop() if len(baselines) == 1 else "its baseline"
         caption += f" † is significantly better than {baseline}, and ‡ worse."
     if "memory" in metrics:
         caption += " Memory is in feature vectors' worth."
     if any(cell.published for cell in experiment.cells):
         caption += " Published figures are in brackets."
-    groups = [("", 1), *((column, len(metrics)) for column in columns), ("", 2)]
-    header = ["Row", *(metric for _, metric in places), "Marks", "Selection"]
-    notes = [*filter(None, map(experiment.finding, columns)), *experiment.notes, *_gaps(experiment)]
-    notes.append(coverage(experiment, "The deviation", images=False))
-    table = Table(file_stem(experiment), caption, header, rows, groups, bold, notes, experiment.title)
-    return replace(table, underlined=underlined, signs=signs, foldable=["Marks", "Selection"])
+    return caption
 
 
-def _podium(experiment: Experiment, column: str, metric: str) -> dict[str, int]:
-    """Each row's rank, from 0. Rows that show one figure share one."""
-    figures = {cell.label: str(cell.metrics[metric]).split()[0] for cell in experiment.ranking(column, metric)}
-    distinct = [*dict.fromkeys(figures.values())]
-    return {label: distinct.index(figure) for label, figure in figures.items()} if len(distinct) > 1 else {}
+def _ranks(experiment: Experiment, column: str, metric: str) -> dict[str, int]:
+    """Returns each row's rank by its label, where 0 is the best.
+
+    Rows whose rounded means are equal share a rank. If all rows are equal, no row gets a rank.
+    """
+    rounded_means = {cell.label: str(cell.metrics[metric]).split()[0] for cell in experiment.ranking(column, metric)}
+    distinct_means = list(dict.fromkeys(rounded_means.values()))
+    if len(distinct_means) < 2:
+        return {}
+    return {label: distinct_means.index(mean) for label, mean in rounded_means.items()}
 
 
 def _score(cell: Cell | None, metric: str) -> str:
+    """Returns the measured score, with the published score in brackets if there is one."""
     if cell is None:
         return ""
-    own = "failed" if cell.error else "not run" if cell.lacks else cell_text(metric, cell.metrics.get(metric))
+    if cell.error:
+        measured = "failed"
+    elif cell.lacks:
+        measured = "not run"
+    else:
+        measured = cell_text(metric, cell.metrics.get(metric))
     if metric not in cell.published:
-        return own
-    return f"[{cell.published[metric]}]" if cell.lacks else f"{own} [{cell.published[metric]}]"
+        return measured
+    published = f"[{cell.published[metric]}]"
+    return published if cell.lacks else f"{measured} {published}"
 
 
-def _gaps(experiment: Experiment) -> list[str]:
-    lacking: dict[str, dict[str, None]] = {}
+def _missing_score_notes(experiment: Experiment) -> list[str]:
+    """Returns notes that say which cells were not run or failed, and why."""
+    places_by_reason: dict[str, list[str]] = {}
     for column, cells in experiment.columns.items():
         for cell in cells:
-            if cell.lacks:
-                whole_column = cell.method and all(other.lacks for other in cells)
-                where = column if whole_column else f"{cell.label} on {column}" if cell.method else cell.label
-                lacking.setdefault(cell.lacks, {})[where] = None
-    failed = [cell for cell in experiment.cells if cell.error]
-    return [
-        *(f"Not run, since {reason}: {', '.join(places)}." for reason, places in lacking.items()),
-        *(f"{cell.label} failed on {cell.column}: {str(cell.error).splitlines()[0]}" for cell in failed),
-    ]
+            if not cell.lacks:
+                continue
+            if not cell.method:
+                place = cell.label
+            elif all(other.lacks for other in cells):
+                place = column
+            else:
+                place = f"{cell.label} on {column}"
+            places = places_by_reason.setdefault(cell.lacks, [])
+            if place not in places:
+                places.append(place)
+    notes = [f"Not run, since {reason}: {', '.join(places)}." for reason, places in places_by_reason.items()]
+    for cell in experiment.cells:
+        if cell.error:
+            first_line = str(cell.error).splitlines()[0]
+            notes.append(f"{cell.label} failed on {cell.column}: {first_line}")
+    return notes
 
 
 def _differences(experiment: Experiment) -> Table:
-    judged = [(cell, cell.contrast) for cell in experiment.cells if cell.contrast]
-    rows = [[cell.column, cell.label, *_judgement(contrast, experiment)] for cell, contrast in judged]
-    header, notes = ["Data", "Row", *_judgement_header(experiment)], []
-    undecided = [contrast.verdict(experiment.objective) == "not significant" for _, contrast in judged]
+    rows = []
+    contrasts = []
+    for cell in experiment.cells:
+        if cell.contrast:
+            rows.append([cell.column, cell.label, *_judgement(cell.contrast, experiment)])
+            contrasts.append(cell.contrast)
+    header = ["Data", "Row", *_judgement_header(experiment)]
+    notes = []
+    undecided = [contrast.verdict(experiment.objective) == "not significant" for contrast in contrasts]
     if any(undecided) and experiment.independent_repeats:
         unit = "seeds" if experiment.orders == 1 else "orders"
         header += ["Could see", f"More {unit} help"]
@@ -161,12 +227,15 @@ def _differences(experiment: Experiment) -> Table:
             f"Could see: the true difference that this experiment would find {POWER:.0%} of the time. More {unit} "
             "help: whether up to 100 would show a difference of the size found, if it is real."
         )
-        for row, (_, contrast), open_question in zip(rows, judged, undecided, strict=True):
-            helps = f"about {contrast.repeats_needed} would" if contrast.repeats_needed else "no"
-            row += [f"{contrast.detectable:.1f}", helps] if open_question else ["", ""]
+        for row, contrast, is_undecided in zip(rows, contrasts, undecided, strict=True):
+            if is_undecided:
+                helps = f"about {contrast.repeats_needed} would" if contrast.repeats_needed else "no"
+                row += [f"{contrast.detectable:.1f}", helps]
+            else:
+                row += ["", ""]
+    intervals = _describe_intervals(contrasts, experiment)
     caption = (
-        f"Paired differences in {experiment.stage} {experiment.objective}, "
-        f"{_intervals([contrast for _, contrast in judged], experiment)}. {protocol_of(experiment)} "
+        f"Paired differences in {experiment.stage} {experiment.objective}, {intervals}. {protocol_of(experiment)} "
         f"{coverage(experiment)}"
     )
     name = f"{file_stem(experiment)}-differences"
@@ -176,11 +245,11 @@ def _differences(experiment: Experiment) -> Table:
 def _own_differences(experiment: Experiment) -> Table:
     rows = []
     for cell in experiment.cells:
-        for name, each in cell.own_contrasts.items():
-            interval = MISSING if each.low is None else f"{each.low:+.3g} to {each.high:+.3g}"
-            rows.append(
-                [cell.column, cell.label, name, each.baseline, f"{each.mean:+.3g}", interval, each.verdict(name)]
-            )
+        for metric, contrast in cell.own_contrasts.items():
+            difference = f"{contrast.mean:+.3g}"
+            interval = MISSING if contrast.low is None else f"{contrast.low:+.3g} to {contrast.high:+.3g}"
+            verdict = contrast.verdict(metric)
+            rows.append([cell.column, cell.label, metric, contrast.baseline, difference, interval, verdict])
     caption = (
         f"Paired differences in your own metrics, with {LEVEL:.0%} intervals and Holm's correction within each metric. "
         f"Searches selected by {experiment.objective}. {protocol_of(experiment)} {coverage(experiment)}"
@@ -191,28 +260,29 @@ def _own_differences(experiment: Experiment) -> Table:
 
 def _overall(experiment: Experiment) -> Table:
     rows = []
-    for each in experiment.overall:
+    for overall in experiment.overall:
         verdicts = [
             cell.contrast.verdict(experiment.objective)
             for cell in experiment.cells
-            if cell.label == each.label and cell.column in each.columns and cell.contrast
+            if cell.label == overall.label and cell.column in overall.columns and cell.contrast
         ]
         tally = f"{verdicts.count('better')} and {verdicts.count('worse')} of {len(verdicts)}"
-        rows.append([each.label, *_judgement(each.contrast, experiment), tally])
-    intervals = _intervals([each.contrast for each in experiment.overall], experiment)
+        rows.append([overall.label, *_judgement(overall.contrast, experiment), tally])
+    intervals = _describe_intervals([overall.contrast for overall in experiment.overall], experiment)
     caption = (
         f"Mean differences over the datasets, {intervals}. {protocol_of(experiment)} {coverage(experiment)} It says "
         "nothing of other data."
     )
     header = ["Row", *_judgement_header(experiment), "Datasets better and worse"]
-    return Table(
-        f"{file_stem(experiment)}-overall", caption, header, rows, title="Over the datasets", foldable=["Against"]
-    )
+    name = f"{file_stem(experiment)}-overall"
+    return Table(name, caption, header, rows, title="Over the datasets", foldable=["Against"])
 
 
 def _judgement_header(experiment: Experiment) -> list[str]:
-    margin = [f"No worse by more than {experiment.margin:g}"] if experiment.margin else []
-    return ["Against", "Difference", "Interval", "Verdict", *margin]
+    header = ["Against", "Difference", "Interval", "Verdict"]
+    if experiment.margin:
+        header.append(f"No worse by more than {experiment.margin:g}")
+    return header
 
 
 def _judgement(contrast: Contrast, experiment: Experiment) -> list[str]:
@@ -223,45 +293,56 @@ def _judgement(contrast: Contrast, experiment: Experiment) -> list[str]:
     return cells
 
 
-def _intervals(contrasts: Sequence[Contrast], experiment: Experiment) -> str:
+def _describe_intervals(contrasts: Sequence[Contrast], experiment: Experiment) -> str:
+    description = f"with {LEVEL:.0%} intervals"
     tested = sum(contrast.low is not None for contrast in contrasts)
-    correction = f"{'Bonferroni' if experiment.margin else 'Holm'}'s correction over these {tested}"
-    return f"with {LEVEL:.0%} intervals" + (f", widened by {correction}" if tested > 1 else "")
+    if tested > 1:
+        correction = "Bonferroni" if experiment.margin else "Holm"
+        description += f", widened by {correction}'s correction over these {tested}"
+    return description
 
 
 def _selected(experiment: Experiment) -> Table:
-    selected = {
-        (cell.column, cell.label, repeat.study.rpartition("-")[2]): (assignments(repeat.picked), _offsets(repeat))
-        for cell in experiment.cells
-        for repeat in cell.repeats
-        if repeat.study
-    }
-    rows = [[*place, *values] for place, values in selected.items()]
+    rows = {}  # repeats of a cell that share a search get one row
+    for cell in experiment.cells:
+        for repeat in cell.repeats:
+            if repeat.study:
+                study_id = repeat.study.rpartition("-")[2]
+                key = (cell.column, cell.label, study_id)
+                rows[key] = [*key, assignments(repeat.picked), _offsets(repeat)]
     header = ["Data", "Row", "Study", "Selected", "Seen offset"]
     caption = f"What each search selected, and its offset by task. {protocol_of(experiment, 'val')}"
-    return Table(
-        f"{file_stem(experiment)}-picks", caption, header, rows, title="Selected hyperparameters", foldable=["Data"]
-    )
+    name = f"{file_stem(experiment)}-picks"
+    return Table(name, caption, header, list(rows.values()), title="Selected hyperparameters", foldable=["Data"])
 
 
 def _offsets(repeat: Repeat) -> str:
-    offset = repeat.recipe.applied_offset
-    return ", ".join(map(shown, offset if isinstance(offset, tuple) else [offset]))
+    applied = repeat.recipe.applied_offset
+    offsets = applied if isinstance(applied, tuple) else (applied,)
+    return ", ".join(shown(offset) for offset in offsets)
 
 
 def _compute(experiment: Experiment) -> Table:
     rows = []
-    for cell in (cell for cell in experiment.cells if cell.repeats):
-        trials = [trial for own in experiment.searches(cell) for trial in own if trial.result]
-        searching = sum(trial.outcome.seconds for trial in trials)
-        counts = [sum(trial.state == state for trial in trials) for state in ("complete", "pruned")]
-        spent = [*map(str, counts), duration(searching)] if trials else [MISSING] * 3
-        sizes = [cell_text(name, cell.metrics.get(name)) for name in ("seconds", "parameters", "memory")]
-        rows.append([cell.label, cell.column, *spent, *sizes])
+    any_searched = False
+    for cell in experiment.cells:
+        if not cell.repeats:
+            continue
+        trials = [trial for search in experiment.searches(cell) for trial in search if trial.result]
+        if trials:
+            any_searched = True
+            complete = sum(trial.state == "complete" for trial in trials)
+            pruned = sum(trial.state == "pruned" for trial in trials)
+            seconds = sum(trial.outcome.seconds for trial in trials)
+            search_costs = [str(complete), str(pruned), duration(seconds)]
+        else:
+            search_costs = [MISSING] * 3
+        run_costs = [cell_text(name, cell.metrics.get(name)) for name in ("seconds", "parameters", "memory")]
+        rows.append([cell.label, cell.column, *search_costs, *run_costs])
     caption = (
         "Compute. Trials and their time are summed over a row's searches, and the rest is a scored run's mean. Memory "
         f"is in feature vectors' worth. {protocol_of(experiment)}"
     )
     header = ["Row", "Data", "Whole trials", "Pruned", "Searching", "A run", "Parameters", "Memory"]
-    foldable = ["Data", "Whole trials", "Pruned", "Searching"] if all(row[2] == MISSING for row in rows) else ["Data"]
+    foldable = ["Data"] if any_searched else ["Data", "Whole trials", "Pruned", "Searching"]
     return Table(f"{file_stem(experiment)}-compute", caption, header, rows, title="Compute", foldable=foldable)

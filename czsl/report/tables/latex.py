@@ -1,40 +1,56 @@
-"""A table for a paper. It needs booktabs, and is never shrunk: one that is too wide or too long is broken up."""
+"""Writes a table as LaTeX for a paper. The LaTeX needs the package booktabs.
+
+A table is never shrunk to fit. Its size is estimated from the number of characters in its cells. A table that is too
+wide is split between columns, and every piece repeats the first column. A piece that is too long is then split between
+rows. Each piece becomes a float, and all the floats share one table number.
+"""
 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from czsl.report.tables.table import Table
+from czsl.report.tables.table import Place, Table
 
-# In points, for 9 pt type in the narrowest of the usual two-column styles.
-COLUMN, PAGE, CHARACTER, PADDING = 225, 455, 4.7, 8
-LONGEST_LINE = 28  # characters, above which a column of text wraps
+# Widths in points, for 9 pt type in the narrowest of the usual two-column styles.
+COLUMN = 225
+PAGE = 455
+CHARACTER = 4.7
+PADDING = 8
+
+LONGEST_LINE = 28  # in characters; a column with longer text wraps
 LINES_A_PAGE = 46
-# The text font's daggers are bitmaps in many installations, which publishers refuse.
+# The daggers come from the maths font. In many installations the text font's are bitmaps, which publishers refuse.
 _SYMBOLS = {"|": r"\textbar{}", r"{\textdaggerdbl}": r"$^\ddagger$", r"{\textdagger}": r"$^\dagger$"}
 
 
 def floats(table: Table) -> str:
-    """The table with its caption, its label and its notes."""
+    """Returns the table as one or more floats, with its caption, its label and its notes."""
     table = table.for_reading()
-    pieces = [piece for columns in _side_by_side(table) for piece in _pages(table, columns)]
-    kind = "table*" if len(pieces) > 1 or _width(table, range(len(table.header))) > COLUMN else "table"
+    pieces = [piece for columns in _split_columns(table) for piece in _split_rows(table, columns)]
+    needs_page_width = len(pieces) > 1 or _width(table, range(len(table.header))) > COLUMN
+    environment = "table*" if needs_page_width else "table"
     lines = []
     for number, piece in enumerate(pieces, start=1):
-        caption = [rf"\caption{_tex(table.caption)}", rf"\label{{tab:{table.name}}}"]
-        continued = [r"\addtocounter{table}{-1}", rf"\caption[]{{Continued, part {number} of {len(pieces)}.}}"]
-        lines += [rf"\begin{{{kind}}}[tp]", r"\centering", *(continued if number > 1 else caption)]
-        lines += [r"\smallskip\small\setlength{\tabcolsep}{4pt}", *_tabular(piece)]
+        lines += [rf"\begin{{{environment}}}[tp]", r"\centering"]
+        if number == 1:
+            lines += [rf"\caption{_tex(table.caption)}", rf"\label{{tab:{table.name}}}"]
+        else:
+            lines += [r"\addtocounter{table}{-1}", rf"\caption[]{{Continued, part {number} of {len(pieces)}.}}"]
+        lines.append(r"\smallskip\small\setlength{\tabcolsep}{4pt}")
+        lines += _tabular(piece)
         if table.notes and number == len(pieces):
-            lines += [r"\par\smallskip\footnotesize\raggedright", *map(_tex, table.notes), r"\par"]
-        lines.append(rf"\end{{{kind}}}")
+            lines.append(r"\par\smallskip\footnotesize\raggedright")
+            lines += [_tex(note) for note in table.notes]
+            lines.append(r"\par")
+        lines.append(rf"\end{{{environment}}}")
     return "\n".join(lines) + "\n"
 
 
 def bare(table: Table) -> str:
-    """The whole table as one tabular, for a float of the user's own."""
+    """Returns the whole table as one `tabular`, which users can put into their own float."""
     table = table.for_reading()
-    return "\n".join([f"% {' '.join(table.caption.split())}", *_tabular(table)]) + "\n"
+    comment = "% " + " ".join(table.caption.split())
+    return "\n".join([comment, *_tabular(table)]) + "\n"
 
 
 def document(tables: Sequence[Table]) -> str:
@@ -43,90 +59,167 @@ def document(tables: Sequence[Table]) -> str:
     return "\n".join([*preamble, r"\begin{document}", *inputs, r"\end{document}"]) + "\n"
 
 
-def _side_by_side(table: Table) -> Iterator[list[int]]:
-    """Yields the columns that fit across a page, each time after the first. A dataset's stay together if they can."""
-    above, taken = table.above, [0]
-    for title, group in groupby(range(1, len(table.header)), above.__getitem__):
-        columns = [*group]
-        for unit in [columns] if title and _width(table, [0, *columns]) <= PAGE else [[each] for each in columns]:
-            if len(taken) > 1 and _width(table, [*taken, *unit]) > PAGE:
+def _split_columns(table: Table) -> Iterator[list[int]]:
+    """Yields lists of columns that fit across a page. Every list starts with the table's first column.
+
+    The columns under one title, such as the columns of a dataset, stay together if they fit on a page.
+    """
+    above = table.above
+    taken = [0]
+    for title, group in groupby(range(1, len(table.header)), key=lambda column: above[column]):
+        columns = list(group)
+        stay_together = bool(title) and _width(table, [0, *columns]) <= PAGE
+        blocks = [columns] if stay_together else [[column] for column in columns]
+        for block in blocks:
+            if len(taken) > 1 and _width(table, taken + block) > PAGE:
                 yield taken
                 taken = [0]
-            taken = [*taken, *unit]
+            taken = taken + block
     yield taken
 
 
-def _pages(table: Table, columns: Sequence[int]) -> Iterator[Table]:
-    prose = (len(table.caption) + sum(map(len, table.notes))) // 100
-    start, lines, room = 0, 0, max(10, LINES_A_PAGE - prose)
-    for number, row in enumerate(table.rows):
-        height = max(math.ceil(1.2 * len(row[c]) / LONGEST_LINE) if len(row[c]) > LONGEST_LINE else 1 for c in columns)
-        if lines and lines + height > room:
-            yield table.part(range(start, number), columns)
-            start, lines = number, 0
-        lines += height
-    yield table.part(range(start, len(table.rows)), columns)
+def _split_rows(table: Table, columns: Sequence[int]) -> Iterator[Table]:
+    """Yields the given columns as tables that are each short enough for a page."""
+    prose_characters = len(table.caption) + sum(len(note) for note in table.notes)
+    prose_lines = prose_characters // 100
+    available_lines = max(10, LINES_A_PAGE - prose_lines)
+    first_row = 0
+    used_lines = 0
+    for row_number, row in enumerate(table.rows):
+        height = max(_line_count(row[column]) for column in columns)
+        if used_lines and used_lines + height > available_lines:
+            yield table.part(range(first_row, row_number), columns)
+            first_row = row_number
+            used_lines = 0
+        used_lines += height
+    yield table.part(range(first_row, len(table.rows)), columns)
 
 
-def _characters(table: Table, column: int) -> int:
-    return max(len(text) for text in (table.header[column], *(row[column] for row in table.rows)))
+def _line_count(cell: str) -> int:
+    """Estimates how many lines a cell takes once it is wrapped."""
+    if len(cell) <= LONGEST_LINE:
+        return 1
+    return math.ceil(1.2 * len(cell) / LONGEST_LINE)
+
+
+def _longest_text(table: Table, column: int) -> int:
+    """Returns the number of characters in a column's longest cell, counting its header."""
+    return max(len(row[column]) for row in [table.header, *table.rows])
 
 
 def _width(table: Table, columns: Sequence[int]) -> float:
-    above, total = table.above, 0.0
-    for title, group in groupby(columns, above.__getitem__):
-        own = sum(min(_characters(table, column), LONGEST_LINE) * CHARACTER + PADDING for column in group)
-        total += max(own, min(len(title), LONGEST_LINE) * CHARACTER + PADDING)
+    """Estimates the width of the given columns, in points. A long title widens the columns under it."""
+    above = table.above
+    total = 0.0
+    for title, group in groupby(columns, key=lambda column: above[column]):
+        columns_width = sum(_cell_width(_longest_text(table, column)) for column in group)
+        total += max(columns_width, _cell_width(len(title)))
     return total
 
 
+def _cell_width(characters: int) -> float:
+    return min(characters, LONGEST_LINE) * CHARACTER + PADDING
+
+
 def _tabular(table: Table) -> list[str]:
-    """A column of numbers is two of LaTeX's, so that the means line up whatever follows them."""
-    kinds, header, rows = [], [], [list[str]() for _ in table.rows]
-    for column, name in enumerate(table.header):
-        parts, wraps = table.numbers(column), _characters(table, column) > LONGEST_LINE
-        followed = any(rest for _, rest in parts or ())
-        kinds.append(
-            "r@{}l" if followed else "r" if parts else f"p{{{LONGEST_LINE * CHARACTER:.0f}pt}}" if wraps else "l"
-        )
-        header.append(rf"\multicolumn{{2}}{{c}}{_tex(name)}" if followed else _tex(name))
-        for number, row in enumerate(rows):
-            first, rest = parts[number] if parts else (table.rows[number][column], "")
-            place = number, column
-            style = r"\textbf" if place in table.bold else r"\underline" if place in table.underlined else ""
-            if not parts:
-                row.append(rf"\raggedright\let\\\tabularnewline{_tex(first)}" if wraps else style + _tex(first))
-            elif not followed:
-                row.append(style + _tex(first).replace("{-", "{$-$", 1))
-            elif not first:
-                row.append(rf"\multicolumn{{2}}{{c}}{_tex(rest)}")
-            else:
-                mean = style + _tex(first).replace("{-", "{$-$", 1)
-                row.append(f"{mean} & {'~' * rest.startswith(' ')}{_tex(rest)}")
-    lines = [" & ".join(cells) + r" \\" for cells in (header, *rows)]
-    start = [rf"\begin{{tabular}}{{@{{}}{''.join(kinds)}@{{}}}}", r"\toprule", *_titles(table, kinds)]
-    return [*start, lines[0], r"\midrule", *lines[1:], r"\bottomrule", r"\end{tabular}"]
+    specifiers = []
+    columns = []
+    for column in range(len(table.header)):
+        if parts := table.numbers(column):
+            specifier, cells = _number_column(table, column, parts)
+        else:
+            specifier, cells = _text_column(table, column)
+        specifiers.append(specifier)
+        columns.append(cells)
+    lines = []
+    for line_number in range(1 + len(table.rows)):  # the header comes first
+        lines.append(" & ".join(cells[line_number] for cells in columns) + r" \\")
+    return [
+        rf"\begin{{tabular}}{{@{{}}{''.join(specifiers)}@{{}}}}",
+        r"\toprule",
+        *_titles(table, specifiers),
+        lines[0],
+        r"\midrule",
+        *lines[1:],
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
 
 
-def _titles(table: Table, kinds: Sequence[str]) -> list[str]:
-    titles, rules, column, first = [], "", 0, 1
-    for title, span in table.groups or ():
-        count, text = sum(1 + ("@" in kind) for kind in kinds[column : column + span]), _tex(title)
+def _text_column(table: Table, column: int) -> tuple[str, list[str]]:
+    """Returns a column's LaTeX specifier, such as "l", and its cells with the header first."""
+    wraps = _longest_text(table, column) > LONGEST_LINE
+    cells = [_tex(table.header[column])]
+    for row_number, row in enumerate(table.rows):
+        prefix = r"\raggedright\let\\\tabularnewline" if wraps else _emphasis(table, (row_number, column))
+        cells.append(prefix + _tex(row[column]))
+    specifier = f"p{{{LONGEST_LINE * CHARACTER:.0f}pt}}" if wraps else "l"
+    return specifier, cells
+
+
+def _number_column(table: Table, column: int, parts: Sequence[tuple[str, str]]) -> tuple[str, list[str]]:
+    """Returns a column's LaTeX specifier, and its cells with the header first. `parts` is from `Table.numbers`.
+
+    If text such as "± 0.4" follows a number, the column becomes two LaTeX columns. The means then line up, whatever
+    follows them.
+    """
+    is_split = any(rest for _, rest in parts)
+    across_both = r"\multicolumn{2}{c}"
+    header = _tex(table.header[column])
+    cells = [across_both + header if is_split else header]
+    for row_number, (number, rest) in enumerate(parts):
+        with_minus_sign = _tex(number).replace("{-", "{$-$", 1)
+        mean = _emphasis(table, (row_number, column)) + with_minus_sign
+        if not is_split:
+            cells.append(mean)
+        elif not number:
+            cells.append(across_both + _tex(rest))
+        else:
+            space = "~" if rest.startswith(" ") else ""
+            cells.append(f"{mean} & {space}{_tex(rest)}")
+    specifier = "r@{}l" if is_split else "r"
+    return specifier, cells
+
+
+def _emphasis(table: Table, place: Place) -> str:
+    if place in table.bold:
+        return r"\textbf"
+    if place in table.underlined:
+        return r"\underline"
+    return ""
+
+
+def _titles(table: Table, specifiers: Sequence[str]) -> list[str]:
+    """Returns the line of titles above the header, or no line for a table without groups of columns."""
+    if not table.groups:
+        return []
+    titles = []
+    rules = ""
+    first_column = 0
+    first_latex_column = 1  # LaTeX counts from 1, and counts a split column of numbers as two
+    for title, span in table.groups:
+        end = first_column + span
+        latex_span = sum(2 if "@" in specifier else 1 for specifier in specifiers[first_column:end])
+        text = _tex(title)
         if len(title) > LONGEST_LINE:
-            text = (
-                rf"{{\parbox[b]{{{_width(table, range(column, column + span)) - PADDING:.0f}pt}}{{\centering{text}}}}}"
-            )
-        titles.append(rf"\multicolumn{{{count}}}{{c}}{text}")
-        rules += rf"\cmidrule(lr){{{first}-{first + count - 1}}}" if title else ""
-        column, first = column + span, first + count
-    return [rf"{' & '.join(titles)} \\ {rules}"] if titles else []
+            width = _width(table, range(first_column, end)) - PADDING
+            text = rf"{{\parbox[b]{{{width:.0f}pt}}{{\centering{text}}}}}"
+        titles.append(rf"\multicolumn{{{latex_span}}}{{c}}{text}")
+        if title:
+            rules += rf"\cmidrule(lr){{{first_latex_column}-{first_latex_column + latex_span - 1}}}"
+        first_column = end
+        first_latex_column += latex_span
+    return [rf"{' & '.join(titles)} \\ {rules}"]
 
 
 def _tex(cell: str) -> str:
-    """Escapes a cell, in braces: a leading [ would otherwise be read as an option of the line break before it."""
+    """Escapes a cell, and puts it in braces.
+
+    Without the braces, LaTeX would read a leading [ as an option of the line break before the cell.
+    """
     from pylatexenc.latexencode import unicode_to_latex
 
     escaped = unicode_to_latex(" ".join(cell.split()), unknown_char_policy="unihex", unknown_char_warning=False)
-    for text_symbol, own in _SYMBOLS.items():
-        escaped = escaped.replace(text_symbol, own)
+    for text_symbol, replacement in _SYMBOLS.items():
+        escaped = escaped.replace(text_symbol, replacement)
     return "{" + escaped + "}"

@@ -1,4 +1,4 @@
-"""The report's tables, as rows of text."""
+"""The report's tables of searches and of single runs."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
@@ -29,119 +29,149 @@ def all_tables(
 
 
 def long_form(entries: Sequence[Entry]) -> list[list[object]]:
-    """Every metric as numbers, for further analysis."""
+    """Returns a header, and a row of unrounded numbers for each entry and metric, for further analysis."""
     rows: list[list[object]] = [
         ["setting", "data", "method", "selection", "scored_on", "marks", "metric", "mean", "sd", "n"]
     ]
     titles = column_titles(entries)
     for entry in entries:
-        found = {metric: entry.statistic(metric) for metric in METRICS}
-        start = [entry.protocol.setting, titles[entry.comparability_key], *entry.row]
-        rows += [[*start, metric, *astuple(numbers)] for metric, numbers in found.items() if numbers]
+        description = [entry.protocol.setting, titles[entry.comparability_key], *entry.row]
+        for metric in METRICS:
+            if score := entry.statistic(metric):
+                rows.append([*description, metric, *astuple(score)])
     return rows
 
 
-def _by_setting(entries: Sequence[Entry], asked: Sequence[str] | None) -> Iterator[Table]:
-    for setting, usual in SHOWN.items():
-        metrics = asked or usual
+def _by_setting(entries: Sequence[Entry], asked_metrics: Sequence[str] | None) -> Iterator[Table]:
+    """Yields a table of scores for each setting. Comparable entries share a group of columns."""
+    for setting, usual_metrics in SHOWN.items():
+        metrics = asked_metrics or usual_metrics
         chosen = [entry for entry in entries if entry.protocol.setting == setting]
-        titles, cells = column_titles(chosen), {(entry.row, entry.comparability_key): entry for entry in chosen}
-        rows = [
-            [*row, *(cell for column in titles for cell in _cells(cells.get((row, column)), metrics))]
-            for row in dict.fromkeys(entry.row for entry in chosen)
-        ]
+        titles = column_titles(chosen)
+        entry_at = {(entry.row, entry.comparability_key): entry for entry in chosen}
+        rows = []
+        for row_key in dict.fromkeys(entry.row for entry in chosen):
+            row = list(row_key)
+            for column_key in titles:
+                row += _score_cells(entry_at.get((row_key, column_key)), metrics)
+            rows.append(row)
         caption = f"The {setting} setting: mean ± sample standard deviation over n seeds, in percent."
         if any(entry.stage == "val" for entry in chosen):
             caption += (
                 " A row scored on val is a search's best trial. It is biased upwards, and not comparable with test."
             )
-        groups = [("", len(ROW_HEADER)), *((title, len(metrics) + 1) for title in titles.values())]
-        yield Table(setting, caption, ROW_HEADER + [*metrics, "n"] * len(titles), rows, groups, foldable=ROW_HEADER[1:])
+        groups = [("", len(ROW_HEADER))]
+        groups += [(title, len(metrics) + 1) for title in titles.values()]
+        header = ROW_HEADER + [*metrics, "n"] * len(titles)
+        yield Table(setting, caption, header, rows, groups=groups, foldable=ROW_HEADER[1:])
 
 
-def _cells(entry: Entry | None, metrics: Sequence[str]) -> list[str]:
+def _score_cells(entry: Entry | None, metrics: Sequence[str]) -> list[str]:
+    """Returns a cell for each metric, and a last cell with the number of runs."""
     if entry is None:
         return [MISSING] * (len(metrics) + 1)
-    return [*(cell_text(metric, entry.statistic(metric)) for metric in metrics), str(len(entry.runs))]
+    cells = [cell_text(metric, entry.statistic(metric)) for metric in metrics]
+    cells.append(str(len(entry.runs)))
+    return cells
 
 
 def _last_step(entries: Sequence[Entry]) -> Table:
-    def last(entry: Entry | None) -> list[str]:
-        if entry is None or not entry.runs[0].curves["seen"]:
-            return [MISSING] * 4
-        values = ([run.curves[name][-1] for run in entry.runs] for name in ("seen", "unseen", "harmonic"))
-        return [*(str(statistic(each)) for each in values), str(len(entry.runs))]
-
     offline = {(entry.row, entry.comparability_key): entry for entry in entries if entry.protocol.setting == "offline"}
-    titles, rows = column_titles(entries), []
+    titles = column_titles(entries)
+    rows = []
     for entry in entries:
         fingerprint, protocol = entry.comparability_key
-        if protocol.setting == "dynamic":
-            bound = offline.get((entry.row, (fingerprint, replace(protocol, setting="offline", tasks=1))))
-            rows.append([*entry.row, titles[entry.comparability_key], *last(entry), *last(bound)])
+        if protocol.setting != "dynamic":
+            continue
+        offline_key = (fingerprint, replace(protocol, setting="offline", tasks=1))
+        offline_entry = offline.get((entry.row, offline_key))
+        title = titles[entry.comparability_key]
+        rows.append([*entry.row, title, *_last_step_cells(entry), *_last_step_cells(offline_entry)])
+    header = [*ROW_HEADER, "Data"] + ["S", "U", "H", "n"] * 2
     groups = [("", len(ROW_HEADER) + 1), ("dynamic, last step", 4), ("offline", 4)]
     caption = "The last step of the dynamic setting, beside offline training on the same classes and images."
-    return Table("dynamic-and-offline", caption, [*ROW_HEADER, "Data", *["S", "U", "H", "n"] * 2], rows, groups)
+    return Table("dynamic-and-offline", caption, header, rows, groups=groups)
+
+
+def _last_step_cells(entry: Entry | None) -> list[str]:
+    """Returns the seen accuracy, the unseen accuracy and their harmonic mean, and then the number of runs."""
+    if entry is None or not entry.runs[0].curves["seen"]:
+        return [MISSING] * 4
+    cells = []
+    for curve in ("seen", "unseen", "harmonic"):
+        last_values = [run.curves[curve][-1] for run in entry.runs]
+        cells.append(str(statistic(last_values)))
+    cells.append(str(len(entry.runs)))
+    return cells
 
 
 def _gains(studies: Sequence[StoredStudy]) -> Table:
-    bests = [(study, best) for study in studies if (best := study.best()) and best.confirmation]
-    rows = [[_title(study), best.config["result"]["verdict"]] for study, best in bests]
-    coverages = dict.fromkeys(best.confirmation.coverage for _, best in bests if best.confirmation)
+    rows = []
+    coverages = []
+    for study in studies:
+        best = study.best()
+        if best and best.confirmation:
+            rows.append([_title(study), best.config["result"]["verdict"]])
+            coverages.append(best.confirmation.coverage)
     caption = "Each confirmed search against its default, on test images, paired by seed."
-    if len(coverages) == 1:
-        caption = " ".join([caption, *coverages])
+    if len(set(coverages)) == 1:
+        caption += f" {coverages[0]}"
     else:
-        for row, (_, best) in zip(rows, bests, strict=True):
-            row[1] += f" {best.confirmation.coverage}" if best.confirmation else ""
+        for row, coverage in zip(rows, coverages, strict=True):
+            row[1] += f" {coverage}"
     return Table("gains", caption, ["Study", "Verdict"], rows)
 
 
 def _hyperparameters(studies: Sequence[StoredStudy]) -> Table:
     rows = []
     for study in studies:
-        spec, best = study.spec, study.best()
+        spec = study.spec
+        best = study.best()
         assert best
+        title = _title(study)
         for name, value in best.params.items():
-            edge = "at the edge" if spec.space[name].at_edge(value) else ""
-            notes = ", ".join(filter(None, [edge, "" if best.standing == "confirmed" else best.standing]))
-            rows.append([_title(study), name, shown(value), shown(spec.defaults[name]), str(spec.space[name]), notes])
-        if "seen_offset" not in best.params:
-            recipe, usual = best.result.recipe, shown(spec.default.seen_offset)
-            offset = [*recipe.applied_offset] if isinstance(recipe.applied_offset, tuple) else recipe.applied_offset
-            rule = f"solved for by {recipe.offset_rule}" if recipe.solved else "fixed"
+            notes = []
+            if spec.space[name].at_edge(value):
+                notes.append("at the edge")
+            if best.standing != "confirmed":
+                notes.append(best.standing)
             rows.append(
-                [_title(study), "seen_offset", shown(offset).strip("[]").replace(",", ", "), usual, MISSING, rule]
+                [title, name, shown(value), shown(spec.defaults[name]), str(spec.space[name]), ", ".join(notes)]
             )
+        if "seen_offset" not in best.params:
+            recipe = best.result.recipe
+            offset = list(recipe.applied_offset) if isinstance(recipe.applied_offset, tuple) else recipe.applied_offset
+            chosen = shown(offset).strip("[]").replace(",", ", ")
+            rule = f"solved for by {recipe.offset_rule}" if recipe.solved else "fixed"
+            rows.append([title, "seen_offset", chosen, shown(spec.default.seen_offset), MISSING, rule])
     header = ["Study", "Hyperparameter", "Chosen", "Default", "Range", "Notes"]
-    return Table(
-        "hyperparameters",
-        "The hyperparameters that were chosen on validation images, and their ranges.",
-        header,
-        rows,
-        foldable=["Study"],
-    )
+    caption = "The hyperparameters that were chosen on validation images, and their ranges."
+    return Table("hyperparameters", caption, header, rows, foldable=["Study"])
 
 
 def _compute(studies: Sequence[StoredStudy]) -> Table:
     rows = []
     for study in studies:
-        results, record = [trial.result for trial in study.journal.trials() if trial.result], study.confirmation()
-        confirming = {
-            run: result.seconds
-            for side, runs in (record.runs.items() if record else ())
-            for run, result in zip(runs, study.confirmation_runs(record, side), strict=False)  # type: ignore[arg-type]
-        }
-        rows.append(
-            [
-                *(study.name or study.id, study.spec.describe(), *map(str, study.counts().values())),
-                duration(sum(result.seconds for result in results)),
-                duration(sum(confirming.values())) if confirming else MISSING,
-                ", ".join(sorted({result.device for result in results})),
-            ]
-        )
+        results = [trial.result for trial in study.journal.trials() if trial.result]
+        counts = [str(count) for count in study.counts().values()]
+        search_time = duration(sum(result.seconds for result in results))
+        devices = ", ".join(sorted({result.device for result in results}))
+        name = study.name or study.id
+        rows.append([name, study.spec.describe(), *counts, search_time, _confirmation_time(study), devices])
     header = ["Study", "Search", "Complete", "Pruned", "Failed", "Trials", "Confirmation", "Device"]
     return Table("compute", "The compute spent, summed over the runs that returned a score.", header, rows)
+
+
+def _confirmation_time(study: StoredStudy) -> str:
+    record = study.confirmation()
+    if not record:
+        return MISSING
+    seconds_by_run = {}  # a run that several sides share counts once
+    for side, runs in record.runs.items():
+        results = study.confirmation_runs(record, side)  # empty if a run is lost
+        for run, result in zip(runs, results, strict=False):
+            seconds_by_run[run] = result.seconds
+    return duration(sum(seconds_by_run.values())) if seconds_by_run else MISSING
 
 
 def _title(study: StoredStudy) -> str:

@@ -1,4 +1,4 @@
-"""The short tables that end a command, and that stand for a result in a notebook."""
+"""The short tables that a command prints when it ends. A notebook shows the same tables for a result."""
 
 from collections.abc import Container, Mapping, Sequence
 
@@ -19,53 +19,60 @@ def best_line(marks: Sequence[str], params: Params) -> str:
 
 
 def leaders_table(study: StoredStudy) -> Table:
-    spec, default = study.spec, study.default_trial()
+    """Lists a search's best trials, or its Pareto front, together with the trial that ran the default."""
+    spec = study.spec
+    default = study.default_trial()
     trials = study.pareto_front() if spec.pareto else study.leaders()[:LEADERS]
     if default and default not in trials:
         trials.append(default)
-    mixed = len({trial.outcome.recipe.calibrated for trial in trials}) > 1
-    rows = [
-        [
-            _marked(str(trial.number), default=trial == default, calibrated=mixed and trial.outcome.recipe.calibrated),
-            f"{study.score(trial):.2f}",
-            *([str(trial.outcome.capacity)] if spec.pareto else []),
-            *(shown(trial.params.get(name, MISSING)) for name in spec.space),
-        ]
-        for trial in trials
-    ]
+    only_some_calibrated = len({trial.outcome.recipe.calibrated for trial in trials}) > 1
+
+    header = ["trial", f"val {spec.objective}"]
+    if spec.pareto:
+        header.append("memory")
+    header.extend(spec.space)
+    rows = []
+    for trial in trials:
+        calibrated = only_some_calibrated and trial.outcome.recipe.calibrated
+        label = _marked(str(trial.number), default=trial == default, calibrated=calibrated)
+        row = [label, f"{study.score(trial):.2f}"]
+        if spec.pareto:
+            row.append(str(trial.outcome.capacity))
+        row += [shown(trial.params.get(name, MISSING)) for name in spec.space]
+        rows.append(row)
+
     counts = ", ".join(f"{count} {state}" for state, count in study.counts().items())
-    caption = f"{spec.describe()}\n{counts}" + (". Pareto front:" if spec.pareto else "")
-    return Table(
-        "leaders", caption, ["trial", f"val {spec.objective}", *(["memory"] if spec.pareto else []), *spec.space], rows
-    )
+    caption = f"{spec.describe()}\n{counts}"
+    if spec.pareto:
+        caption += ". Pareto front:"
+    return Table("leaders", caption, header, rows)
 
 
 def confirmation_tables(record: StoredConfirmation) -> list[Table]:
-    candidates = [
-        [
-            _marked(each.label, calibrated=bool(each.calibrated), selected=each.label == record.picked),
-            MISSING if each.searched is None else f"{each.searched:.1f}",
-            str(statistic(each.fresh)) if each.fresh else "failed",
-        ]
-        for each in record.candidates
-    ]
+    """Returns a table of the candidates' validation scores, and a table of the test scores."""
+    candidate_rows = []
+    for candidate in record.candidates:
+        is_selected = candidate.label == record.picked
+        label = _marked(candidate.label, calibrated=bool(candidate.calibrated), selected=is_selected)
+        search_score = MISSING if candidate.searched is None else f"{candidate.searched:.1f}"
+        fresh_score = str(statistic(candidate.fresh)) if candidate.fresh else "failed"
+        candidate_rows.append([label, search_score, fresh_score])
+    candidate_caption = f"Validation {record.objective}, mean ± sd over {counted(len(record.seeds), 'fresh seed')}:"
+
     sides = {
         _marked("selected", calibrated=bool(record.rules["winner"])): record.test,
         _marked("default", calibrated=bool(record.rules["default"])): record.default,
     }
     if record.calibration:
         sides["default (calibrated)"] = record.calibration.default
-    tested = [[side, *(str(scores[name] or MISSING) for name in SHOWN)] for side, scores in sides.items()]
-    fresh = f"Validation {record.objective}, mean ± sd over {counted(len(record.seeds), 'fresh seed')}:"
+    test_rows = []
+    for side, scores in sides.items():
+        cells = [str(scores[name] or MISSING) for name in SHOWN]
+        test_rows.append([side, *cells])
+    test_caption = f"Test, mean ± sd over {len(record.test_seeds)} further seeds:"
     return [
-        Table("candidates", fresh, ["", "in the search", "fresh seeds"], candidates),
-        Table(
-            "test",
-            f"Test, mean ± sd over {len(record.test_seeds)} further seeds:",
-            ["", *SHOWN],
-            tested,
-            notes=[record.coverage],
-        ),
+        Table("candidates", candidate_caption, ["", "in the search", "fresh seeds"], candidate_rows),
+        Table("test", test_caption, ["", *SHOWN], test_rows, notes=[record.coverage]),
     ]
 
 
@@ -76,19 +83,23 @@ def run_table(result: Result, metrics: Mapping[str, float | None]) -> Table:
         f"Scored on {result.stage} images ({', '.join(result.marks)}), in {duration(result.seconds)}:"
     )
     cells = [MISSING if value is None else f"{value:.2f}" for value in metrics.values()]
-    return Table("run", caption, [*metrics], [cells])
+    return Table("run", caption, list(metrics), [cells])
 
 
 def studies_table(studies: Sequence[StoredStudy], running: Container[str]) -> Table:
     rows = []
     for study in studies:
         best = study.best()
-        outcome = [f"{study.spec.objective} {best.value:.2f}", ", ".join(best.marks)] if best else [MISSING, ""]
-        trials = f"{sum(study.counts().values())}{', running' if study.folder.name in running else ''}"
-        rows.append([study.id, study.name or "", trials, *outcome, study.spec.describe()])
+        score = f"{study.spec.objective} {best.value:.2f}" if best else MISSING
+        marks = ", ".join(best.marks) if best else ""
+        trials = str(sum(study.counts().values()))
+        if study.folder.name in running:
+            trials += ", running"
+        rows.append([study.id, study.name or "", trials, score, marks, study.spec.describe()])
     return Table("studies", "", ["id", "name", "trials", "best on val", "marks", "search"], rows)
 
 
 def _marked(label: str, **marks: bool) -> str:
-    raised = [mark for mark, applies in marks.items() if applies]
-    return f"{label} ({', '.join(raised)})" if raised else label
+    """Adds the names of the true keywords to a label, as in "3 (default, calibrated)"."""
+    names = [mark for mark, applies in marks.items() if applies]
+    return f"{label} ({', '.join(names)})" if names else label

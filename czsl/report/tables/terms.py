@@ -1,41 +1,34 @@
-"""On what terms an experiment ran, in words, for the captions of its tables and figures."""
+"""Describes the conditions under which an experiment ran, for the captions of its tables and figures."""
 
 from dataclasses import replace
 
 from czsl.labels import assignments
 from czsl.storage.experiment import Cell, Experiment
 
-MOST_LISTED = 16
+MOST_LISTED = 16  # if the rows fix more different sets of values than this, a caption lists none of them
 
 
 def protocol_of(experiment: Experiment, stage: str | None = None) -> str:
-    """Its data, setting, tasks, fixed values, and whether it scored validation or test images."""
-    cells, columns = [cell for cell in experiment.cells if cell.repeats], dict[str, list[str]]()
-    for column, own in experiment.columns.items():
-        if facts := [_facts(cell, experiment.orders) for cell in own if cell.repeats]:
-            data, protocol = (_common([each[side] for each in facts]) for side in (0, 1))
-            columns.setdefault(", ".join(protocol), []).append(f"{column} ({', '.join(data)})" if data else column)
-    sentences = [f"{' and '.join(names)}{f': {protocol}' if protocol else ''}." for protocol, names in columns.items()]
-    if shared := _common([assignments(cell.set).split() for cell in cells]):
-        sentences.append(f"Fixed in every row: {' '.join(shared)}.")
-    rows: dict[str, dict[str, None]] = {}  # by what they fix besides, unless their labels say it
-    for cell in cells:
-        words = [
-            x for x in assignments(cell.set).split() if x not in shared and f"{x.split('=')[0]}=" not in cell.label
-        ]
-        if words:
-            rows.setdefault(" ".join(words), {})[cell.label] = None
-    if 0 < len(rows) <= MOST_LISTED:
-        sentences.append(f"Fixed: {'; '.join(f'{words} in {_joined([*labels])}' for words, labels in rows.items())}.")
+    """Describes the data, the setting, the tasks, the fixed values, and whether validation or test images were scored.
+
+    `stage` replaces the experiment's own stage, for a table or a figure that shows the searches.
+    """
+    cells = [cell for cell in experiment.cells if cell.repeats]
+    sentences = ["Data:"]
+    sentences += _data_sentences(experiment)
+    sentences += _fixed_value_sentences(cells)
     if any(cell.chooses_offset for cell in cells):
         sentences.append("Each repeat took the seen offset past or no offset, whichever scored higher on validation.")
-    return " ".join(
-        ["Data:", *sentences, f"Scored on {'test' if (stage or experiment.stage) == 'test' else 'validation'} images."]
-    )
+    images = "test" if (stage or experiment.stage) == "test" else "validation"
+    sentences.append(f"Scored on {images} images.")
+    return " ".join(sentences)
 
 
 def coverage(experiment: Experiment, subject: str = "An interval", images: bool = True) -> str:
-    """Sentences that say which sources of noise `subject` allows for, and which it does not."""
+    """Returns sentences that say which sources of noise `subject` covers, and which sources it holds fixed.
+
+    `images` says whether `subject` also covers the noise from which images were scored.
+    """
     repeats = [repeat for cell in experiment.cells for repeat in cell.repeats]
     protocols = [repeat.recipe.protocol for repeat in repeats]
     searched = any(repeat.study for repeat in repeats)
@@ -44,19 +37,28 @@ def coverage(experiment: Experiment, subject: str = "An interval", images: bool 
     own_draws = len({protocol.validation_seed for protocol in protocols}) > 1
     own_validation = own_draws and not any(repeat.recipe.has_given_validation for repeat in repeats)
 
-    covered = ["which configuration a search finds"] if searched and independent else []
+    covered = []
+    fixed = ["the classes", "which images are test images"]
+
+    def add(source: str, *, varies: bool) -> None:
+        if varies:
+            covered.append(source)
+        else:
+            fixed.append(source)
+
+    if searched and independent:
+        covered.append("which configuration a search finds")
     if solved and own_validation:
         covered.append("the solved seen offset")
     covered.append("the training seed")
-    fixed = ["the classes", "which images are test images"]
     if any(protocol.shots for protocol in protocols):
-        (covered if own_draws else fixed).append("which images are the shots")
+        add("which images are the shots", varies=own_draws)
     if own_validation and (searched or solved or experiment.stage == "val"):
         covered.append("which images are validation images")
-    (covered if experiment.orders > 1 else fixed).append("the class order")
+    add("the class order", varies=experiment.orders > 1)
     if any(protocol.setting != "static" for protocol in protocols):
         redrawn = len({protocol.roles_seed for protocol in protocols}) > 1 and experiment.orders > 1
-        (covered if redrawn else fixed).append("which classes are unseen")
+        add("which classes are unseen", varies=redrawn)
     if images:
         covered.append("which images were scored")
 
@@ -67,31 +69,86 @@ def coverage(experiment: Experiment, subject: str = "An interval", images: bool 
             "these configurations and not the methods. Run the experiment again for that."
         )
     if (searched or solved) and not own_validation:
+        decided = "the seen offset" if solved else "what a search selects"
         sentences.append(
             "It does not cover which images are validation images, since all repeats shared them. Those images decide "
-            f"{'the seen offset' if solved else 'what a search selects'}, so the true uncertainty is larger."
+            f"{decided}, so the true uncertainty is larger."
         )
     return " ".join(sentences)
 
 
-def _facts(cell: Cell, orders: int) -> tuple[list[str], list[str]]:
+def _data_sentences(experiment: Experiment) -> list[str]:
+    """Returns a sentence for each protocol, which names the columns that follow that protocol."""
+    columns_by_protocol: dict[str, list[str]] = {}
+    for column, cells in experiment.columns.items():
+        cells_run = [cell for cell in cells if cell.repeats]
+        if not cells_run:
+            continue
+        data = _common([_data_names(cell) for cell in cells_run])
+        phrases = _common([_protocol_phrases(cell, experiment.orders) for cell in cells_run])
+        name = f"{column} ({', '.join(data)})" if data else column
+        columns_by_protocol.setdefault(", ".join(phrases), []).append(name)
+    sentences = []
+    for protocol, names in columns_by_protocol.items():
+        columns = " and ".join(names)
+        sentences.append(f"{columns}: {protocol}." if protocol else f"{columns}.")
+    return sentences
+
+
+def _fixed_value_sentences(cells: list[Cell]) -> list[str]:
+    """Lists the values that every row fixes, and then the values that only some rows fix.
+
+    A value that only some rows fix is not listed for a row whose label already shows it.
+    """
+    sentences = []
+    shared = _common([assignments(cell.set).split() for cell in cells])
+    if shared:
+        sentences.append(f"Fixed in every row: {' '.join(shared)}.")
+
+    labels_by_values: dict[str, list[str]] = {}
+    for cell in cells:
+        unmentioned = []
+        for assignment in assignments(cell.set).split():
+            name = assignment.partition("=")[0]
+            if assignment not in shared and f"{name}=" not in cell.label:
+                unmentioned.append(assignment)
+        if unmentioned:
+            labels = labels_by_values.setdefault(" ".join(unmentioned), [])
+            if cell.label not in labels:
+                labels.append(cell.label)
+    if 0 < len(labels_by_values) <= MOST_LISTED:
+        clauses = [f"{values} in {_joined(labels)}" for values, labels in labels_by_values.items()]
+        sentences.append(f"Fixed: {'; '.join(clauses)}.")
+    return sentences
+
+
+def _data_names(cell: Cell) -> list[str]:
+    """Returns the names of a cell's dataset, features and attributes, except those in the title of its column."""
+    source = cell.repeats[0].recipe.data
+    title_words = cell.column.casefold().split()
+    names = [source.dataset, source.features, source.attributes]
+    return [name for name in names if name and name.casefold() not in title_words]
+
+
+def _protocol_phrases(cell: Cell, orders: int) -> list[str]:
+    """Describes a cell's protocol, without the seeds that change from repeat to repeat."""
     recipe = cell.repeats[0].recipe
-    protocol = replace(recipe.protocol, order_seed=None, roles_seed=None) if orders > 1 else recipe.protocol
-    if protocol.validation_seed == recipe.seed:  # it is this repeat's own
+    protocol = recipe.protocol
+    if orders > 1:
+        protocol = replace(protocol, order_seed=None, roles_seed=None)
+    if protocol.validation_seed == recipe.seed:  # the validation seed belongs to this repeat alone
         protocol = protocol.shared_by_repeats()
-    data = [name for name in (recipe.data.dataset, recipe.data.features, recipe.data.attributes) if name]
-    data = [name for name in data if name.casefold() not in cell.column.casefold().split()]
-    return data, [
-        f"{protocol.setting} setting",
-        protocol.tasks_in_words(),
-        *protocol.departures(),
-        *recipe.option_marks(),
-    ]
+    return [f"{protocol.setting} setting", protocol.tasks_in_words(), *protocol.departures(), *recipe.option_marks()]
 
 
 def _common(lists: list[list[str]]) -> list[str]:
-    return [word for word in next(iter(lists), ()) if all(word in each for each in lists)]
+    """Returns the items that every list has, in the order of the first list."""
+    if not lists:
+        return []
+    return [item for item in lists[0] if all(item in items for items in lists)]
 
 
 def _joined(phrases: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(phrases[:-1]), phrases[-1]]))
+    """Joins phrases as in "a, b and c"."""
+    all_but_last = ", ".join(phrases[:-1])
+    return " and ".join(part for part in (all_but_last, phrases[-1]) if part)

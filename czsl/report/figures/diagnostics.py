@@ -1,4 +1,9 @@
-"""The analyses of the ICGZSL paper, made after each task. They look at unseen classes, and never change the run."""
+"""The analyses of the ICGZSL paper, for `czsl train --diagnostics`.
+
+`Diagnostics.observe` is called after each task and takes measurements. `Diagnostics.save` then draws three figures:
+the distance d_GDB against the walk loss, a t-SNE of real and generated features, and the buffer's contents by class.
+The measurements look at images of unseen classes. They use their own random numbers, and never change the run.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,7 +22,9 @@ from czsl.training.loop import TrainingLoop
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
 
-SAMPLES, SHOWN_CLASSES, SHOWN_IMAGES = 64, 5, 30
+SAMPLES = 64  # how many interpolated classes the walk loss is measured on
+SHOWN_CLASSES = 5  # the t-SNE shows at most this many seen classes, and this many unseen classes
+SHOWN_IMAGES = 30  # the t-SNE shows at most this many real images of each class
 
 
 class Diagnostics:
@@ -30,15 +37,18 @@ class Diagnostics:
 
     def observe(self, run: TrainingLoop) -> None:
         assert isinstance(run.learner, PrototypeGan)
-        self.run, self.learner, schedule = run, run.learner, run.stream.schedule
+        self.run = run
+        self.learner = run.learner
+        schedule = run.stream.schedule
         self.data = f"{run.recipe.data.label}, {run.recipe.protocol.describe()}, on {run.stream.stage} images"
         task = run.evaluation.tasks_done - 1
-        self.buffer_counts.append(self.learner.buffer.labels.bincount(minlength=int(schedule.seen[-1])).tolist())
+        counts = self.learner.buffer.labels.bincount(minlength=int(schedule.seen[-1]))
+        self.buffer_counts.append(counts.tolist())
         if task >= schedule.scored:
             return
         with reproducibly(run.recipe, run.device, "diagnostics", task), torch.no_grad():
             self.distances.append({"task": task + 1, "d_GDB": self._distance(task), "L_GRW": self._walk_loss(task)})
-            if task == (schedule.scored - 1) // 2:
+            if task == (schedule.scored - 1) // 2:  # the middle of the scored tasks
                 self.sampled = self._sample(task)
 
     def save(self, folder: Path) -> None:
@@ -47,72 +57,106 @@ class Diagnostics:
                 picture.save(folder, ["svg", "pdf"])
 
     def _pictures(self) -> Iterator[Picture]:
+        yield self._distance_picture()
+        yield self._tsne_picture()
+        yield self._buffer_picture()
+
+    def _distance_picture(self) -> Picture:
         figure, (axes,) = panels(1)
         for point in self.distances:
             axes.scatter(point["L_GRW"], point["d_GDB"], color="C0")
             axes.annotate(f" {point['task']}", (point["L_GRW"], point["d_GDB"]))
         axes.set(xlabel="Walk loss L_GRW, less its minimum", ylabel="d_GDB (points)", title="After each task")
-        yield Picture("distance", "d_GDB against the walk loss.", figure, self.data)
-        yield self._embedding()
+        return Picture("distance", "d_GDB against the walk loss.", figure, self.data)
+
+    def _buffer_picture(self) -> Picture:
         figure, (axes,) = panels(1)
         counts = np.ma.masked_equal(self.buffer_counts, 0)
-        image = axes.pcolormesh(np.arange(counts.shape[1]) + 1, np.arange(len(counts)) + 1, counts, vmin=0)
+        classes = np.arange(counts.shape[1]) + 1
+        tasks = np.arange(len(counts)) + 1
+        image = axes.pcolormesh(classes, tasks, counts, vmin=0)
         figure.colorbar(image, label="Features in the buffer")
         axes.set(xlabel="Class, in order of arrival", ylabel="After task")
         axes.yaxis.get_major_locator().set_params(integer=True)
-        yield Picture("buffer", "Buffer counts by class.", figure, self.data)
+        return Picture("buffer", "Buffer counts by class.", figure, self.data)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.run.device)
 
     def _distance(self, task: int) -> float:
-        """Definition 4.1: the model's error on real images of unseen classes, against that on generated ones."""
-        stream, schedule = self.run.stream, self.run.stream.schedule
-        seen, unseen = schedule.seen_classes(task), schedule.unseen_classes(task)
-        candidates, rows = self._tensor(np.r_[seen, unseen]), stream.held_out.rows(unseen)
-        attributes, labels = self._tensor(stream.attributes), self._tensor(stream.held_out.labels[rows])
-        errors = [
-            (candidates[self.learner.scores(features, attributes[candidates]).argmax(dim=1)] != labels).float().mean()
-            for features in (self._tensor(stream.held_out.features[rows]), self.learner.generate(attributes[labels]))
-        ]
-        return 100 * float((errors[0] - errors[1]).abs())
+        """Returns d_GDB (Definition 4.1), in percentage points.
+
+        It is the gap between the model's error on real images of unseen classes and its error on generated features.
+        """
+        stream = self.run.stream
+        seen = stream.schedule.seen_classes(task)
+        unseen = stream.schedule.unseen_classes(task)
+        candidates = self._tensor(np.r_[seen, unseen])
+        rows = stream.held_out.rows(unseen)
+        attributes = self._tensor(stream.attributes)
+        labels = self._tensor(stream.held_out.labels[rows])
+
+        def error(features: Tensor) -> Tensor:
+            scores = self.learner.scores(features, attributes[candidates])
+            predicted = candidates[scores.argmax(dim=1)]
+            return (predicted != labels).float().mean()
+
+        real = self._tensor(stream.held_out.features[rows])
+        generated = self.learner.generate(attributes[labels])
+        gap = error(real) - error(generated)
+        return 100 * float(gap.abs())
 
     def _walk_loss(self, task: int) -> float:
-        """The walk's loss above its minimum.
+        """Returns the walk loss L_GRW minus its minimum.
 
-        That minimum grows with the classes, so only the excess compares across tasks.
+        The minimum grows with the number of classes, so only the excess can be compared between tasks.
         """
-        config, seen = self.learner.config, self.run.task(task).attributes
-        walk = getattr(config, "walk", Walk(3, 0.7))
-        centres, points = (self.learner.generate(rows).double() for rows in (seen, interpolate(seen, SAMPLES)))
-        least = sum(walk.gamma**r for r in range(walk.steps + 1)) * np.log(len(seen)) + np.log(SAMPLES)
-        return float(walk.to_uniform(centres, points)) - float(least)
+        walk = getattr(self.learner.config, "walk", Walk(3, 0.7))
+        seen_attributes = self.run.task(task).attributes
+        interpolated_attributes = interpolate(seen_attributes, SAMPLES)
+        centres = self.learner.generate(seen_attributes).double()
+        points = self.learner.generate(interpolated_attributes).double()
+        total_weight = sum(walk.gamma**step for step in range(walk.steps + 1))
+        minimum = total_weight * np.log(len(seen_attributes)) + np.log(SAMPLES)
+        return float(walk.to_uniform(centres, points)) - float(minimum)
 
     def _sample(self, task: int) -> tuple[int, np.ndarray, np.ndarray]:
-        stream, schedule = self.run.stream, self.run.stream.schedule
-        classes = [
-            *np.r_[schedule.seen_classes(task)][:SHOWN_CLASSES],
-            *np.r_[schedule.unseen_classes(task)][:SHOWN_CLASSES],
-        ]
-        rows = np.concatenate([np.flatnonzero(stream.held_out.labels == label)[:SHOWN_IMAGES] for label in classes])
-        labels = stream.held_out.labels[rows]
-        both = [
-            self._tensor(stream.held_out.features[rows]),
-            self.learner.generate(self._tensor(stream.attributes[labels])),
-        ]
-        return task, labels, unit(torch.cat(both)).cpu().numpy()
+        """Returns the task, the labels of a few real images, and the features for the t-SNE.
 
-    def _embedding(self) -> Picture:
+        The first half of the features is real. The second half is generated for the same labels.
+        """
+        stream = self.run.stream
+        seen = np.r_[stream.schedule.seen_classes(task)][:SHOWN_CLASSES]
+        unseen = np.r_[stream.schedule.unseen_classes(task)][:SHOWN_CLASSES]
+        rows_by_class = [np.flatnonzero(stream.held_out.labels == label)[:SHOWN_IMAGES] for label in [*seen, *unseen]]
+        rows = np.concatenate(rows_by_class)
+        labels = stream.held_out.labels[rows]
+        real = self._tensor(stream.held_out.features[rows])
+        generated = self.learner.generate(self._tensor(stream.attributes[labels]))
+        features = unit(torch.cat([real, generated]))
+        return task, labels, features.cpu().numpy()
+
+    def _tsne_picture(self) -> Picture:
         from sklearn.manifold import TSNE
 
         task, labels, features = self.sampled
         points = TSNE(perplexity=min(30, len(features) / 4), random_state=0).fit_transform(features)
-        (figure, (axes,)), stream, handles, names = panels(1), self.run.stream, [], []
+        real_points, generated_points = np.split(points, 2)
+        stream = self.run.stream
+        figure, (axes,) = panels(1)
+        handles = []
+        names = []
         for number, label in enumerate(np.unique(labels)):
-            real, generated = (half[labels == label].T for half in np.split(points, 2))
-            handles.append(axes.scatter(*real, s=12, color=f"C{number}"))
-            axes.scatter(*generated, s=14, color=f"C{number}", marker="x", linewidths=0.8)
-            names.append(stream.class_names[label] + (" (unseen)" if label >= stream.schedule.seen[task] else ""))
+            real = real_points[labels == label]
+            generated = generated_points[labels == label]
+            colour = f"C{number}"
+            dots = axes.scatter(real[:, 0], real[:, 1], s=12, color=colour)
+            axes.scatter(generated[:, 0], generated[:, 1], s=14, color=colour, marker="x", linewidths=0.8)
+            name = stream.class_names[label]
+            if label >= stream.schedule.seen[task]:
+                name += " (unseen)"
+            handles.append(dots)
+            names.append(name)
         axes.set(xticks=[], yticks=[], title=f"t-SNE after task {task + 1}: real (•) and generated (×)")
         legend_below(figure, handles, names, columns=2)
         return Picture("tsne", "t-SNE of real and generated features.", figure, self.data)

@@ -1,11 +1,17 @@
-"""What all figures share."""
+"""The style, the layout and the colours that all figures share.
+
+A function that draws a figure starts with `panels` and returns a `Picture`. Such functions run inside `styled()`, so
+that the user's own Matplotlib settings do not change. `Picture.numbers` reads the drawn points back from the figure,
+so a figure's CSV file needs no code of its own.
+"""
 
 import io
+import math
 import re
 import textwrap
 import warnings
 import zlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import chain, cycle, repeat
@@ -24,7 +30,7 @@ from czsl.files import replacing
 from czsl.methods.registry import METHODS
 
 STYLE: Any = {
-    "text.parse_math": False,  # a $ in a name is a $
+    "text.parse_math": False,  # a $ in a name does not start a formula
     "font.size": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -32,25 +38,43 @@ STYLE: Any = {
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "czsl",
 }
-PANEL = 3.3, 2.7  # inches
-_BUNDLED = (  # in the order of METHODS
-    *("#d62728", "#ff9896", "#e377c2", "#2ca02c", "#9467bd", "#8c564b", "#c5b0d5", "#c49c94", "#bcbd22"),
-    *("#17becf", "#1f77b4", "#ff7f0e", "#7f7f7f", "#e6ab02", "#006d5b", "#98df8a", "#aec7e8"),
+PANEL = 3.3, 2.7  # the width and the height of one panel, in inches
+_BUNDLED_COLOURS = (  # of the bundled methods, in the order of METHODS
+    "#d62728",
+    "#ff9896",
+    "#e377c2",
+    "#2ca02c",
+    "#9467bd",
+    "#8c564b",
+    "#c5b0d5",
+    "#c49c94",
+    "#bcbd22",
+    "#17becf",
+    "#1f77b4",
+    "#ff7f0e",
+    "#7f7f7f",
+    "#e6ab02",
+    "#006d5b",
+    "#98df8a",
+    "#aec7e8",
 )
-_OWN = "#000000", "#c2007a", "#3b0f9e", "#5c4400"
-_DEVIATIONS = WeakKeyDictionary[Any, list[float]]()  # of each line that has a band
+_USER_COLOURS = ("#000000", "#c2007a", "#3b0f9e", "#5c4400")  # of users' own methods
+_LINE_STYLES = ("-", "--", ":", "-.")
+# The standard deviations of each line that has a band. `banded` stores them for `Picture.numbers`.
+_DEVIATIONS: WeakKeyDictionary[Any, list[float]] = WeakKeyDictionary()
 
 
 def styled() -> AbstractContextManager[None]:
-    """Applies czsl's style while drawing and saving, and then restores the caller's."""
+    """Applies czsl's style while drawing and saving, and then restores the caller's style."""
     return mpl.rc_context(STYLE)
 
 
 class Drawing(Figure):
     def _repr_png_(self) -> bytes:
-        """Shows it in a notebook that has never imported pyplot."""
+        """Lets a notebook show the figure, even if the notebook has never imported pyplot."""
+        file = io.BytesIO()
         with styled():
-            self.savefig(file := io.BytesIO(), format="png", dpi=110, bbox_inches="tight")
+            self.savefig(file, format="png", dpi=110, bbox_inches="tight")
         return file.getvalue()
 
 
@@ -59,7 +83,8 @@ class Picture:
     name: str
     caption: str
     figure: Figure
-    subject: str = ""  # its data and protocol, which are drawn into it, since the file travels without its caption
+    # The data and the protocol. They are drawn into the figure, because its file may be shared without the caption.
+    subject: str = ""
 
     def __post_init__(self) -> None:
         if self.subject:
@@ -68,26 +93,23 @@ class Picture:
             self.figure.set_figheight(self.figure.get_figheight() + 0.13 * len(lines))
 
     def content(self, suffix: str) -> bytes:
-        with warnings.catch_warnings(action="ignore"):  # it would warn of each glyph that the font lacks
-            self.figure.savefig(file := io.BytesIO(), format=suffix, bbox_inches="tight")
+        file = io.BytesIO()
+        with warnings.catch_warnings(action="ignore"):  # Matplotlib would warn of each glyph that the font lacks
+            self.figure.savefig(file, format=suffix, bbox_inches="tight")
         return file.getvalue()
 
     def numbers(self) -> list[list[object]]:
-        """Every point that it draws, as a table."""
+        """Returns a header, and a row for every point that the figure shows."""
         rows: list[list[object]] = [["panel", "series", "x axis", "x", "y axis", "y", "sd"]]
         for axes in self.figure.axes:
-            lines = [line for line in axes.lines if line.get_transform() == axes.transData]
-            dots = [each for each in axes.collections if isinstance(each, PathCollection)]
-            series: list[tuple[Any, Any]] = [(each, each.get_xydata()) for each in lines]
-            series += [(each, each.get_offsets()) for each in dots]
-            series += [(bar, [(bar.get_width(), bar.get_center()[1])]) for bars in axes.containers for bar in bars]
-            for artist, points in series:
-                name = "" if (label := str(artist.get_label())).startswith("_") else label
-                for (x, y), deviation in zip(points, chain(_DEVIATIONS.get(artist, ()), repeat(None)), strict=False):
-                    across, up = (
-                        [axis.get_label_text(), _named(axis, at)] for axis, at in ((axes.xaxis, x), (axes.yaxis, y))
-                    )
-                    rows.append([axes.get_title(), name, *across, *up, deviation])
+            for artist, points in _drawn_series(axes):
+                label = str(artist.get_label())
+                series = "" if label.startswith("_") else label  # Matplotlib's own labels start with _
+                deviations = chain(_DEVIATIONS.get(artist, ()), repeat(None))
+                for (x, y), deviation in zip(points, deviations, strict=False):
+                    x_cells = [axes.xaxis.get_label_text(), _tick_label_or_value(axes.xaxis, x)]
+                    y_cells = [axes.yaxis.get_label_text(), _tick_label_or_value(axes.yaxis, y)]
+                    rows.append([axes.get_title(), series, *x_cells, *y_cells, deviation])
         return rows
 
     def save(self, folder: Path, formats: Sequence[str]) -> None:
@@ -96,15 +118,47 @@ class Picture:
                 temporary.write_bytes(self.content(suffix))
 
 
+def _drawn_series(axes: Any) -> Iterator[tuple[Any, Any]]:
+    """Yields each line, each set of dots and each bar of a panel, together with its (x, y) points."""
+    for line in axes.lines:
+        if line.get_transform() == axes.transData:  # this leaves out reference lines that cross the whole panel
+            yield line, line.get_xydata()
+    for collection in axes.collections:
+        if isinstance(collection, PathCollection):
+            yield collection, collection.get_offsets()
+    for bars in axes.containers:
+        for bar in bars:  # all bars are horizontal
+            yield bar, [(bar.get_width(), bar.get_center()[1])]
+
+
+def _tick_label_or_value(axis: Any, value: float) -> object:
+    """Returns the label of the tick at `value` if the axis has fixed or named ticks. Otherwise returns the value."""
+    if isinstance(axis.get_major_locator(), FixedLocator | StrCategoryLocator):
+        labels = dict(zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=False))
+        position = round(value, 9)
+        if position in labels:
+            return labels[position].get_text()
+    return float(value)
+
+
 def by_kind(pictures: Iterable[Picture]) -> dict[str, Figure]:
-    """Draws the pictures. A kind is what a picture's name starts with."""
+    """Draws the pictures, and returns their figures by kind. The kind is the start of the name, such as "progress"."""
+    figures = {}
     with styled():
-        return {re.match("seen-unseen|[a-z]+", each.name)[0]: each.figure for each in pictures}  # type: ignore[index]
+        for picture in pictures:
+            kind = re.match("seen-unseen|[a-z]+", picture.name)
+            assert kind
+            figures[kind[0]] = picture.figure
+    return figures
 
 
 def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[Any]]:
-    columns, rows = min(count, columns), -(-count // columns)
-    figure = Drawing((PANEL[0] * max(columns, 1.5), PANEL[1] * rows), layout="constrained")
+    """Returns a new figure and its `count` panels, with at most `columns` in a row. `options` go to `subplots`."""
+    rows = math.ceil(count / columns)
+    columns = min(count, columns)
+    panel_width, panel_height = PANEL
+    size = (panel_width * max(columns, 1.5), panel_height * rows)
+    figure = Drawing(size, layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for spare in axes[count:]:
         spare.remove()
@@ -116,20 +170,38 @@ def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str], 
 
 
 def line_styles(methods: Sequence[str]) -> list[dict[str, Any]]:
-    """A method has its own colour in every figure. Its further rows take colours that no method here has."""
+    """Returns a colour and a line style for each row, given the name of each row's method.
+
+    A method has the same colour in every figure. If an earlier row has already taken that colour, the row gets a spare
+    colour, which no method in this figure has. Bundled methods take their colours before users' methods.
+    """
     colours: dict[int, str] = {}
-    for number, method in sorted(enumerate(methods), key=lambda pair: pair[1] not in METHODS):
-        own = _BUNDLED[[*METHODS].index(method)] if method in METHODS else _OWN[zlib.crc32(method.encode()) % len(_OWN)]
-        if own not in colours.values():
-            colours[number] = own
-    spare = cycle([colour for colour in (*_BUNDLED, *_OWN) if colour not in colours.values()] or _OWN)
-    return [  # dashes keep equal curves visible, and tell rows apart in grey print
-        {"color": colours.get(number) or next(spare), "linestyle": ("-", "--", ":", "-.")[number % 4]}
-        for number in range(len(methods))
-    ]
+    bundled_first = sorted(range(len(methods)), key=lambda row: methods[row] not in METHODS)
+    for row in bundled_first:
+        colour = _usual_colour(methods[row])
+        if colour not in colours.values():
+            colours[row] = colour
+    unused = [colour for colour in _BUNDLED_COLOURS + _USER_COLOURS if colour not in colours.values()]
+    spare_colours = cycle(unused or _USER_COLOURS)
+
+    styles = []
+    for row in range(len(methods)):
+        colour = colours[row] if row in colours else next(spare_colours)
+        # Dashes keep equal curves visible, and tell rows apart in a print without colour.
+        line_style = _LINE_STYLES[row % len(_LINE_STYLES)]
+        styles.append({"color": colour, "linestyle": line_style})
+    return styles
+
+
+def _usual_colour(method: str) -> str:
+    if method in METHODS:
+        return _BUNDLED_COLOURS[list(METHODS).index(method)]
+    checksum = zlib.crc32(method.encode())
+    return _USER_COLOURS[checksum % len(_USER_COLOURS)]
 
 
 def banded(axes: Any, places: Any, means: np.ndarray, deviations: np.ndarray, label: str, style: dict[str, Any]) -> Any:
+    """Draws `means` at the x values `places`, in a band of ± `deviations`, and returns the line."""
     (line,) = axes.plot(places, means, marker=".", label=label, **style)
     axes.fill_between(places, means - deviations, means + deviations, color=line.get_color(), alpha=0.15, lw=0)
     _DEVIATIONS[line] = deviations.tolist()
@@ -141,14 +213,8 @@ def mean_curve(axes: Any, curves: Any, label: str, style: dict[str, Any]) -> Any
     values = np.array(curves)
     deviations = values.std(axis=0, ddof=1) if len(values) > 1 else np.zeros(values.shape[1])
     whole_numbers(axes)
-    return banded(axes, np.arange(values.shape[1]) + 1, values.mean(axis=0), deviations, label, style)
-
-
-def _named(axis: Any, value: float) -> object:
-    """A value, or its name on an axis that has named places."""
-    fixed = isinstance(axis.get_major_locator(), FixedLocator | StrCategoryLocator)
-    names = dict(zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=False)) if fixed else {}
-    return names[round(value, 9)].get_text() if round(value, 9) in names else float(value)
+    steps = np.arange(values.shape[1]) + 1
+    return banded(axes, steps, values.mean(axis=0), deviations, label, style)
 
 
 def whole_numbers(axes: Any) -> None:
@@ -156,7 +222,7 @@ def whole_numbers(axes: Any) -> None:
 
 
 def plain_log_scale(axes: Any, ratio: float) -> None:
-    """Makes an axis logarithmic, with plain labels. `ratio` is that of the axis's ends."""
+    """Makes the x axis logarithmic, with labels such as 0.01. `ratio` is its largest value divided by its smallest."""
     axes.set_xscale("log")
     axes.xaxis.get_major_locator().set_params(subs=(1, 3) if ratio < 500 else (1,))
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")

@@ -1,4 +1,4 @@
-"""Figures of final runs: those on the same images share one."""
+"""Figures of final runs. Runs that were scored on the same images are drawn in the same figure."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -13,18 +13,23 @@ CURVES = {"seen": "Seen classes", "unseen": "Unseen classes", "harmonic": "Harmo
 
 
 def run_pictures(entries: Sequence[Entry]) -> Iterator[Picture]:
-    titles, groups = column_titles(entries), dict[Any, list[Entry]]()
-    for entry in (
-        entry for entry in entries if entry.runs[0].curves["seen"]
-    ):  # validation on a prefix has tasks of its own
-        groups.setdefault(
-            (entry.comparability_key, entry.stage, entry.stage == "val" and entry.protocol.select_on), []
-        ).append(entry)
-    for key, group in sorted(groups.items(), key=lambda item: titles[item[1][0].comparability_key]):
+    titles = column_titles(entries)
+    groups: dict[Any, list[Entry]] = {}
+    for entry in entries:
+        if not entry.runs[0].curves["seen"]:
+            continue
+        # Validation on a prefix of the stream has its own tasks, so validation runs are also grouped by `select_on`.
+        select_on = entry.protocol.select_on if entry.stage == "val" else False
+        key = (entry.comparability_key, entry.stage, select_on)
+        groups.setdefault(key, []).append(entry)
+
+    for key in sorted(groups, key=lambda key: titles[key[0]]):
+        group = groups[key]
         first = group[0]
         images = "validation" if first.stage == "val" else "test"
         title = f"{titles[first.comparability_key]}, {first.protocol.setting}, on {images} images"
-        name = safe_name(f"{first.source.dataset}-{first.protocol.setting}-{first.stage}") + f"-{digest(str(key))[:6]}"
+        readable_name = safe_name(f"{first.source.dataset}-{first.protocol.setting}-{first.stage}")
+        name = f"{readable_name}-{digest(str(key))[:6]}"
         if len(first.runs[0].curves["seen"]) > 1:
             yield _by_task(f"accuracy-{name}", title, group)
         if any(entry.evaluation for entry in group):
@@ -38,9 +43,11 @@ def _by_task(name: str, title: str, entries: Sequence[Entry]) -> Picture:
             mean_curve(axes, [run.curves[curve] for run in entry.runs], _label(entry), style)
         axes.set(title=heading, xlabel="After task")
     plots[0].set(ylabel="Accuracy (%)", ylim=(0, 100))
-    legend_below(figure, plots[0].lines, list(map(_label, entries)))
-    band = " A band is one standard deviation over seeds." if any(len(entry.runs) > 1 for entry in entries) else ""
-    return Picture(name, f"Accuracy by task.{band}", figure, title)
+    legend_below(figure, plots[0].lines, [_label(entry) for entry in entries])
+    caption = "Accuracy by task."
+    if any(len(entry.runs) > 1 for entry in entries):
+        caption += " A band is one standard deviation over seeds."
+    return Picture(name, caption, figure, title)
 
 
 def _styles(entries: Sequence[Entry]) -> list[dict[str, Any]]:
@@ -49,14 +56,18 @@ def _styles(entries: Sequence[Entry]) -> list[dict[str, Any]]:
 
 def _seen_unseen(name: str, title: str, entries: Sequence[Entry]) -> Picture:
     figure, (axes,) = panels(1)
-    handles, labels = [], []
+    handles = []
+    labels = []
     for entry, style in zip(entries, _styles(entries), strict=True):
-        if entry.evaluation:
-            task, curves = (entry.evaluation.schedule.scored - 1) // 2, entry.runs[0].curves
-            curve = seen_unseen_curve(entry.evaluation, task)
-            handles += axes.plot(100 * curve.unseen, 100 * curve.seen, label=_label(entry), **style)
-            axes.scatter(curves["unseen"][task], curves["seen"][task], color=handles[-1].get_color(), zorder=3)
-            labels.append(_label(entry))
+        if not entry.evaluation:
+            continue
+        task = (entry.evaluation.schedule.scored - 1) // 2  # the middle of the scored tasks
+        curve = seen_unseen_curve(entry.evaluation, task)
+        (line,) = axes.plot(100 * curve.unseen, 100 * curve.seen, label=_label(entry), **style)
+        accuracies = entry.runs[0].curves
+        axes.scatter(accuracies["unseen"][task], accuracies["seen"][task], color=line.get_color(), zorder=3)
+        handles.append(line)
+        labels.append(_label(entry))
     axes.set(xlabel="Unseen accuracy (%)", ylabel="Seen accuracy (%)", xlim=(0, None), ylim=(0, None))
     legend_below(figure, handles, labels)
     caption = f"The seen-unseen curve after task {task + 1}, first seed. A dot marks the offset in use."

@@ -1,1 +1,1 @@
-"""Tables and figures, from stored results alone."""
+"""Tables and figures. A report is made from stored results alone, and trains nothing."""

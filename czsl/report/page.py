@@ -1,7 +1,11 @@
-"""Writing a whole report."""
+"""Writes a whole report: an HTML page, and a set of files for each table and each figure.
+
+The report has a section for each experiment, and a last section for the searches and single runs. All files are first
+built in memory, and then written together by `write_folder`, which protects files that the user has edited.
+"""
 
 import base64
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
@@ -25,8 +29,21 @@ from czsl.storage.experiment import Experiment
 from czsl.storage.study import StoredStudy
 from czsl.version import __version__
 
-_OWN_FILES = "static dynamic offline dynamic-and-offline gains hyperparameters compute tables scores experiments"
-_PARTS = "", "-tabular", "-differences", "-own", "-overall", "-picks", "-compute"
+# The report itself uses these file names, so an experiment cannot have them.
+_RESERVED_STEMS = (
+    "static",
+    "dynamic",
+    "offline",
+    "dynamic-and-offline",
+    "gains",
+    "hyperparameters",
+    "compute",
+    "tables",
+    "scores",
+    "experiments",
+)
+# An experiment's table files are named by the experiment's stem and one of these endings.
+_TABLE_ENDINGS = ("", "-tabular", "-differences", "-own", "-overall", "-picks", "-compute")
 
 
 @dataclass(frozen=True)
@@ -46,109 +63,140 @@ def write_report(
     force: bool = False,
     whole: bool = False,
 ) -> Path:
-    """Writes the page, the tables and the figures into `folder`, and returns the page.
+    """Writes the page, the tables and the figures into `folder`, and returns the path of the page.
 
     A paper may include files of earlier reports in that folder. So only the outdated files of these experiments are
     deleted, unless `whole` says that this report replaces every earlier one.
     """
-    experiments = _named_apart(experiments)
-    sections = [
-        Section(each.name, _findings(each), experiment_tables(each, metrics), experiment_pictures(each))
-        for each in experiments
-    ]
-    verdicts = [
-        f"{each.spec.label} on {each.spec.source.label}: {best.verdict}" for each in studies if (best := each.best())
-    ]
-    pictures = chain(run_pictures(entries), *map(study_pictures, studies))
-    sections.append(Section("Searches and runs", verdicts, all_tables(entries, studies, metrics), pictures))
+    experiments = _with_distinct_names(experiments)
+    sections = [_experiment_section(experiment, metrics) for experiment in experiments]
+    sections.append(_searches_section(entries, studies, metrics))
     tables = [table for section in sections for table in section.tables]
-    texts = {"scores.csv": to_csv(long_form(entries) + score_rows(experiments)), "tables.tex": latex.document(tables)}
-    texts["tables.md"] = "\n".join(map(formats.markdown, tables))
+    texts = {
+        "scores.csv": to_csv(long_form(entries) + score_rows(experiments)),
+        "tables.tex": latex.document(tables),
+        "tables.md": "\n".join(formats.markdown(table) for table in tables),
+    }
     if experiments:
         texts["experiments.csv"] = to_csv(experiments_long_form(experiments))
     for table in tables:
-        texts |= {f"{table.name}.tex": latex.floats(table), f"{table.name}-tabular.tex": latex.bare(table)}
+        texts[f"{table.name}.tex"] = latex.floats(table)
+        texts[f"{table.name}-tabular.tex"] = latex.bare(table)
         texts[f"{table.name}.csv"] = formats.csv(table)
+    files = {name: text.encode() for name, text in texts.items()}
 
-    files, shown = {name: text.encode() for name, text in texts.items()}, []
+    page_sections = []
     with styled():
-        for section in (section for section in sections if section.tables):
+        for section in sections:
+            if not section.tables:
+                continue
             figures = []
             for picture in section.pictures:
-                files |= {f"figures/{picture.name}.{suffix}": picture.content(suffix) for suffix in ("svg", "pdf")}
+                svg = picture.content("svg")
+                files[f"figures/{picture.name}.svg"] = svg
+                files[f"figures/{picture.name}.pdf"] = picture.content("pdf")
                 files[f"figures/{picture.name}.csv"] = to_csv(picture.numbers()).encode()
-                image = base64.b64encode(files[f"figures/{picture.name}.svg"]).decode()
+                image = base64.b64encode(svg).decode()
                 figures.append({**vars(picture), "image": image, "inches": picture.figure.get_figwidth()})
-            shown.append({**vars(section), "figures": figures})
-    page = jinja2.Environment(loader=jinja2.PackageLoader("czsl.report"), autoescape=True).get_template("page.html")
-    steps = _reproduction(experiments, studies)
-    files["index.html"] = page.render(sections=shown, steps=steps, html=formats.html, version=__version__).encode()
-    stems = [file_stem(each) for each in experiments]
-    write_folder(folder, "report", files, force, lambda name: whole or _belongs_to(name, stems))
+            page_sections.append({**vars(section), "figures": figures})
+
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("czsl.report"), autoescape=True)
+    template = environment.get_template("page.html")
+    steps = _reproduction_steps(experiments, studies)
+    page = template.render(sections=page_sections, steps=steps, html=formats.html, version=__version__)
+    files["index.html"] = page.encode()
+    stems = [file_stem(experiment) for experiment in experiments]
+    write_folder(folder, "report", files, force=force, is_outdated=lambda name: whole or _belongs_to(name, stems))
     return folder / "index.html"
 
 
+def _experiment_section(experiment: Experiment, metrics: Sequence[str] | None) -> Section:
+    findings = [experiment.finding(column) for column in experiment.columns]
+    return Section(
+        name=experiment.name,
+        findings=[finding for finding in findings if finding],
+        tables=experiment_tables(experiment, metrics),
+        pictures=experiment_pictures(experiment),
+    )
+
+
+def _searches_section(
+    entries: Sequence[Entry], studies: Sequence[StoredStudy], metrics: Sequence[str] | None
+) -> Section:
+    verdicts = []
+    for study in studies:
+        if best := study.best():
+            verdicts.append(f"{study.spec.label} on {study.spec.source.label}: {best.verdict}")
+    search_pictures = chain.from_iterable(study_pictures(study) for study in studies)
+    return Section(
+        name="Searches and runs",
+        findings=verdicts,
+        tables=all_tables(entries, studies, metrics),
+        pictures=chain(run_pictures(entries), search_pictures),
+    )
+
+
 def _belongs_to(file: str, stems: Sequence[str]) -> bool:
-    """Whether a file is a table or a figure of an experiment with one of those stems."""
+    """Whether a file is a table or a figure of an experiment whose file stem is in `stems`."""
     path = Path(file)
     if path.parent.name == "figures":
-        return path.stem.partition("-")[2] in stems
-    return any(path.stem.removesuffix("-tabular") == stem + part for stem in stems for part in _PARTS)
+        stem = path.stem.partition("-")[2]  # a figure is named KIND-STEM
+        return stem in stems
+    table_name = path.stem.removesuffix("-tabular")
+    return any(table_name in _table_names(stem) for stem in stems)
 
 
-def _named_apart(experiments: Sequence[Experiment]) -> list[Experiment]:
-    """The latest of a name gets the plain file names, so that a paper's \\input survives a rerun."""
-    taken, named = {*_OWN_FILES.split()}, []
-    for each in sorted(experiments, key=lambda each: each.made, reverse=True):
-        stem, suffix = (
-            file_stem(each).lower(),
-            "experiment" if file_stem(each).lower() in _OWN_FILES.split() else each.id,
-        )
-        if any(f"{stem}{part}" in taken for part in _PARTS):
-            each = replace(each, name=f"{each.name}-{each.id if f'{stem}-{suffix}' in taken else suffix}")
-        taken |= {f"{file_stem(each).lower()}{part}" for part in _PARTS}
-        named.append(each)
-    return named
+def _table_names(stem: str) -> set[str]:
+    return {stem + ending for ending in _TABLE_ENDINGS}
 
 
-def _findings(experiment: Experiment) -> list[str]:
-    return [*filter(None, map(experiment.finding, experiment.columns))]
+def _with_distinct_names(experiments: Sequence[Experiment]) -> list[Experiment]:
+    """Returns the experiments, the latest first, renamed where their file names would clash.
+
+    Among experiments with the same name, the latest keeps that name. So a paper's \\input still finds the current
+    table after the experiment is run again.
+    """
+    taken = set(_RESERVED_STEMS)
+    distinct = []
+    for experiment in sorted(experiments, key=lambda experiment: experiment.made, reverse=True):
+        stem = file_stem(experiment).lower()
+        if taken & _table_names(stem):
+            is_first_of_reserved_name = stem in _RESERVED_STEMS and f"{stem}-experiment" not in taken
+            suffix = "experiment" if is_first_of_reserved_name else experiment.id
+            experiment = replace(experiment, name=f"{experiment.name}-{suffix}")
+        taken |= _table_names(file_stem(experiment).lower())
+        distinct.append(experiment)
+    return distinct
 
 
-def _reproduction(experiments: Sequence[Experiment], studies: Sequence[StoredStudy]) -> list[dict[str, Any]]:
-    steps = [
-        (
-            each.name,
-            each.provenance,
-            [f"czsl export --study {each.id} --to handover", "czsl experiment handover/experiment.yaml"],
-        )
-        for each in experiments
-    ]
-    steps += [
-        (
-            each.spec.describe(),
-            each.provenance,
-            [f"czsl export --study {each.id} --to best.yaml", "czsl train --config best.yaml"],
-        )
-        for each in studies
-    ]
-    return [
-        {
-            "name": name,
-            "commands": commands,
-            "command": noted.get("command"),
-            "commit": noted.get("mlflow.source.git.commit"),
-        }
-        for name, noted, commands in steps
-    ]
+def _reproduction_steps(experiments: Sequence[Experiment], studies: Sequence[StoredStudy]) -> list[dict[str, Any]]:
+    """Says for each experiment and each study how it was made, and which commands run it again."""
+    steps = []
+    for experiment in experiments:
+        commands = [f"czsl export --study {experiment.id} --to handover", "czsl experiment handover/experiment.yaml"]
+        steps.append(_reproduction_step(experiment.name, experiment.provenance, commands))
+    for study in studies:
+        commands = [f"czsl export --study {study.id} --to best.yaml", "czsl train --config best.yaml"]
+        steps.append(_reproduction_step(study.spec.describe(), study.provenance, commands))
+    return steps
+
+
+def _reproduction_step(name: str, provenance: Mapping[str, str], commands: list[str]) -> dict[str, Any]:
+    return {
+        "name": name,
+        "commands": commands,
+        "command": provenance.get("command"),
+        "commit": provenance.get("mlflow.source.git.commit"),
+    }
 
 
 def pictures_of(study: StoredStudy) -> Iterator[Picture]:
-    return chain(study_pictures(study), run_pictures(list(of_study(study))))
+    entries = list(of_study(study))
+    return chain(study_pictures(study), run_pictures(entries))
 
 
 def draw_study(study: StoredStudy) -> None:
-    """Draws a study's figures into its folder, from where MLflow takes them."""
+    """Draws a study's figures into the study's folder. The figures are copied to MLflow from there."""
     with styled():
         for picture in pictures_of(study):
             picture.save(study.folder / "figures", ["svg"])

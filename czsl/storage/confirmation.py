@@ -1,4 +1,9 @@
-"""What a confirmation found: the selected config, its test scores, and whether its gain is more than noise."""
+"""The stored result of a confirmation.
+
+A confirmation runs a search's best configurations again with fresh seeds, and selects the winner. It then tests the
+winner and the default configuration, which are its two "sides". The result holds the test scores of both sides, and
+says whether the winner's gain over the default is more than noise.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -18,13 +23,16 @@ Scores = Mapping[str, Statistic | None]  # by metric
 class Candidate:
     label: str
     searched: float | None  # its score in the search
-    fresh: Sequence[float] | None  # on fresh seeds; None if one failed
+    fresh: Sequence[float] | None  # its validation scores on fresh seeds; None if one of those runs failed
     calibrated: bool | None = None
 
 
 @dataclass(frozen=True)
 class Expected:
-    """A configuration's mean validation score over fresh seeds, with Student's interval. One seed gives none."""
+    """A configuration's mean validation score over fresh seeds, with Student's confidence interval.
+
+    With only one seed there is no interval, and `low` and `high` are None.
+    """
 
     mean: float
     low: float | None = None
@@ -33,11 +41,11 @@ class Expected:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A calibrated config's gain over a default that is not calibrated like it, in its two parts."""
+    """The two parts of a calibrated config's gain, when the default is not calibrated in the same way."""
 
     default: Scores  # the default's scores, when calibrated like the selected config
-    gain_from_calibration: Gain  # of the calibrated default over the default
-    gain_from_tuning: Gain  # of the selected config over the calibrated default
+    gain_from_calibration: Gain  # the gain of the calibrated default over the default
+    gain_from_tuning: Gain  # the gain of the selected config over the calibrated default
 
 
 @dataclass(frozen=True)
@@ -45,7 +53,7 @@ class StoredConfirmation:
     objective: str
     trial: int | None  # None for a default that lies outside the space
     result: Result  # the selected config's validation run
-    trials: int  # those that had ended when it was made
+    trials: int  # the number of trials that had ended when the confirmation was made
     candidates: Sequence[Candidate]
     picked: str
     seeds: Sequence[int]
@@ -55,13 +63,14 @@ class StoredConfirmation:
     gain: Gain
     runs: Mapping[str, Sequence[str]]  # the stored runs of the winner, the default, and validation
     rules: Mapping[str, Value]  # each tested side's `seen_offset`
-    offsets: Mapping[str, Sequence[Offset | None]]  # of each of its runs; None is the one that it is stored with
+    # For each side, the seen offset of each run. None means the offset that the run is stored with.
+    offsets: Mapping[str, Sequence[Offset | None]]
     calibration: Calibration | None = None
     own_splits: bool = False  # whether each test seed drew its own validation images, as they do since format 4
 
     @property
     def coverage(self) -> str:
-        """Sentences that say which sources of noise its intervals allow for."""
+        """Sentences that say which sources of noise the confirmation's intervals allow for."""
         fixed = "It holds fixed the two configurations, the classes, which images are test images and the class order."
         usual = f"An interval covers the training seed and which images were scored. {fixed}"
         if not any(rule in RULES for rule in self.rules.values()):
@@ -79,19 +88,25 @@ class StoredConfirmation:
     @property
     def expected(self) -> Expected:
         picked = next(each for each in self.candidates if each.label == self.picked)
-        found = statistic(picked.fresh or ())
-        assert found
-        if found.std is None:
-            return Expected(found.mean)
-        interval = Difference(found.mean, found.std / found.n**0.5, 0, found.n).interval()
-        return Expected(found.mean, max(interval.low, 0), min(interval.high, 100))
+        fresh = statistic(picked.fresh or ())
+        assert fresh
+        if fresh.std is None:
+            return Expected(fresh.mean)
+        standard_error = fresh.std / fresh.n**0.5
+        interval = Difference(fresh.mean, standard_error, 0, fresh.n).interval()
+        return Expected(fresh.mean, low=max(interval.low, 0), high=min(interval.high, 100))
 
     @property
     def gain_from_tuning(self) -> Gain | None:
-        """The gain without that of calibration. None for format 1, which did not separate them."""
+        """The part of the gain that is not due to calibration.
+
+        This is None if only the winner is calibrated and the parts are unknown. Format 1 did not separate the parts.
+        """
         if self.calibration:
             return self.calibration.gain_from_tuning
-        return None if self.rules["winner"] and not self.rules["default"] else self.gain
+        if self.rules["winner"] and not self.rules["default"]:
+            return None
+        return self.gain
 
     @property
     def verdict(self) -> str:
@@ -114,17 +129,25 @@ class StoredConfirmation:
         return verdict
 
     def to_dict(self) -> dict[str, Any]:
-        stored = {**vars(self), "result": self.result.summary(), "gain": asdict(self.gain)}
-        stored |= {side: _plain(getattr(self, side)) for side in ("test", "default")}
-        stored["candidates"] = [asdict(candidate) for candidate in self.candidates]
-        stored["calibration"] = self.calibration and asdict(self.calibration)
-        return {**stored, "distinguishable": self.distinguishable, "verdict": self.verdict}
+        return {
+            **vars(self),
+            "result": self.result.summary(),
+            "gain": asdict(self.gain),
+            "test": _scores_to_dict(self.test),
+            "default": _scores_to_dict(self.default),
+            "candidates": [asdict(candidate) for candidate in self.candidates],
+            "calibration": asdict(self.calibration) if self.calibration else None,
+            "distinguishable": self.distinguishable,
+            "verdict": self.verdict,
+        }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "StoredConfirmation":
         values = {name: stored.get(name) for name in cls.__dataclass_fields__}
-        values |= {"result": Result.from_summary(stored["result"], "val"), "gain": Gain(**stored["gain"])}
-        values |= {side: _typed(stored[side]) for side in ("test", "default")}
+        values["result"] = Result.from_summary(stored["result"], "val")
+        values["gain"] = Gain(**stored["gain"])
+        values["test"] = _scores_from_dict(stored["test"])
+        values["default"] = _scores_from_dict(stored["default"])
         values["own_splits"] = bool(values["own_splits"])
         values["candidates"] = [Candidate(**candidate) for candidate in stored["candidates"]]
         values["offsets"] = {
@@ -132,8 +155,11 @@ class StoredConfirmation:
             for side, offsets in stored["offsets"].items()
         }
         if parts := stored.get("calibration"):
-            gains = (Gain(**parts[name]) for name in ("gain_from_calibration", "gain_from_tuning"))
-            values["calibration"] = Calibration(_typed(parts["default"]), *gains)
+            values["calibration"] = Calibration(
+                default=_scores_from_dict(parts["default"]),
+                gain_from_calibration=Gain(**parts["gain_from_calibration"]),
+                gain_from_tuning=Gain(**parts["gain_from_tuning"]),
+            )
         return cls(**values)  # type: ignore[arg-type]
 
 
@@ -142,6 +168,7 @@ def scores_of(results: Sequence[Result]) -> Scores:
 
 
 def judged(gain: Gain, objective: str, baseline: str) -> str:
+    """Says in words how the tuned configuration compares with `baseline`, such as "the default"."""
     interval = f"{gain.mean:+.1f} test {objective}, {LEVEL:.0%} interval {gain.low:+.1f} to {gain.high:+.1f}"
     if not gain.informative:
         return (
@@ -149,12 +176,13 @@ def judged(gain: Gain, objective: str, baseline: str) -> str:
         )
     if not gain.distinguishable:
         return f"The difference from {baseline} is not significant ({interval})."
-    return f"The tuned configuration is {'better' if gain.mean > 0 else 'worse'} than {baseline} ({interval})."
+    direction = "better" if gain.mean > 0 else "worse"
+    return f"The tuned configuration is {direction} than {baseline} ({interval})."
 
 
-def _plain(scores: Scores) -> dict[str, Any]:
-    return {name: each and asdict(each) for name, each in scores.items()}
+def _scores_to_dict(scores: Scores) -> dict[str, Any]:
+    return {name: asdict(score) if score else None for name, score in scores.items()}
 
 
-def _typed(stored: Mapping[str, Any]) -> Scores:
+def _scores_from_dict(stored: Mapping[str, Any]) -> Scores:
     return {name: stored.get(name) and Statistic(**stored[name]) for name in METRICS}

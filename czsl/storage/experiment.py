@@ -1,4 +1,9 @@
-"""An experiment's record: rows × datasets, what each cell scored, and how it differs from its baseline."""
+"""The stored record of an experiment.
+
+An experiment is a table. A row is a method with its settings, and a column is a dataset. Each cell holds the repeats
+of one row on one dataset, their scores, and the cell's difference from its baseline row. The record is the file
+`experiment.json`, which refers to stored runs and studies by name.
+"""
 
 import logging
 import time
@@ -25,24 +30,38 @@ from czsl.training.result import Result
 log = logging.getLogger(__name__)
 
 MEASURES = (*METRICS, "memory", "parameters", "seconds")
-EACH_VARIED = "each"  # as the curve of an experiment: one curve for each key that is varied
+EACH_VARIED = "each"  # a value of `Experiment.curve`, which asks for one curve for each key that is varied
 _OTHER_NAMES = {"top-1": "top1", "AUC": "mAUC", "mH": "mHA", "time": "seconds"}
 
 
 def measures(asked: Any, stored: Iterable[str] = ()) -> tuple[list[str], list[OwnMetric]]:
-    """Parses metrics as people type them. Returns all their names, and the user's own metrics."""
-    names, own = [], list[OwnMetric]()
-    for each in asked if isinstance(asked, list | tuple) else [asked]:
-        for given in [each] if callable(each) else str(each).split(","):
-            if not callable(given) and ":" not in given:
+    """Parses metrics as people type them, such as `"mH,top-1"`.
+
+    Args:
+        asked: A metric or a list of metrics. A user's own metric is a function, or a name that has a colon.
+        stored: Further names to accept, of metrics whose scores are already stored.
+
+    Returns:
+        The names of all the metrics, without duplicates, and the user's own metrics.
+    """
+    names: list[str] = []
+    own_metrics: list[OwnMetric] = []
+    entries = asked if isinstance(asked, list | tuple) else [asked]
+    for entry in entries:
+        parts = [entry] if callable(entry) else str(entry).split(",")
+        for given in parts:
+            if callable(given) or ":" in given:
+                metric = OwnMetric.of(given)
+                if metric.name in MEASURES or metric.name in names:
+                    raise InputError(
+                        f"There is a metric called {metric.name} already. Give your function another name."
+                    )
+                names.append(metric.name)
+                own_metrics.append(metric)
+            else:
                 name = choose("metric", given, [*MEASURES, *_OTHER_NAMES, *stored])
                 names.append(_OTHER_NAMES.get(name, name))
-            elif (metric := OwnMetric.of(given)).name in (*MEASURES, *names):
-                raise InputError(f"There is a metric called {metric.name} already. Give your function another name.")
-            else:
-                names.append(metric.name)
-                own.append(metric)
-    return [*dict.fromkeys(names)], own
+    return list(dict.fromkeys(names)), own_metrics
 
 
 def measured(result: Result, name: str) -> float | None:
@@ -57,10 +76,10 @@ class Contrast:
     mean: float
     low: float | None = None
     high: float | None = None
-    level: float | None = None  # of the interval, after the correction for several differences
+    level: float | None = None  # the interval's confidence level, after the correction for several differences
     detectable: float | None = None  # the true difference that the experiment would usually have found
-    repeats_needed: int | None = None  # to show one of this size; None if the images alone would hide it
-    untested: str | None = None  # why it has no interval and no verdict
+    repeats_needed: int | None = None  # to detect a difference of this size; None if the images' noise alone hides it
+    untested: str | None = None  # why the difference has no interval and no verdict
 
     @property
     def distinguishable(self) -> bool:
@@ -72,12 +91,15 @@ class Contrast:
         if self.distinguishable:
             if objective not in METRICS:  # only the user knows which way their metric points
                 return "higher" if self.mean > 0 else "lower"
-            return "better" if (self.mean > 0) != (objective in LOWER_IS_BETTER) else "worse"
+            is_higher = self.mean > 0
+            higher_is_better = objective not in LOWER_IS_BETTER
+            return "better" if is_higher == higher_is_better else "worse"
         return "identical" if self.low == self.high else "not significant"
 
     def reversed(self, label: str) -> "Contrast":
         """The baseline's difference from the row `label`."""
-        low, high = (None if end is None else -end for end in (self.high, self.low))
+        low = None if self.high is None else -self.high
+        high = None if self.low is None else -self.low
         return replace(self, baseline=label, mean=-self.mean, low=low, high=high)
 
     def no_worse_than(self, margin: float, objective: str) -> bool:
@@ -101,7 +123,7 @@ class Repeat:
     """A cell's search, calibration and scored run, with one seed and in one class order."""
 
     recipe: Recipe
-    picked: Params  # by its search
+    picked: Params  # the hyperparameters that the repeat's search selected
     run: str
     study: str | None = None
     validation: float | None = None  # the selected config's score in its search
@@ -117,12 +139,12 @@ class Cell:
     method: str | None
     set: Params = field(default_factory=dict)  # the fields and options that were asked for
     published: Mapping[str, str] = field(default_factory=dict)  # by metric, as printed
-    point: tuple[str, float] | None = None  # the curve that it lies on, and where
-    lacks: str | None = None  # why it cannot be run
+    point: tuple[str, float] | None = None  # the curve that the cell lies on, and its position on that curve
+    lacks: str | None = None  # why the cell cannot be run
     selection: str = ""
     error: str | None = None
     searched: Sequence[str] = ()
-    varies_offset: bool = False  # so that calibration is the very thing that its row is there to test
+    varies_offset: bool = False  # whether the row varies the seen offset on purpose, in order to test calibration
     chooses_offset: bool = False  # whether each repeat takes `past` or no offset, by its validation score
     repeats: Sequence[Repeat] = ()  # by class order, and then by seed
     marks: Sequence[str] = ()
@@ -147,31 +169,39 @@ class Cell:
 
     @property
     def best_params(self) -> Params:
-        """The selected hyperparameters that scored highest on validation, if all were scored in one class order."""
-        if len({repeat.recipe.protocol.shared_by_repeats() for repeat in self.repeats}) != 1:
+        """The selected hyperparameters of the repeat with the highest validation score.
+
+        The result is empty unless all repeats were scored in one class order.
+        """
+        protocols = {repeat.recipe.protocol.shared_by_repeats() for repeat in self.repeats}
+        if len(protocols) != 1:
             return {}
         return max(self.repeats, key=lambda repeat: repeat.validation or 0).picked
 
     def to_dict(self) -> dict[str, Any]:
         repeats = [{**vars(repeat), "recipe": repeat.recipe.to_dict()} for repeat in self.repeats]
-        metrics = {name: each and asdict(each) for name, each in self.metrics.items()}
+        metrics = {name: asdict(score) if score else None for name, score in self.metrics.items()}
         return {
             **vars(self),
             "repeats": repeats,
             "metrics": metrics,
-            "contrast": self.contrast and asdict(self.contrast),
+            "contrast": asdict(self.contrast) if self.contrast else None,
             "own_contrasts": {name: asdict(each) for name, each in self.own_contrasts.items()},
         }
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Cell":
-        parsed = {
-            "repeats": [Repeat(**{**each, "recipe": Recipe.from_dict(each["recipe"])}) for each in stored["repeats"]],
-            "metrics": {name: each and Statistic(**each) for name, each in stored["metrics"].items()},
-            "contrast": stored["contrast"] and Contrast(**stored["contrast"]),
-            "own_contrasts": {name: Contrast(**each) for name, each in stored.get("own_contrasts", {}).items()},
-        }
-        return cls(**{**stored, **parsed})
+        values = dict(stored)
+        values["repeats"] = []
+        for repeat in stored["repeats"]:
+            recipe = Recipe.from_dict(repeat["recipe"])
+            values["repeats"].append(Repeat(**{**repeat, "recipe": recipe}))
+        values["metrics"] = {name: score and Statistic(**score) for name, score in stored["metrics"].items()}
+        if stored["contrast"]:
+            values["contrast"] = Contrast(**stored["contrast"])
+        own_contrasts = stored.get("own_contrasts", {})
+        values["own_contrasts"] = {name: Contrast(**contrast) for name, contrast in own_contrasts.items()}
+        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -183,17 +213,17 @@ class Experiment:
     objective: str
     seeds: int
     orders: int
-    metrics: Sequence[str]  # those that its table shows
+    metrics: Sequence[str]  # the metrics that the table shows
     curve: str | None  # `task`, `running`, or the field along which cells lie
     cells: Sequence[Cell]
     notes: Sequence[str]
     overall: Sequence[Overall] = ()
     margin: float | None = None
-    ranked: bool = True  # whether its table marks the best row
+    ranked: bool = True  # whether the table marks the best row
     independent_repeats: bool = True  # false where all seeds shared one search and one offset, as before format 3
-    leads: Sequence[Overall] = ()  # of each column's best row over its second
+    leads: Sequence[Overall] = ()  # in each column, the lead of the best row over the second best
     provenance: Mapping[str, str] = field(default_factory=dict)
-    design: Mapping[str, Any] | None = None  # as an experiment's file would have it; None before format 3
+    design: Mapping[str, Any] | None = None  # the experiment as a user's file would describe it; None before format 3
     made: float = field(default_factory=time.time)
 
     @property
@@ -215,8 +245,9 @@ class Experiment:
         return f"{len(self.runs())} runs: {self.title}"
 
     def stamp(self) -> str:
-        """Changes whenever what it shows does."""
-        return digest([[cell.error, str(cell.metrics.get(self.objective)), *cell.own_contrasts] for cell in self.cells])
+        """Returns a digest that changes whenever the results that the experiment shows change."""
+        shown = [[cell.error, str(cell.metrics.get(self.objective)), *cell.own_contrasts] for cell in self.cells]
+        return digest(shown)
 
     def runs(self) -> set[str]:
         repeats = [repeat for cell in self.cells for repeat in cell.repeats]
@@ -229,33 +260,48 @@ class Experiment:
 
     def searches(self, cell: Cell) -> list[list[Trial]]:
         """The trials of each repeat's search, within the experiment's budget. A search that was removed is left out."""
-        budget, found = self.design["document"]["trials"] if self.design else None, []
-        for name in dict.fromkeys(repeat.study for repeat in cell.repeats if repeat.study):
+        budget = self.design["document"]["trials"] if self.design else None
+        study_names = dict.fromkeys(repeat.study for repeat in cell.repeats if repeat.study)
+        searches = []
+        for name in study_names:
             with suppress(OSError, InputError):
-                trials = StoredStudy(self.out / "studies" / name).journal.trials()
-                found.append([trial for trial in trials if trial.spends_budget][:budget])
-        return found
+                study = StoredStudy(self.out / "studies" / name)
+                trials = [trial for trial in study.journal.trials() if trial.spends_budget]
+                searches.append(trials[:budget])
+        return searches
 
     def ranking(self, column: str, metric: str) -> list[Cell]:
-        """A column's cells, the best first. It is empty where they must not be ranked."""
-        scored = [(found.mean, cell) for cell in self.columns[column] if (found := cell.metrics.get(metric))]
-        cells = [cell for _, cell in sorted(scored, key=lambda pair: pair[0], reverse=metric not in LOWER_IS_BETTER)]
-        return cells if metric in METRICS and len(cells) > 1 and self.ranked and calibrated_alike(cells[:2]) else []
+        """Returns a column's cells, the best first. The list is empty if the cells must not be ranked."""
+        scored = []
+        for cell in self.columns[column]:
+            if score := cell.metrics.get(metric):
+                scored.append((score.mean, cell))
+        scored.sort(key=lambda pair: pair[0], reverse=metric not in LOWER_IS_BETTER)
+        cells = [cell for _, cell in scored]
+        if metric not in METRICS or len(cells) < 2 or not self.ranked:
+            return []
+        return cells if calibrated_alike(cells[:2]) else []
 
     def finding(self, column: str) -> str | None:
         """One sentence on a column's winner, and its margin over the runner-up."""
-        if not (cells := self.ranking(column, self.objective)):
+        cells = self.ranking(column, self.objective)
+        if not cells:
             return None
-        (best, first), (runner_up, second) = ((cell.label, cell.metrics[self.objective]) for cell in cells[:2])
-        assert first
-        assert second
+        best, runner_up = cells[:2]
+        best_score = best.metrics[self.objective]
+        runner_up_score = runner_up.metrics[self.objective]
+        assert best_score
+        assert runner_up_score
         text = (
-            f"On {column}, {best} has the best {self.stage} {self.objective}, {first.mean:.1f}, which is "
-            f"{abs(first.mean - second.mean):.1f} ahead of {runner_up}."
+            f"On {column}, {best.label} has the best {self.stage} {self.objective}, {best_score.mean:.1f}, which is "
+            f"{abs(best_score.mean - runner_up_score.mean):.1f} ahead of {runner_up.label}."
         )
         leads = {(each.label, *each.columns, each.contrast.baseline): each.contrast for each in self.leads}
-        if not (lead := leads.get((best, column, runner_up))) or lead.low is None:
-            return f"{text} That lead is not tested{f': {lead.untested}' if lead else ''}."
+        lead = leads.get((best.label, column, runner_up.label))
+        if not lead:
+            return f"{text} That lead is not tested."
+        if lead.low is None:
+            return f"{text} That lead is not tested: {lead.untested}."
         verdict = "significant" if lead.distinguishable else "not significant"
         return f"{text} That lead is {verdict} ({lead.low:+.1f} to {lead.high:+.1f})."
 
@@ -263,23 +309,32 @@ class Experiment:
         stored = {
             **vars(self),
             "cells": [cell.to_dict() for cell in self.cells],
-            "overall": [*map(asdict, self.overall)],
-            "leads": [*map(asdict, self.leads)],
+            "overall": [asdict(overall) for overall in self.overall],
+            "leads": [asdict(lead) for lead in self.leads],
         }
-        write_json(self.folder / "experiment.json", {key: value for key, value in stored.items() if key != "folder"})
+        del stored["folder"]
+        write_json(self.folder / "experiment.json", stored)
 
     @classmethod
     def load(cls, folder: Path) -> "Experiment":
-        stored = {**upgrade.experiment(read_json(folder / "experiment.json")), "folder": folder}
+        path = folder / "experiment.json"
+        stored = dict(upgrade.experiment(read_json(path)))
+        stored["folder"] = folder
         del stored["format"]
-        stored.setdefault("made", (folder / "experiment.json").stat().st_mtime)
+        stored.setdefault("made", path.stat().st_mtime)
         for key in ("overall", "leads"):
-            stored[key] = [Overall(**{**x, "contrast": Contrast(**x["contrast"])}) for x in stored.get(key, ())]
-        return cls(**{**stored, "cells": [*map(Cell.from_dict, stored["cells"])]})
+            stored[key] = [_overall_from_dict(overall) for overall in stored.get(key, ())]
+        stored["cells"] = [Cell.from_dict(cell) for cell in stored["cells"]]
+        return cls(**stored)
+
+
+def _overall_from_dict(stored: Mapping[str, Any]) -> Overall:
+    contrast = Contrast(**stored["contrast"])
+    return Overall(**{**stored, "contrast": contrast})
 
 
 def sample_of(results: Sequence[Result], seeds: int, metric: str | OwnMetric) -> Sample:
-    """Returns a cell's sample of a metric. `results` are a cell's, by class order and then by seed."""
+    """Returns a cell's sample of a metric. `results` are the cell's runs, ordered by class order and then by seed."""
     scored = [result.scored for result in results]
     orders = [scored[start : start + seeds] for start in range(0, len(scored), seeds)]
     return Sample.of(metric, orders) if isinstance(metric, str) else Sample.of_own(metric, orders)
@@ -287,7 +342,8 @@ def sample_of(results: Sequence[Result], seeds: int, metric: str | OwnMetric) ->
 
 def calibrated_alike(cells: Sequence[Cell]) -> bool:
     """Whether the cells share one calibration rule. Calibration can be worth many points, so a mix gets no verdict."""
-    return len({cell.offset_rule for cell in cells}) == 1 or all(cell.varies_offset for cell in cells)
+    rules = {cell.offset_rule for cell in cells}
+    return len(rules) == 1 or all(cell.varies_offset for cell in cells)
 
 
 def stored_experiments(out: Path) -> list[Experiment]:

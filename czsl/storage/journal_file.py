@@ -1,4 +1,8 @@
-"""The journal's file: Optuna's lines of JSON, each with a checksum. It is trusted up to the first damaged one."""
+"""The journal's file, which holds Optuna's records as lines of JSON, each with a checksum.
+
+The file is trusted up to its first damaged line. Format 1 wrote no checksums, so checksums are required only after the
+first line that has one. A user may also queue a trial with Optuna itself, and those lines need no checksum.
+"""
 
 import contextlib
 import logging
@@ -16,54 +20,69 @@ log = logging.getLogger(__name__)
 
 
 class JournalFile(BaseJournalBackend):
-    """The journal's storage. It takes no lock: Optuna's would outlive a killed writer, and the study has its own."""
+    """Optuna's storage backend for the journal.
+
+    This backend takes no lock. Optuna's lock would outlive a killed writer, and the study has a lock of its own.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._name: str | None = None  # of its study
-        self._valid_bytes, self._valid_lines, self._with_checksum, self.damaged = 0, 0, False, False
+        self._name: str | None = None  # the name of the study in the file
+        self._valid_bytes = 0
+        self._valid_lines = 0
+        self._has_checksums = False
+        self.damaged = False
 
     def read_logs(self, log_number_from: int) -> list[dict[str, Any]]:
         if log_number_from != self._valid_lines:
-            self._valid_bytes, self._valid_lines, self._with_checksum = 0, 0, False
-        records, first = [], self._valid_lines
+            # Read the file again from its start.
+            self._valid_bytes = 0
+            self._valid_lines = 0
+            self._has_checksums = False
+        records = []
+        first_line_number = self._valid_lines
         for line in self._whole_lines():
             try:
-                record = without_checksum(line, required=self._with_checksum and not self._queues_a_trial(line))
-                record["op_code"]
+                needs_checksum = self._has_checksums and not self._queues_a_trial(line)
+                record = without_checksum(line, required=needs_checksum)
+                record["op_code"]  # raises KeyError if the line is not a record of Optuna's
                 self._name = self._name or record.get("study_name")
             except (ValueError, KeyError):
                 self._note_damage(line)
                 break
             records.append(record)
-            self._with_checksum = self._with_checksum or b'"checksum": "' in line[-40:]
-            self._valid_bytes, self._valid_lines = self._valid_bytes + len(line), self._valid_lines + 1
-        return records[log_number_from - first :]
+            if b'"checksum": "' in line[-40:]:
+                self._has_checksums = True
+            self._valid_bytes += len(line)
+            self._valid_lines += 1
+        return records[log_number_from - first_line_number :]
 
     def append_logs(self, logs: list[dict[str, Any]]) -> None:
         with self.path.open("ab") as file:
-            file.write("".join(f"{with_checksum(record)}\n" for record in logs).encode())
+            text = "".join(f"{with_checksum(record)}\n" for record in logs)
+            file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
 
     def cut_back(self) -> list[dict[str, Any]]:
-        """Ends the file at its last valid line, and returns the records that could still be read beyond it.
+        """Ends the file at its last valid line, and returns the records that could still be read after that line.
 
-        A kill or a full disk can leave half a line, which would spoil the next one.
+        A kill or a full disk can leave half a line, which would spoil the next line that is appended.
         """
         if not self.path.exists():
             return []
         self.read_logs(self._valid_lines)
-        beyond = []
+        lost_records = []
         if self.damaged:
             shutil.copy(self.path, quarantine(self.path))
             for line in self._whole_lines():
                 with contextlib.suppress(ValueError):
-                    beyond.append(without_checksum(line))
+                    lost_records.append(without_checksum(line))
         os.truncate(self.path, self._valid_bytes)
-        return beyond
+        return lost_records
 
     def _whole_lines(self) -> list[bytes]:
+        """Returns the complete lines that follow the part of the file that is known to be valid."""
         with contextlib.suppress(FileNotFoundError), self.path.open("rb") as file:
             file.seek(self._valid_bytes)
             return [line for line in file if line.endswith(b"\n")]
@@ -82,6 +101,8 @@ class JournalFile(BaseJournalBackend):
         if not self.damaged:
             log.warning(
                 "%s %s at line %d, so later trials are left out. Repeating the search takes them up again.",
-                *(self.path, cause, self._valid_lines + 1),
+                self.path,
+                cause,
+                self._valid_lines + 1,
             )
         self.damaged = True

@@ -1,4 +1,7 @@
-"""A running trial's curves so far, for whoever watches. Nothing relies on them, so they are not flushed to the disk."""
+"""The curves of a running trial so far, for anyone who watches the search.
+
+No result depends on these files, so they are not flushed to the disk.
+"""
 
 import json
 from contextlib import suppress
@@ -12,18 +15,21 @@ from czsl.training.result import Result
 def write_live(study: Path, trial: int, result: Result, solving: bool) -> None:
     """Writes a running trial's curves.
 
-    An offset that is being solved for moves with every task, so such curves are taken without it, and named so.
+    `solving` says that the run is solving for its seen offset. The offset then moves with every task, so the curves
+    are computed without an offset, and their names end in `_uncalibrated`.
     """
-    found = result.curves
+    live_curves = result.curves
     if solving:
-        found = {f"{name}_uncalibrated": values for name, values in curves(result.scored[0], 0).items()}
+        uncalibrated = curves(result.scored[0], 0)
+        live_curves = {f"{name}_uncalibrated": values for name, values in uncalibrated.items()}
     with suppress(OSError):
         (study / "live").mkdir(exist_ok=True)
-        _path(study, trial).write_text(json.dumps({"curves": found, "logs": result.logs}))
+        text = json.dumps({"curves": live_curves, "logs": result.logs})
+        _path(study, trial).write_text(text)
 
 
 def read_live(study: Path, trial: int) -> dict[str, Any]:
-    with suppress(OSError, ValueError):  # there is none, or it is being written
+    with suppress(OSError, ValueError):  # the file does not exist, or it is being written
         return json.loads(_path(study, trial).read_text())
     return {"curves": {}, "logs": {}}
 

@@ -1,4 +1,9 @@
-"""Which study a search belongs to. It resumes one only if their trials can be pooled."""
+"""Finds the study that a search belongs to, and opens that study for writing.
+
+A search resumes a stored study only if the old and the new trials can be pooled. That needs the same specification,
+and the same versions of torch and NumPy unless the user gives `--harmless-edit`. Otherwise a new study starts. Finding
+the `Destination` writes nothing. `open_study` then locks the study's folder and writes `study.json`.
+"""
 
 import logging
 import re
@@ -24,19 +29,21 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Destination:
-    """Where a plan's trials go. Finding it writes nothing."""
+    """Where a plan's trials go. Finding a destination writes nothing."""
 
     folder: Path
     spec: StudySpec
     name: str | None = None
     notice: str | None = None
-    repeat: bool = False  # whether it is one of a comparison's many searches
+    repeat: bool = False  # whether the search is one of a comparison's many searches
 
 
 def find_destination(out: Path, spec: StudySpec, name: str | None = None, harmless_edit: bool = False) -> Destination:
+    """Returns the study that a search resumes, or else the place of a new study."""
     studies = stored_studies(out)
     related = [study for study in studies if study.spec.source.dataset == spec.source.dataset]
     related = [study for study in related if study.spec.method.name == spec.method.name]
+    # Prefer a study that ran with today's libraries, and then the most recently used study.
     related.sort(key=lambda study: (not study.other_libraries(), study.used), reverse=True)
     same = next((study for study in related if not spec.differences(study.spec)), None)
     if same and (harmless_edit or not same.other_libraries()):
@@ -44,12 +51,13 @@ def find_destination(out: Path, spec: StudySpec, name: str | None = None, harmle
     else:
         destination = _new(out, related, spec, same)
     if name is not None:
-        _check_free(name, [study for study in studies if study.folder != destination.folder])
+        others = [study for study in studies if study.folder != destination.folder]
+        _check_name_is_free(name, others)
     return replace(destination, name=name)
 
 
 def find_repeat_destination(out: Path, spec: StudySpec, harmless_edit: bool) -> Destination:
-    """Like `find_destination`, for one of a comparison's many searches. It reads no other study."""
+    """Like `find_destination`, for one of a comparison's many searches. This function reads no other study."""
     usual = out / "studies" / spec.folder_name
     of_todays_libraries = _folder_for_todays_libraries(out, spec)
     folder = of_todays_libraries if of_todays_libraries.exists() else usual
@@ -60,11 +68,20 @@ def find_repeat_destination(out: Path, spec: StudySpec, harmless_edit: bool) -> 
 
 
 def resumption(study: StoredStudy, method: Method, harmless_edit: bool) -> Destination:
-    """Returns where more runs of a stored study go. Refuses unless `method` and the libraries made its trials."""
-    then, name = study.spec.method, study.folder.name
-    if then.superseded:
-        raise InputError(f"{name} ran revision {then.revision} of {then.label}, since corrected. Search again.")
-    changed = study.other_libraries() or (f"other code of {then.label}" if then.version != method.version else "")
+    """Returns where more runs of a stored study go.
+
+    Raises InputError unless the study's trials ran with this version of `method` and with today's libraries. With
+    `harmless_edit`, a study is refused only if its method has since been corrected.
+    """
+    stored_method = study.spec.method
+    name = study.folder.name
+    if stored_method.superseded:
+        raise InputError(
+            f"{name} ran revision {stored_method.revision} of {stored_method.label}, since corrected. Search again."
+        )
+    changed = study.other_libraries()
+    if not changed and stored_method.version != method.version:
+        changed = f"other code of {stored_method.label}"
     if changed and not harmless_edit:
         raise InputError(f"{name} ran with {changed}. Search again, or give --harmless-edit if no score can change.")
     return Destination(study.folder, study.spec.by(method))
@@ -73,7 +90,9 @@ def resumption(study: StoredStudy, method: Method, harmless_edit: bool) -> Desti
 @contextmanager
 def open_study(destination: Destination, provenance: Mapping[str, str] = {}) -> Iterator[StoredStudy]:
     """Opens a study for writing, under its lock."""
-    folder, spec, path = destination.folder, destination.spec, destination.folder / "study.json"
+    folder = destination.folder
+    spec = destination.spec
+    path = folder / "study.json"
     if destination.notice:
         log.info("%s", destination.notice)
     folder.mkdir(parents=True, exist_ok=True)
@@ -84,18 +103,22 @@ def open_study(destination: Destination, provenance: Mapping[str, str] = {}) -> 
             record["libraries"] = library_versions()
         record["provenance"] = {**stored.get("provenance", {}), **provenance}
         if destination.name:
-            record |= {"name": destination.name, "named": time.time()}
-        record["repeat"] = destination.repeat and stored.get("repeat", not stored)
+            record["name"] = destination.name
+            record["named"] = time.time()
+        # A study counts as a repeat as long as only comparisons have asked for it.
+        is_new = not stored
+        record["repeat"] = destination.repeat and stored.get("repeat", is_new)
         write_json(path, {**record, "format": FORMAT})
         study = StoredStudy(folder)
-        study.spec = spec  # which holds the method's class
+        study.spec = spec  # unlike the stored specification, this one holds the method's class
         yield study
 
 
 @contextmanager
 def locked(folder: Path, kind: str = "study") -> Iterator[None]:
-    """Locks a folder. The lock ends with the process, however that ends."""
-    if not take(lock := file_lock(folder / ".lock")):
+    """Locks a folder. The lock is released when the process ends, even if the process is killed."""
+    lock = file_lock(folder / ".lock")
+    if not take(lock):
         raise InputError(
             f"The {kind} {folder.name} is already running in {folder.parents[1]}. "
             "Wait for it to end, or give another --out."
@@ -111,15 +134,23 @@ def is_running(folder: Path) -> bool:
 
 
 def _resumed(study: StoredStudy, spec: StudySpec) -> Destination:
-    """A study keeps the rule `past` that it began with, since the scores of all its trials must be comparable."""
+    """Returns the destination that resumes `study`.
+
+    The study keeps the version of the rule `past` that it began with, since all its trials' scores must be comparable.
+    """
     default = replace(spec.default, pooled_tasks=study.spec.default.pooled_tasks)
     notice = None
-    if default.has_earlier_rule and (default.seen_offset == "past" or "seen_offset" in spec.space):
+    may_use_past = default.seen_offset == "past" or "seen_offset" in spec.space
+    if default.has_earlier_rule and may_use_past:
         notice = f"{study.folder.name} goes on with the earlier rule for seen_offset=past. Another --out has today's."
     return Destination(study.folder, replace(spec, default=default), notice=notice)
 
 
 def _new(out: Path, related: Sequence[StoredStudy], spec: StudySpec, same: StoredStudy | None) -> Destination:
+    """Returns the destination of a new study, with a notice that says why no related study is resumed.
+
+    `same` is the study, if any, that has the same specification but ran with other libraries.
+    """
     folder = out / "studies" / spec.folder_name
     if same:
         folder = _folder_for_todays_libraries(out, spec)
@@ -129,16 +160,20 @@ def _new(out: Path, related: Sequence[StoredStudy], spec: StudySpec, same: Store
         return Destination(folder, spec)
     nearest = min(related, key=lambda study: len(spec.differences(study.spec)))
     differences = ", ".join(spec.differences(nearest.spec))
-    if (then := nearest.spec.method).superseded:
-        differences += f". It ran revision {then.revision} of {then.label}, which is now at {spec.method.revision}"
-    return Destination(
-        folder, spec, notice=f"A new study starts beside {nearest.folder.name}, which differs in: {differences}."
-    )
+    stored_method = nearest.spec.method
+    if stored_method.superseded:
+        differences += (
+            f". It ran revision {stored_method.revision} of {stored_method.label}, "
+            f"which is now at {spec.method.revision}"
+        )
+    notice = f"A new study starts beside {nearest.folder.name}, which differs in: {differences}."
+    return Destination(folder, spec, notice=notice)
 
 
 def _folder_for_todays_libraries(out: Path, spec: StudySpec) -> Path:
-    """Returns the folder of a study that another version of torch or NumPy has run under its usual name."""
-    return out / "studies" / f"{spec.family}-{digest([spec.identity, library_versions()])[:8]}"
+    """Returns the folder to use when the study's usual folder holds trials from another version of torch or NumPy."""
+    study_id = digest([spec.identity, library_versions()])[:8]
+    return out / "studies" / f"{spec.family}-{study_id}"
 
 
 def check_name(name: str) -> None:
@@ -146,15 +181,16 @@ def check_name(name: str) -> None:
         raise InputError(f"A name has up to 60 letters, digits and _ . - and '{name}' is not such a name.")
 
 
-def _check_free(name: str, others: Sequence[StoredStudy]) -> None:
+def _check_name_is_free(name: str, others: Sequence[StoredStudy]) -> None:
     """Refuses a name that is another study's id. Another study's name simply passes to the new study."""
     check_name(name)
     for study in others:
-        if canonical(name) in map(canonical, (study.id, study.folder.name)):
+        if canonical(name) in (canonical(study.id), canonical(study.folder.name)):
             raise InputError(f"'{name}' is the id of {study.folder.name}. Give another --name.")
 
 
 def _stored_record(path: Path) -> dict[str, Any]:
+    """Returns the contents of `study.json`. A damaged file is moved aside, and counts as empty like a missing file."""
     if not path.exists():
         return {}
     try:

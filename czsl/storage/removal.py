@@ -1,4 +1,4 @@
-"""Which stored runs can go when a study or an experiment is removed."""
+"""Which stored runs can be deleted when a study or an experiment is removed."""
 
 import logging
 from pathlib import Path
@@ -11,17 +11,31 @@ log = logging.getLogger(__name__)
 
 
 def runs_of_only(out: Path, record: StoredStudy | Experiment) -> set[str]:
-    """The runs that no other record uses. There are none while another is damaged, since it may need any."""
-    studies, experiments, trained = stored_studies(out), stored_experiments(out), [*trained_runs(out)]
-    read = {
-        record.folder,
-        *(each.folder for each in studies if each.intact),
-        *(each.folder for each in experiments),
-    }
-    stored = {path.parent for kind in ("studies/*/*.*", "experiments/*/*.json") for path in out.glob(kind)}
-    if unread := (stored - read) | ({*out.glob("train/[!.]*.json")} - {each.path for each in trained}):
-        log.warning("Its runs are kept, since %s cannot be read, and may share them.", min(unread))
+    """Returns the runs that `record` uses and no other record uses.
+
+    While another record is damaged the result is empty, since the damaged record may need any of the runs.
+    """
+    studies = stored_studies(out)
+    experiments = stored_experiments(out)
+    trained = list(trained_runs(out))
+
+    readable = {record.folder}
+    readable |= {study.folder for study in studies if study.intact}
+    readable |= {experiment.folder for experiment in experiments}
+    readable |= {each.path for each in trained}
+    stored = {path.parent for path in out.glob("studies/*/*.*")}
+    stored |= {path.parent for path in out.glob("experiments/*/*.json")}
+    stored |= set(out.glob("train/[!.]*.json"))
+    unreadable = stored - readable
+    if unreadable:
+        log.warning("Its runs are kept, since %s cannot be read, and may share them.", min(unreadable))
         return set()
-    others: list[StoredStudy | Experiment] = [*studies, *experiments]
-    kept = {run for other in others if other.folder != record.folder for run in other.runs()}
-    return record.runs() - kept - {run for each in trained for run in each.runs}
+
+    records: list[StoredStudy | Experiment] = [*studies, *experiments]
+    used_elsewhere: set[str] = set()
+    for other in records:
+        if other.folder != record.folder:
+            used_elsewhere.update(other.runs())
+    for each in trained:
+        used_elsewhere.update(each.runs)
+    return record.runs() - used_elsewhere

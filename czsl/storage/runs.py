@@ -1,4 +1,9 @@
-"""Every finished run, once, under its recipe's digest, with what it printed."""
+"""The store of finished runs.
+
+Each run is stored once, as `results/DIGEST.npz`, where the digest is a hash of the run's recipe, stage and device. So
+a command that needs the same run again reads the file instead of training. The text that the run printed is stored
+beside the run, as `results/DIGEST.txt`.
+"""
 
 import json
 import logging
@@ -27,18 +32,27 @@ log = logging.getLogger(__name__)
 class Store:
     def __init__(self, out: Path, harmless_edit: bool = False) -> None:
         """With `harmless_edit`, the user declares that no change of the code or its libraries changes a score."""
-        self.out, self.harmless_edit, self.versions = out, harmless_edit, Versions(out)
-        self.needs_predictions = False  # so that a run which an earlier release stored without them is trained again
+        self.out = out
+        self.harmless_edit = harmless_edit
+        self.versions = Versions(out)
+        # If this is set, a run that an earlier release stored without its predictions is trained again.
+        self.needs_predictions = False
 
     def name_of(self, recipe: Recipe, stage: Stage, device: str) -> str:
-        """Returns the run's digest. If a run from another torch or NumPy has that name, today's run gets another."""
-        run = recipe.digest(stage, device)
-        if self.path(todays := digest([run, library_versions()])).exists():
-            return todays
-        with suppress(InputError):
-            if not self.harmless_edit and other_libraries(dict(read_run(self.path(run), whole=False).versions)):
-                return todays
-        return run
+        """Returns the digest under which the run is stored.
+
+        If a run from another version of torch or NumPy has the usual digest, today's run gets a different digest.
+        """
+        usual_name = recipe.digest(stage, device)
+        name_for_todays_libraries = digest([usual_name, library_versions()])
+        if self.path(name_for_todays_libraries).exists():
+            return name_for_todays_libraries
+        if not self.harmless_edit:
+            with suppress(InputError):  # no readable run has the usual name
+                stored = read_run(self.path(usual_name), whole=False)
+                if other_libraries(dict(stored.versions)):
+                    return name_for_todays_libraries
+        return usual_name
 
     def has_run_of(self, recipe: Recipe) -> bool:
         """Whether a run of the recipe is stored, at either stage and from either kind of device."""
@@ -68,8 +82,9 @@ class Store:
         return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
     def find(self, run: str, recipe: Recipe) -> Result | None:
-        """Returns that run, if a valid one is stored and fits the recipe."""
-        if not (path := self.path(run)).exists():
+        """Returns the run with the digest `run`, if a valid file is stored and fits the recipe."""
+        path = self.path(run)
+        if not path.exists():
             return None
         try:
             result = read_run(path)
@@ -81,18 +96,22 @@ class Store:
             return None
         if recipe.needs_rehearsal(result.stage) and result.first_offset is None:
             return None
-        return result.as_run_of(replace(recipe, method=replace(recipe.method, files=result.recipe.method.files)))
+        method = replace(recipe.method, files=result.recipe.method.files)
+        return result.as_run_of(replace(recipe, method=method))
 
     def all(self) -> Iterator[tuple[str, Result]]:
         """Each run's digest and result, without each image's outcome."""
         found = set()
-        for path in [*sorted(self.out.glob("results/[!.]*.npz")), *sorted(self.out.glob("studies/*/runs/[!.]*.npz"))]:
+        paths = sorted(self.out.glob("results/[!.]*.npz"))
+        paths += sorted(self.out.glob("studies/*/runs/[!.]*.npz"))  # format 1 kept runs in their study's folder
+        for path in paths:
+            in_store = path.parent.name == "results"
             try:
-                result = read_run(path, whole=path.parent.name != "results")
+                result = read_run(path, whole=not in_store)
             except DamagedError as error:
                 log.warning("%s It is left out.", error)
                 continue
-            run = path.stem if path.parent.name == "results" else result.recipe.digest(result.stage, result.device)
+            run = path.stem if in_store else result.recipe.digest(result.stage, result.device)
             if run not in found:
                 found.add(run)
                 yield run, result
@@ -108,7 +127,10 @@ def name_apart(run: str) -> str:
 
 
 def read_run(path: Path, whole: bool = True) -> Result:
-    """Reads a stored run. An archive has a checksum for each of its arrays."""
+    """Reads a stored run. With `whole=False` it reads only the summary, and not each image's outcome.
+
+    Raises DamagedError if the file is missing or damaged. Damage shows because the archive has a checksum per array.
+    """
     try:
         with np.load(path) as arrays:
             record = json.loads(arrays["summary"].item())

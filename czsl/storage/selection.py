@@ -13,7 +13,7 @@ from czsl.training.recipe import RUN_FIELDS, Recipe, class_order_of
 
 @dataclass(frozen=True)
 class Filter:
-    """Chooses studies by their options. Only those that were given narrow the choice."""
+    """Chooses studies by their options. An option that was not given does not narrow the choice."""
 
     wanted: Mapping[str, Any] = field(default_factory=dict)
     fixed: Mapping[str, Any] = field(default_factory=dict)
@@ -36,34 +36,45 @@ class Filter:
 
     def narrowed(self, experiment: Experiment) -> Experiment | None:
         """Returns an experiment with only the cells that match, or None if there are none."""
-        known: dict[str, list[Any]] = {"study": [experiment.id, experiment.name, experiment.folder.name]}
-        known["objective"] = [experiment.objective]
-        whole = not self.fixed and self.wanted.keys() <= known.keys()
+        known: dict[str, list[Any]] = {
+            "study": [experiment.id, experiment.name, experiment.folder.name],
+            "objective": [experiment.objective],
+        }
+        asks_for_whole_experiment = not self.fixed and self.wanted.keys() <= known.keys()
         cells = [
             cell
             for cell in experiment.cells
-            if any(self._matches(each.recipe, each.recipe.params, known) for each in cell.repeats)
+            if any(self._matches(repeat.recipe, repeat.recipe.params, known) for repeat in cell.repeats)
         ]
-        if not self or (whole and cells) or len(cells) == len(experiment.cells):
+        if not self or (asks_for_whole_experiment and cells) or len(cells) == len(experiment.cells):
             return experiment
+        if not cells:
+            return None
         note = "This shows a part of the experiment. Its intervals allow for the differences that are left out, too."
-        return replace(experiment, cells=cells, overall=(), notes=[*experiment.notes, note]) if cells else None
+        return replace(experiment, cells=cells, overall=(), notes=[*experiment.notes, note])
 
     def _matches(self, recipe: Recipe, fixed: Mapping[str, Any], known: Mapping[str, list[Any]]) -> bool:
+        """Whether a recipe with the hyperparameters `fixed` passes the filter.
+
+        `known` has the options that the recipe does not hold, each with all the values that count as a match.
+        """
         facts = {
             **asdict(recipe.data),
             **vars(recipe.protocol),
             **{name: getattr(recipe, name) for name in RUN_FIELDS},
         }
-        known = {**{name: [value] for name, value in facts.items()}, **known}
-        known["method"] = [recipe.method.name, recipe.method.name.rpartition(":")[2]]
+        accepted = {name: [value] for name, value in facts.items()}
+        accepted.update(known)
+        accepted["method"] = [recipe.method.name, recipe.method.name.rpartition(":")[2]]
         fixed = {canonical(name): value for name, value in fixed.items()}
-        return all(
-            any(_same(given, value) for value in known.get(name, ()) for given in self._spellings(name))
-            for name in self.wanted
-        ) and all(_same(given, fixed.get(canonical(name))) for name, given in self.fixed.items())
+        for name in self.wanted:
+            values = accepted.get(name, ())
+            if not any(_same(given, value) for value in values for given in self._wanted_values(name)):
+                return False
+        return all(_same(given, fixed.get(canonical(name))) for name, given in self.fixed.items())
 
-    def _spellings(self, name: str) -> list[Any]:
+    def _wanted_values(self, name: str) -> list[Any]:
+        """Returns the values that the user gave for an option, in the form in which a study stores them."""
         given = self.wanted[name]
         if name == "class_order":
             return [tuple(class_order_of(given))]
@@ -74,7 +85,9 @@ class Filter:
             return [Path(value).absolute().name for value in values]
         if name == "method":
             return [Path(value).name.replace(".py:", ":") for value in values]
-        return [Path(str(value)).stem if name == "space" else value for value in values]
+        if name == "space":
+            return [Path(str(value)).stem for value in values]
+        return values
 
 
 def matching_studies(out: Path, chosen: Filter, finished: bool = True) -> list[StoredStudy]:
@@ -83,33 +96,47 @@ def matching_studies(out: Path, chosen: Filter, finished: bool = True) -> list[S
     matching = [study for study in studies if chosen.matches(study) and (not finished or study.leaders())]
     if matching:
         return matching
-    if not (studies := [study for study in studies if not finished or study.leaders()]):
+    if finished:
+        studies = [study for study in studies if study.leaders()]
+    if not studies:
         lacking = "finished trial" if finished else "study"
         raise InputError(f"{out} holds no {lacking}. Run `czsl search` first, or point --out at its results.")
     raise InputError(f"No study in {out} matches those flags. It holds:\n{_listing(studies)}")
 
 
 def without_outranked(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
-    """Leaves out a study that another on the same terms plainly outranks. Among those left, the user must choose."""
+    """Leaves out each study that a comparable study plainly outranks. The user must choose among the rest."""
     peers: dict[object, list[StoredStudy]] = {}
     for study in studies:
-        peers.setdefault((study.spec.family, study.spec.comparability_key, str(study.spec.method.version)), []).append(
-            study
-        )
-    kept = {study for group in peers.values() for study in group if not any(_outranks(rival, study) for rival in group)}
+        terms = (study.spec.family, study.spec.comparability_key, str(study.spec.method.version))
+        peers.setdefault(terms, []).append(study)
+    kept = set()
+    for group in peers.values():
+        for study in group:
+            if not any(_outranks(rival, study) for rival in group):
+                kept.add(study)
     return [study for study in studies if study in kept]
 
 
-def _outranks(one: StoredStudy, other: StoredStudy) -> bool:
-    """Whether `one` is preferred: a full search to a quick one or to a comparison's repeat, unless it has fewer trials.
+def _outranks(study: StoredStudy, other: StoredStudy) -> bool:
+    """Whether `study` is preferred to `other`.
 
-    Of the repeats of one search, the one with the best validation score stands for all.
+    A full search is preferred to a quick search or to a comparison's repeat, unless the full search has fewer trials.
+    Among the repeats of one search, the repeat with the best validation score stands for all.
     """
-    if one.repeat and other.repeat and not one.spec.differences(other.spec.as_repeat(one.spec.default)):
-        scores = [(max(map(each.score, each.leaders()), default=0), each.id) for each in (one, other)]
-        return scores[0] > scores[1]
-    ranks = [(not each.spec.quick, not each.repeat) for each in (one, other)]
-    return ranks[0] > ranks[1] and not one.repeat > other.repeat and one.budget_spent() >= other.budget_spent()
+    if study.repeat and other.repeat:
+        other_with_same_seeds = other.spec.as_repeat(study.spec.default)
+        if not study.spec.differences(other_with_same_seeds):
+            return (_top_score(study), study.id) > (_top_score(other), other.id)
+    if study.repeat and not other.repeat:
+        return False
+    rank = (not study.spec.quick, not study.repeat)
+    other_rank = (not other.spec.quick, not other.repeat)
+    return rank > other_rank and study.budget_spent() >= other.budget_spent()
+
+
+def _top_score(study: StoredStudy) -> float:
+    return max((study.score(trial) for trial in study.leaders()), default=0)
 
 
 def only_study(studies: Sequence[StoredStudy]) -> StoredStudy:
@@ -119,14 +146,16 @@ def only_study(studies: Sequence[StoredStudy]) -> StoredStudy:
 
 
 def _listing(studies: Sequence[StoredStudy]) -> str:
-    return "\n".join(
-        f"  --study {study.name or study.id}  {study.spec.describe()}{_outcome(study)}" for study in studies
-    )
+    lines = [f"  --study {study.name or study.id}  {study.spec.describe()}{_outcome(study)}" for study in studies]
+    return "\n".join(lines)
 
 
 def _outcome(study: StoredStudy) -> str:
     best = study.best()
-    return f"; validation {study.spec.objective} {best.value:.1f} ({', '.join(best.marks)})" if best else ""
+    if not best:
+        return ""
+    marks = ", ".join(best.marks)
+    return f"; validation {study.spec.objective} {best.value:.1f} ({marks})"
 
 
 def _same(given: object, stored: object) -> bool:

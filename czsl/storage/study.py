@@ -1,4 +1,8 @@
-"""A study's folder under `--out`: its plan, its trials, its confirmation, and the best configuration in it."""
+"""A study's folder under `--out`.
+
+The folder holds the study's specification in `study.json` and its trials in `journal.log`. A confirmed study also has
+`confirmation.json`. The best configuration is the confirmation's winner, or else the trial with the highest score.
+"""
 
 import functools
 import logging
@@ -32,9 +36,9 @@ class StoredBest:
     study: str
     spec: StudySpec
     trial: int | None  # None for a default that lies outside the space
-    result: Result  # the validation run that its config replays
+    result: Result  # the validation run that the best config replays
     confirmation: StoredConfirmation | None
-    trials: int  # those that have ended in the study
+    trials: int  # the number of trials that have ended in the study
 
     @property
     def value(self) -> float:
@@ -53,9 +57,12 @@ class StoredBest:
     @property
     def outcome(self) -> str:
         """Whether tuning gained anything. What calibration gained does not count."""
-        if not self.confirmation or not (gain := self.confirmation.gain_from_tuning):
+        gain = self.confirmation.gain_from_tuning if self.confirmation else None
+        if not gain:
             return "not yet tested"
-        return "out of date" if self.standing != "confirmed" else "gain" if gain.low > 0 else "no gain"
+        if self.standing != "confirmed":
+            return "out of date"
+        return "gain" if gain.low > 0 else "no gain"
 
     @property
     def caveat(self) -> str | None:
@@ -72,7 +79,9 @@ class StoredBest:
     def verdict(self) -> str:
         if not self.confirmation:
             return "Its gain over the default is not yet tested: czsl confirm tests it."
-        return " ".join(filter(None, [self.confirmation.verdict, self.caveat]))
+        if self.caveat:
+            return f"{self.confirmation.verdict} {self.caveat}"
+        return self.confirmation.verdict
 
     @property
     def marks(self) -> list[str]:
@@ -81,14 +90,13 @@ class StoredBest:
     @property
     def config(self) -> dict[str, Any]:
         """The recipe, with a note of where it came from."""
-        objective, confirmation = self.spec.objective, self.confirmation
+        objective = self.spec.objective
+        confirmation = self.confirmation
         note: dict[str, Any] = {
             "study": self.study,
             "trial": self.trial,
             "objective": objective,
             "validation": self.value,
-        }
-        note |= {
             "device": self.result.device,
             "memory": self.result.capacity if self.result.declares_memory else None,
             "marks": self.marks,
@@ -96,9 +104,12 @@ class StoredBest:
         }
         if confirmation:
             stored = confirmation.to_dict()
-            note |= {"trials_confirmed": confirmation.trials, **{key: stored[key] for key in ("test_seeds", "gain")}}
+            note["trials_confirmed"] = confirmation.trials
+            note["test_seeds"] = stored["test_seeds"]
+            note["gain"] = stored["gain"]
             if parts := confirmation.calibration:
-                note |= {key: asdict(getattr(parts, key)) for key in ("gain_from_calibration", "gain_from_tuning")}
+                note["gain_from_calibration"] = asdict(parts.gain_from_calibration)
+                note["gain_from_tuning"] = asdict(parts.gain_from_tuning)
             note["verdict"] = self.verdict
             note["test"] = {objective: stored["test"][objective]}
         return {**self.result.config, "result": note}
@@ -106,15 +117,18 @@ class StoredBest:
 
 class StoredStudy:
     def __init__(self, folder: Path) -> None:
-        self.folder, self.stored = folder, read_json(folder / "study.json")
+        path = folder / "study.json"
+        self.folder = folder
+        self.stored = read_json(path)
         try:
             self.spec = StudySpec.from_dict(self.stored)
-            self.token: str = self.stored["token"]  # tells it from the same search elsewhere, on a shared MLflow server
+            # On a shared MLflow server, the token tells this study from the same search in another results folder.
+            self.token: str = self.stored["token"]
         except (KeyError, TypeError, AttributeError, InputError) as error:
-            raise DamagedError(f"{folder / 'study.json'} is damaged ({error!r}).") from error
-        self.name: str | None = self.stored.get("name")  # the user's
-        self.repeat: bool = self.stored.get("repeat", False)  # whether only a comparison has asked for it
-        self.used: float = self.stored.get("used") or (folder / "study.json").stat().st_mtime
+            raise DamagedError(f"{path} is damaged ({error!r}).") from error
+        self.name: str | None = self.stored.get("name")  # the name that the user gave
+        self.repeat: bool = self.stored.get("repeat", False)  # whether only a comparison has asked for this study
+        self.used: float = self.stored.get("used") or path.stat().st_mtime
         self.provenance: dict[str, str] = self.stored.get("provenance", {})
         self._warned: set[str] = set()
 
@@ -132,16 +146,19 @@ class StoredStudy:
 
     @property
     def intact(self) -> bool:
-        """Whether all of it can be read."""
-        self.journal.trials()
-        return not self.journal.damaged and (
-            self.confirmation() is not None or not any(self.folder.glob("confirmation.json"))
-        )
+        """Whether the whole journal, and the confirmation if there is one, can be read."""
+        self.journal.trials()  # damage is noticed only when the journal is read
+        if self.journal.damaged:
+            return False
+        return self.confirmation() is not None or not any(self.folder.glob("confirmation.json"))
 
     def other_libraries(self) -> str:
-        """The versions of torch and NumPy that it began with, in words, unless they are today's."""
-        of_trials = (dict(trial.outcome.versions) for trial in self.leaders()) if "libraries" not in self.stored else ()
-        return other_libraries(self.stored.get("libraries") or next(iter(of_trials), {}))
+        """Names the versions of torch and NumPy that the study began with. The text is empty if they are today's."""
+        if "libraries" in self.stored:
+            return other_libraries(self.stored["libraries"] or {})
+        leaders = self.leaders()
+        versions = dict(leaders[0].outcome.versions) if leaders else {}
+        return other_libraries(versions)
 
     def counts(self) -> dict[str, int]:
         states = Counter(trial.state for trial in self.journal.trials())
@@ -157,21 +174,21 @@ class StoredStudy:
         return trial.outcome.metrics[self.spec.objective]
 
     def leaders(self) -> list[Trial]:
-        """Trials that finished every task, the best first. The earlier of two equals leads."""
-        return sorted(
-            (trial for trial in self.journal.trials() if trial.state == "complete"), key=self.score, reverse=True
-        )
+        """Returns the trials that finished every task, the best first. In a tie, the earlier trial comes first."""
+        complete = [trial for trial in self.journal.trials() if trial.state == "complete"]
+        return sorted(complete, key=self.score, reverse=True)
 
     def importances(self) -> dict[str, float] | None:
         """Each searched hyperparameter's share of the variation in the score, by Optuna. None with too few trials."""
-        return importances(self.spec.space, [(trial.params, self.score(trial)) for trial in self.leaders()])
+        scored_params = [(trial.params, self.score(trial)) for trial in self.leaders()]
+        return importances(self.spec.space, scored_params)
 
     def default_trial(self) -> Trial | None:
         default = self.spec.default_params
         return next((trial for trial in self.leaders() if trial.params == default), None)
 
     def pareto_front(self) -> list[Trial]:
-        """Trials that no other beats with as little memory, the smallest first."""
+        """Returns the trials that no other trial beats with the same or less memory, in order of rising memory."""
         front: list[Trial] = []
         for trial in sorted(self.leaders(), key=lambda trial: trial.outcome.capacity):
             if not front or self.score(trial) > self.score(front[-1]):
@@ -179,28 +196,37 @@ class StoredStudy:
         return front
 
     def best(self, memory_budget: float = math.inf) -> StoredBest | None:
-        name, confirmation, trials = self.folder.name, self.confirmation(), sum(self.counts().values())
+        """Returns the confirmed configuration if it fits the memory budget, or else the best trial that fits."""
+        name = self.folder.name
+        confirmation = self.confirmation()
+        trials = sum(self.counts().values())
         if confirmation and confirmation.result.capacity <= memory_budget:
             return StoredBest(name, self.spec, confirmation.trial, confirmation.result, confirmation, trials)
-        trial = next((trial for trial in self.leaders() if trial.outcome.capacity <= memory_budget), None)
-        return StoredBest(name, self.spec, trial.number, trial.outcome, None, trials) if trial else None
+        for trial in self.leaders():
+            if trial.outcome.capacity <= memory_budget:
+                return StoredBest(name, self.spec, trial.number, trial.outcome, confirmation=None, trials=trials)
+        return None
 
     def confirmation(self) -> StoredConfirmation | None:
-        if not (path := self.folder / "confirmation.json").exists():
+        path = self.folder / "confirmation.json"
+        if not path.exists():
             return None
         try:
             stored = read_json(path)
         except DamagedError as error:
             self._warn(f"{error} The study counts as unconfirmed until `czsl confirm` has run again.")
             return None
-        confirmation = StoredConfirmation.from_dict({"objective": self.spec.objective, **upgrade.confirmation(stored)})
-        return self._corrected(confirmation) if upgrade.has_wrong_transfer(stored) else confirmation
+        upgraded = {"objective": self.spec.objective, **upgrade.confirmation(stored)}
+        confirmation = StoredConfirmation.from_dict(upgraded)
+        if upgrade.has_wrong_transfer(stored):
+            return self._with_corrected_transfer(confirmation)
+        return confirmation
 
     def save_confirmation(self, confirmation: StoredConfirmation) -> None:
         write_json(self.folder / "confirmation.json", confirmation.to_dict())
 
     def confirmation_runs(self, confirmation: StoredConfirmation, side: str) -> list[Result]:
-        """Loads the confirmation's runs. If one is lost, it warns and returns none."""
+        """Loads the runs of one side, such as "winner". If a run is lost, this warns and returns an empty list."""
         try:
             results = [read_run(self._run_path(run)) for run in confirmation.runs[side]]
         except DamagedError as error:
@@ -211,32 +237,37 @@ class StoredStudy:
         scored = []
         for result, offset in zip(results, confirmation.offsets[side], strict=True):
             # Another command may have stored the run, with other validation images or another rule.
-            recipe = result.recipe.as_repeat(result.recipe.seed) if confirmation.own_splits else result.recipe
-            recipe = replace(recipe, pooled_tasks=POOLED_TASKS if confirmation.own_splits else recipe.pooled_tasks)
+            recipe = result.recipe
+            if confirmation.own_splits:
+                recipe = replace(recipe.as_repeat(recipe.seed), pooled_tasks=POOLED_TASKS)
             if offset is not None:
                 result = replace(result, recipe=recipe).at_offset(confirmation.rules[side], offset)
             scored.append(result)
         return scored
 
     def runs(self) -> set[str]:
-        """The digests of the stored runs that it refers to."""
+        """The digests of the stored runs that the study refers to."""
         confirmation = self.confirmation()
-        groups = confirmation.runs.values() if confirmation else []
-        return {trial.run for trial in self.journal.trials() if trial.run} | {run for group in groups for run in group}
+        runs = {trial.run for trial in self.journal.trials() if trial.run}
+        if confirmation:
+            for runs_of_side in confirmation.runs.values():
+                runs.update(runs_of_side)
+        return runs
 
     def _run_path(self, run: str) -> Path:
         return upgrade.run_inside(self.folder, run) or Store(self.out).path(run)
 
-    def _corrected(self, confirmation: StoredConfirmation) -> StoredConfirmation:
-        """Computes BWT and forgetting again from the stored runs."""
+    def _with_corrected_transfer(self, confirmation: StoredConfirmation) -> StoredConfirmation:
+        """Computes BWT and forgetting again from the stored runs. If a side's runs are lost, both become None."""
         changes: dict[str, Any] = {}
-        for side, name in (("winner", "test"), ("default", "default")):
+        for side, field_name in (("winner", "test"), ("default", "default")):
             results = self.confirmation_runs(confirmation, side)
-            changes[name] = (
-                scores_of(results) if results else {**getattr(confirmation, name), **dict.fromkeys(TRANSFER_METRICS)}
-            )
-            if side == "default":
-                changes["rules"] = {**confirmation.rules, side: self.spec.default.seen_offset}
+            if results:
+                changes[field_name] = scores_of(results)
+            else:
+                stored_scores = getattr(confirmation, field_name)
+                changes[field_name] = {**stored_scores, **dict.fromkeys(TRANSFER_METRICS)}
+        changes["rules"] = {**confirmation.rules, "default": self.spec.default.seen_offset}
         return replace(confirmation, **changes)
 
     def _warn(self, message: str) -> None:
@@ -246,7 +277,7 @@ class StoredStudy:
 
 
 def stored_studies(out: Path) -> list[StoredStudy]:
-    """Returns a folder's studies. One that cannot be read is skipped, so that the others still open."""
+    """Returns a folder's studies. A study that cannot be read is skipped, so that the others still open."""
     studies = []
     for path in sorted(out.glob("studies/*/study.json")):
         try:
@@ -255,8 +286,10 @@ def stored_studies(out: Path) -> list[StoredStudy]:
             log.warning("%s That study is left out. Repeating its search repairs it.", error)
         except InputError as error:
             log.warning("%s That study is left out.", error)
-    latest = {canonical(each.name): each for each in sorted(studies, key=lambda each: each.stored.get("named", 0))}
+    # If several studies were given the same name, only the study that got the name last keeps it.
+    in_order_of_naming = sorted(studies, key=lambda study: study.stored.get("named", 0))
+    holders = {canonical(study.name): study for study in in_order_of_naming}
     for study in studies:
-        if latest[canonical(study.name)] is not study:  # a name means the study that it was last given to
+        if holders[canonical(study.name)] is not study:
             study.name = None
     return studies

@@ -1,4 +1,4 @@
-"""The records of `czsl train`: which runs a user asked for by themselves, with each class's accuracy."""
+"""The records of `czsl train`. Each record names a run that a user asked for directly, with each class's accuracy."""
 
 import logging
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,9 +18,9 @@ log = logging.getLogger(__name__)
 class Trained:
     path: Path
     result: Result
-    asked: Params  # before the seen offset was solved for
-    runs: Sequence[str]  # its stored run, and then the one that solved for the offset
-    name: str | None = None  # the user's, for its row of a report
+    asked: Params  # the hyperparameters as they were before the seen offset was solved for
+    runs: Sequence[str]  # the digest of the stored run, and then the digest of the run that solved for the offset
+    name: str | None = None  # the name that the user gave, which labels the run's row in a report
     provenance: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -35,14 +35,20 @@ class Trained:
         provenance: Mapping[str, str],
     ) -> "Trained":
         recipe = result.recipe
-        stem = (
-            safe_name(f"{recipe.data.dataset}-{recipe.method.label}-{result.stage}") + f"-{digest(result.config)[:8]}"
-        )
-        record = {"on": result.stage, "asked": asked, "runs": runs, "classes": classes, "accuracy": result.accuracy()}
-        write_json(
-            path := out / "train" / f"{stem}.json",
-            {**result.summary(), **record, "logs": result.logs, "name": name, "provenance": provenance},
-        )
+        label = safe_name(f"{recipe.data.dataset}-{recipe.method.label}-{result.stage}")
+        path = out / "train" / f"{label}-{digest(result.config)[:8]}.json"
+        record = {
+            **result.summary(),
+            "on": result.stage,
+            "asked": asked,
+            "runs": runs,
+            "classes": classes,
+            "accuracy": result.accuracy(),
+            "logs": result.logs,
+            "name": name,
+            "provenance": provenance,
+        }
+        write_json(path, record)
         return cls(path, result, asked, runs, name, provenance)
 
 
@@ -51,12 +57,12 @@ def trained_runs(out: Path) -> Iterator[Trained]:
         try:
             stored = read_json(path)
             yield Trained(
-                path,
-                Result.from_summary(stored, stored["on"]),
-                stored["asked"],
-                stored.get("runs", []),
-                stored.get("name"),
-                stored.get("provenance", {}),
+                path=path,
+                result=Result.from_summary(stored, stored["on"]),
+                asked=stored["asked"],
+                runs=stored.get("runs", []),
+                name=stored.get("name"),
+                provenance=stored.get("provenance", {}),
             )
         except (InputError, KeyError) as error:
             log.warning("The run in %s is left out: %s", path, error)

@@ -1,1 +1,1 @@
-"""What MLflow is told. Only here is MLflow imported."""
+"""Copies the stored results to MLflow. No other part of czsl imports MLflow."""

@@ -43,16 +43,22 @@ def check_uri() -> None:
 
 
 def experiment_name(dataset: str) -> str:
-    """Returns the MLflow experiment's name: the user's, or the dataset's. Databricks takes only paths."""
+    """Returns the MLflow experiment's name, which is MLFLOW_EXPERIMENT_NAME or else the dataset's name.
+
+    Databricks takes only paths as names, so there the name becomes a path under /Shared.
+    """
     name = os.environ.get("MLFLOW_EXPERIMENT_NAME") or dataset
     on_databricks = (server_uri() or "").startswith("databricks")
-    return f"/Shared/czsl-{name}" if on_databricks and not name.startswith("/") else name
+    if on_databricks and not name.startswith("/"):
+        return f"/Shared/czsl-{name}"
+    return name
 
 
 def without_secrets(text: str) -> str:
     """`text` without the credentials that the tracking URI may hold."""
     for secret in secrets_in(server_uri() or ""):
-        text = text.replace(secret, "***").replace(unquote(secret), "***")
+        text = text.replace(secret, "***")
+        text = text.replace(unquote(secret), "***")
     return text
 
 
@@ -67,27 +73,32 @@ def tracking_uri(out: Path) -> str:
 
 
 def prepare(out: Path) -> bool:
-    """Makes the database ready for use. Returns whether it is new, and so lacks what the folder holds."""
+    """Makes the database ready for use. Returns whether the database is new, and so lacks the folder's results."""
     if server_uri():
         return False
     database = out.resolve() / "mlflow.db"
     with file_lock(database.with_name(".mlflow.lock")):  # two processes that create one database wreck its migrations
-        if database.exists() and (fault := _migrate(database) if _is_valid(database) else "was damaged"):
-            database.replace(aside := quarantine(database))
-            database.with_name("mlflow.db-journal").unlink(missing_ok=True)
-            log.warning(
-                "%s %s, so it is rebuilt from the journals. The old one is now %s.", database, fault, aside.name
-            )
-        if new := not database.exists():
+        if database.exists():
+            fault = _migrate(database) if _is_valid(database) else "was damaged"
+            if fault:
+                aside = quarantine(database)
+                database.replace(aside)
+                database.with_name("mlflow.db-journal").unlink(missing_ok=True)
+                log.warning(
+                    "%s %s, so it is rebuilt from the journals. The old one is now %s.", database, fault, aside.name
+                )
+        is_new = not database.exists()
+        if is_new:
             with replacing(database) as temporary:
                 _create(temporary)
         _follow_move(database, out)
-    return new
+    return is_new
 
 
 def examine(out: Path) -> tuple[str, str | None]:
-    """The store's address, and what is wrong with it. Nothing is created."""
-    uri, fault = tracking_uri(out), None
+    """Returns the address of MLflow's store, and what is wrong with the store, if anything. Nothing is created."""
+    uri = tracking_uri(out)
+    fault = None
     try:
         check_uri()
         if uri.startswith("http"):
@@ -112,21 +123,29 @@ def examine(out: Path) -> tuple[str, str | None]:
 def _sqlite_uri(path: Path) -> str:
     from sqlalchemy import URL
 
-    return URL.create("sqlite", database=str(path)).render_as_string()  # only some versions read %20 as a space
+    # SQLAlchemy must write the URL itself, since only some of its versions read %20 as a space.
+    return URL.create("sqlite", database=str(path)).render_as_string()
 
 
 def _is_valid(database: Path) -> bool:
     try:
         with closing(sqlite3.connect(database, timeout=60)) as connection:
-            return database.stat().st_size > 0 and connection.execute("PRAGMA quick_check(1)").fetchone() == ("ok",)
+            if database.stat().st_size == 0:
+                return False
+            verdict = connection.execute("PRAGMA quick_check(1)").fetchone()
+            return verdict == ("ok",)
     except sqlite3.DatabaseError as error:
-        if error.sqlite_errorcode & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        primary_code = error.sqlite_errorcode & 0xFF
+        if primary_code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
             return False
-        raise  # a lock or a full disk is no damage
+        raise  # a lock or a full disk does not mean that the database is damaged
 
 
 def _create(path: Path) -> None:
-    """MLflow's migrations take seconds, so an empty database of each of its versions is kept in the user's cache."""
+    """Creates an empty database.
+
+    MLflow's migrations take seconds, so the user's cache keeps an empty database for each version of MLflow.
+    """
     empty = user_cache_path("czsl") / f"empty-mlflow-{metadata.version('mlflow')}.db"
     if empty.is_file() and _is_valid(empty):
         shutil.copyfile(empty, path)
@@ -139,16 +158,17 @@ def _create(path: Path) -> None:
 
 
 def _migrate(database: Path) -> str | None:
-    """Brings a database of another version of MLflow to this one's schema. Returns why it could not."""
+    """Migrates a database to the schema of the installed MLflow. Returns the reason if that fails, and else None."""
     with tempfile.TemporaryDirectory() as folder:
-        _create(empty := Path(folder, "mlflow.db"))
+        empty = Path(folder, "mlflow.db")
+        _create(empty)
         if _schema(database) == _schema(empty):
             return None
-    with suppress(subprocess.CalledProcessError), replacing(database) as copy:  # a failed migration leaves it whole
+    # The migration runs on a copy, so that a failure leaves the database whole.
+    with suppress(subprocess.CalledProcessError), replacing(database) as copy:
         shutil.copyfile(database, copy)
-        subprocess.run(
-            [sys.executable, "-m", "mlflow", "db", "upgrade", _sqlite_uri(copy)], check=True, stdout=sys.stderr
-        )
+        command = [sys.executable, "-m", "mlflow", "db", "upgrade", _sqlite_uri(copy)]
+        subprocess.run(command, check=True, stdout=sys.stderr)
         log.info("%s is migrated to this version of MLflow.", database)
         return None
     return "is of a version of MLflow that this one cannot migrate"
@@ -164,20 +184,21 @@ def _schema(database: Path) -> list[tuple[str]]:
 def _follow_move(database: Path, out: Path) -> None:
     """Updates the artifact paths after the folder has moved. Otherwise its artifacts would be listed as empty.
 
-    It is the one place that touches MLflow's tables. MLflow has no call that changes a run's artifact address, and
+    No other code changes MLflow's tables directly. MLflow has no call that changes a run's artifact address, and
     rebuilding the database instead would lose the notes, tags and aliases that people added in the UI.
     """
-    note, here = out / "artifacts" / ".location", (out.resolve() / "artifacts").as_uri()
-    before = note.read_text(encoding="utf-8") if note.exists() else None
-    if before == here:
+    location_file = out / "artifacts" / ".location"
+    new_location = (out.resolve() / "artifacts").as_uri()
+    old_location = location_file.read_text(encoding="utf-8") if location_file.exists() else None
+    if old_location == new_location:
         return
-    if before:
+    if old_location:
         with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
             for table, columns in _LOCATIONS.items():
                 for column in columns:
                     connection.execute(
                         f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
                         f"WHERE substr({column}, 1, length(:old)) = :old",
-                        {"old": f"{before}/", "new": f"{here}/"},
+                        {"old": f"{old_location}/", "new": f"{new_location}/"},
                     )
-    write_text(note, here)
+    write_text(location_file, new_location)

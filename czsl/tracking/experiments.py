@@ -1,7 +1,10 @@
-"""An experiment's copy in MLflow: on each dataset a parent run, and a child run for each cell."""
+"""Copies a czsl experiment to MLflow: a parent run for each column (a dataset), and a child run for each cell.
+
+The parent run's tag `copied` holds the experiment's stamp, and is written last. A copy with another stamp, or with no
+stamp, is out of date or incomplete, so that copy is deleted and made again.
+"""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -12,57 +15,87 @@ from czsl.tracking.records import NOTE, OWNER, Records, as_text
 
 
 def copy_experiment(records: Records, experiment: Experiment) -> None:
-    """Copies an experiment to MLflow. It replaces an earlier copy, if a failed cell has since been run."""
-    content, copies = experiment.stamp(), [*records.tagged("experiment", experiment.folder.name)]
+    """Copies an experiment to MLflow. An earlier copy is replaced if, for example, a failed cell has since been run."""
+    stamp = experiment.stamp()
+    copies = list(records.tagged("experiment", experiment.folder.name))
     copies = [run for run in copies if records.is_ours(run) or OWNER not in run.data.tags]
-    current = {run.data.tags["column"] for run in copies if run.data.tags.get("copied") == content}
-    for run in filter(records.is_ours, copies):
-        if run.data.tags["column"] not in current:
+    up_to_date_columns = {run.data.tags["column"] for run in copies if run.data.tags.get("copied") == stamp}
+    for run in copies:
+        if not records.is_ours(run):
+            continue
+        has_provenance = experiment.provenance.items() <= run.data.tags.items()
+        if run.data.tags["column"] not in up_to_date_columns:
             records.delete_with_children(run)
-        elif run.info.lifecycle_stage == "active" and not experiment.provenance.items() <= run.data.tags.items():
+        elif run.info.lifecycle_stage == "active" and not has_provenance:
             records.log(run.info.run_id, tags=experiment.provenance)
     for column, cells in experiment.columns.items():
-        if column in current or not (cells := [cell for cell in cells if not cell.lacks]):
-            continue
-        data = next((repeat.recipe.data for cell in cells for repeat in cell.repeats), None)
-        home = records.experiment(data.label if data else cells[0].dataset)
-        tags = {**experiment.provenance, "experiment": experiment.folder.name, "column": column, "kind": "experiment"}
-        tags |= {NOTE: _description(experiment, column, cells), OWNER: records.owner}
-        parent = records.create_run(home, f"{experiment.name} {experiment.id}", tags, data)
-        for cell in cells:
-            _copy_cell(records, experiment, cell, home, parent)
-        records.client.set_terminated(parent)
-        # The UI folds a description after a few lines, and shows parameters whole.
-        shown = {
-            f"{n:02} {safe_name(cell.label)}": ", ".join(filter(None, _row(experiment, cell)[1:]))
-            for n, cell in enumerate(cells, 1)
-        }
-        records.log(parent, shown, tags={"copied": content})
+        runnable = [cell for cell in cells if not cell.lacks]
+        if runnable and column not in up_to_date_columns:
+            _copy_column(records, experiment, column, runnable, stamp)
+
+
+def _copy_column(records: Records, experiment: Experiment, column: str, cells: Sequence[Cell], stamp: str) -> None:
+    sources = (repeat.recipe.data for cell in cells for repeat in cell.repeats)
+    data = next(sources, None)
+    mlflow_experiment = records.experiment(data.label if data else cells[0].dataset)
+    tags = {
+        **experiment.provenance,
+        "experiment": experiment.folder.name,
+        "column": column,
+        "kind": "experiment",
+        NOTE: _description(experiment, column, cells),
+        OWNER: records.owner,
+    }
+    parent = records.create_run(mlflow_experiment, f"{experiment.name} {experiment.id}", tags, data)
+    for cell in cells:
+        _copy_cell(records, experiment, cell, mlflow_experiment, parent)
+    records.client.set_terminated(parent)
+    # Each row is logged as a parameter too. The UI folds a description after a few lines, but shows parameters whole.
+    params = {}
+    for number, cell in enumerate(cells, start=1):
+        label, *results = _row(experiment, cell)
+        params[f"{number:02} {safe_name(label)}"] = ", ".join(text for text in results if text)
+    records.log(parent, params, tags={"copied": stamp})
 
 
 def _description(experiment: Experiment, column: str, cells: Sequence[Cell]) -> str:
     """The result, the table and the notes of one column, in Markdown."""
     rows = [["Row", f"{experiment.stage} {experiment.objective}", "Difference", "Verdict"], ["---"] * 4]
-    rows += [[as_text(" ".join(text.split())) for text in _row(experiment, cell)] for cell in cells]
-    others = [f" on {other}" for other in experiment.columns if other != column]
-    notes = [note for note in experiment.notes if f" on {column}" in note or not any(x in note for x in others)]
-    parts = [as_text(experiment.finding(column) or ""), "\n".join(f"| {' | '.join(row)} |" for row in rows)]
-    return "\n\n".join([*parts, *map(as_text, [f"{experiment.title}, on {column}.", *notes])]).strip()[:4900]
+    for cell in cells:
+        single_lines = [" ".join(text.split()) for text in _row(experiment, cell)]
+        rows.append([as_text(text) for text in single_lines])
+    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    finding = experiment.finding(column) or ""
+    paragraphs = [as_text(finding), table, as_text(f"{experiment.title}, on {column}.")]
+    other_columns = [other for other in experiment.columns if other != column]
+    for note in experiment.notes:
+        names_another_column = any(f" on {other}" in note for other in other_columns)
+        if f" on {column}" in note or not names_another_column:
+            paragraphs.append(as_text(note))
+    return "\n\n".join(paragraphs).strip()[:4900]
 
 
 def _row(experiment: Experiment, cell: Cell) -> list[str]:
-    difference, verdict = "", "failed" if cell.error else "the baseline" if _is_baseline(experiment, cell) else ""
-    if each := cell.contrast:
-        interval = "" if each.low is None else f" ({each.low:+.1f} to {each.high:+.1f})"
-        difference, verdict = f"{each.mean:+.1f}{interval} against {each.baseline}", each.verdict(experiment.objective)
-    return [cell.label, str(cell.metrics.get(experiment.objective) or ""), difference, verdict]
+    """Returns the cell's label, score, difference from its baseline and verdict, as texts."""
+    difference = ""
+    verdict = ""
+    if contrast := cell.contrast:
+        interval = "" if contrast.low is None else f" ({contrast.low:+.1f} to {contrast.high:+.1f})"
+        difference = f"{contrast.mean:+.1f}{interval} against {contrast.baseline}"
+        verdict = contrast.verdict(experiment.objective)
+    elif cell.error:
+        verdict = "failed"
+    elif _is_baseline(experiment, cell):
+        verdict = "the baseline"
+    score = str(cell.metrics.get(experiment.objective) or "")
+    return [cell.label, score, difference, verdict]
 
 
 def _is_baseline(experiment: Experiment, cell: Cell) -> bool:
     return any(each.contrast and each.contrast.baseline == cell.label for each in experiment.columns[cell.column])
 
 
-def _copy_cell(records: Records, experiment: Experiment, cell: Cell, home: str, parent: str) -> None:
+def _copy_cell(records: Records, experiment: Experiment, cell: Cell, mlflow_experiment: str, parent: str) -> None:
     tags = {
         **experiment.provenance,
         "mlflow.parentRunId": parent,
@@ -71,19 +104,24 @@ def _copy_cell(records: Records, experiment: Experiment, cell: Cell, home: str, 
         "row": cell.label,
         "kind": "cell",
     }
-    run = records.create_run(home, cell.label, tags, cell.repeats[0].recipe.data if cell.repeats else None)
+    data = cell.repeats[0].recipe.data if cell.repeats else None
+    run = records.create_run(mlflow_experiment, cell.label, tags, data)
     metrics: dict[str, Any] = {}
-    for name, found in cell.metrics.items():
-        if found:
-            metrics |= {f"{experiment.stage}_{name}_mean": found.mean, f"{experiment.stage}_{name}_std": found.std}
+    for name, score in cell.metrics.items():
+        if score:
+            metrics[f"{experiment.stage}_{name}_mean"] = score.mean
+            metrics[f"{experiment.stage}_{name}_std"] = score.std
     if cell.harmonic:
-        metrics["harmonic"] = list(enumerate(np.mean(cell.harmonic, axis=0).tolist(), start=1))
+        mean_by_task = np.mean(cell.harmonic, axis=0).tolist()
+        metrics["harmonic"] = list(enumerate(mean_by_task, start=1))
     outcome = {"error": cell.error[:4000]} if cell.error else {"marks": ", ".join(cell.marks)}
     if contrast := cell.contrast:
-        metrics |= {f"difference_{part}": asdict(contrast)[part] for part in ("mean", "low", "high")}
-        outcome |= {"baseline": contrast.baseline, "verdict": contrast.verdict(experiment.objective)}
-    elif _is_baseline(experiment, cell):  # MLflow draws a run that lacks a metric above all others
-        metrics |= {f"difference_{part}": 0.0 for part in ("mean", "low", "high")}
+        metrics |= {"difference_mean": contrast.mean, "difference_low": contrast.low, "difference_high": contrast.high}
+        outcome["baseline"] = contrast.baseline
+        outcome["verdict"] = contrast.verdict(experiment.objective)
+    elif _is_baseline(experiment, cell):
+        # The baseline gets zeros, since MLflow draws a run that lacks a metric above all other runs.
+        metrics |= {"difference_mean": 0.0, "difference_low": 0.0, "difference_high": 0.0}
         outcome["verdict"] = "the baseline"
-    records.log(run, {**cell.set, **cell.best_params}, metrics, outcome)
+    records.log(run, params={**cell.set, **cell.best_params}, metrics=metrics, tags=outcome)
     records.client.set_terminated(run, "FAILED" if cell.error else "FINISHED")

@@ -1,4 +1,4 @@
-"""A trained model as an MLflow model, behind the alias `trained`."""
+"""Registers a trained model as an MLflow model, under the alias `trained`."""
 
 import shutil
 from importlib import metadata
@@ -17,21 +17,26 @@ from czsl.tracking.records import Records, as_text
 from czsl.training.recipe import Recipe
 
 ALIAS = "trained"
-# What loading and scoring import. czsl itself goes with the model, since it is in no package index.
+# The packages that loading and scoring import. czsl is in no package index, so its code is copied into the model.
 REQUIREMENTS = "mlflow", "torch", "numpy", "scipy", "pandas", "h5py", "ruamel.yaml", "filelock", "platformdirs"
 
 
 def register_model(records: Records, folder: Path) -> str:
-    """Registers the model in a scratch folder, and returns its URI."""
-    about, client, built = read_json(folder / "about.json"), records.client, folder.with_name("model")
-    recipe, name = Recipe.from_dict(about["recipe"]), about["name"]
-    example = np.random.RandomState(0).rand(2, about["width"])  # no real image is given away
-    outputs = infer_signature(model_output=_loaded(folder, about).predict(example)).outputs
+    """Registers the model whose files are in the scratch folder `folder`, and returns the model's URI."""
+    about = read_json(folder / "about.json")
+    client = records.client
+    model_folder = folder.with_name("model")
+    recipe = Recipe.from_dict(about["recipe"])
+    name = about["name"]
+    example = np.random.RandomState(0).rand(2, about["width"])  # random, so that no real image is given away
+    predictions = _load_checked(folder, about).predict(example)
+    outputs = infer_signature(model_output=predictions).outputs
     # Under a signature of one tensor, MLflow would drop the names of a request's columns before czsl could read them.
     inputs = Schema([ColSpec("double") for _ in range(about["width"])])
-    code = shutil.copytree(Path(__file__).parents[1], folder.with_name("czsl"), ignore=shutil.ignore_patterns("__py*"))
+    package_folder = Path(__file__).parents[1]
+    code = shutil.copytree(package_folder, folder.with_name("czsl"), ignore=shutil.ignore_patterns("__py*"))
     save_model(
-        built,
+        model_folder,
         loader_module=serving.__name__,
         data_path=str(folder),
         code_paths=[str(code)],
@@ -42,19 +47,21 @@ def register_model(records: Records, folder: Path) -> str:
     provenance = read_json(folder.with_name("provenance.json"))
     del provenance["format"]
     tags = {**provenance, "kind": "model", "method": recipe.method.name}
-    run = records.create_run(records.experiment(recipe.data.label), f"model {name}", tags, recipe.data)
+    experiment = records.experiment(recipe.data.label)
+    run = records.create_run(experiment, f"model {name}", tags, recipe.data)
     records.log(run, {**recipe.protocol.to_dict(), **recipe.params, "seed": recipe.seed})
-    client.log_artifacts(run, str(built), "model")
+    client.log_artifacts(run, str(model_folder), "model")
     client.set_terminated(run)
     registry.ensure_model(client, name, recipe)
     source = f"{client.get_run(run).info.artifact_uri}/model"
-    version = client.create_model_version(name, source, run, description=as_text(_description(about, recipe)))
+    description = as_text(_description(about, recipe))
+    version = client.create_model_version(name, source, run, description=description)
     client.set_registered_model_alias(name, ALIAS, version.version)
     return f"models:/{name}@{ALIAS}"
 
 
-def _loaded(folder: Path, about: dict) -> serving.Served:
-    """Loads the model from the copied files alone. Refuses a model that then fails, or scores otherwise."""
+def _load_checked(folder: Path, about: dict) -> serving.Served:
+    """Loads the model from the copied files alone. Refuses a model that then fails, or gives different scores."""
     if not about["left_out"]:
         return serving._load_pyfunc(str(folder))
     advice = f"It reads {', '.join(about['left_out'])}. If other people may have such a file, name it with --include."
@@ -70,10 +77,17 @@ def _loaded(folder: Path, about: dict) -> serving.Served:
 
 
 def _requirements(recipe: Recipe) -> list[str]:
-    own = [key.removeprefix(PACKAGE) for key in recipe.method.files if key.startswith(PACKAGE)]
-    distributions = metadata.packages_distributions() if own else {}
-    names = dict.fromkeys([*REQUIREMENTS, *(name for module in own for name in distributions.get(module, ()))])
-    return [f"{name}=={metadata.version(name).partition('+')[0]}" for name in names]
+    """Returns pinned requirements: those of every model, and the packages that the user's method imports."""
+    modules = [key.removeprefix(PACKAGE) for key in recipe.method.files if key.startswith(PACKAGE)]
+    distributions = metadata.packages_distributions() if modules else {}
+    names = list(REQUIREMENTS)
+    for module in modules:
+        names += distributions.get(module, ())
+    requirements = []
+    for name in dict.fromkeys(names):
+        version = metadata.version(name).partition("+")[0]  # without a suffix such as +cpu
+        requirements.append(f"{name}=={version}")
+    return requirements
 
 
 def _description(about: dict, recipe: Recipe) -> str:

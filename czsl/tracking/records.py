@@ -22,11 +22,12 @@ from czsl.protocol.metrics import METRICS
 from czsl.tracking import database
 from czsl.training.result import Logs, Result
 
-BATCH, PAGE = 500, 1000
-MOST_EXPERIMENTS = 100  # in one search for runs, on Databricks
-OWNER = "results_folder"
-NOTE = "mlflow.note.content"  # which the UI shows whole, as a description
-_ABOUT = (
+BATCH = 500  # the most metric points that one request logs
+PAGE = 1000  # how many experiments one request lists
+MOST_EXPERIMENTS = 100  # Databricks takes at most this many experiments in one search for runs
+OWNER = "results_folder"  # the tag that says which results folder made a run
+NOTE = "mlflow.note.content"  # the tag that the UI shows whole, as a description
+_EXPERIMENT_DESCRIPTION = (
     'If no runs show, click "Model training" at the top left. '
     "These are czsl's searches and comparisons{}. Open a parent run for its result, or expand it for its trials."
 )
@@ -35,76 +36,94 @@ Curve = Sequence[tuple[int, float | None]]  # steps and values
 
 class Records:
     def __init__(self, out: Path, progress: Callable[[], None]) -> None:
-        self.out, self.progress, uri = out, progress, database.tracking_uri(out)
-        self.client = MlflowClient(uri, uri)
+        """`progress` is called as MLflow answers, to show that the copying is not stuck."""
+        self.out = out
+        self.progress = progress
+        uri = database.tracking_uri(out)
+        self.client = MlflowClient(tracking_uri=uri, registry_uri=uri)
 
     @functools.cached_property
     def owner(self) -> str:
-        """Tells this results folder from a colleague's on the same server, wherever it moves."""
+        """A random id that tells this results folder from a colleague's on the same server, even after a move."""
+        path = self.out / ".owner"
         with file_lock(self.out / ".mlflow.lock"):
-            if not (path := self.out / ".owner").exists():
+            if not path.exists():
                 write_text(path, uuid.uuid4().hex)
         return path.read_text()
 
     def is_ours(self, run: Run) -> bool:
         """Whether this folder made the run.
 
-        Before format 3 a run names no owner, so it counts only in the folder's database.
+        A run from before format 3 names no owner. Such a run counts as ours only in the folder's own database.
         """
-        return run.data.tags.get(OWNER, None if database.server_uri() else self.owner) == self.owner
+        assumed_owner = None if database.server_uri() else self.owner
+        return run.data.tags.get(OWNER, assumed_owner) == self.owner
 
     def experiments(self, deleted_too: bool = False) -> dict[str, str]:
-        found, token = dict[str, str](), None
+        """Returns the id of each MLflow experiment, by name."""
+        view = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
+        ids: dict[str, str] = {}
+        page_token = None
         while True:
-            view = ViewType.ALL if deleted_too else ViewType.ACTIVE_ONLY
-            page = self.client.search_experiments(view, PAGE, page_token=token)
-            found |= {each.name: each.experiment_id for each in page if each.name != "Default"}
-            if not (token := page.token):
-                return found
+            page = self.client.search_experiments(view, PAGE, page_token=page_token)
+            ids |= {each.name: each.experiment_id for each in page if each.name != "Default"}
+            page_token = page.token
+            if not page_token:
+                return ids
 
     def create_run(
         self, experiment: str, name: str, tags: Mapping[str, Any], data: Source | None, started: datetime | None = None
     ) -> str:
-        run = self.client.create_run(experiment, milliseconds(started), dict(tags), name[:200]).info.run_id
+        created = self.client.create_run(experiment, milliseconds(started), dict(tags), name[:200])
+        run = created.info.run_id
         if data and data.fingerprint:
-            place = json.dumps({"uri": data.folder or data.dataset})
-            self.client.log_inputs(run, [DatasetInput(Dataset(data.label, data.fingerprint, "local", place))])
+            source = json.dumps({"uri": data.folder or data.dataset})
+            dataset = Dataset(data.label, data.fingerprint, "local", source)
+            self.client.log_inputs(run, [DatasetInput(dataset)])
         return run
 
     def experiment(self, dataset: str) -> str:
-        client, root, name = self.client, database.artifact_root(self.out), database.experiment_name(dataset)
+        """Returns the id of a dataset's MLflow experiment. The experiment is created or restored if necessary."""
+        client = self.client
+        root = database.artifact_root(self.out)
+        name = database.experiment_name(dataset)
         if not client.get_experiment_by_name(name):
-            kind = {"mlflow.experimentKind": "custom_model_development"}
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            artifact_location = f"{root}/experiments" if root else None
             try:
-                client.create_experiment(name, root and f"{root}/experiments", kind)
+                client.create_experiment(name, artifact_location, tags)
             except MlflowException:  # another search may have made it just now
                 if not client.get_experiment_by_name(name):
                     raise
         experiment = client.get_experiment_by_name(name)
         assert experiment
-        if experiment.lifecycle_stage == "deleted":  # it would block its name
+        if experiment.lifecycle_stage == "deleted":  # a deleted experiment blocks its name, so no new one can be made
             client.restore_experiment(experiment.experiment_id)
-        if experiment.tags.get(NOTE, "czsl's searches").startswith("czsl's searches"):  # none, or format 2's
-            client.set_experiment_tag(
-                experiment.experiment_id, NOTE, _ABOUT.format(f" on {dataset}" if name == dataset else "")
-            )
+        # Write the description if there is none, or if it is the one that format 2 wrote.
+        description = experiment.tags.get(NOTE)
+        if description is None or description.startswith("czsl's searches"):
+            on_dataset = f" on {dataset}" if name == dataset else ""
+            client.set_experiment_tag(experiment.experiment_id, NOTE, _EXPERIMENT_DESCRIPTION.format(on_dataset))
         return experiment.experiment_id
 
     def search(self, experiments: Sequence[str], condition: str) -> Iterator[Run]:
-        """Finds runs, deleted ones too."""
+        """Yields the runs of these experiments that meet the condition, including deleted runs."""
         for start in range(0, len(experiments), MOST_EXPERIMENTS):
-            some, token = [*experiments[start : start + MOST_EXPERIMENTS]], None
+            experiment_ids = list(experiments[start : start + MOST_EXPERIMENTS])
+            page_token = None
             while True:
-                page = self.client.search_runs(some, condition, ViewType.ALL, page_token=token)
+                page = self.client.search_runs(experiment_ids, condition, ViewType.ALL, page_token=page_token)
                 self.progress()
                 yield from page
-                if not (token := page.token):
+                page_token = page.token
+                if not page_token:
                     break
 
     def tagged(self, key: str, value: str | None = None) -> Iterator[Run]:
         """Finds the runs with a tag, in any experiment. With no value, any value matches."""
         condition = f"tags.{key} LIKE '%'" if value is None else f"tags.{key} = '{value}'"
-        return self.search([*self.experiments(deleted_too=True).values()], condition)
+        experiments = self.experiments(deleted_too=True)
+        return self.search(list(experiments.values()), condition)
 
     def delete_with_children(self, parent: Run) -> None:
         children = self.search([parent.info.experiment_id], f"tags.mlflow.parentRunId = '{parent.info.run_id}'")
@@ -117,41 +136,51 @@ class Records:
     ) -> None:
         """Logs to a run. A metric is a number, a curve, or None. The tags go last, since they mark a run as copied."""
         now = milliseconds(None)
-        points = [
-            Metric(_metric_name(name), point, now, step)
-            for name, value in metrics.items()
-            for step, point in (value if isinstance(value, list) else [(0, value)])
-            if point is not None
-        ]
+        points = []
+        for name, metric in metrics.items():
+            curve = metric if isinstance(metric, list) else [(0, metric)]
+            for step, value in curve:
+                if value is not None:
+                    points.append(Metric(_metric_name(name), value, now, step))
         while len(points) > BATCH:
             self.client.log_batch(run, points[:BATCH])
             points = points[BATCH:]
-        self.client.log_batch(
-            run, points, [Param(k, str(v)) for k, v in params.items()], [RunTag(k, str(v)) for k, v in tags.items()]
-        )
+        mlflow_params = [Param(key, str(value)) for key, value in params.items()]
+        mlflow_tags = [RunTag(key, str(value)) for key, value in tags.items()]
+        self.client.log_batch(run, points, mlflow_params, mlflow_tags)
         self.progress()
 
 
 def _metric_name(name: str) -> str:
-    """MLflow refuses a name that is not a plain path, such as `loss/`, and with it the whole batch."""
+    """Returns a form of the name that MLflow accepts.
+
+    If one name is not a plain path, such as `loss/`, MLflow refuses the whole batch.
+    """
     name = re.sub(r"[^\w ./-]", "_", name)
-    return name if posixpath.normpath(name) == name else name.replace("/", "_").replace("log_", "log/", 1)
+    if posixpath.normpath(name) == name:
+        return name
+    without_slashes = name.replace("/", "_")
+    return without_slashes.replace("log_", "log/", 1)
 
 
 def curves_of(curves: Mapping[str, Sequence[float]], logs: Logs) -> dict[str, Curve]:
     """Accuracies by task, and what the learner logged by step."""
-    by_task: dict[str, Curve] = {name: list(enumerate(values, start=1)) for name, values in curves.items()}
-    return by_task | {f"log/{name}": [(step, mean) for _, step, mean in points] for name, points in logs.items()}
+    all_curves: dict[str, Curve] = {}
+    for name, values in curves.items():
+        all_curves[name] = list(enumerate(values, start=1))
+    for name, points in logs.items():
+        all_curves[f"log/{name}"] = [(step, mean) for _, step, mean in points]
+    return all_curves
 
 
 def scores_of(result: Result) -> dict[str, Any]:
-    """Returns a complete run's metrics. A partial run gets none, since MLflow would rank its latest value."""
+    """Returns a complete run's metrics. Do not use this for a partial run: MLflow would rank its latest value."""
     scores = {f"{result.stage}_{name}": result.metrics[name] for name in METRICS}
     return scores | {
         "seconds": result.seconds,
         "stored_features": result.memory,
         "parameters": result.parameters,
-        "seen_offset": [*enumerate(result.offset, start=1)] if isinstance(result.offset, tuple) else result.offset,
+        "seen_offset": list(enumerate(result.offset, start=1)) if isinstance(result.offset, tuple) else result.offset,
     }
 
 
@@ -161,4 +190,6 @@ def as_text(words: str) -> str:
 
 
 def milliseconds(moment: datetime | None) -> int:
-    return int(1000 * (moment.timestamp() if moment else time.time()))
+    """Returns a moment as MLflow's timestamp. None means now."""
+    seconds = moment.timestamp() if moment else time.time()
+    return int(1000 * seconds)

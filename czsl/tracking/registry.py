@@ -1,7 +1,10 @@
-"""The best configuration of each dataset and method, behind the alias `best` in MLflow's registry."""
+"""Keeps the best configuration of each dataset and method under the alias `best` in MLflow's model registry.
+
+Each pair of a dataset and a method is one registered model. A study's best configuration is a version of that model,
+under the alias `study-ID`. The alias `best` points to one of those versions, and `ranking.py` decides when it moves.
+"""
 
 import contextlib
-import functools
 import json
 import logging
 import re
@@ -29,24 +32,30 @@ ALIAS = "best"
 
 
 def ensure_model(client: MlflowClient, name: str, recipe: Recipe) -> None:
-    """Makes and describes a registered model, unless it has a description of the user's."""
+    """Makes and describes a registered model, and keeps any description that the user wrote."""
     description = (
         f"{as_text(recipe.method.label)} on {as_text(recipe.data.label)}. The alias `best` is a configuration, and no "
         f"model. `czsl train --config models:/{name}@best --register` trains it, and `models:/{name}@trained` is then "
         "a model that MLflow can load and serve."
     )
-    with contextlib.suppress(MlflowException):  # it exists, or else the next call fails
+    with contextlib.suppress(MlflowException):  # the model exists already; after any other error the next call fails
         client.create_registered_model(name, description=description)
-    if "tag 'config' is a file" in (client.get_registered_model(name).description or ""):  # as format 2 advised
+    current_description = client.get_registered_model(name).description or ""
+    if "tag 'config' is a file" in current_description:  # these words are from the advice that format 2 wrote
         client.update_registered_model(name, description)
 
 
 def registered_config(client: MlflowClient, uri: str) -> dict[str, Any]:
-    if not (parts := re.fullmatch(r"models:/([^/@]+)([/@])([^/@]+)", uri)):
+    """Returns the config that a URI such as `models:/NAME@best` or `models:/NAME/3` names."""
+    parts = re.fullmatch(r"models:/([^/@]+)([/@])([^/@]+)", uri)
+    if not parts:
         raise InputError(f"Write {uri} as models:/NAME@best, or with a version's number as models:/NAME/3.")
-    name, separator, which = parts.groups()
+    name, separator, alias_or_number = parts.groups()
     try:
-        version = (client.get_model_version_by_alias if separator == "@" else client.get_model_version)(name, which)
+        if separator == "@":
+            version = client.get_model_version_by_alias(name, alias_or_number)
+        else:
+            version = client.get_model_version(name, alias_or_number)
     except MlflowException as error:
         if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
             raise
@@ -58,37 +67,42 @@ def registered_config(client: MlflowClient, uri: str) -> dict[str, Any]:
 
 
 def register(client: MlflowClient, run: str, best: StoredBest, study: StoredStudy) -> None:
-    """Registers a study's best config under the alias `study-ID`. Earlier ones stay, as earlier versions."""
-    spec, name = best.spec, best.spec.family
-    ensure_model(client, name, spec.default)
+    """Registers a study's best config under the alias `study-ID`. Its earlier configs stay as earlier versions."""
+    name = best.spec.family
+    ensure_model(client, name, best.spec.default)
     own_alias = f"study-{study.id}"
-    if (taken := _aliased(client, name, own_alias)) and not _is_of(taken, study.token, [run]):
+    existing = _version_with_alias(client, name, own_alias)
+    if existing and not _belongs_to_study(existing, study.token, [run]):
         own_alias += f"-{study.token[:6]}"  # a colleague has run the same search
-    own, holder = _aliased(client, name, own_alias), _aliased(client, name, ALIAS)
+    own = _version_with_alias(client, name, own_alias)
+    holder = _version_with_alias(client, name, ALIAS)
     if not own or own.tags.get("content") != digest([run, best.config]):
-        client.set_registered_model_alias(name, own_alias, _new_version(client, run, best, study, own_alias).version)
+        created = _new_version(client, run, best, study, own_alias)
+        client.set_registered_model_alias(name, own_alias, created.version)
     own = client.get_model_version_by_alias(name, own_alias)
     client.set_model_version_tag(name, own.version, "used", repr(study.used))
-    own = client.get_model_version(name, own.version)
-    if not holder or _is_of(holder, study.token, [run]):
-        _elect(client, name, own)  # its standing may have fallen
-    elif reason := _reason(own, holder):
+    own = client.get_model_version(name, own.version)  # read again, to get the new tag
+    if not holder or _belongs_to_study(holder, study.token, [run]):
+        _elect_best(client, name, first=own)  # this study's rank may have fallen, so all studies are compared
+    elif reason := _reason_to_move(own, holder):
         client.set_registered_model_alias(name, ALIAS, own.version)
         if not study.repeat or not holder.tags.get("repeat"):
             log.info("In MLflow, %s@%s moves from %s to %s, %s.", name, ALIAS, holder.tags["study"], best.study, reason)
 
 
 def unregister(client: MlflowClient, name: str, token: str, runs: Collection[str]) -> None:
-    """Deletes the versions of that study in this folder, whose parent runs are `runs`."""
+    """Deletes the versions of one study, which is known by its `token` and by its parent `runs`."""
     versions = client.search_model_versions(f"name = '{name}'")
-    doomed = [version for version in versions if _is_of(version, token, runs)]
-    if doomed and len(doomed) == len(versions):
+    own_versions = [version for version in versions if _belongs_to_study(version, token, runs)]
+    if not own_versions:
+        return
+    if len(own_versions) == len(versions):
         client.delete_registered_model(name)
-    elif doomed:
-        for version in doomed:
-            client.delete_model_version(name, version.version)
-        if not _aliased(client, name, ALIAS):
-            _elect(client, name)
+        return
+    for version in own_versions:
+        client.delete_model_version(name, version.version)
+    if not _version_with_alias(client, name, ALIAS):
+        _elect_best(client, name)
 
 
 def _new_version(client: MlflowClient, run: str, best: StoredBest, study: StoredStudy, alias: str) -> ModelVersion:
@@ -100,12 +114,14 @@ def _new_version(client: MlflowClient, run: str, best: StoredBest, study: Stored
         "marks": ", ".join(best.result.marks),
         "outcome": best.outcome,
         "validation": repr(best.value),
-        "config": json.dumps(best.config),  # which is YAML too, and survives being shown on one line
-        **({"repeat": "true"} if study.repeat else {}),
+        "config": json.dumps(best.config),  # JSON is YAML too, and stays valid when the UI shows it on one line
     }
+    if study.repeat:
+        tags["repeat"] = "true"
     folder = f"versions/{tags['content']}"  # a version's files must not change when the study's best does
     client.log_text(run, text, f"{folder}/config.yaml")
-    info, name = client.get_run(run).info, best.spec.family
+    info = client.get_run(run).info
+    name = best.spec.family
     link = f"#/experiments/{info.experiment_id}/runs/{run}/artifacts/{folder}/config.yaml"
     lines = [
         as_text(f"{best.verdict}\n\n{assignments(best.params)}, for {best.spec.describe()}.")[:3000],
@@ -115,25 +131,37 @@ def _new_version(client: MlflowClient, run: str, best: StoredBest, study: Stored
     return client.create_model_version(name, f"{info.artifact_uri}/{folder}", run, tags, description="\n\n".join(lines))
 
 
-def _elect(client: MlflowClient, name: str, *first: ModelVersion) -> None:
-    """Gives the alias to the best of the studies' own versions. The earlier of two that cannot be compared keeps it."""
+def _elect_best(client: MlflowClient, name: str, first: ModelVersion | None = None) -> None:
+    """Gives the alias `best` to the best of the versions that have a study's alias.
+
+    Of two versions that cannot be compared, the earlier version wins. The version `first` counts as the earliest.
+    """
     aliases = client.get_registered_model(name).aliases
     numbers = sorted(int(number) for alias, number in aliases.items() if alias.startswith("study-"))
-    if versions := [*first, *(client.get_model_version(name, str(number)) for number in numbers)]:
-        winner = functools.reduce(lambda old, new: new if _reason(new, old) else old, versions)
-        client.set_registered_model_alias(name, ALIAS, winner.version)
+    versions = [] if first is None else [first]
+    versions += [client.get_model_version(name, str(number)) for number in numbers]
+    if not versions:
+        return
+    winner = versions[0]
+    for version in versions[1:]:
+        if _reason_to_move(version, winner):
+            winner = version
+    client.set_registered_model_alias(name, ALIAS, winner.version)
 
 
-def _reason(new: ModelVersion, old: ModelVersion) -> str | None:
-    """Says why the alias should move. It never leaves a version that czsl did not make."""
-    ours, theirs = Rank.of(new.tags), Rank.of(old.tags)
-    return reason_to_supersede(ours, theirs) if ours and theirs else None
+def _reason_to_move(new: ModelVersion, old: ModelVersion) -> str | None:
+    """Says why the alias should move from `old` to `new`. The alias never leaves a version that czsl did not make."""
+    new_rank = Rank.of(new.tags)
+    old_rank = Rank.of(old.tags)
+    if not new_rank or not old_rank:
+        return None
+    return reason_to_supersede(new_rank, old_rank)
 
 
-def _aliased(client: MlflowClient, name: str, alias: str) -> ModelVersion | None:
+def _version_with_alias(client: MlflowClient, name: str, alias: str) -> ModelVersion | None:
     number = client.get_registered_model(name).aliases.get(alias)
     return None if number is None else client.get_model_version(name, str(number))
 
 
-def _is_of(version: ModelVersion, token: str, runs: Collection[str]) -> bool:
+def _belongs_to_study(version: ModelVersion, token: str, runs: Collection[str]) -> bool:
     return "content" in version.tags and (version.tags.get("search") == token or version.run_id in runs)

@@ -1,4 +1,4 @@
-"""What `mlflow.pyfunc.load_model` and `mlflow models serve` run. A registered model carries a copy of it."""
+"""The code that `mlflow.pyfunc.load_model` and `mlflow models serve` run. Each registered model has a copy of it."""
 
 import re
 from collections.abc import Sequence
@@ -32,13 +32,16 @@ class Served:
             model.as_trained(features)
         except InputError as error:  # MLflow's server then answers with status 400 and this message
             raise MlflowException.invalid_parameter_value(str(error)) from error
-        names, tables = np.array(model.class_names, object), []
-        for block in model.scores(features, model.class_names, model.attributes):
-            order, columns = np.argsort(-block, axis=1, kind="stable")[:, :TOP], {}
-            for rank, places in enumerate(order.T, start=1):
+        names = np.array(model.class_names, object)
+        tables = []
+        for scores in model.scores(features, model.class_names, model.attributes):  # a block of images at a time
+            top_classes = np.argsort(-scores, axis=1, kind="stable")[:, :TOP]
+            rows = np.arange(len(scores))
+            columns = {}
+            for rank, classes in enumerate(top_classes.T, start=1):
                 suffix = f"_{rank}" if rank > 1 else ""
-                columns[f"class{suffix}"] = names[places]
-                columns[f"score{suffix}"] = block[np.arange(len(block)), places].astype(float)
+                columns[f"class{suffix}"] = names[classes]
+                columns[f"score{suffix}"] = scores[rows, classes].astype(float)
             tables.append(pandas.DataFrame(columns))
         return pandas.concat(tables, ignore_index=True)
 
@@ -47,18 +50,26 @@ def _features(model_input: Any, trained_names: Sequence[str]) -> np.ndarray:
     features = as_matrix(model_input, "features", np.float32)
     if not np.isfinite(features).all():
         raise InputError("features holds NaN or infinity.")
-    return features[:, _column_order(column_names(model_input), trained_names)]
+    order = _column_order(column_names(model_input), trained_names)
+    return features[:, order]
 
 
 def _column_order(given: Sequence[str], trained: Sequence[str]) -> list[int] | slice:
     """Returns where each of the model's features is among a request's columns. JSON keys can come in any order."""
     if not given:
         return slice(None)
-    if trained and (set(given) & set(trained) or not all(name.isdecimal() for name in given)):
+    shares_a_name = not set(given).isdisjoint(trained)
+    only_numbers = all(name.isdecimal() for name in given)
+    if trained and (shares_a_name or not only_numbers):
         return in_order_of(trained, given, "features")
-    numbered = [found for name in given if (found := re.fullmatch(r"(\D*)(\d+)", name))]
-    numbers = [int(found[2]) for found in numbered]
-    if len(set(numbers)) < len(given) or len({found[1] for found in numbered}) > 1:
+    # Otherwise every column must have the same prefix and its own number, as in f0, f1, f2.
+    prefixes = set()
+    numbers = []
+    for name in given:
+        if match := re.fullmatch(r"(\D*)(\d+)", name):
+            prefixes.add(match[1])
+            numbers.append(int(match[2]))
+    if len(set(numbers)) < len(given) or len(prefixes) > 1:
         raise InputError(
             f"The model was trained on columns without names, so it cannot tell the order of {few(given, 4)}. "
             "Send the rows as lists under `inputs`, or number the columns, as in f0, f1, f2."
@@ -67,9 +78,14 @@ def _column_order(given: Sequence[str], trained: Sequence[str]) -> list[int] | s
 
 
 def _load_pyfunc(data_path: str) -> Served:
-    """MLflow's hook. Whoever loads an MLflow model trusts its code, so the method's is not asked about."""
+    """Loads the model. MLflow calls this function by its name.
+
+    Whoever loads an MLflow model trusts the model's code, so czsl runs the method's file without asking.
+    """
     folder = Path(data_path).resolve()
-    if not (given := read_json(folder / "about.json")["method"]):
+    own_method = read_json(folder / "about.json")["method"]
+    if not own_method:
         return Served(TrainedModel.load(folder / "model.pt"))
     with chdir(folder / "method"):
-        return Served(TrainedModel.load(folder / "model.pt", Method.of(given), harmless_edit=True))
+        model = TrainedModel.load(folder / "model.pt", Method.of(own_method), harmless_edit=True)
+        return Served(model)

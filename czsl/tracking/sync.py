@@ -1,6 +1,9 @@
 """Keeps MLflow up to date from a child process, which copies from the stored files.
 
-So a slow or absent server never holds up a run, and MLflow's settings, loggers and random draws are not the caller's.
+With a child process, a slow or absent server never holds up a run, and MLflow does not touch the caller's settings,
+loggers or random number generators. `MlflowSync` writes each request to the child's standard input as a line of JSON,
+such as `["update", FOLDER]`. A thread reads the child's answers from its standard output. If the child dies, a new
+child is started and is sent all the requests again. The child's code is in `sync_process.py`.
 """
 
 import json
@@ -24,48 +27,57 @@ log = logging.getLogger(__name__)
 
 LOG = "mlflow.log"
 RESTARTS = 3
-# How long the end of a command waits: for the next sign of progress, and for a server in all.
-SERVER_SILENCE, LOCAL_SILENCE, SERVER_WAIT = 10, 120, 60
-# Nothing reports home, and nothing prints but czsl.
+# How many seconds the end of a command waits for MLflow.
+SERVER_SILENCE = 10  # for the next sign of progress from a server
+LOCAL_SILENCE = 120  # for the next sign of progress from a database in the folder, or while MLflow is loading
+SERVER_WAIT = 60  # for a server in total
+# With these settings MLflow sends nothing to its makers, and prints nothing of its own.
 QUIET = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
 }
-_PATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}  # MLflow's own is minutes
+# With its default settings, MLflow would wait for minutes for a server that does not answer.
+_HTTP_LIMITS = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "20"}
 
 
 class MlflowSync(AbstractContextManager):
-    """Sends requests to the MLflow process. Entering it starts that process; until then, it ignores them."""
+    """Sends requests to the MLflow process. A `with` block starts that process, and earlier requests are ignored."""
 
     def __init__(self, out: Path, experiment: str | None = None) -> None:
-        self._out, self._experiment = out, experiment
+        self._out = out
+        self._experiment = experiment
         self._process: subprocess.Popen[str] | None = None
-        self.experiments: dict[str, str] = {}  # each dataset's id, once it has ended
-        self._asked: dict[str, None] = {}  # for a process that takes over from a dead one
+        self.experiments: dict[str, str] = {}  # each MLflow experiment's id by name, once the process has ended
+        self._asked: dict[str, None] = {}  # the requests so far, in order, to send again if the process dies
         self._restarts = 0
-        self.reply: tuple[str, str] | None = None  # to a request that has one
-        self.patient = False  # whether it waits however long MLflow takes
+        self.reply: tuple[str, str] | None = None  # the kind ("reply" or "failure") and the text of the last reply
+        self.patient = False  # whether to wait however long MLflow takes
 
     def __enter__(self) -> "MlflowSync":
         self._start()
         return self
 
     def _start(self) -> None:
-        named = {"MLFLOW_EXPERIMENT_NAME": str(self._experiment)} if self._experiment else {}
-        paths = os.pathsep.join(filter(None, [str(Path(__file__).parents[2]), os.environ.get("PYTHONPATH")]))
+        environment = {**_HTTP_LIMITS, **os.environ, **QUIET}
+        if self._experiment:
+            environment["MLFLOW_EXPERIMENT_NAME"] = str(self._experiment)
+        import_paths = [str(Path(__file__).parents[2])]
+        if inherited_paths := os.environ.get("PYTHONPATH"):
+            import_paths.append(inherited_paths)
+        environment["PYTHONPATH"] = os.pathsep.join(import_paths)
         with (self._out / LOG).open("a") as tracebacks:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "czsl.tracking.sync_process", str(self._out.resolve())],
-                env={**_PATIENCE, **os.environ, **QUIET, **named, "PYTHONPATH": paths},
+                env=environment,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=tracebacks,
                 text=True,
-                start_new_session=True,  # after Ctrl-C it still has that to record
+                start_new_session=True,  # Ctrl-C must not end the process, which has to record the interruption
             )
-        self._heard_at: float | None = None  # until it has loaded MLflow
+        self._heard_at: float | None = None  # when the process last answered; None until it has loaded MLflow
         self._listener = threading.Thread(target=self._listen, args=[self._process], daemon=True)
         self._listener.start()
         for line in self._asked:
@@ -105,41 +117,50 @@ class MlflowSync(AbstractContextManager):
         """Waits until MLflow has everything, or has fallen silent."""
         assert self._process
         try:
-            while (answers := self._await()) and self._restart_if_dead():
-                pass
+            ended_by_itself = self._wait_for_process()
+            while ended_by_itself and self._restart_if_dead():
+                ended_by_itself = self._wait_for_process()
         finally:  # Ctrl-C skips the wait
             self._process.kill()
             self._listener.join()
-        if not answers:
+        if not ended_by_itself:
             log.warning("MLflow is behind, since it is too slow to answer. `czsl ui` or the same command catches up.")
         elif self._process.returncode:
             log.warning("MLflow is behind, since its process failed: see %s. `czsl ui` catches up.", self._out / LOG)
 
-    def _await(self) -> bool:
-        """Returns whether the process ended by itself."""
+    def _wait_for_process(self) -> bool:
+        """Tells the process that no more requests come, and waits. Returns whether the process ended by itself."""
         assert self._process
         assert self._process.stdin
         with suppress(BrokenPipeError):
             self._process.stdin.close()
-        began, served, said = time.monotonic(), bool(database.server_uri()), False
+        began = time.monotonic()
+        uses_server = bool(database.server_uri())
+        announced = False
         while self._listener.is_alive():
             self._listener.join(0.1)
-            waited, silent = (time.monotonic() - moment for moment in (began, max(began, self._heard_at or 0)))
             if self.patient:
                 continue
-            if waited > 3 and not said:
-                said = True
+            last_sign_of_progress = max(began, self._heard_at or 0)
+            now = time.monotonic()
+            waited = now - began
+            silence = now - last_sign_of_progress
+            if waited > 3 and not announced:
+                announced = True
                 log.info("Waiting for MLflow to take the records. All results are saved, and Ctrl-C skips this.")
-            if silent > (SERVER_SILENCE if served and self._heard_at else LOCAL_SILENCE):
+            allowed_silence = SERVER_SILENCE if uses_server and self._heard_at else LOCAL_SILENCE
+            if silence > allowed_silence:
                 return False
-            if served and waited > SERVER_WAIT and '["catch_up"]' not in self._asked:
+            catching_up = '["catch_up"]' in self._asked
+            if uses_server and waited > SERVER_WAIT and not catching_up:
                 return False
         self._process.wait()
         return True
 
     def _restart_if_dead(self) -> bool:
         assert self._process
-        if not self._process.poll() or self._restarts == RESTARTS:
+        exit_code = self._process.poll()  # None while the process runs, and 0 after a normal end
+        if not exit_code or self._restarts == RESTARTS:
             return False
         self._restarts += 1
         log.warning("The process that writes to MLflow died, so it is restarted. See %s.", self._out / LOG)
@@ -149,21 +170,29 @@ class MlflowSync(AbstractContextManager):
     def _listen(self, process: "subprocess.Popen[str]") -> None:
         assert process.stdout
         with process.stdout as lines:
-            for kind, content in (json.loads(line) for line in lines if line.startswith('["')):
+            for line in lines:
+                if not line.startswith('["'):
+                    continue  # something else printed this line
+                kind, content = json.loads(line)
                 self._heard_at = time.monotonic()
                 if kind == "experiments":
                     self.experiments = content
                 elif kind in ("reply", "failure"):
                     self.reply = kind, content
                 elif kind != "progress":
-                    log.log(logging.INFO if kind == "info" else logging.WARNING, "%s", content)
+                    level = logging.INFO if kind == "info" else logging.WARNING
+                    log.log(level, "%s", content)
 
     def ask(self, *request: Any) -> None:
-        if self._process:
-            self._asked.pop(line := json.dumps(request), None)
-            self._asked[line] = None
-            if not self._restart_if_dead():
-                self._send(line)
+        """Sends a request: the name of a method of `sync_process.Writer`, and then the method's arguments."""
+        if not self._process:
+            return
+        line = json.dumps(request)
+        self._asked.pop(line, None)  # a repeated request moves to the end
+        self._asked[line] = None
+        restarted = self._restart_if_dead()  # a restart sends all the requests, this one included
+        if not restarted:
+            self._send(line)
 
     def _send(self, line: str) -> None:
         assert self._process
@@ -179,6 +208,7 @@ def ask_mlflow(out: Path, *request: str) -> str:
         mlflow.ask(*request)
     if not mlflow.reply:
         raise CzslError(f"MLflow did not answer. See {out / LOG}.")
-    if mlflow.reply[0] == "failure":
-        raise InputError(mlflow.reply[1])
-    return mlflow.reply[1]
+    kind, text = mlflow.reply
+    if kind == "failure":
+        raise InputError(text)
+    return text

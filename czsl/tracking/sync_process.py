@@ -1,4 +1,9 @@
-"""The process that writes to MLflow. It reads MlflowSync's requests, a line each, until it hangs up."""
+"""The process that writes to MLflow.
+
+The process reads the requests of `MlflowSync` from standard input, one JSON list per line, until that input is closed.
+A request holds the name of a method of `Writer`, and then the method's arguments. A request that fails stays in the
+queue and is tried again later. Answers go to standard output as `[kind, content]`, and tracebacks to standard error.
+"""
 
 import json
 import logging
@@ -29,7 +34,9 @@ class Requests(threading.Thread):
 
     def __init__(self) -> None:
         super().__init__(daemon=True)
-        self.news, self.closed, self._lock = threading.Event(), threading.Event(), threading.Lock()
+        self.news = threading.Event()  # set when a request arrives, or when the input is closed
+        self.closed = threading.Event()
+        self._lock = threading.Lock()
         self._waiting: dict[str, None] = {}
 
     def run(self) -> None:
@@ -43,29 +50,35 @@ class Requests(threading.Thread):
 
     def take(self) -> list[list[Any]]:
         with self._lock:
-            lines, self._waiting = self._waiting, {}
+            lines = self._waiting
+            self._waiting = {}
         return [json.loads(line) for line in lines]
 
 
 class Writer:
     def __init__(self, out: Path) -> None:
-        self.out, self.ready, self.rebuilding = out, False, False
+        self.out = out
+        self.ready = False  # whether the connection to MLflow is open
+        self.rebuilding = False  # whether the database is new, and must be filled before the process ends
         self.trackers: dict[str, Tracker] = {}
         self.locks: dict[str, BaseFileLock] = {}
 
     def run(self, requests: list[list[Any]]) -> str | None:
-        """Takes from the list those that are done. Returns what went wrong, if anything."""
+        """Carries out the requests, and removes each finished request from the list. Returns the error, if any."""
         try:
             if not self.ready:
                 self._connect()
             while requests:
                 name, *arguments = requests[0]
-                getattr(self, name)(*arguments)
+                method = getattr(self, name)
+                method(*arguments)
                 del requests[0]
         except Exception as error:  # from the network, the database or the disk
-            self.ready, self.trackers = False, {}
+            self.ready = False
+            self.trackers = {}
             print(database.without_secrets(traceback.format_exc()), file=sys.stderr, flush=True)
-            return database.without_secrets(f"{type(error).__name__}: {error}").splitlines()[0][:200]
+            message = database.without_secrets(f"{type(error).__name__}: {error}")
+            return message.splitlines()[0][:200]
         return None
 
     def update(self, folder: str) -> None:
@@ -74,8 +87,10 @@ class Writer:
 
         if folder not in self.trackers:
             # The MLflow process of a search that was killed may still be at work.
-            self.locks.setdefault(folder, file_lock(Path(folder, ".mlflow.lock"))).acquire()
-            self.trackers[folder] = Tracker(self.records, StoredStudy(Path(folder)))
+            lock = self.locks.setdefault(folder, file_lock(Path(folder, ".mlflow.lock")))
+            lock.acquire()
+            study = StoredStudy(Path(folder))
+            self.trackers[folder] = Tracker(self.records, study)
         self.trackers[folder].update()
 
     def finish(self, folder: str, status: str | None) -> None:
@@ -126,19 +141,25 @@ class Writer:
 
             if database.prepare(self.out):
                 self.rebuilding = True
-            self.records, self.ready = Records(self.out, _progress), True
+            self.records = Records(self.out, _progress)
+            self.ready = True
         _progress()
 
 
-class _Messages(logging.Handler):
+class _ForwardingHandler(logging.Handler):
+    """Sends log messages to the parent process, which shows them."""
+
     def emit(self, record: logging.LogRecord) -> None:
         _answer(record.levelname.lower(), record.getMessage())
 
 
 def main(out: Path) -> None:
-    logging.getLogger("czsl.tracking").addHandler(_Messages())
-    logging.getLogger("czsl.tracking").setLevel(logging.INFO)
-    requests, writer, pending = Requests(), Writer(out), list[list[Any]]()
+    logger = logging.getLogger("czsl.tracking")
+    logger.addHandler(_ForwardingHandler())
+    logger.setLevel(logging.INFO)
+    requests = Requests()
+    writer = Writer(out)
+    pending: list[list[Any]] = []
     requests.start()
     warned = False
     while True:
@@ -151,24 +172,30 @@ def main(out: Path) -> None:
         if error and not warned:
             _answer("warning", f"MLflow is not taking records ({error}). The runs go on, and MLflow will catch up.")
             warned = True
-        (requests.closed if error else requests.news).wait(RETRY_SECONDS)
+        if error:
+            requests.closed.wait(RETRY_SECONDS)  # a new request does not shorten the pause before the next attempt
+        else:
+            requests.news.wait(RETRY_SECONDS)
     if writer.rebuilding:
         pending.append(["catch_up"])
-    if error := writer.run(pending):  # after a failure, this starts afresh
+    error = writer.run(pending)  # after a failure, this call connects again
+    if error:
         _answer("warning", f"MLflow is behind ({error}). See mlflow.log. The same command catches up.")
     else:
         _answer("experiments", writer.records.experiments())
 
 
 def _reply(work: Callable[[], str]) -> None:
-    """Someone is waiting, so a failure is theirs to hear, and is not tried again."""
+    """Sends the result of `work`. The user waits for this result, so a failure is reported and is not tried again."""
     try:
         _answer("reply", work())
     except InputError as error:
         _answer("failure", str(error))
     except Exception as error:  # from the network, the database or the disk
         print(database.without_secrets(traceback.format_exc()), file=sys.stderr, flush=True)
-        _answer("failure", f"MLflow failed: {database.without_secrets(str(error)).partition(chr(10))[0][:200]}")
+        message = database.without_secrets(str(error))
+        first_line = message.partition("\n")[0]
+        _answer("failure", f"MLflow failed: {first_line[:200]}")
 
 
 def _progress() -> None:

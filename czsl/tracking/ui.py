@@ -1,4 +1,4 @@
-"""MLflow's UI on a results folder, for whoever has its token."""
+"""Runs MLflow's UI on a results folder. Only a user who has the UI's token can open it: see `guard.py`."""
 
 import atexit
 import logging
@@ -32,7 +32,7 @@ class Ui:
     out: Path
     port: int
     token: str = field(default_factory=lambda: secrets.token_hex(24), repr=False)
-    links: dict[str, str] = field(default_factory=dict, repr=False)  # to each dataset's runs
+    links: dict[str, str] = field(default_factory=dict, repr=False)  # a link to each dataset's runs
     _process: "subprocess.Popen[bytes] | None" = field(default=None, repr=False)
 
     @property
@@ -41,7 +41,7 @@ class Ui:
 
     @property
     def server(self) -> str | None:
-        """The server that MLFLOW_TRACKING_URI names, if any. It has a UI of its own."""
+        """The server that MLFLOW_TRACKING_URI names, if any. Such a server has a UI of its own."""
         uri = database.server_uri() or ""
         return database.without_secrets(uri) if uri.startswith("http") else None
 
@@ -52,8 +52,9 @@ class Ui:
 
     def _check(self) -> None:
         database.check_uri()
-        stored = any(any(self.out.glob(pattern)) for pattern in ("mlflow.db", "studies/*", "train/*", "experiments/*"))
-        if not stored and not database.server_uri():
+        patterns = ("mlflow.db", "studies/*", "train/*", "experiments/*")
+        has_results = any(any(self.out.glob(pattern)) for pattern in patterns)
+        if not has_results and not database.server_uri():
             log.warning(
                 "%s holds no results yet, so the UI opens empty. A search there shows once it starts.", self.out
             )
@@ -77,19 +78,22 @@ class Ui:
         with MlflowSync(self.out) as mlflow:
             mlflow.patient = not database.server_uri()
             mlflow.catch_up()
-        link = self.home + "#/experiments/{}/runs?workflowType=machine_learning"  # its default is for language models
-        self.links = {name: link.format(number) for name, number in mlflow.experiments.items()}
+        # Without `workflowType`, MLflow would open its pages for language models.
+        link = self.home + "#/experiments/{}/runs?workflowType=machine_learning"
+        self.links = {name: link.format(experiment_id) for name, experiment_id in mlflow.experiments.items()}
         return self.links
 
     def start(self) -> "Ui":
-        """Returns once it answers at `home`. It ends with this process at the latest."""
+        """Starts the UI, and returns once the UI answers at `home`. The UI ends with this process at the latest."""
         if self._process:
             return self
         self._open_database()
         command, environment = self._command()
-        with (self.out / LOG).open("ab") as said:
-            # In a session of its own, so that interrupting a cell does not end it.
-            self._process = subprocess.Popen(command, env=environment, stdout=said, stderr=said, start_new_session=True)
+        with (self.out / LOG).open("ab") as log_file:
+            # The server gets a session of its own, so that interrupting a notebook's cell does not end the server.
+            self._process = subprocess.Popen(
+                command, env=environment, stdout=log_file, stderr=log_file, start_new_session=True
+            )
         atexit.register(self.stop)
         self._catch_up()
         while not self._answers():
@@ -105,7 +109,7 @@ class Ui:
         return False
 
     def stop(self) -> None:
-        """Ends what `start` began."""
+        """Stops the UI that `start` started."""
         if process := self._process:
             self._process = None
             with suppress(ProcessLookupError):
@@ -114,9 +118,8 @@ class Ui:
 
     def _repr_html_(self) -> str:
         links = {"The MLflow UI": self.home, **self.links}
-        return " · ".join(
-            f'<a href="{escape(link)}" target="_blank">{escape(name)}</a>' for name, link in links.items()
-        )
+        anchors = [f'<a href="{escape(link)}" target="_blank">{escape(name)}</a>' for name, link in links.items()]
+        return " · ".join(anchors)
 
     def serve(self, show: Callable[[str], None] = print) -> NoReturn:
         """Replaces this process with MLflow's server. `show` is given the links.
@@ -137,27 +140,24 @@ class Ui:
                 sys.stdout.flush()
             finally:
                 os._exit(0)
-        os.execve(sys.executable, *self._command())
+        command, environment = self._command()
+        os.execve(sys.executable, command, environment)
 
     def _command(self) -> tuple[list[str], dict[str, str]]:
-        """It has one worker, where MLflow's defaults would start 16 processes."""
+        """Returns the command that starts MLflow's server, and the command's environment.
+
+        The server has one worker, where MLflow's defaults would start 16 processes.
+        """
         settings = {
             "MLFLOW_ENABLE_AI_GATEWAY": "false",
             "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-            "MLFLOW_BACKEND_STORE_URI": database.tracking_uri(self.out),  # it may hold a password, so it is no argument
+            # The URI may hold a password, so it is not passed on the command line.
+            "MLFLOW_BACKEND_STORE_URI": database.tracking_uri(self.out),
             TOKEN_VARIABLE: self.token,
         }
-        arguments = [
-            "server",
-            "--host",
-            "127.0.0.1",
-            "--port",
-            str(self.port),
-            "--workers",
-            "1",
-            "--no-serve-artifacts",
-        ]
+        arguments = ["server", "--host", "127.0.0.1", "--port", str(self.port)]
+        arguments += ["--workers", "1", "--no-serve-artifacts"]
         arguments += ["--default-artifact-root", str(database.artifact_root(self.out))]
-        arguments += ["--app-name", "czsl"]  # guard.py
+        arguments += ["--app-name", "czsl"]  # the app in guard.py
         arguments += ["--uvicorn-opts", "--log-level warning"]
         return [sys.executable, "-m", "mlflow", *arguments], os.environ | QUIET | settings

@@ -1,4 +1,4 @@
-"""Bringing MLflow into line with a whole results folder."""
+"""Keeps MLflow in line with a whole results folder: copies what MLflow lacks, and deletes what was removed."""
 
 import logging
 import time
@@ -29,9 +29,11 @@ def catch_up(records: Records, out: Path) -> None:
     parents = {run.data.tags["search"]: run for run in records.tagged("search")}
     for study in _with_progress(stored_studies(out)):
         parent = parents.get(study.token)
-        if parent and (parent.info.lifecycle_stage == "deleted" or parent.data.tags.get("copied") == stamp(study)):
+        if parent and parent.info.lifecycle_stage == "deleted":
             continue
-        if is_running(study.folder):  # its own MLflow process copies it
+        if parent and parent.data.tags.get("copied") == stamp(study):
+            continue
+        if is_running(study.folder):  # the running search has its own MLflow process, which copies the study
             if not parent:
                 _await_parent(records, study.token)
             continue
@@ -50,51 +52,60 @@ def catch_up(records: Records, out: Path) -> None:
 
 
 def _with_progress(studies: Sequence[StoredStudy]) -> Iterator[StoredStudy]:
-    said_at = time.monotonic()
+    reported_at = time.monotonic()
     for number, study in enumerate(studies):
-        if time.monotonic() - said_at > PROGRESS_SECONDS:
+        if time.monotonic() - reported_at > PROGRESS_SECONDS:
             log.info("Copying to MLflow: %d of %d studies are done.", number, len(studies))
-            said_at = time.monotonic()
+            reported_at = time.monotonic()
         yield study
 
 
 def forget_study(records: Records, token: str, family: str) -> None:
-    for parent in (parents := [*records.tagged("search", token)]):
+    parents = list(records.tagged("search", token))
+    for parent in parents:
         records.delete_with_children(parent)
-    registry.unregister(records.client, family, token, [parent.info.run_id for parent in parents])
+    parent_ids = [parent.info.run_id for parent in parents]
+    registry.unregister(records.client, family, token, parent_ids)
 
 
 def forget_experiment(records: Records, name: str) -> None:
-    for parent in [*filter(records.is_ours, records.tagged("experiment", name))]:
+    parents = [run for run in records.tagged("experiment", name) if records.is_ours(run)]
+    for parent in parents:
         if parent.info.lifecycle_stage == "active":
-            records.log(parent.info.run_id, tags={"copied": "removed"})  # so that it is copied if it is run again
+            # Overwrite the stamp, so that the experiment is copied again if it is run again.
+            records.log(parent.info.run_id, tags={"copied": "removed"})
             records.delete_with_children(parent)
 
 
 def _await_parent(records: Records, token: str) -> None:
-    """Waits for a running search's parent run, to link to it. Only that search knows its experiment's name."""
+    """Waits until a running search has made its parent run, so that the UI can link to the run.
+
+    This process cannot make the run, since only the search knows the name of its MLflow experiment.
+    """
     deadline = time.monotonic() + PATIENCE_SECONDS
     while not any(records.tagged("search", token)) and time.monotonic() < deadline:
         time.sleep(0.5)
 
 
 def _log_trained(records: Records, trained: Trained) -> None:
-    result, recipe = trained.result, trained.result.recipe
-    with suppress(InputError, IndexError):
-        result = replace(result, logs=read_run(Store(records.out).path(trained.runs[0]), whole=False).logs)
+    result = trained.result
+    recipe = result.recipe
+    with suppress(InputError, IndexError):  # the stored run cannot be read, or the record names no run
+        path = Store(records.out).path(trained.runs[0])
+        stored_run = read_run(path, whole=False)
+        result = replace(result, logs=stored_run.logs)
     name = f"train {recipe.method.label}, seed {recipe.seed}, on {result.stage}"
-    run = records.create_run(records.experiment(recipe.data.label), name, trained.provenance, recipe.data)
+    experiment = records.experiment(recipe.data.label)
+    run = records.create_run(experiment, name, trained.provenance, recipe.data)
     records.client.set_terminated(run)
     tags = {
         "kind": "train",
         "method": recipe.method.name,
         "protocol": recipe.protocol.describe(),
         "marks": ", ".join(result.marks),
+        OWNER: records.owner,
+        "trained": trained.path.stem,
     }
     params = {**recipe.protocol.to_dict(), **trained.asked, "seed": recipe.seed}
-    records.log(
-        run,
-        params,
-        curves_of(result.curves, result.logs) | scores_of(result),
-        {**tags, OWNER: records.owner, "trained": trained.path.stem},
-    )
+    metrics = curves_of(result.curves, result.logs) | scores_of(result)
+    records.log(run, params, metrics, tags)

@@ -54,17 +54,18 @@ def replaying(
             )
             verified[method] = versions.begin_anew(method)
     keys = {verified[method]: _key(method, recipes, command) for method in verified if method.sources}
+    resumed = {method for method, key in keys.items() if versions.is_unfinished(method, key)}
     for method, key in keys.items():
         versions.note_unfinished(method, key, unfinished=True)
-    interrupted = False
     try:
         yield verified
-    except KeyboardInterrupt:
-        interrupted = True
-        raise
-    finally:
+    except Exception:
+        # A refusal, such as "already running", must not take the mark from the command that set it.
         for method, key in keys.items():
-            versions.note_unfinished(method, key, unfinished=interrupted)
+            versions.note_unfinished(method, key, unfinished=method in resumed)
+        raise
+    for method, key in keys.items():
+        versions.note_unfinished(method, key, unfinished=False)
 
 
 def _replays_alike(executor: Executor, method: Method, recipes: Sequence[Recipe], command: str) -> bool:

@@ -9,6 +9,7 @@ import pytest
 
 import czsl
 from czsl.libraries import other_libraries
+from czsl.methods.registry import REVISIONS
 from czsl.storage.runs import read_run
 
 SMALL = ["--dataset", "demo", "--classes", "12", "--tasks", "3"]
@@ -82,7 +83,8 @@ def test_the_study_of_a_users_variant_exports_trains_and_goes_on_if_declared_har
 
 @pytest.mark.slow
 @pytest.mark.mlflow
-def test_a_search_that_was_cut_off_resumes_by_its_command_and_mlflow_keeps_its_records(stored):
+def test_a_search_that_was_cut_off_resumes_by_its_command_and_mlflow_keeps_its_records(stored, monkeypatch):
+    monkeypatch.setitem(REVISIONS, "icgzsl", 1)  # the correction of ICGZSL left its defaults for the demo as they were
     before = {run.info.run_id for runs in stored.mlflow()[1:] for run in runs}
     stored.call("search", *SMALL, "--set", "epochs=30", "--set", "hidden=16", "--trials", 3, "--in-process", *VOUCH)
     expected = stored.printed["uninterrupted"]

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-LEVEL, POWER = 0.95, 0.8
-WIDEST_USEFUL = 50  # points between the ends of an interval
+LEVEL = 0.95  # the confidence level of an interval
+POWER = 0.8  # a difference counts as detectable if an experiment finds it with this probability
+WIDEST_USEFUL = 50  # an interval that includes zero and is wider than this many points tells us nothing
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class Statistic:
     n: int
 
     def __str__(self) -> str:
-        return f"{self.mean:.1f}" if not round(self.std or 0, 1) else f"{self.mean:.1f} ± {self.std:.1f}"
+        if not round(self.std or 0, 1):
+            return f"{self.mean:.1f}"
+        return f"{self.mean:.1f} ± {self.std:.1f}"
 
 
 def statistic(values: Sequence[float | None]) -> Statistic | None:
@@ -46,51 +49,61 @@ def statistic(values: Sequence[float | None]) -> Statistic | None:
     if None in values:
         return None
     array = np.array(values)
-    return Statistic(float(array.mean()), float(array.std(ddof=1)) if len(array) > 1 else None, len(array))
+    mean = float(array.mean())
+    std = float(array.std(ddof=1)) if len(array) > 1 else None
+    return Statistic(mean, std, len(array))
 
 
 @dataclass(frozen=True)
 class Difference:
-    """A mean difference, with its errors from repeats and from images.
+    """A mean difference, with its standard errors from the repeats and from the images.
 
-    More repeats do not shrink the error that comes from the images, since every run shares them.
-
-    So each source gets its own half-width, Student's for the repeats and a bootstrap's for the images, and the two add
-    in quadrature.
+    More repeats do not shrink the error that comes from the images, since every run is scored on the same images. So
+    each source of error gets its own half-width: from Student's t for the repeats, and from a bootstrap for the images.
+    The interval's half-width is the square root of the sum of their squares.
     """
 
     mean: float
-    by_repeats: float  # standard errors
-    by_images: float
+    by_repeats: float  # the standard error that comes from the repeats
+    by_images: float  # the standard error that comes from the images
     repeats: int
 
     def half_width(self, level: float = LEVEL) -> float:
         from scipy import special
 
-        student, normal = special.stdtrit(self.repeats - 1, (1 + level) / 2), special.ndtri((1 + level) / 2)
-        return float(np.hypot(student * self.by_repeats, normal * self.by_images))
+        probability = (1 + level) / 2
+        student_quantile = special.stdtrit(self.repeats - 1, probability)
+        normal_quantile = special.ndtri(probability)
+        return float(np.hypot(student_quantile * self.by_repeats, normal_quantile * self.by_images))
 
     def interval(self, level: float = LEVEL) -> Gain:
-        return Gain(self.mean, self.mean - self.half_width(level), self.mean + self.half_width(level))
+        half_width = self.half_width(level)
+        return Gain(self.mean, self.mean - half_width, self.mean + half_width)
 
     def detectable(self, level: float = LEVEL) -> float:
-        """The true difference that such an experiment finds with the probability POWER."""
+        """Returns the true difference that an experiment with these errors finds with the probability POWER."""
         from scipy import optimize, special
 
-        if not (error := np.hypot(self.by_repeats, self.by_images)):
+        error = np.hypot(self.by_repeats, self.by_images)
+        if not error:
             return 0.0
-        # With few repeats the interval's own width is noisy, so this averages over the widths it could have.
-        freedom = self.repeats - 1
-        ratios = np.sqrt(special.chdtri(freedom, np.arange(0.5, 200) / 200) / freedom)
-        widths = np.array([replace(self, by_repeats=self.by_repeats * ratio).half_width(level) for ratio in ratios])
-        return float(
-            optimize.brentq(lambda true: special.ndtr((true - widths) / error).mean() - POWER, 0, widths.max() + error)
-        )
+        # With few repeats, the width of the interval is itself noisy. So the power is averaged over the widths that the
+        # interval could have, at 200 quantiles of the ratio between the estimated and the true standard error.
+        degrees_of_freedom = self.repeats - 1
+        probabilities = np.arange(0.5, 200) / 200
+        ratios = np.sqrt(special.chdtri(degrees_of_freedom, probabilities) / degrees_of_freedom)
+        possible = [replace(self, by_repeats=self.by_repeats * ratio) for ratio in ratios]
+        half_widths = np.array([difference.half_width(level) for difference in possible])
+
+        def excess_power(true_difference: float) -> float:
+            return special.ndtr((true_difference - half_widths) / error).mean() - POWER
+
+        return float(optimize.brentq(excess_power, 0, half_widths.max() + error))
 
     def repeats_needed(self, level: float = LEVEL, most: int = 100) -> int | None:
-        """Counts the repeats that would show a real difference of this size.
+        """Returns how many repeats would show a real difference of this size.
 
-        None if image noise alone would hide it.
+        The result is None if `most` repeats are not enough, as when the noise of the images alone hides the difference.
         """
         for repeats in range(self.repeats + 1, most + 1):
             longer = replace(self, by_repeats=self.by_repeats * (self.repeats / repeats) ** 0.5, repeats=repeats)
@@ -100,17 +113,19 @@ class Difference:
 
 
 def holm_levels(family: Sequence[Difference]) -> list[float]:
-    """For each difference, the level of an interval that excludes zero just when Holm's procedure claims it.
+    """Returns a confidence level for each difference, corrected for multiple comparisons by Holm's procedure.
 
-    So the chance of claiming any difference that is not there stays within 1 − LEVEL.
+    At its level, a difference's interval excludes zero exactly when Holm's procedure finds the difference significant.
+    So the chance of claiming any difference that does not exist is at most 1 − LEVEL.
     """
-    levels, undecided = [LEVEL] * len(family), [*range(len(family))]
+    levels = [LEVEL] * len(family)
+    undecided = list(range(len(family)))
     while undecided:
         level = 1 - (1 - LEVEL) / len(undecided)
-        for number in undecided:
-            levels[number] = level
-        left = [number for number in undecided if not family[number].interval(level).distinguishable]
-        if left == undecided:
+        for index in undecided:
+            levels[index] = level
+        still_undecided = [index for index in undecided if not family[index].interval(level).distinguishable]
+        if still_undecided == undecided:
             break
-        undecided = left
+        undecided = still_undecided
     return levels

@@ -21,31 +21,47 @@ if TYPE_CHECKING:
 
 
 def predictions(evaluation: Evaluation, offset: Offset, images: np.ndarray | None = None) -> "pandas.DataFrame":
-    """Returns a row for each task and each image whose class is a candidate then.
+    """Returns a table with a row for each task and each image whose class is a candidate after that task.
 
     `images` is a resample, in which an image may occur several times. Each further copy then gets an id of its own,
-    so that a metric which groups or joins by `image` takes the copies for different images.
+    so that a metric which groups or joins by `image` treats the copies as different images.
     """
     import pandas
 
     assert evaluation.best is not None and evaluation.ids is not None and evaluation.class_names is not None
-    images = np.arange(len(evaluation.labels)) if images is None else images
-    tasks, rows = np.repeat(np.arange(evaluation.tasks_done), len(images)), np.tile(images, evaluation.tasks_done)
-    labels, (first_unseen, last) = evaluation.labels[rows], evaluation.schedule.unseen[tasks].T
+    if images is None:
+        images = np.arange(len(evaluation.labels))
+
+    # Start with every pair of a task and an image.
+    tasks = np.repeat(np.arange(evaluation.tasks_done), len(images))
+    rows = np.tile(images, evaluation.tasks_done)
+    image_ids = _distinct_ids(evaluation.ids[images], evaluation.ids.max())
+    ids = np.tile(image_ids, evaluation.tasks_done)
+    labels = evaluation.labels[rows]
+
+    # Keep the pairs in which the image's class is a candidate, either seen or unseen.
     seen = labels < evaluation.schedule.seen[tasks]
-    announced = seen | ((first_unseen <= labels) & (labels < last))
-    tasks, rows, labels, seen = tasks[announced], rows[announced], labels[announced], seen[announced]
-    ids = np.tile(_distinct(evaluation.ids[images], evaluation.ids.max()), evaluation.tasks_done)[announced]
-    names = np.array([*evaluation.class_names.tolist(), None], object)  # the last is for -1
-    (best_seen, best_unseen), gaps = evaluation.best[tasks, rows].T, evaluation.gaps[tasks, rows]
+    unseen_start, unseen_stop = evaluation.schedule.unseen[tasks].T
+    unseen = (unseen_start <= labels) & (labels < unseen_stop)
+    is_candidate = seen | unseen
+    tasks = tasks[is_candidate]
+    rows = rows[is_candidate]
+    ids = ids[is_candidate]
+    labels = labels[is_candidate]
+    seen = seen[is_candidate]
+
+    names = np.array([*evaluation.class_names.tolist(), None], object)  # the label -1, for no class, selects None
+    best_seen, best_unseen = evaluation.best[tasks, rows].T
+    gaps = evaluation.gaps[tasks, rows]
     subtracted = np.array(offset)[tasks] if isinstance(offset, tuple) else offset
-    takes_seen = (gaps >= subtracted) & evaluation.scores_seen
+    predicted_as_seen = (gaps >= subtracted) & evaluation.scores_seen
+    predicted = np.where(predicted_as_seen, best_seen, best_unseen)
     return pandas.DataFrame(
         {
             "task": tasks + 1,
             "image": ids,
             "true": names[labels],
-            "predicted": names[np.where(takes_seen, best_seen, best_unseen)],
+            "predicted": names[predicted],
             "seen": seen,
             "best_seen": names[best_seen],
             "best_unseen": names[best_unseen],
@@ -54,10 +70,11 @@ def predictions(evaluation: Evaluation, offset: Offset, images: np.ndarray | Non
     )
 
 
-def _distinct(ids: np.ndarray, highest: int) -> np.ndarray:
+def _distinct_ids(ids: np.ndarray, highest: int) -> np.ndarray:
     """The first copy of an image keeps its id. The other copies get new ids, above `highest`."""
+    _, first_occurrences = np.unique(ids, return_index=True)
     is_copy = np.ones(len(ids), bool)
-    is_copy[np.unique(ids, return_index=True)[1]] = False
+    is_copy[first_occurrences] = False
     return np.where(is_copy, highest + is_copy.cumsum(), ids)
 
 
@@ -69,40 +86,47 @@ class OwnMetric:
 
     @classmethod
     def of(cls, given: Any) -> "OwnMetric":
-        """Takes a function, `file.py:function` or `module:function`."""
+        """Loads a user's metric from a function, or from text of the form `file.py:function` or `module:function`."""
         if callable(given):
-            return cls(getattr(given, "__name__", "").strip("<>") or "own", given)
+            name = getattr(given, "__name__", "").strip("<>")
+            return cls(name or "own", given)
         place, _, name = str(given).strip().rpartition(":")
         file = Path(place).expanduser() if place.endswith(".py") else None
         try:
-            with _beside(file):
-                names = runpy.run_path(str(file)) if file else vars(importlib.import_module(place))
-        except Exception as error:  # it runs the user's own code
+            with _importing_beside(file):
+                namespace = runpy.run_path(str(file)) if file else vars(importlib.import_module(place))
+        except Exception as error:  # loading runs the user's own code, which may raise anything
             raise InputError(f"Cannot load the metric '{given}': {type(error).__name__}: {error}") from error
-        if not callable(names.get(name)):
+        if not callable(namespace.get(name)):
             raise InputError(f"{place} has no function '{name}'. A metric takes the predictions, and returns a number.")
-        return cls(name, names[name], file)
+        return cls(name, namespace[name], file)
 
     def neighbours(self) -> dict[str, str]:
-        """Returns the text of each module that the metric's file imports from its own folder, by its path there."""
+        """Returns the text of each module that the metric's file imports from its own folder.
+
+        The keys are the modules' paths, relative to that folder.
+        """
         if not self.file:
             return {}
         folder = self.file.absolute().parent
         finder = ModuleFinder([str(folder)])
         finder.run_script(str(self.file))
-        found = {name: getattr(module, "__file__", None) for name, module in finder.modules.items()}
-        paths = [
-            Path(file) for name, file in found.items() if name != "__main__" and str(file).endswith(".py") and file
-        ]
-        return {str(path.relative_to(folder)): path.read_text(encoding="utf-8") for path in paths}
+        texts = {}
+        for name, module in finder.modules.items():
+            file = getattr(module, "__file__", None)
+            if name != "__main__" and file and str(file).endswith(".py"):
+                path = Path(file)
+                texts[str(path.relative_to(folder))] = path.read_text(encoding="utf-8")
+        return texts
 
     def __call__(self, evaluation: Evaluation, offset: Offset, images: np.ndarray | None = None) -> float:
         table = predictions(evaluation, offset, images)
         try:
-            with _beside(self.file):
+            with _importing_beside(self.file):
                 value = float(self.function(table))
-        except Exception as error:  # it runs the user's own code
-            trace = "".join(traceback.format_exception(type(error), error, error.__traceback__.tb_next))  # type: ignore[union-attr]
+        except Exception as error:  # the user's own code may raise anything
+            user_frames = error.__traceback__.tb_next  # type: ignore[union-attr]
+            trace = "".join(traceback.format_exception(type(error), error, user_frames))
             raise CzslError(
                 f"The metric {self.name} must return one number, and failed. The runs are saved.\n{trace}"
             ) from error
@@ -112,7 +136,7 @@ class OwnMetric:
 
 
 @contextmanager
-def _beside(file: Path | None) -> Iterator[None]:
+def _importing_beside(file: Path | None) -> Iterator[None]:
     """Lets a metric's file import the modules in its folder, as a script can."""
     if not file:
         yield

@@ -1,6 +1,12 @@
-"""A configuration's runs as a sample of what it might have scored: over seeds, class orders and images."""
+"""A configuration's runs, seen as a sample of what the configuration might have scored.
 
-from collections.abc import Iterator, Sequence
+A score varies with the seed, with the class order, and with the images that happen to be held out. Repeated runs show
+the first two kinds of noise. A bootstrap shows the third: the held-out images are drawn again with replacement, and
+the metric is computed on each such resample. The bootstrap's seed is fixed, so runs on the same images get the same
+resamples, and two samples can be compared in pairs.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 
@@ -12,8 +18,9 @@ from czsl.protocol.gain import Difference, Gain
 from czsl.protocol.metrics import metric
 from czsl.protocol.predictions import OwnMetric
 
-RESAMPLES, OWN_RESAMPLES = 200, 50
-MOST_WEIGHTS = 2**24  # held at once
+RESAMPLES = 200
+OWN_RESAMPLES = 50  # the number of resamples for a user's own metric
+MOST_WEIGHTS = 2**24  # how many image weights are held in memory at once
 Scored = tuple[Evaluation, Offset]  # a run, and its seen offset
 
 
@@ -24,80 +31,121 @@ class Sample:
 
     @classmethod
     def of(cls, name: str, orders: Sequence[Sequence[Scored]], resamples: int = RESAMPLES) -> "Sample":
-        """Makes a sample of the metric `name`. Runs that were scored on the same images get the same resamples."""
-        scores = np.array([[metric(name, *run) for run in runs] for runs in orders], float)
-        resampled = [np.mean([_resampled(name, run, resamples) for run in runs], axis=0) for runs in orders]
-        return cls(scores[0] if len(orders) == 1 else scores.mean(axis=1), np.array(resampled))
+        """Makes a sample of the metric `name`. `orders` holds a list of runs for each class order.
+
+        Runs that were scored on the same images get the same resamples.
+        """
+        scores = np.array([[metric(name, evaluation, offset) for evaluation, offset in runs] for runs in orders], float)
+        resampled = []
+        for runs in orders:
+            by_run = [_resampled(name, run, resamples) for run in runs]
+            resampled.append(np.mean(by_run, axis=0))
+        repeats = scores[0] if len(orders) == 1 else scores.mean(axis=1)
+        return cls(repeats, np.array(resampled))
 
     @classmethod
     def of_own(cls, own: OwnMetric, orders: Sequence[Sequence[Scored]]) -> "Sample":
-        """Likewise for a user's metric, which is given tables with the resampled images."""
-        scores = np.array([[own(*run) for run in runs] for runs in orders])
-        resampled = [np.mean([_resampled_own(own, run) for run in runs], axis=0) for runs in orders]
-        return cls(scores[0] if len(orders) == 1 else scores.mean(axis=1), np.array(resampled))
+        """Makes a sample of a user's metric. The metric is called with a table of predictions for each resample."""
+        scores = np.array([[own(evaluation, offset) for evaluation, offset in runs] for runs in orders])
+        resampled = []
+        for runs in orders:
+            by_run = [_resampled_own(own, run) for run in runs]
+            resampled.append(np.mean(by_run, axis=0))
+        repeats = scores[0] if len(orders) == 1 else scores.mean(axis=1)
+        return cls(repeats, np.array(resampled))
 
     @classmethod
     def mean(cls, samples: Sequence["Sample"]) -> "Sample":
-        """Averages over datasets.
+        """Averages the samples of several datasets.
 
-        Those with the same images share their resamples, so that error does not average out.
+        Datasets with the same images share their resamples, so the error from those images does not average out.
         """
-        return cls(*(np.mean([getattr(each, part) for each in samples], axis=0) for part in ("repeats", "resampled")))
+        repeats = np.mean([sample.repeats for sample in samples], axis=0)
+        resampled = np.mean([sample.resampled for sample in samples], axis=0)
+        return cls(repeats, resampled)
 
     def __sub__(self, other: "Sample") -> Difference:
-        """Repeats are paired, and so are resamples. Orders share their images, so more do not shrink that error."""
-        apart = self.repeats - other.repeats
-        by_repeats = apart.std(ddof=1) / np.sqrt(len(apart)) if len(apart) > 1 else np.nan
+        """Returns the paired difference: repeat by repeat, and resample by resample.
+
+        All class orders share their images, so more orders do not shrink the error that comes from the images.
+        """
+        differences = self.repeats - other.repeats
+        by_repeats = differences.std(ddof=1) / np.sqrt(len(differences)) if len(differences) > 1 else np.nan
         by_images = np.std(self.resampled - other.resampled, axis=1, ddof=1).mean()
-        return Difference(float(apart.mean()), float(by_repeats), float(by_images), len(apart))
+        return Difference(float(differences.mean()), float(by_repeats), float(by_images), len(differences))
 
 
 def paired_gain(name: str, runs: Sequence[Scored], baselines: Sequence[Scored], *, resamples: int = RESAMPLES) -> Gain:
     """Returns the gain in the metric `name`, over pairs of runs that share a seed and their images."""
-    return (Sample.of(name, [runs], resamples) - Sample.of(name, [baselines], resamples)).interval()
+    difference = Sample.of(name, [runs], resamples) - Sample.of(name, [baselines], resamples)
+    return difference.interval()
 
 
 def _resampled(name: str, run: Scored, count: int) -> np.ndarray:
     """Returns the run's metric in each resample of its images."""
-    return np.concatenate([reweighted(name, run, weights) for weights in resampled_weights(run[0], count)])
+    evaluation, _ = run
+    return np.concatenate([reweighted(name, run, weights) for weights in resampled_weights(evaluation, count)])
 
 
 def _resampled_own(own: OwnMetric, run: Scored) -> list[float]:
-    return [own(*run, np.sort(images)) for images in _drawn_images(run[0], OWN_RESAMPLES)]
+    evaluation, offset = run
+    return [own(evaluation, offset, np.sort(images)) for images in _drawn_images(evaluation, OWN_RESAMPLES)]
 
 
 def reweighted(name: str, run: Scored, weights: np.ndarray) -> np.ndarray:
-    """The metric under each row of `weights`. Accuracies are linear in them, so one product serves all rows."""
-    (evaluation, offset), schedule = run, run[0].schedule
+    """Returns the run's metric for each row of `weights`. A row holds a weight for each image.
+
+    Accuracies are linear in the weights. So for mSA, mUA and mHA, one matrix product serves all rows.
+    """
+    evaluation, offset = run
     if name not in ("mSA", "mUA", "mHA"):
         return np.array([metric(name, replace(evaluation, weights=row), offset) for row in weights])
     unweighted = replace(evaluation, weights=np.ones(len(evaluation.labels)))
     tasks = range(evaluation.tasks_done) if name == "mSA" else evaluation.scored_tasks
-    seen, unseen = (
-        100 * weights @ np.array([unweighted.shares(classes(t)) * evaluation.hits(t, offset) for t in tasks]).T
-        for classes in (schedule.seen_classes, schedule.unseen_classes)
-    )
-    return {"mSA": seen, "mUA": unseen, "mHA": harmonic_mean(seen, unseen)}[name].mean(axis=1)
+
+    def accuracies(classes_after: Callable[[int], slice]) -> np.ndarray:
+        hit_shares = [unweighted.shares(classes_after(task)) * evaluation.hits(task, offset) for task in tasks]
+        return 100 * weights @ np.array(hit_shares).T  # (rows of weights, tasks)
+
+    seen = accuracies(evaluation.schedule.seen_classes)
+    unseen = accuracies(evaluation.schedule.unseen_classes)
+    by_metric = {"mSA": seen, "mUA": unseen, "mHA": harmonic_mean(seen, unseen)}
+    return by_metric[name].mean(axis=1)
 
 
 def resampled_weights(images: Evaluation, count: int) -> Iterator[np.ndarray]:
-    """Blocks of rows of the images' weights in each resample."""
-    groups, members = _groups(images)
-    drawn, scale = _drawn_images(images, count), (members / np.maximum(members - 1, 1))[groups]
-    while block := [*islice(drawn, max(1, MOST_WEIGHTS // len(groups)))]:
-        yield images.weights * np.array([np.bincount(each, minlength=len(groups)) for each in block]) * scale
+    """Yields the images' weights in `count` resamples, one row for each. The rows come in blocks, to limit memory."""
+    groups, sizes = _resampling_groups(images)
+    resamples = _drawn_images(images, count)
+    scale = (sizes / np.maximum(sizes - 1, 1))[groups]  # makes up for drawing only n − 1 of a group's n images
+    rows_per_block = max(1, MOST_WEIGHTS // len(groups))
+    while block := list(islice(resamples, rows_per_block)):
+        times_drawn = np.array([np.bincount(drawn, minlength=len(groups)) for drawn in block])
+        yield images.weights * times_drawn * scale
 
 
-def _drawn_images(images: Evaluation, count: int) -> Iterator[np.ndarray]:
-    """Rao and Wu's bootstrap: n − 1 draws from a class of n, since n understate its variance."""
-    random, (groups, members) = np.random.RandomState(0), _groups(images)
-    order, starts = np.argsort(groups, kind="stable"), np.cumsum(members) - members
-    drawn_from = np.repeat(np.arange(len(members)), np.maximum(members - 1, 1))
+def _drawn_images(evaluation: Evaluation, count: int) -> Iterator[np.ndarray]:
+    """Yields the indices of the images in each of `count` resamples, by Rao and Wu's bootstrap.
+
+    That bootstrap draws n − 1 images from a class of n images, because n draws would understate the class's variance.
+    """
+    random = np.random.RandomState(0)
+    groups, sizes = _resampling_groups(evaluation)
+    images_by_group = np.argsort(groups, kind="stable")
+    group_starts = np.cumsum(sizes) - sizes
+    group_of_draw = np.repeat(np.arange(len(sizes)), np.maximum(sizes - 1, 1))
     for _ in range(count):
-        yield order[starts[drawn_from] + random.randint(members[drawn_from])]
+        positions_in_group = random.randint(sizes[group_of_draw])
+        yield images_by_group[group_starts[group_of_draw] + positions_in_group]
 
 
-def _groups(images: Evaluation) -> tuple[np.ndarray, np.ndarray]:
-    """Each image's group, and their sizes. Classes of one image have no spread of their own, so they form one group."""
-    pooled = np.where(np.bincount(images.labels)[images.labels] > 1, images.labels, -1)
-    return np.unique(pooled, return_inverse=True, return_counts=True)[1:]
+def _resampling_groups(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the group within which each image is resampled, and the size of each group.
+
+    A group is usually a class. A class with one image has no spread of its own, so all such classes form one group.
+    """
+    labels = evaluation.labels
+    class_sizes = np.bincount(labels)
+    pooled_labels = np.where(class_sizes[labels] > 1, labels, -1)
+    _, groups, sizes = np.unique(pooled_labels, return_inverse=True, return_counts=True)
+    return groups, sizes

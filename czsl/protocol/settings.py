@@ -1,5 +1,6 @@
 """Everything that decides which images a run learns from and is scored on."""
 
+import math
 import zlib
 from dataclasses import dataclass, replace
 from itertools import groupby
@@ -10,8 +11,9 @@ from czsl.fields import option
 from czsl.labels import counted
 from czsl.options import MAX_SEED
 
-MAX_TASKS, MAX_ORDER_CHARACTERS = 1000, 60_000
-# These are stored only where they are set, so that a protocol without them keeps its id.
+MAX_TASKS = 1000
+MAX_ORDER_CHARACTERS = 60_000
+# These fields are stored only if they differ from their defaults, so that a protocol without them keeps its id.
 _STORED_IF_SET = ("class_order", "roles_seed", "scale", "shots", "validation_seed")
 
 
@@ -60,7 +62,8 @@ class Protocol:
 
     def __post_init__(self) -> None:
         for name in ("tasks", "class_order"):
-            if isinstance(value := getattr(self, name), list):
+            value = getattr(self, name)
+            if isinstance(value, list):
                 object.__setattr__(self, name, tuple(value))
         if isinstance(self.tasks, tuple) and not (0 < len(self.tasks) <= MAX_TASKS and min(self.tasks) > 0):
             raise InputError(f"--tasks lists up to {MAX_TASKS:,} tasks, each with at least one class.")
@@ -87,7 +90,8 @@ class Protocol:
 
     @property
     def prefix_tasks(self) -> int:
-        return max(2, -(-self.task_count // 4))
+        """How many tasks --select-on prefix takes its classes from: a quarter, rounded up, and at least two."""
+        return max(2, math.ceil(self.task_count / 4))
 
     @property
     def seed_of_validation(self) -> int:
@@ -119,17 +123,25 @@ class Protocol:
         return replace(self, select_on="stream", validation_seed=None)
 
     def to_dict(self) -> dict[str, Any]:
-        kept = {name: x for name, x in vars(self).items() if name not in _STORED_IF_SET or x != getattr(Protocol, name)}
-        return {name: [*x] if isinstance(x, tuple) else x for name, x in kept.items()}
+        stored = {}
+        for name, value in vars(self).items():
+            if name in _STORED_IF_SET and value == getattr(Protocol, name):
+                continue
+            stored[name] = list(value) if isinstance(value, tuple) else value
+        return stored
 
     def tasks_in_words(self) -> str:
+        """Returns text such as "5 tasks", or "tasks of 50 + 2 × 10 classes" for --tasks 50,10,10."""
         if isinstance(self.tasks, int):
             return counted(self.tasks, "task")
-        runs = [(len([*same]), size) for size, same in groupby(self.tasks)]
-        return f"tasks of {' + '.join(f'{count} × {size}' if count > 1 else str(size) for count, size in runs)} classes"
+        terms = []
+        for size, equal_tasks in groupby(self.tasks):
+            count = len(list(equal_tasks))
+            terms.append(f"{count} × {size}" if count > 1 else str(size))
+        return f"tasks of {' + '.join(terms)} classes"
 
     def departures(self) -> list[str]:
-        """Lists how it departs from the usual classes, split and order."""
+        """Lists how this protocol departs from the usual classes, split and order."""
         details = {
             f"first {self.classes} classes": self.classes is not None,
             f"{self.split} split": self.split != "stratified",
@@ -148,4 +160,6 @@ class Protocol:
 
 
 def _digest(order: object) -> str:
-    return f"{zlib.crc32(repr(order).encode()):08x}"[:4]  # czsl.hashing would load NumPy for --help
+    # czsl.hashing is not used here, because importing it would make --help load NumPy.
+    checksum = zlib.crc32(repr(order).encode())
+    return f"{checksum:08x}"[:4]

@@ -1,4 +1,11 @@
-"""A dataset laid out as a sequence of tasks. A validation stream holds no test image."""
+"""A dataset laid out as a sequence of tasks, which is called a stream.
+
+`build_stream` orders the classes, splits the images, and deals the classes into tasks. It then numbers the classes
+again, so that the classes of each task are a range of labels, and their images are a range of rows.
+
+A stream belongs to one stage. A test stream trains on the training and validation images (together `trainval`), and
+holds out the test images. A validation stream holds out a part of `trainval`, and contains no test image.
+"""
 
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -15,41 +22,49 @@ from czsl.protocol.settings import Protocol
 Stage = Literal["val", "test"]
 Tasks = int | tuple[int, ...]
 
-MAX_PREFIX_TASKS, MIN_PREFIX_CLASSES_PER_TASK = 5, 4
+MAX_PREFIX_TASKS = 5
+MIN_PREFIX_CLASSES_PER_TASK = 4
 REHEARSAL_TASKS = 3
-FEW_STAND_INS = 3
+FEW_STAND_INS = 3  # czsl warns if at most this many classes stand in for the unseen classes in validation
 
 
 @dataclass(frozen=True)
 class Schedule:
-    """Classes are numbered in order of arrival. After task t, [0, seen[t]) are seen, and the range unseen[t] is not."""
+    """Which classes are seen and unseen after each task.
+
+    Classes are numbered in order of arrival. After task t, the classes below `seen[t]` are seen, and the classes in the
+    range `unseen[t]` are unseen.
+    """
 
     seen: np.ndarray  # (tasks,)
     unseen: np.ndarray  # (tasks, 2): start and stop
-    scored: int  # the first tasks, which count towards mUA and mHA
+    scored: int  # how many tasks, from the first, count towards mUA and mHA
 
     @property
     def tasks(self) -> int:
         return len(self.seen)
 
     def new_classes(self, task: int) -> slice:
-        return slice(int(self.seen[task - 1]) if task else 0, int(self.seen[task]))
+        start = int(self.seen[task - 1]) if task else 0
+        return slice(start, int(self.seen[task]))
 
     def seen_classes(self, task: int) -> slice:
         return slice(0, int(self.seen[task]))
 
     def unseen_classes(self, task: int) -> slice:
-        return slice(*map(int, self.unseen[task]))
+        start, stop = self.unseen[task]
+        return slice(int(start), int(stop))
 
 
 @dataclass(frozen=True)
 class Images:
     features: np.ndarray
     labels: np.ndarray  # ascending
-    ids: np.ndarray  # their rows in the dataset
+    ids: np.ndarray  # each image's row in the dataset
 
     def rows(self, classes: slice) -> slice:
-        return slice(*map(int, np.searchsorted(self.labels, [classes.start, classes.stop])))
+        start, stop = np.searchsorted(self.labels, [classes.start, classes.stop])
+        return slice(int(start), int(stop))
 
     def of(self, classes: slice) -> "Images":
         return self.take(self.rows(classes))
@@ -66,19 +81,21 @@ class Stream:
     class_names: tuple[str, ...]
     schedule: Schedule
     stage: Stage = "val"
-    class_share: float = 1.0  # a prefix stream's share of the classes, by which its buffer shrinks
+    class_share: float = 1.0  # the share of all classes that this stream has; a replay buffer shrinks to this share
     about: About = field(default_factory=About)
-    scaler: np.ndarray | None = None  # (2, width): what was subtracted from the features, and what then divided them
+    scaler: np.ndarray | None = None  # (2, width): the mean and the deviation that standardised the features
 
 
 def build_stream(dataset: Dataset, protocol: Protocol, stage: Stage) -> Stream:
     build = _static_stream if protocol.setting == "static" else _dynamic_stream
-    stream = replace(build(dataset, protocol, stage, class_order(dataset, protocol)), stage=stage, about=dataset.about)
+    order = class_order(dataset, protocol)
+    stream = build(dataset, protocol, stage, order)
+    stream = replace(stream, stage=stage, about=dataset.about)
     return standardised(stream) if protocol.scale == "standard" else stream
 
 
 def check_protocol(dataset: Dataset, protocol: Protocol, validates: bool = True) -> list[str]:
-    """Raises now what a run would raise later, since a search whose winner cannot be tested is wasted.
+    """Raises now the errors that a run would raise later, since a search whose winner cannot be tested is wasted.
 
     `validates` says whether any run will be scored on validation images. The result is a list of warnings.
     """
@@ -86,19 +103,23 @@ def check_protocol(dataset: Dataset, protocol: Protocol, validates: bool = True)
     build_stream(thin, protocol, "test")
     if not validates:
         return []
-    unseen = int(np.ptp(build_stream(thin, protocol, "val").schedule.unseen[-1]))
-    if protocol.unseen_classes_arrive or unseen > FEW_STAND_INS:
+    schedule = build_stream(thin, protocol, "val").schedule
+    last_unseen = schedule.unseen_classes(-1)
+    stand_ins = last_unseen.stop - last_unseen.start
+    if protocol.unseen_classes_arrive or stand_ins > FEW_STAND_INS:
         return []
+    verb = "plays" if stand_ins == 1 else "play"
     return [
-        f"In validation only {unseen} of the classes play{'s' if unseen == 1 else ''} the unseen ones, so chance among "
-        f"them is {100 / unseen:.0f}%, and what is selected there says little about other classes. Give more classes "
-        "the role val."
+        f"In validation only {stand_ins} of the classes {verb} the unseen ones, so chance among "
+        f"them is {100 / stand_ins:.0f}%, and what is selected there says little about other classes. Give more "
+        "classes the role val."
     ]
 
 
 def without_features(dataset: Dataset) -> Dataset:
-    """Returns a dataset that is split as this one is, and whose streams are cheap to build."""
+    """Returns a copy with only one feature. The copy is split like `dataset`, and its streams are cheap to build."""
     thin = replace(dataset, features=dataset.features[:, :1])
+    # Fill the cached property, because duplicate images must be found from all features.
     vars(thin)["originals"] = dataset.originals
     return thin
 
@@ -106,10 +127,12 @@ def without_features(dataset: Dataset) -> Dataset:
 def standardised(stream: Stream) -> Stream:
     """Standardises each feature by the first task's training images, which are all that a learner has at the start."""
     first = stream.train.of(stream.schedule.new_classes(0)).features
-    mean, deviation = first.mean(axis=0, dtype=float), first.std(axis=0, dtype=float)
+    mean = first.mean(axis=0, dtype=float)
+    deviation = first.std(axis=0, dtype=float)
     scaler = np.array([mean, np.where(deviation > 0, deviation, 1)], np.float32)
-    train, held = (replace(each, features=scaled(each.features, scaler)) for each in (stream.train, stream.held_out))
-    return replace(stream, train=train, held_out=held, scaler=scaler)
+    train = replace(stream.train, features=scaled(stream.train.features, scaler))
+    held_out = replace(stream.held_out, features=scaled(stream.held_out.features, scaler))
+    return replace(stream, train=train, held_out=held_out, scaler=scaler)
 
 
 def scaled(features: np.ndarray, scaler: np.ndarray | None) -> np.ndarray:
@@ -117,7 +140,10 @@ def scaled(features: np.ndarray, scaler: np.ndarray | None) -> np.ndarray:
 
 
 def rehearsal_stream(stream: Stream) -> Stream | None:
-    """The first task's classes, dealt into three tasks of their own. None if they are too few."""
+    """Returns a stream that deals the first task's classes into three small tasks, or None with too few classes.
+
+    The first task has no earlier task to calibrate on, so a temporary learner is calibrated on this stream.
+    """
     classes = stream.schedule.new_classes(0)
     if classes.stop < REHEARSAL_TASKS:
         return None
@@ -138,7 +164,9 @@ def _static_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np
     if protocol.split == "reference":
         trainval, test = splits.together(splits.hold_out_reference(images), dataset.originals)
         if isinstance(protocol.tasks, int):
-            schedule = _static_schedule(len(order), protocol.tasks, dealt=len(order) - len(order) % protocol.tasks)
+            # As in ICGZSL's released code, all tasks have the same size, and the classes left over stay unseen.
+            left_over = len(order) % protocol.tasks
+            schedule = _static_schedule(len(order), protocol.tasks, dealt=len(order) - left_over)
     elif protocol.split == "given":
         trainval, test = splits.own_split(dataset, protocol.split_seed)
         trainval = _without_copies(dataset, trainval, test)
@@ -146,53 +174,64 @@ def _static_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np
         _require_images(dataset, images, order, 3, "one each for training, validation and test")
         sides = splits.hold_out(images, dataset.labels, protocol.split_seed, "test")
         trainval, test = splits.together(sides, dataset.originals)
-    trainval = _usable(dataset, trainval, protocol, stage, order[: schedule.seen[-1]])
+    learnt = order[: schedule.seen[-1]]
+    trainval = _usable_images(dataset, trainval, protocol, stage, learnt)
     if stage == "test":
         return _assemble(dataset, trainval, test, order, schedule)
     train, validation = _train_and_validation(dataset, trainval, protocol)
     if protocol.select_on == "stream":
         return _assemble(dataset, train, validation, order, schedule)
     prefix = order[: schedule.seen[protocol.prefix_tasks - 1]]
-    stream = _assemble(dataset, train, validation, prefix, _static_schedule(len(prefix), _inner_tasks(prefix)))
+    prefix_schedule = _static_schedule(len(prefix), _inner_task_count(prefix))
+    stream = _assemble(dataset, train, validation, prefix, prefix_schedule)
     return replace(stream, class_share=len(prefix) / len(order))
 
 
 def _dynamic_stream(dataset: Dataset, protocol: Protocol, stage: Stage, order: np.ndarray) -> Stream:
-    """Builds the dynamic setting's stream. The offline setting is its case of one task."""
-    standard, labels = dataset.standard, dataset.labels
+    """Builds the dynamic setting's stream. The offline setting is the dynamic setting with one task."""
+    standard = dataset.standard
+    labels = dataset.labels
     if protocol.roles_seed is not None:
         standard = splits.with_drawn_roles(dataset, order, protocol.roles_seed, protocol.split_seed)
     test = np.concatenate([standard.test_seen, standard.test_unseen])
     seen = order[np.isin(order, labels[standard.trainval])]
     trainval = _without_copies(dataset, standard.trainval, test)  # the test images stay as the benchmark has them
-    trainval = _usable(dataset, trainval, protocol, stage, seen)
+    trainval = _usable_images(dataset, trainval, protocol, stage, seen)
     if stage == "test":
         unseen = order[np.isin(order, labels[standard.test_unseen])]
         schedule = _dynamic_schedule(len(seen), len(unseen), protocol.tasks)
-        classes, plain = np.concatenate([seen, unseen]), not len(standard.test_seen)
-        return _assemble(dataset, trainval, test, classes, schedule, scores_seen=not plain)
+        classes = np.concatenate([seen, unseen])
+        return _assemble(dataset, trainval, test, classes, schedule, scores_seen=len(standard.test_seen) > 0)
     if protocol.select_on == "next-task":
         train, validation = _train_and_validation(dataset, trainval, protocol)
         return _assemble(dataset, train, validation, seen, _next_task_schedule(len(seen), protocol.tasks))
 
-    classes, tasks = seen, protocol.tasks
+    classes = seen
+    tasks = protocol.tasks
     if protocol.select_on == "prefix":
-        classes = seen[: _deal(len(seen), tasks)[protocol.prefix_tasks - 1]]
-        tasks = _inner_tasks(classes)
-    stand_ins = np.isin(classes, standard.validation_classes)
-    if stand_ins.all() or not stand_ins.any():
-        stand_ins = np.isin(classes, splits.draw_classes(classes, protocol.seed_of_validation))
-    unlabelled = np.isin(labels[trainval], classes[stand_ins])
-    train, validation = _train_and_validation(dataset, trainval[~unlabelled], protocol)
-    validation = np.concatenate([validation, trainval[unlabelled]])
+        prefix_size = _deal(len(seen), tasks)[protocol.prefix_tasks - 1]
+        classes = seen[:prefix_size]
+        tasks = _inner_task_count(classes)
+
+    # Validation may not use the real unseen classes. So some seen classes stand in for them, and are never trained on.
+    is_stand_in = np.isin(classes, standard.validation_classes)
+    if is_stand_in.all() or not is_stand_in.any():
+        is_stand_in = np.isin(classes, splits.draw_classes(classes, protocol.seed_of_validation))
+    stand_ins = classes[is_stand_in]
+    learnt = classes[~is_stand_in]
+
+    is_stand_in_image = np.isin(labels[trainval], stand_ins)
+    train, validation = _train_and_validation(dataset, trainval[~is_stand_in_image], protocol)
+    validation = np.concatenate([validation, trainval[is_stand_in_image]])
     train = _without_copies(dataset, train, validation)
-    labelled = int((~stand_ins).sum())
-    schedule = _dynamic_schedule(labelled, int(stand_ins.sum()), _shrunk(tasks, labelled))
-    stream = _assemble(dataset, train, validation, np.concatenate([classes[~stand_ins], classes[stand_ins]]), schedule)
+    schedule = _dynamic_schedule(len(learnt), len(stand_ins), _shrunk_tasks(tasks, len(learnt)))
+    stream = _assemble(dataset, train, validation, np.concatenate([learnt, stand_ins]), schedule)
     return replace(stream, class_share=len(classes) / len(seen))
 
 
-def _usable(dataset: Dataset, trainval: np.ndarray, protocol: Protocol, stage: Stage, learnt: np.ndarray) -> np.ndarray:
+def _usable_images(
+    dataset: Dataset, trainval: np.ndarray, protocol: Protocol, stage: Stage, learnt: np.ndarray
+) -> np.ndarray:
     """Returns the labelled images that a run may use: all of `trainval`, or the shots.
 
     The shots are drawn from the training images. Validation images that the user gave come on top of the shots, and
@@ -213,7 +252,10 @@ def _usable(dataset: Dataset, trainval: np.ndarray, protocol: Protocol, stage: S
 
 
 def _train_and_validation(dataset: Dataset, trainval: np.ndarray, protocol: Protocol) -> tuple[np.ndarray, np.ndarray]:
-    """Splits `trainval`. A class keeps the validation images that the user gave. Any other class holds out a fifth."""
+    """Splits `trainval` into training and validation images.
+
+    If the user gave validation images for a class, the class uses those images. Any other class holds out a fifth.
+    """
     labels = dataset.labels
     given = _given_validation(dataset, trainval, protocol)
     to_split = trainval[~np.isin(labels[trainval], labels[given])]
@@ -235,46 +277,63 @@ def _given_validation(dataset: Dataset, trainval: np.ndarray, protocol: Protocol
 
 
 def _without_copies(dataset: Dataset, images: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Returns `images` without any image that has the same features as one of `others`."""
     return images[~np.isin(dataset.originals[images], dataset.originals[others])]
 
 
 def _deal(classes: int, tasks: Tasks) -> np.ndarray:
-    """How many classes have arrived after each task: as listed, or as evenly as they go, the earliest tasks first."""
+    """Returns how many classes have arrived after each task.
+
+    `tasks` lists each task's size, or is the number of tasks. With a number, the classes are dealt as evenly as
+    possible, and the earliest tasks get the extra classes. For example, 7 classes in 3 tasks give [3, 5, 7].
+    """
     if isinstance(tasks, int):
-        return np.cumsum(classes // tasks + (np.arange(tasks) < classes % tasks))
+        gets_extra_class = np.arange(tasks) < classes % tasks
+        return np.cumsum(classes // tasks + gets_extra_class)
     if sum(tasks) != classes:
-        fewer = ", or give --classes to use fewer" if sum(tasks) < classes else ""
-        raise InputError(
-            f"--tasks adds up to {sum(tasks)} classes, and there are {classes} to learn. Change it{fewer}."
-        )
+        hint = ", or give --classes to use fewer" if sum(tasks) < classes else ""
+        raise InputError(f"--tasks adds up to {sum(tasks)} classes, and there are {classes} to learn. Change it{hint}.")
     return np.cumsum(tasks)
 
 
-def _shrunk(tasks: Tasks, classes: int) -> Tasks:
-    """Takes classes from the tasks in proportion, for a stream from which some stand in for unseen ones."""
+def _shrunk_tasks(tasks: Tasks, classes: int) -> Tasks:
+    """Shrinks the listed task sizes so that they add up to `classes`, after the stand-in classes were taken out.
+
+    Each task keeps one class. The spare classes are shared in proportion to the spare classes that each task had.
+    """
     if isinstance(tasks, int) or len(tasks) > classes:
-        return _count(tasks)
-    spare = np.round(np.cumsum(np.array(tasks) - 1) * (classes - len(tasks)) / max(1, sum(tasks) - len(tasks)))
-    return tuple(1 + int(size) for size in np.diff(spare, prepend=0))
+        return _task_count(tasks)
+    spare_before = sum(tasks) - len(tasks)
+    spare_now = classes - len(tasks)
+    cumulative_before = np.cumsum(np.array(tasks) - 1)
+    cumulative_now = np.round(cumulative_before * spare_now / max(1, spare_before))
+    return tuple(1 + int(spare) for spare in np.diff(cumulative_now, prepend=0))
 
 
-def _count(tasks: Tasks) -> int:
+def _task_count(tasks: Tasks) -> int:
     return tasks if isinstance(tasks, int) else len(tasks)
 
 
 def _static_schedule(classes: int, tasks: Tasks, dealt: int | None = None) -> Schedule:
+    """Every class is unseen until its task arrives. If `dealt` is given, only that many classes ever arrive."""
     if isinstance(tasks, int) and tasks > classes:
         raise InputError(f"{classes} classes cannot fill {tasks} tasks. Give a smaller --tasks.")
     seen = _deal(dealt or classes, tasks)
-    return Schedule(seen, np.stack([seen, np.full(len(seen), classes)], axis=1), scored=len(seen) - 1)
+    unseen_stops = np.full(len(seen), classes)
+    return Schedule(seen, np.stack([seen, unseen_stops], axis=1), scored=len(seen) - 1)
 
 
 def _dynamic_schedule(seen: int, unseen: int, tasks: Tasks) -> Schedule:
-    if (count := _count(tasks)) > seen:
+    """Each task brings some seen and some unseen classes. The unseen classes are numbered after all seen classes."""
+    count = _task_count(tasks)
+    if count > seen:
         raise InputError(f"{seen} seen classes cannot fill {count} tasks. Give a smaller --tasks.")
     if not unseen:
         raise InputError("None of these classes is unseen in the dataset's own split. Give a larger --classes.")
-    return Schedule(_deal(seen, tasks), np.stack([np.full(count, seen), seen + _deal(unseen, count)], axis=1), count)
+    seen_stops = _deal(seen, tasks)
+    unseen_starts = np.full(count, seen)
+    unseen_stops = seen + _deal(unseen, count)
+    return Schedule(seen_stops, np.stack([unseen_starts, unseen_stops], axis=1), scored=count)
 
 
 def _next_task_schedule(classes: int, tasks: Tasks) -> Schedule:
@@ -284,7 +343,8 @@ def _next_task_schedule(classes: int, tasks: Tasks) -> Schedule:
     return Schedule(seen, np.stack([seen, seen_after_next], axis=1), scored=len(seen) - 1)
 
 
-def _inner_tasks(prefix: np.ndarray) -> int:
+def _inner_task_count(prefix: np.ndarray) -> int:
+    """Returns the number of tasks into which --select-on prefix deals the classes `prefix`."""
     tasks = min(MAX_PREFIX_TASKS, len(prefix) // MIN_PREFIX_CLASSES_PER_TASK)
     if tasks < 2:
         raise InputError(
@@ -296,11 +356,17 @@ def _inner_tasks(prefix: np.ndarray) -> int:
 
 def _require_images(dataset: Dataset, images: np.ndarray, classes: np.ndarray, least: int, why: str) -> None:
     counts = np.bincount(dataset.labels[images], minlength=len(dataset.attributes))
-    if len(scarce := classes[counts[classes] < least]):
-        name = dataset.class_names[scarce[0]]
-        other = "" if counts[scarce[0]] or least == 1 else " --setting dynamic and offline leave such a class out."
-        other += " Equal rows stay on one side of a split, so they count as one." if dataset.has_repeats else ""
-        raise InputError(f"Class '{name}' has {counts[scarce[0]]} usable images and needs {least}: {why}.{other}")
+    scarce = classes[counts[classes] < least]
+    if not len(scarce):
+        return
+    name = dataset.class_names[scarce[0]]
+    count = counts[scarce[0]]
+    hints = ""
+    if count == 0 and least != 1:
+        hints += " --setting dynamic and offline leave such a class out."
+    if dataset.has_repeats:
+        hints += " Equal rows stay on one side of a split, so they count as one."
+    raise InputError(f"Class '{name}' has {count} usable images and needs {least}: {why}.{hints}")
 
 
 def _assemble(
@@ -311,11 +377,11 @@ def _assemble(
     schedule: Schedule,
     scores_seen: bool = True,
 ) -> Stream:
-    """Renumbers `classes` from 0, and drops the images of every other class."""
+    """Builds a stream in which `classes` are numbered from 0. The images of every other class are dropped."""
     _require_images(dataset, train, classes[: schedule.seen[-1]], 1, "every seen class is trained on")
-    numbers = np.full(len(dataset.attributes), -1)
-    numbers[classes] = np.arange(len(classes))
-    labels = numbers[dataset.labels]
+    new_label_of = np.full(len(dataset.attributes), -1)
+    new_label_of[classes] = np.arange(len(classes))
+    labels = new_label_of[dataset.labels]
 
     def gather(images: np.ndarray) -> Images:
         images = np.sort(images[labels[images] >= 0])
@@ -324,10 +390,14 @@ def _assemble(
 
     names = tuple(dataset.class_names[label] for label in classes)
     stream = Stream(gather(train), gather(held), dataset.attributes[classes], names, schedule)
-    seen = range(schedule.tasks if scores_seen else 0)
-    groups = [*map(schedule.new_classes, seen), *map(schedule.unseen_classes, range(schedule.scored))]
+
+    # Each group of classes that a metric averages over needs a held-out image.
+    groups = []
+    if scores_seen:
+        groups += [schedule.new_classes(task) for task in range(schedule.tasks)]
+    groups += [schedule.unseen_classes(task) for task in range(schedule.scored)]
     fix = "Equal rows count as one, so it needs more that differ." if dataset.has_repeats else "Use fewer tasks."
-    for group in groups:
-        if not len(stream.held_out.labels[stream.held_out.rows(group)]):
-            raise InputError(f"The task of class '{names[group.start]}' has no image to be scored on. {fix}")
+    empty = [group for group in groups if not len(stream.held_out.of(group).labels)]
+    if empty:
+        raise InputError(f"The task of class '{names[empty[0].start]}' has no image to be scored on. {fix}")
     return stream

@@ -1,4 +1,4 @@
-"""From what was asked for to checked plans, before anything runs."""
+"""Turns what the user asked for into checked study specs and recipes, before anything runs."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -34,18 +34,28 @@ class Tuning:
     @classmethod
     def of(cls, method: Method, dataset: str, space: object, fixed: Params, others: Sequence[str] = ()) -> "Tuning":
         """Reads a method's space. `others` are further datasets that the space may name."""
-        written, datasets = WrittenSpace.of(space, method), [*sources.BENCHMARK_TASKS, sources.DEMO, *others]
-        searched, constants = written.read(method.load().config_class, dataset, datasets)
+        written = WrittenSpace.of(space, method)
+        known_datasets = [*sources.BENCHMARK_TASKS, sources.DEMO, *others]
+        searched, constants = written.read(method.load().config_class, dataset, known_datasets)
         return cls(method, written.name, searched, {**constants, **fixed})
 
     def searched(self, default: Recipe) -> Space:
-        taken = {*self.fixed, *(self.method.load().config_class.quick if default.quick else ())}
-        return resolved({name: each for name, each in self.space.items() if name not in taken}, default.params)
+        """Returns the space without the hyperparameters that are fixed, or that a quick run sets."""
+        not_searched = set(self.fixed)
+        if default.quick:
+            not_searched.update(self.method.load().config_class.quick)
+        space = {name: dimension for name, dimension in self.space.items() if name not in not_searched}
+        return resolved(space, default.params)
 
     def spec(self, source: Source, protocol: Mapping[str, Any], objective: Objective, **run: Any) -> StudySpec:
         default = Recipe.new(self.method, source, protocol, self.fixed, **run)
         return StudySpec(
-            default, self.searched(default), self.space_name, objective.objective, objective.pareto, self.fixed
+            default=default,
+            space=self.searched(default),
+            space_name=self.space_name,
+            objective=objective.objective,
+            pareto=objective.pareto,
+            overrides=self.fixed,
         )
 
 
@@ -59,15 +69,18 @@ def draft_spec(
     other_datasets: Sequence[str] = (),
     **run: Any,
 ) -> StudySpec:
-    """Makes a study's spec, and validates all that needs no data."""
-    return Tuning.of(method, source.dataset, space, fixed, other_datasets).spec(source, protocol, objective, **run)
+    """Makes a study's spec, and checks everything that can be checked without reading the data."""
+    tuning = Tuning.of(method, source.dataset, space, fixed, other_datasets)
+    return tuning.spec(source, protocol, objective, **run)
 
 
 def check_memory_can_vary(spec: StudySpec) -> None:
     """Refuses --pareto for a bundled method whose space cannot change its memory, and warns for a user's method."""
-    points = [{name: value} for name, dimension in spec.space.items() for value in dimension.grid()]
+    points: list[dict[str, Any]] = [{}]  # the default, and then the points that change one hyperparameter
+    for name, dimension in spec.space.items():
+        points += [{name: value} for value in dimension.grid()]
     with spec.method.running():
-        capacities = {spec.default.with_params(point).config.capacity(1) for point in [{}, *points]}
+        capacities = {spec.default.with_params(point).config.capacity(1) for point in points}
     if len(capacities) > 1:
         return
     searched = ", ".join(spec.space)
@@ -87,22 +100,25 @@ def with_data(specs: Sequence[StudySpec], root: Path | None) -> list[StudySpec]:
 
 
 def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Recipe]:
-    """Reads each dataset, checks that it fits the recipes' protocols, and adds its fingerprint to them."""
-    found_for = list(recipes)
+    """Returns the recipes with their datasets' fingerprints. Each dataset is read once, and must fit its recipes."""
+    completed = list(recipes)
     for source in dict.fromkeys(recipe.data for recipe in recipes):
-        dataset, found = sources.load(source, root)
-        for protocol in dict.fromkeys(recipe.protocol for recipe in recipes if recipe.data == source):
+        dataset, fingerprinted_source = sources.load(source, root)
+        recipes_of_source = {index: recipe for index, recipe in enumerate(recipes) if recipe.data == source}
+        for protocol in dict.fromkeys(recipe.protocol for recipe in recipes_of_source.values()):
             for warning in check_protocol(dataset, protocol):
                 log.warning("%s", warning)
-        for number, recipe in enumerate(recipes):
-            if recipe.data == source:
-                check_data_fits(recipe, dataset)
-                found_for[number] = replace(recipe, data=found).checked()
-    return found_for
+        for index, recipe in recipes_of_source.items():
+            check_data_fits(recipe, dataset)
+            completed[index] = replace(recipe, data=fingerprinted_source).checked()
+    return completed
 
 
 def fixed_by_method(fixed: Mapping[str, Any], methods: Sequence[Method]) -> list[Params]:
-    """Returns each method's fixed hyperparameters. With several methods, one is set in those that have it."""
+    """Returns each method's fixed hyperparameters.
+
+    A hyperparameter is fixed in every method that has it. A hyperparameter that no method has is an error.
+    """
     classes = [method.load().config_class for method in methods]
     by_method: list[dict[str, Any]] = [{} for _ in methods]
     for given, raw in fixed.items():

@@ -1,6 +1,11 @@
 """Which configuration is tried next, and which trial is pruned.
 
-Optuna's sampler and pruner work on a study in memory, which holds no interrupted trial and no repeated point.
+A point is a value for each searched hyperparameter. To find a point that has not been tried, the proposer asks the
+study's sampler. If that sampler keeps repeating points, the proposer draws at random, and finally it walks through
+the grid of the space. A grid search uses only that last step.
+
+Optuna's sampler and pruner work on a study in memory. They learn nothing there from an interrupted trial or from a
+repeated point. A search that resumes fills that study again by `replay`.
 """
 
 import copy
@@ -20,19 +25,23 @@ from czsl.hpo.study_spec import StudySpec
 from czsl.options import Budget
 from czsl.training.recipe import Params
 
-PATIENCE, RANDOM_DRAWS = 20, 100  # repeated points, before the next way of finding a new one is tried
+PATIENCE = 20  # after the sampler has proposed this many repeated points in a row, points are drawn at random
+RANDOM_DRAWS = 100  # after this many repeated random points in a row, a point is taken from the grid
 
 
 class Proposer:
     def __init__(self, spec: StudySpec, budget: Budget) -> None:
-        self.spec, self.budget = spec, budget
+        self.spec = spec
+        self.budget = budget
         self.tried: set[frozenset[object]] = set()
-        self._count, self._stopped = 0, False
-        self._sampler: Any = copy.deepcopy(budget.sampler)  # an object has state, and may serve several studies
+        self._accepted_count = 0
+        self._stopped = False
+        # A sampler object is copied, because it has state and the user may give it to several studies.
+        self._sampler: Any = copy.deepcopy(budget.sampler)
         self._grid = samplers.grid_points(spec.space, spec.seed, every_value=budget.sampler != "grid")
         with samplers.quietly():
             self._study = optuna.create_study(
-                study_name="czsl",  # Hyperband's brackets depend on it
+                study_name="czsl",  # Hyperband's brackets depend on the study's name
                 pruner=make_pruner(copy.deepcopy(budget.pruning)),
                 directions=spec.directions,
             )
@@ -42,36 +51,52 @@ class Proposer:
         return frozenset(params.items()) not in self.tried
 
     def propose(self) -> optuna.Trial | None:
-        """Returns a point that has not been tried, or None if there is none."""
+        """Starts a trial at a point that has not been tried. Returns None if no such point is left."""
         for sampler in self._samplers():
             if self._stopped:
                 return None
-            if self.is_new((trial := self._ask(sampler)).params):
-                return self._accepted(trial)
+            trial = self._ask(sampler)
+            if self.is_new(trial.params):
+                return self._accept(trial)
             self.tell(trial, TrialState.FAIL)
-        point = None if self._stopped else next(filter(self.is_new, self._grid), None)
-        return None if point is None else self.take(point)
+        if self._stopped:
+            return None
+        for point in self._grid:
+            if self.is_new(point):
+                return self.take(point)
+        return None
 
     def take(self, params: Params) -> optuna.Trial:
-        """Starts a trial with these parameters. Any that are missing are drawn."""
+        """Starts a trial with these parameters. Missing parameters are drawn at random."""
         self._study.enqueue_trial(dict(params))
-        return self._accepted(self._ask(RandomSampler(self._seed)))
+        trial = self._ask(RandomSampler(self._seed))
+        return self._accept(trial)
 
     def replay(self, params: Params, sampled: bool) -> optuna.Trial:
-        """Starts a trial of an earlier command again. A sampler object proposes it anew, to reach its state of then."""
-        if sampled and isinstance(self._sampler, BaseSampler) and (trial := self.propose()):
-            if trial.params == params:
-                return trial
-            self.tried.discard(frozenset(trial.params.items()))
-            self.tell(trial, TrialState.FAIL)
+        """Starts again a trial of an earlier command. `sampled` says whether the sampler proposed that trial.
+
+        A sampler object is asked to propose the trial anew, so that the object reaches the state that it had then.
+        """
+        if sampled and isinstance(self._sampler, BaseSampler):
+            trial = self.propose()
+            if trial is not None:
+                if trial.params == params:
+                    return trial
+                self.tried.discard(frozenset(trial.params.items()))
+                self.tell(trial, TrialState.FAIL)
         return self.take(params)
 
     def prunes_at(self, trial: optuna.Trial, by_task: Mapping[int, float]) -> int | None:
-        """Reports a trial's values, and returns the first task after which it should stop, if any."""
-        for task, value in by_task.items() if self.budget.prunes else ():
+        """Reports a trial's values to the pruner, and returns the first task after which the trial should stop, if any.
+
+        The trial at the study's first point is never pruned, because it is the baseline.
+        """
+        if not self.budget.prunes:
+            return None
+        for task, value in by_task.items():
             with samplers.quietly():
                 trial.report(value, task)
-                if trial.should_prune() and trial.params != self.spec.first_params:  # which is the baseline
+                if trial.should_prune() and trial.params != self.spec.first_params:
                     return task
         return None
 
@@ -81,16 +106,19 @@ class Proposer:
 
     @property
     def _seed(self) -> int:
-        """Each trial has a seed of its own, so that it does not matter in which command it is proposed."""
-        return derive_seed(self.spec.seed, "sampler", self._count)
+        """The next trial's own seed. With a seed for each trial, it does not matter which command proposes a trial."""
+        return derive_seed(self.spec.seed, "sampler", self._accepted_count)
 
     def _samplers(self) -> Iterator[BaseSampler]:
-        if (sampler := self._sampler) == "grid":
+        """Returns the sampler for each attempt at finding a new point."""
+        sampler = self._sampler
+        if sampler == "grid":
             return iter(())
         if isinstance(sampler, str):
-            conditional = any(each.when for each in self.spec.space.values())
+            conditional = any(dimension.when for dimension in self.spec.space.values())
+            total_trials = self.budget.total(self.spec.quick)
             with samplers.quietly():
-                sampler = samplers.make_sampler(sampler, self._seed, self.budget.total(self.spec.quick), conditional)
+                sampler = samplers.make_sampler(sampler, self._seed, total_trials, conditional=conditional)
         return chain([sampler] * PATIENCE, [RandomSampler(self._seed)] * RANDOM_DRAWS)
 
     def _ask(self, sampler: BaseSampler) -> optuna.Trial:
@@ -102,11 +130,14 @@ class Proposer:
                     samplers.suggest(trial, name, dimension)
         return trial
 
-    def _accepted(self, trial: optuna.Trial) -> optuna.Trial:
+    def _accept(self, trial: optuna.Trial) -> optuna.Trial:
         self.tried.add(frozenset(trial.params.items()))
-        self._count += 1
+        self._accepted_count += 1
         return trial
 
     def _stop(self) -> None:
-        """A sampler that has run out of points calls this. Optuna's own `stop` works only inside `optimize`."""
+        """Replaces Optuna's `Study.stop`, which works only inside `optimize`.
+
+        A sampler calls `stop` when it has run out of points.
+        """
         self._stopped = True

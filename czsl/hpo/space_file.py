@@ -1,4 +1,9 @@
-"""A search space as people write it: in a YAML file, or as the same dict in Python."""
+"""A search space as people write it: in a YAML file, or as the same dict in Python.
+
+Each line gives a hyperparameter a range, a list of choices, or a fixed value. Two keys are special. `extends` names
+another space, whose lines this space may replace. `datasets` has a section for each dataset, whose lines replace the
+general lines of the same space. Values are parsed and checked by the method's config class.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -15,7 +20,8 @@ from czsl.methods.loader.method import Method
 from czsl.methods.registry import METHODS
 from czsl.yaml_files import as_mapping, read_yaml
 
-MAX_STEPS, MAX_EXTENDS = 100_000, 10
+MAX_STEPS = 100_000
+MAX_EXTENDS = 10
 _PACKAGE = Path(__file__).parents[1]
 SPACES = _PACKAGE / "search_spaces" if (_PACKAGE / "search_spaces").is_dir() else _PACKAGE.parent / "search_spaces"
 
@@ -30,15 +36,19 @@ class WrittenSpace:
     def of(cls, given: object, method: Method) -> "WrittenSpace":
         """Finds a space from a dict, a file, a bundled name, or a suffix such as `wide`.
 
-        None means the method's own.
+        If `given` is None, the method's own space is used.
         """
-        if given is None and (own := _own_space(method)) is not None:
-            return cls(method.label, own) if isinstance(own, Mapping) else cls.of(own, method)
-        if given is None and not method.bundled:
-            raise InputError(
-                f"{method.label} has no search space. Write one, and give it with --space FILE, or set the class's "
-                "`search_space`. To compare it untuned, set `search_space = {}`."
-            )
+        if given is None:
+            own = _own_space(method)
+            if isinstance(own, Mapping):
+                return cls(method.label, own)
+            if own is not None:
+                return cls.of(own, method)
+            if not method.bundled:
+                raise InputError(
+                    f"{method.label} has no search space. Write one, and give it with --space FILE, or set the class's "
+                    "`search_space`. To compare it untuned, set `search_space = {}`."
+                )
         if isinstance(given, Mapping):
             return cls("custom", given)
         if not isinstance(given, str | Path | None):
@@ -49,7 +59,7 @@ class WrittenSpace:
     def read(self, config_class: type, dataset: str, datasets: Sequence[str]) -> tuple[Space, dict[str, Any]]:
         """Returns the searched and the fixed hyperparameters for a dataset.
 
-        `datasets` helps to catch misspelt names.
+        `datasets` are the other datasets that the space may name. Any further name is refused as misspelt.
         """
         entries: dict[str, Any] = {}
         for layer in self.layers():
@@ -58,35 +68,48 @@ class WrittenSpace:
             except InputError as error:
                 raise InputError(f"{layer.path or 'The search space'}: {error}") from error
         space = {name: entry for name, entry in entries.items() if isinstance(entry, Dimension)}
-        return space, {name: entry for name, entry in entries.items() if name not in space}
+        fixed = {name: entry for name, entry in entries.items() if name not in space}
+        return space, fixed
 
     def layers(self) -> list["WrittenSpace"]:
-        """The spaces that it extends, the most basic first, and then itself."""
+        """Returns the spaces that this space extends, the most basic first, and then this space."""
         layers = [self]
-        while (base := layers[0]._section("extends")) is not None:
+        base = self._section("extends")
+        while base is not None:
             if len(layers) > MAX_EXTENDS:
                 raise InputError(f"{self.path or 'The search space'} extends itself, or over {MAX_EXTENDS} others.")
-            beside = (layers[0].path or Path("here")).parent / Path(str(base)).expanduser()
-            path = beside if beside.is_file() else space_path(str(base), "")
+            # A base is looked for beside the file that names it, or in the current folder if a dict names it.
+            folder = layers[0].path.parent if layers[0].path else Path()
+            path = folder / Path(str(base)).expanduser()
+            if not path.is_file():
+                path = space_path(str(base), method="")
             layers.insert(0, WrittenSpace(path.stem, read_yaml(path), path))
+            base = layers[0]._section("extends")
         return layers
 
     def _section(self, name: str) -> Any:
         return next((value for key, value in self.document.items() if canonical(key) == name), None)
 
     def _entries(self, config_class: type, dataset: str, datasets: Sequence[str]) -> dict[str, Any]:
-        lines = as_mapping(dict(self.document), "It")
-        lines = {key: value for key, value in lines.items() if canonical(key) not in ("datasets", "extends")}
+        """Parses this layer's lines for `dataset`. The sections of other datasets are parsed too, to report errors."""
+        document = as_mapping(dict(self.document), "It")
+        lines = {key: value for key, value in document.items() if canonical(key) not in ("datasets", "extends")}
         entries = _parse_entries(config_class, lines)
-        for name, section in as_mapping(self._section("datasets") or {}, "datasets").items():
-            parsed = _parse_entries(config_class, as_mapping(section or {}, f"datasets: {name}"))
-            if canonical(choose("dataset", name, dict.fromkeys([*datasets, dataset]))) == canonical(dataset):
-                entries.update(parsed)
+        known_datasets = dict.fromkeys([*datasets, dataset])
+        sections = as_mapping(self._section("datasets") or {}, "datasets")
+        for name, section in sections.items():
+            section_lines = as_mapping(section or {}, f"datasets: {name}")
+            section_entries = _parse_entries(config_class, section_lines)
+            section_dataset = choose("dataset", name, known_datasets)
+            if canonical(section_dataset) == canonical(dataset):
+                entries.update(section_entries)
         return entries
 
 
 def space_path(given: str, method: str) -> Path:
-    if (path := Path(given).expanduser()).is_file() and given != method:
+    """Returns the file `given`, or else the bundled space `METHOD-GIVEN` or `GIVEN`."""
+    path = Path(given).expanduser()
+    if path.is_file() and given != method:
         return path
     if len(path.parts) > 1 and path.parent.name != SPACES.name:
         raise InputError(f"There is no search space file {path}.")
@@ -96,16 +119,21 @@ def space_path(given: str, method: str) -> Path:
 
 
 def bundled_base(method: Method) -> str | None:
-    """Returns the bundled method that this method is, or is a variant of."""
-    names = {home: name for name, home in METHODS.items()}
-    bases = (names.get(f"{base.__module__}:{base.__name__}") for base in method.load().__mro__)
-    return next(filter(None, bases), None)
+    """Returns the name of the nearest bundled method among the method's class and its base classes, if any."""
+    name_by_class = {class_path: name for name, class_path in METHODS.items()}
+    for base in method.load().__mro__:
+        name = name_by_class.get(f"{base.__module__}:{base.__name__}")
+        if name:
+            return name
+    return None
 
 
 def _own_space(method: Method) -> Mapping[str, Any] | str | None:
-    """Returns the space that a method declares. A variant that declares none has its bundled base's."""
+    """Returns the space that a method declares. A user's method that declares no space gets its bundled base's name."""
     declared = method.load().search_space
-    return declared if method.bundled or declared is not None else bundled_base(method)
+    if declared is None and not method.bundled:
+        return bundled_base(method)
+    return declared
 
 
 def _parse_entries(config_class: type, entries: Mapping[str, Any]) -> dict[str, Any]:
@@ -119,7 +147,8 @@ def _parse_entries(config_class: type, entries: Mapping[str, Any]) -> dict[str, 
 
 def _parse_entry(config_class: type, name: str, entry: Any) -> Any:
     if isinstance(entry, BaseDistribution):
-        entry = _written(entry, whole=float not in fields.kinds(config_class, name))
+        whole_numbers = float not in fields.kinds(config_class, name)
+        entry = _distribution_as_entry(entry, whole_numbers=whole_numbers)
     if fields.sequence_type(config_class, name):
         if isinstance(entry, dict):
             raise InputError(f"{name} holds a list, which can be fixed, or varied by `czsl.sweep`, but not searched.")
@@ -135,52 +164,64 @@ def _parse_entry(config_class: type, name: str, entry: Any) -> Any:
         return choices
     if not isinstance(entry, dict):
         return fields.parse(config_class, name, entry)
-    if numbers := [key for key, value in entry.items() if value is None and type(key) in (int, float)]:
-        raise InputError(f"{name} has a stray '{numbers[0]}'. Write numbers with a decimal point and no commas.")
+    # YAML reads {low: 0,5} as the key `low` with the value 0, and the key 5 without a value.
+    stray_numbers = [key for key, value in entry.items() if value is None and type(key) in (int, float)]
+    if stray_numbers:
+        raise InputError(f"{name} has a stray '{stray_numbers[0]}'. Write numbers with a decimal point and no commas.")
     valid = ("low", "high", "log", "step", "choices", "when")
     keys = {choose(f"key of {name}", key, valid): value for key, value in as_mapping(entry, name).items()}
     when = _parse_condition(config_class, name, keys.pop("when", {}))
     if set(keys) == {"choices"}:
         return replace(_parse_choices(config_class, name, keys["choices"]), when=when)
-    if "choices" in keys or not {"low", "high"} <= set(keys):
+    if "choices" in keys or "low" not in keys or "high" not in keys:
         raise InputError(f"{name} needs either low and high, or choices.")
     return replace(_parse_range(config_class, name, keys), when=when)
 
 
-def _written(distribution: Any, whole: bool) -> dict[str, Any]:
-    """Returns one of Optuna's distributions as a line of a space. Whole numbers need no step of 1."""
+def _distribution_as_entry(distribution: Any, *, whole_numbers: bool) -> dict[str, Any]:
+    """Returns one of Optuna's distributions as a line of a space. A step of 1 is left out for whole numbers."""
     if isinstance(distribution, CategoricalDistribution) or distribution.single():
         return {"choices": getattr(distribution, "choices", None) or [distribution.low]}
-    stepped = {"step": distribution.step} if distribution.step and not (whole and distribution.step == 1) else {}
-    return {"low": distribution.low, "high": distribution.high, "log": distribution.log, **stepped}
+    entry = {"low": distribution.low, "high": distribution.high, "log": distribution.log}
+    step_is_implied = whole_numbers and distribution.step == 1
+    if distribution.step and not step_is_implied:
+        entry["step"] = distribution.step
+    return entry
 
 
 def _parse_condition(config_class: type, name: str, when: object) -> Condition:
-    given = as_mapping(when, f"The 'when' of {name}")
-    listed = {
-        fields.field_name(config_class, key): x if isinstance(x, list | tuple) else [x] for key, x in given.items()
-    }
+    listed = {}
+    for key, values in as_mapping(when, f"The 'when' of {name}").items():
+        subject = fields.field_name(config_class, key)
+        listed[subject] = values if isinstance(values, list | tuple) else [values]
     return {subject: _parse_choices(config_class, subject, values).choices for subject, values in listed.items()}
 
 
 def _parse_choices(config_class: type, name: str, listed: object) -> Choices:
     if not isinstance(listed, list | tuple) or not listed:
         raise InputError(f"The choices of {name} must be a list, such as [a, b].")
-    return Choices(tuple(dict.fromkeys(fields.parse(config_class, name, choice) for choice in listed)))
+    parsed = [fields.parse(config_class, name, choice) for choice in listed]
+    distinct = tuple(dict.fromkeys(parsed))
+    return Choices(distinct)
 
 
 def _parse_range(config_class: type, name: str, keys: Mapping[str, Any]) -> Range:
-    low, high = (fields.parse(config_class, name, keys[end]) for end in ("low", "high"))
-    if not {type(low), type(high)} <= {int, float}:
+    low = fields.parse(config_class, name, keys["low"])
+    high = fields.parse(config_class, name, keys["high"])
+    if type(low) not in (int, float) or type(high) not in (int, float):
         raise InputError(f"{name} cannot range from {low} to {high}. List its values as {{choices: [...]}}.")
     if low >= high:
         raise InputError(f"The range of {name} must have low below high, not {low} and {high}.")
     options = fields.parse_all(Range, {key: keys[key] for key in ("log", "step") if key in keys})
-    log, step = options.get("log", False), options.get("step")
+    log = options.get("log", False)
+    step = options.get("step")
     if log and (low <= 0 or step is not None):
         raise InputError(f"The log range of {name} must start above 0, and cannot have a step.")
     if step is not None:
-        steps = (high - low) / step if step > 0 and step == type(low)(step) else 0
+        number_type = type(low)
+        is_usable = step > 0 and step == number_type(step)  # a range of integers needs an integer step
+        steps = (high - low) / step if is_usable else 0
         if not (1 <= round(steps) <= MAX_STEPS and math.isclose(steps, round(steps))):
             raise InputError(f"The step of {name} must lead from {low} to {high} in up to {MAX_STEPS:,} equal steps.")
-    return Range(low, high, log, step and type(low)(step))
+        step = number_type(step)
+    return Range(low, high, log=log, step=step)

@@ -17,13 +17,13 @@ from czsl.training.recipe import Params, Recipe
 
 @dataclass(frozen=True)
 class StudySpec:
-    default: Recipe  # trials differ from it in the space's fields
+    default: Recipe  # a trial differs from this recipe only in the space's hyperparameters
     space: Space
     space_name: str
     objective: str = "mHA"
     pareto: bool = False
     overrides: Params = field(default_factory=dict)  # the fixed fields that the user chose, for labels
-    pruner: str | None = None  # of a comparison's repeat, all of whose trials must have met the same one
+    pruner: str | None = None  # set for a comparison's repeat, because all its trials must face the same pruner
 
     def __post_init__(self) -> None:
         if not self.space:
@@ -63,7 +63,8 @@ class StudySpec:
 
     @property
     def defaults(self) -> Params:
-        return {name: {**self.method.added_fields, **self.default.params}[name] for name in self.space}
+        params = {**self.method.added_fields, **self.default.params}
+        return {name: params[name] for name in self.space}
 
     @property
     def default_params(self) -> Params:
@@ -72,13 +73,13 @@ class StudySpec:
 
     @property
     def first_params(self) -> Params:
-        """The default, or the nearest point of the space."""
+        """The parameters of the first trial: the default, or the nearest point if the default is outside the space."""
         return nearest(self.space, self.defaults)
 
     @property
     def identity(self) -> dict[str, Any]:
         """What two searches must share to be one study. A run option enters only if it is not at its default."""
-        return {
+        identity: dict[str, Any] = {
             "method": self.method.name,
             "data": self.source.identity,
             "protocol": self.protocol.to_dict(),
@@ -87,10 +88,14 @@ class StudySpec:
             "seed": self.seed,
             "budget": "quick" if self.quick else "full",
             "objective": [self.objective, self.pareto],
-            **({"pruner": self.pruner} if self.pruner else {}),
-            **self.method.version,
-            **{name: x for name, x in self.default.changed_options().items() if name not in ("seed", "quick")},
         }
+        if self.pruner:
+            identity["pruner"] = self.pruner
+        identity.update(self.method.version)
+        for name, value in self.default.changed_options().items():
+            if name not in ("seed", "quick"):  # these two options are already there, as "seed" and "budget"
+                identity[name] = value
+        return identity
 
     def by(self, method: Method) -> "StudySpec":
         return replace(self, default=self.default.by(method))
@@ -101,14 +106,18 @@ class StudySpec:
         return replace(self, default=replace(self.default, seed=recipe.seed, protocol=protocol))
 
     def differences(self, other: "StudySpec") -> list[str]:
-        ours, theirs = self.identity, other.identity
+        """Names the parts of the identity in which the two specs differ."""
+        ours = self.identity
+        theirs = other.identity
         return [part for part in {**ours, **theirs} if ours.get(part) != theirs.get(part)]
 
     @property
     def comparability_key(self) -> str:
         """A key that is equal for studies whose scores measure the same thing, whatever their methods."""
-        folds = [self.default.folds] if self.default.folds > 1 else []
-        return digest([self.source.identity, self.protocol.shared_by_repeats().to_dict(), self.objective, *folds])
+        parts: list[Any] = [self.source.identity, self.protocol.shared_by_repeats().to_dict(), self.objective]
+        if self.default.folds > 1:
+            parts.append(self.default.folds)
+        return digest(parts)
 
     @property
     def family(self) -> str:
@@ -121,12 +130,13 @@ class StudySpec:
 
     @property
     def label(self) -> str:
-        """The method, and its space unless that is the usual one."""
+        """The method's label and the space's name. The label is left out if the space's name starts with the label."""
         method = self.method.label
         return self.space_name if self.space_name.startswith(method) else f"{method} {self.space_name}"
 
     def describe(self) -> str:
-        source, method = self.source, self.method
+        source = self.source
+        method = self.method
         version = "".join(f" ({kind} {value})" for kind, value in method.version.items())
         files = "" if source.synthetic else f" ({source.features}, {source.attributes})"
         details = [self.protocol.describe(), f"space {self.space_name}", *self.default.option_marks()]
@@ -143,6 +153,12 @@ class StudySpec:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "StudySpec":
-        default, space = Recipe.from_dict(stored["default"]), space_from_dict(stored["space"])
-        required = stored["space_name"], stored["objective"], stored["pareto"]
-        return cls(default, space, *required, stored.get("overrides", {}), stored.get("pruner"))
+        return cls(
+            default=Recipe.from_dict(stored["default"]),
+            space=space_from_dict(stored["space"]),
+            space_name=stored["space_name"],
+            objective=stored["objective"],
+            pareto=stored["pareto"],
+            overrides=stored.get("overrides", {}),
+            pruner=stored.get("pruner"),
+        )

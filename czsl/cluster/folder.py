@@ -1,4 +1,10 @@
-"""Writing a launch folder from the templates. Its `submit.sh` starts the search, as written or after editing."""
+"""Writing a launch folder from the templates.
+
+A launch folder holds the scripts and manifests for one kind of cluster, and a subfolder `bundle`. The bundle holds
+czsl's code, the user's code and files, and the pinned versions of the libraries. The launch is named by a digest of
+its command, options and bundle, so the same launch always gets the same folder. The folder's `submit.sh` starts the
+search, either as czsl wrote the files or after the user has edited them.
+"""
 
 import hashlib
 import logging
@@ -45,11 +51,12 @@ class Launch:
     arguments: Sequence[Sequence[str]]  # each flag with its value
     options: Mapping[str, Any]
     force: bool
-    code: Mapping[str, bytes]  # the user's, by its place in the bundle
-    files: Mapping[str, str]  # the user's YAML files that must travel: each one's name and text
+    code: Mapping[str, bytes]  # the content of the user's code files, by their paths in the bundle
+    files: Mapping[str, str]  # the text of the user's YAML files that the cluster needs, by their names
 
     def __post_init__(self) -> None:
-        for text in map(str, _flattened([self.arguments, list(self.options.values())])):
+        values = _flattened(self.arguments) + _flattened(list(self.options.values()))
+        for text in map(str, values):
             if secrets_in(text):
                 raise InputError(
                     "An address holds a password or a token, which would be written to a file. Use the environment."
@@ -59,12 +66,14 @@ class Launch:
 
     @cached_property
     def code_digest(self) -> str:
-        """Changes with anything in the bundle."""
-        return digest({name: hashlib.sha256(content).hexdigest() for name, content in self._bundle().items()})[:8]
+        """A short digest that changes whenever a file of the bundle changes."""
+        file_hashes = {name: hashlib.sha256(content).hexdigest() for name, content in self._bundle().items()}
+        return digest(file_hashes)[:8]
 
     @property
     def name(self) -> str:
-        return f"czsl-{digest([self.launcher, self.command, self.arguments, str(self.options), self.code_digest])[:8]}"
+        identity = [self.launcher, self.command, self.arguments, str(self.options), self.code_digest]
+        return f"czsl-{digest(identity)[:8]}"
 
     @property
     def on_gpus(self) -> bool:
@@ -75,11 +84,14 @@ class Launch:
         return self.out.resolve() / "launch" / f"{self.launcher}-{self.name.removeprefix('czsl-')}"
 
     def write(self, places: Mapping[str, str], **more: Any) -> None:
-        """Renders each template into the folder. A file that the user has edited there is not replaced."""
+        """Writes the bundle, and renders templates into the folder. A file that the user has edited is not replaced.
+
+        `places` maps each template's name to its file's path in the folder. `more` holds further template variables.
+        """
         uri = database.server_uri()
         if uri and (secrets_in(uri) or urlsplit(uri).query):
             uri = None
-            if self.launcher != "slurm":  # which passes on the environment
+            if self.launcher != "slurm":  # Slurm passes this environment on to the job, so the user need do nothing
                 log.warning("MLFLOW_TRACKING_URI may hold a secret, so it is not written. Set it on the cluster.")
         context = {
             **self.options,
@@ -94,40 +106,57 @@ class Launch:
         }
         files = {f"bundle/{name}": content for name, content in self._bundle().items()}
         for template, name in places.items():
-            files[name] = _TEMPLATES.get_template(f"{template}.jinja").render(context).encode()
-        write_folder(self.folder, "launch", files, self.force)
+            text = _TEMPLATES.get_template(f"{template}.jinja").render(context)
+            files[name] = text.encode()
+        write_folder(self.folder, "launch", files, force=self.force)
         for name in files:
             if name.endswith(".sh"):
                 (self.folder / name).chmod(0o755)
 
     def _bundle(self) -> dict[str, bytes]:
-        """Returns czsl's own files and the user's method, so that the cluster needs only the libraries."""
+        """Returns czsl's own files and the user's files, so that the cluster needs only the libraries."""
+        bundle = dict(self.code)
         folders = {"czsl": Path(__file__).resolve().parents[1], f"czsl/{SPACES.name}": SPACES, "czsl/papers": BUNDLED}
-        own = {
-            f"{name}/{path.relative_to(folder)}": path.read_bytes()
-            for name, folder in folders.items()
-            for path in included([str(folder)])
-        }
-        requirements = "".join(f"{line}\n" for line in _installed_requirements(self.on_gpus))
-        texts = {name: text.encode() for name, text in {**self.files, "requirements.txt": requirements}.items()}
-        return {**self.code, **own, **texts}
+        for place, folder in folders.items():
+            for path in included([str(folder)]):
+                bundle[f"{place}/{path.relative_to(folder)}"] = path.read_bytes()
+        for name, text in self.files.items():
+            bundle[name] = text.encode()
+        requirements = "".join(f"{line}\n" for line in _installed_requirements(on_gpus=self.on_gpus))
+        bundle["requirements.txt"] = requirements.encode()
+        return bundle
 
 
 def torch_build(on_gpus: bool) -> str:
-    """Returns this machine's torch build, such as cu126. It is empty for PyPI's build, and for a CPU build on GPUs."""
-    build = metadata.version("torch").partition("+")[2]
-    return build if re.fullmatch(r"cu\d+" if on_gpus else r"cu\d+|cpu", build) else ""
+    """Returns this machine's torch build, such as cu126.
+
+    The result is empty for PyPI's build. It is also empty for a CPU build if the cluster is to use GPUs.
+    """
+    _, _, build = metadata.version("torch").partition("+")
+    usable_builds = r"cu\d+" if on_gpus else r"cu\d+|cpu"
+    return build if re.fullmatch(usable_builds, build) else ""
 
 
 def _installed_requirements(on_gpus: bool) -> list[str]:
-    """Pins each dependency at the version installed here, so that the cluster's numbers replay on this machine."""
-    names = [re.split(r"[^\w.-]", line)[0] for line in metadata.requires("czsl") or () if "extra ==" not in line]
-    pins = {name: f"{name}=={metadata.version(name).partition('+')[0]}" for name in names}
+    """Pins each dependency at the version installed here, so that this machine can reproduce the cluster's results."""
+    pins = {}
+    for requirement in metadata.requires("czsl") or ():
+        if "extra ==" in requirement:
+            continue
+        name = re.split(r"[^\w.-]", requirement)[0]
+        version, _, _ = metadata.version(name).partition("+")
+        pins[name] = f"{name}=={version}"
     pins["ray"] = pins["ray"].replace("ray", "ray[default,tune]")
-    if build := torch_build(on_gpus):
+    build = torch_build(on_gpus=on_gpus)
+    if build:
         pins["torch"] = f"--extra-index-url {WHEELS}/{build}\n{pins['torch']}+{build}"
     return list(pins.values())
 
 
 def _flattened(value: Any) -> list[Any]:
-    return [leaf for part in value for leaf in _flattened(part)] if isinstance(value, list | tuple) else [value]
+    if not isinstance(value, list | tuple):
+        return [value]
+    leaves = []
+    for part in value:
+        leaves += _flattened(part)
+    return leaves

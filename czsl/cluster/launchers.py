@@ -1,4 +1,9 @@
-"""Each kind of cluster: which flags it sets for the search, which files it needs, and how it is submitted."""
+"""One launcher for each kind of cluster.
+
+A launcher is a function that takes the `Work` to run and the cluster's options. It adds the flags that the command
+needs on that kind of cluster, and writes the launch folder from the templates. It returns a `LaunchFolder`, which
+tells the user what to do next and can submit the job.
+"""
 
 import logging
 import math
@@ -20,35 +25,52 @@ from czsl.execution.resources import Resources
 
 log = logging.getLogger(__name__)
 
-NODE_WAIT, SLURM_CPUS = "30m", 8
-_SCRIPT = {"search.sh": "bundle/search.sh"}
+NODE_WAIT = "30m"  # how long a command waits for worker nodes, on a cluster that must first start them
+SLURM_CPUS = 8  # by default, a Slurm job asks for at least this many CPUs on each node
+_SEARCH_SCRIPT = {"search.sh": "bundle/search.sh"}
 UNNAMED_IMAGE = "registry.example.com/you/czsl:1"
 
 
 @dataclass(frozen=True)
 class Work:
-    """What is to run on the cluster, checked here."""
+    """A command that is to run on the cluster, and that has been checked on this machine."""
 
     command: str
-    flags: Mapping[str, Any]  # as keywords, and as the cluster must be given them
+    flags: Mapping[str, Any]  # the command's flags by their Python keywords, with the values to use on the cluster
     out: Path
     resources: Resources
     force: bool = False
     code: Mapping[str, bytes] = field(default_factory=dict)
     files: Mapping[str, str] = field(default_factory=dict)
-    datasets: Sequence[str] = ()  # the folders of those that were named by a path
-    neighbours: Sequence[tuple[str, Path]] = ()  # places in the bundle, with the user's folders that they stand for
+    datasets: Sequence[str] = ()  # the folders of the datasets that the user named by a path
+    neighbours: Sequence[tuple[str, Path]] = ()  # pairs of a path in the bundle and the user's folder that it mirrors
 
     def on_nodes_of(self, options: Mapping[str, Any]) -> Resources:
+        """Returns the resources of a trial on the nodes that `options` describe. Raises if a trial does not fit."""
         return self.resources.resolved([{"CPU": options["cpus"], "GPU": options["gpus"]}], "each node has")
 
     def launch(self, launcher: str, options: Mapping[str, Any], results: object, **defaults: object) -> Launch:
-        unset = {name: value for name, value in defaults.items() if name not in self.flags}
-        flags = {**self.flags, **unset, "out": results}
+        """Returns a launch whose command writes to `results`. `defaults` fill in flags that the user did not give."""
+        flags = dict(self.flags)
+        for name, value in defaults.items():
+            flags.setdefault(name, value)
+        flags["out"] = results
         if options.get("gpus") and self.on_nodes_of(options).gpus_per_trial:
-            flags["device"] = "cuda"  # GPUs that were paid for must not be taken for logical ones
-        arguments = [words for name, value in flags.items() for words in _spelt(name, value)]
-        return Launch(launcher, self.command, self.out, arguments, options, self.force, self.code, self.files)
+            # The user pays for these GPUs, so the trials must not treat them as only logical GPUs and run on CPUs.
+            flags["device"] = "cuda"
+        arguments = []
+        for name, value in flags.items():
+            arguments += _as_arguments(name, value)
+        return Launch(
+            launcher=launcher,
+            command=self.command,
+            out=self.out,
+            arguments=arguments,
+            options=options,
+            force=self.force,
+            code=self.code,
+            files=self.files,
+        )
 
 
 @dataclass(frozen=True)
@@ -74,11 +96,13 @@ class LaunchFolder:
             return submit_and_follow(self.jobs_server, self.folder / "bundle")
         if self.error:
             raise InputError(self.error)
-        if missing := [program for program in self.programs if not shutil.which(program)]:
+        missing = [program for program in self.programs if not shutil.which(program)]
+        if missing:
             raise InputError(
                 f"There is no `{missing[0]}` on the PATH. Run {self.script} where there is, or give --dry-run."
             )
-        if status := subprocess.run([self.folder / "submit.sh"]).returncode:
+        status = subprocess.run([self.folder / "submit.sh"]).returncode
+        if status:
             raise CzslError(
                 f"`{self.programs[0]}` failed with exit code {status}. Correct the files, and run {self.script}."
             )
@@ -86,39 +110,52 @@ class LaunchFolder:
 
 
 def slurm(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
-    filling = work.resources.slots_with_any_cpus(options["gpus"]) * work.resources.cpus_per_trial
-    options = {**options, "cpus": options["cpus"] or max(SLURM_CPUS, math.ceil(filling))}
-    work.on_nodes_of(options)
-    if options["cpus"] < filling:
+    cpus_to_fill_gpus = work.resources.slots_with_any_cpus(options["gpus"]) * work.resources.cpus_per_trial
+    cpus = options["cpus"] or max(SLURM_CPUS, math.ceil(cpus_to_fill_gpus))
+    options = {**options, "cpus": cpus}
+    work.on_nodes_of(options)  # raises if a trial does not fit on a node
+    if cpus < cpus_to_fill_gpus:
         log.warning(
-            "%d CPUs a node leave some of its GPUs' slots empty. Filling them takes %g.", options["cpus"], filling
+            "%d CPUs a node leave some of its GPUs' slots empty. Filling them takes %g.", cpus, cpus_to_fill_gpus
         )
-    lines = [line.removeprefix("#SBATCH").strip() for line in options["sbatch"]]
-    if wrong := [line for line in lines if not line.startswith("-")]:
+
+    sbatch_lines = [line.removeprefix("#SBATCH").strip() for line in options["sbatch"]]
+    wrong = [line for line in sbatch_lines if not line.startswith("-")]
+    if wrong:
         raise InputError(f"--sbatch takes one of sbatch's options, as in --sbatch=--mem=32G, not '{wrong[0]}'.")
-    budget = float(work.flags.get("time_budget", math.inf))
-    work = replace(work, flags={name: value for name, value in work.flags.items() if name != "time_budget"})
+
+    # The time budget holds across requeues, so the job script itself passes the remaining time to the command.
+    flags = dict(work.flags)
+    budget = float(flags.pop("time_budget", math.inf))
+    work = replace(work, flags=flags)
     options = {
         **options,
-        "sbatch": lines,
+        "sbatch": sbatch_lines,
         "python": sys.executable,
         "budget": math.ceil(budget) if budget < math.inf else None,
     }
-    shared = {"checkpoints": work.out / "checkpoints"} if options["nodes"] > 1 else {}
-    launch = work.launch("slurm", options, work.out, **shared)
+    defaults = {"checkpoints": work.out / "checkpoints"} if options["nodes"] > 1 else {}
+    launch = work.launch("slurm", options, work.out, **defaults)
     launch.write({"job.sbatch": "job.sbatch", "slurm-submit.sh": "submit.sh"}, folder=str(launch.folder))
     for place, folder in work.neighbours:
         _link_the_rest(launch.folder / "bundle" / place, folder, work.out)
-    follow = f"squeue --name {launch.name}; tail -f {_quoted(launch.folder)}/slurm-*.log"
-    return LaunchFolder(launch.folder, {"Follow it": follow, "Results": _quoted(work.out)}, ["sbatch"])
+    steps = {
+        "Follow it": f"squeue --name {launch.name}; tail -f {_quoted(launch.folder)}/slurm-*.log",
+        "Results": _quoted(work.out),
+    }
+    return LaunchFolder(launch.folder, steps, programs=["sbatch"])
 
 
 def _link_the_rest(copy: Path, folder: Path, out: Path) -> None:
-    """Links what was not copied, so that large files and relative paths are found as they are here."""
+    """Adds to `copy` a symbolic link to each entry of `folder` that was not copied.
+
+    The job then finds large files and relative paths just as a command on this machine does.
+    """
     for entry in folder.iterdir():
         if entry.name.startswith((".", "__pycache__")) or out.is_relative_to(entry):
             continue
-        if not os.path.lexists(place := copy / entry.name):
+        place = copy / entry.name
+        if not os.path.lexists(place):
             place.symlink_to(entry)
         elif entry.is_dir() and not place.is_symlink() and place.name != "czsl":
             _link_the_rest(place, entry, out)
@@ -127,89 +164,132 @@ def _link_the_rest(copy: Path, folder: Path, out: Path) -> None:
 def ray_job(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
     results = options["results"] or work.out
     address = options["address"] or os.environ.get("RAY_API_SERVER_ADDRESS") or "http://127.0.0.1:8265"
-    address = address if "://" in address else f"http://{address}"
+    if "://" not in address:
+        address = f"http://{address}"
     launch = work.launch("ray-job", {**options, "address": address}, results, address="auto")
-    launch.write({"ray-job-submit.sh": "submit.sh", **_SCRIPT})
+    launch.write({"ray-job-submit.sh": "submit.sh", **_SEARCH_SCRIPT})
     return LaunchFolder(launch.folder, {"Results, on the head node": _quoted(results)}, jobs_server=address)
 
 
 def kuberay(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
-    volume, share = PurePosixPath("/results"), work.on_nodes_of(options).gpus_per_trial
-    results, named, namespace = volume / work.out.name, options["image"] or UNNAMED_IMAGE, options["namespace"]
-    options = {**options, "results": str(volume), "python": "python", "data": _data_mount(work, options, volume)}
-    options["tolerations"] = [*map(_toleration, options["tolerations"])]
-    launch = work.launch("kuberay", options, results, address="auto", gpus_per_trial=share, wait_for_nodes=NODE_WAIT)
-    image = f"{named}{'-' if ':' in named.rpartition('/')[2] else ':'}{launch.code_digest}"  # a node caches a tag
-    own = {"rayjob.yaml": "rayjob.yaml", "Dockerfile": "Dockerfile", "fetch.yaml": "fetch.yaml"}
-    launch.write(
-        {**own, "kuberay-submit.sh": "submit.sh", "kuberay-fetch.sh": "fetch.sh", **_SCRIPT},
-        image=image,
-        out=str(results),
+    gpus_per_trial = work.on_nodes_of(options).gpus_per_trial
+    volume = PurePosixPath("/results")
+    results = volume / work.out.name
+    options = {
+        **options,
+        "results": str(volume),
+        "python": "python",
+        "data": _data_mount(work, options, volume),
+        "tolerations": [_toleration(given) for given in options["tolerations"]],
+    }
+    launch = work.launch(
+        "kuberay", options, results, address="auto", gpus_per_trial=gpus_per_trial, wait_for_nodes=NODE_WAIT
     )
+
+    # A node caches an image by its tag, so the tag must change whenever the code changes.
+    image_name = options["image"] or UNNAMED_IMAGE
+    has_tag = ":" in image_name.rpartition("/")[2]
+    separator = "-" if has_tag else ":"
+    image = f"{image_name}{separator}{launch.code_digest}"
+
+    places = {
+        "rayjob.yaml": "rayjob.yaml",
+        "Dockerfile": "Dockerfile",
+        "fetch.yaml": "fetch.yaml",
+        "kuberay-submit.sh": "submit.sh",
+        "kuberay-fetch.sh": "fetch.sh",
+        **_SEARCH_SCRIPT,
+    }
+    launch.write(places, image=image, out=str(results))
     steps = {
-        "Follow it": f"kubectl logs --follow --namespace {namespace} job/{launch.name}",
+        "Follow it": f"kubectl logs --follow --namespace {options['namespace']} job/{launch.name}",
         "Fetch the results, once it has ended": f"{_quoted(launch.folder / 'fetch.sh')} results",
     }
-    storage = f"the storage class {options['storage_class']}" if options["storage_class"] else "a default storage class"
+    error = None
+    if image_name == UNNAMED_IMAGE:
+        error = "Name the image with --image REGISTRY/NAME:TAG. Then build and push it, as above."
+    return LaunchFolder(launch.folder, steps, programs=["kubectl"], needs=_kuberay_needs(launch, image), error=error)
+
+
+def _kuberay_needs(launch: Launch, image: str) -> list[str]:
+    """Lists what the user must provide before the job can run."""
+    options = launch.options
     needs = [
         f"the image, in a registry that the cluster pulls from: docker build --tag {image} {_quoted(launch.folder)} "
         f"&& docker push {image}",
         _torch_note(launch),
-        f"the KubeRay operator, 1.6 or later, and the namespace {namespace}",
-        f"the volume claim {options['claim']}" if options["claim"] else storage,
-        *(
-            [f"the volume claim {options['data_claim']}, with what belongs in {options['data']}"]
-            if options["data"]
-            else []
-        ),
-        *(["nodes with NVIDIA's driver and device plugin"] if options["gpus"] else []),
-        "a Secret called czsl, if MLflow or a bucket needs credentials",
+        f"the KubeRay operator, 1.6 or later, and the namespace {options['namespace']}",
     ]
-    unnamed = "Name the image with --image REGISTRY/NAME:TAG. Then build and push it, as above."
-    return LaunchFolder(
-        launch.folder, steps, ["kubectl"], needs=needs, error=unnamed if named == UNNAMED_IMAGE else None
-    )
+    if options["claim"]:
+        needs.append(f"the volume claim {options['claim']}")
+    elif options["storage_class"]:
+        needs.append(f"the storage class {options['storage_class']}")
+    else:
+        needs.append("a default storage class")
+    if options["data"]:
+        needs.append(f"the volume claim {options['data_claim']}, with what belongs in {options['data']}")
+    if options["gpus"]:
+        needs.append("nodes with NVIDIA's driver and device plugin")
+    needs.append("a Secret called czsl, if MLflow or a bucket needs credentials")
+    return needs
 
 
 def _data_mount(work: Work, options: Mapping[str, Any], volume: PurePosixPath) -> str | None:
-    """Where the claim with the data goes: at the data root, or at the folder that holds the datasets."""
-    roots = [PurePosixPath(work.flags["data_root"])] if "data_root" in work.flags else []
-    roots += [
-        folder.parent for folder in map(PurePosixPath, work.datasets) if not any(map(folder.is_relative_to, roots))
-    ]
-    if not (outside := [root for root in roots if not root.is_relative_to(volume)]):
+    """Returns where to mount the volume claim with the data: at the data root, or at the folder of the datasets.
+
+    The result is None if no data lies outside `volume`, which holds the results.
+    """
+    data_roots = [PurePosixPath(work.flags["data_root"])] if "data_root" in work.flags else []
+    roots = list(data_roots)
+    for dataset in work.datasets:
+        folder = PurePosixPath(dataset)
+        if not any(folder.is_relative_to(root) for root in data_roots):
+            roots.append(folder.parent)
+    outside = [root for root in roots if not root.is_relative_to(volume)]
+    if not outside:
         if options["data_claim"]:
             raise InputError("--data-claim is mounted at the search's --data-root. Give one, such as /data.")
         return None
-    if not options["data_claim"] or (mount := os.path.commonpath(outside)) == "/":
-        raise InputError(
-            f"Nothing in a pod would hold {outside[0]}. Keep the data under one folder, and name the volume claim "
-            "that holds it with --data-claim."
-        )
-    return mount
+    if options["data_claim"]:
+        mount = os.path.commonpath(outside)
+        if mount != "/":
+            return mount
+    raise InputError(
+        f"Nothing in a pod would hold {outside[0]}. Keep the data under one folder, and name the volume claim "
+        "that holds it with --data-claim."
+    )
 
 
 def _toleration(given: object) -> dict[str, Any]:
-    """Takes Kubernetes's own form, or a taint as kubectl writes it."""
+    """Returns a toleration in Kubernetes's own form. `given` has that form, or is a taint as kubectl writes it."""
     if isinstance(given, Mapping):
         return dict(given)
-    if not (
-        parts := re.fullmatch(r"([\w./-]+)(?:=([\w.-]*))?(?::(NoSchedule|PreferNoSchedule|NoExecute))?", str(given))
-    ):
+    taint = re.fullmatch(r"([\w./-]+)(?:=([\w.-]*))?(?::(NoSchedule|PreferNoSchedule|NoExecute))?", str(given))
+    if not taint:
         raise InputError(f"Write the toleration '{given}' like nvidia.com/gpu:NoSchedule, or like team=vision.")
-    found = {"key": parts[1], "operator": "Equal" if parts[2] else "Exists", "value": parts[2], "effect": parts[3]}
-    return {key: value for key, value in found.items() if value}
+    key, value, effect = taint.groups()
+    toleration = {"key": key, "operator": "Equal" if value else "Exists", "value": value, "effect": effect}
+    return {name: text for name, text in toleration.items() if text}
 
 
 def ray_up(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
     resources = work.on_nodes_of(options)
-    slots = resources.slots([{"CPU": options["cpus"], "GPU": options["gpus"]}] * options["max_workers"])
-    wanted = {"gpus_per_trial": resources.gpus_per_trial, "max_concurrent": slots, "wait_for_nodes": NODE_WAIT}
-    place = urlsplit(resources.checkpoints or "")
-    options = {**options, "python": "python", "bucket": place.hostname if place.scheme == "s3" else None}
-    launch = work.launch("ray-up", options, "/home/ubuntu/czsl-results", address="auto", **wanted)
+    worker = {"CPU": options["cpus"], "GPU": options["gpus"]}
+    slots = resources.slots([worker] * options["max_workers"])
+    checkpoints = urlsplit(resources.checkpoints or "")
+    bucket = checkpoints.hostname if checkpoints.scheme == "s3" else None
+    options = {**options, "python": "python", "bucket": bucket}
+    launch = work.launch(
+        "ray-up",
+        options,
+        "/home/ubuntu/czsl-results",
+        address="auto",
+        gpus_per_trial=resources.gpus_per_trial,
+        max_concurrent=slots,
+        wait_for_nodes=NODE_WAIT,
+    )
     launch.write(
-        {"cluster.yaml": "cluster.yaml", "roles.yaml": "roles.yaml", "ray-up-submit.sh": "submit.sh", **_SCRIPT}
+        {"cluster.yaml": "cluster.yaml", "roles.yaml": "roles.yaml", "ray-up-submit.sh": "submit.sh", **_SEARCH_SCRIPT}
     )
     steps = {
         "Then, in": _quoted(launch.folder),
@@ -224,28 +304,36 @@ def ray_up(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
         "the cluster extra, the AWS command line, and credentials that may create EC2 instances and IAM roles",
         f"a quota for {options['max_workers']} spot {options['worker_type']} in {options['region']}",
         _torch_note(launch),
-        *([f"the bucket {options['bucket']}"] if options["bucket"] else []),
     ]
-    return LaunchFolder(launch.folder, steps, ["ray", "aws"], needs=needs)
+    if bucket:
+        needs.append(f"the bucket {bucket}")
+    return LaunchFolder(launch.folder, steps, programs=["ray", "aws"], needs=needs)
 
 
 LAUNCHERS = {"slurm": slurm, "ray-job": ray_job, "kuberay": kuberay, "ray-up": ray_up}
 
 
 def _torch_note(launch: Launch) -> str:
-    build = torch_build(launch.on_gpus) or "PyPI's (CUDA 13: driver 580 or later)"
+    build = torch_build(on_gpus=launch.on_gpus) or "PyPI's (CUDA 13: driver 580 or later)"
     return f"nodes that fit torch's build, which is {build}; bundle/requirements.txt names it"
 
 
-def _spelt(name: str, value: object) -> list[list[str]]:
-    flag = f"--{name.replace('_', '-')}"
-    if name == "file":
+def _as_arguments(name: str, value: object) -> list[list[str]]:
+    """Returns the command-line words for a keyword, as one list for each time that its flag is given."""
+    if name == "file":  # a positional argument, which has no flag
         return [[str(value)]]
-    if isinstance(value, Mapping):
-        value = tuple(f"{key}={','.join(map(str, x)) if isinstance(x, list) else x}" for key, x in value.items())
+    flag = f"--{name.replace('_', '-')}"
     if value is True:
         return [[flag]]
-    return [[flag, str(entry)] for entry in (value if isinstance(value, tuple | list) else [value])]
+    if isinstance(value, Mapping):
+        arguments = []
+        for key, entry in value.items():
+            text = ",".join(map(str, entry)) if isinstance(entry, list) else entry
+            arguments.append([flag, f"{key}={text}"])
+        return arguments
+    if isinstance(value, tuple | list):
+        return [[flag, str(entry)] for entry in value]
+    return [[flag, str(value)]]
 
 
 def _quoted(path: object) -> str:

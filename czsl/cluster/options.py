@@ -1,7 +1,12 @@
-"""What each kind of cluster takes. The flags of `czsl launch` are made from these."""
+"""The options of each kind of cluster. The flags of `czsl launch` are made from these classes.
+
+A site file is a YAML file with a section of default options for each kind of cluster. An option that the user gave
+wins over the site file, even if the given value equals czsl's default. So a cluster records which options were given.
+"""
 
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -12,13 +17,18 @@ from czsl.fields import option
 from czsl.yaml_files import as_mapping, read_yaml
 
 AMI = "resolve:ssm:/aws/service/deeplearning/ami/x86_64/base-oss-nvidia-driver-gpu-ubuntu-24.04/latest/ami-id"
-_KUBERNETES_NAME, _SIZE = (r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", "my-name"), (r"\d+[KMGT]i?", "16Gi")
-_PATTERNS = {  # each with an example
+# Each pair is a pattern that an option's value must match, and an example for the error message.
+_KUBERNETES_NAME = (r"[a-z0-9]([-.a-z0-9]*[a-z0-9])?", "my-name")
+_SIZE = (r"\d+[KMGT]i?", "16Gi")
+_PATTERNS = {
     "time": (r"(\d+-)?\d+(:\d+){0,2}", "12:00:00"),
     "results": ("/.*", "/data/runs"),
     "image": (r"[\w./:-]+", "registry/czsl:1"),
     "namespace": _KUBERNETES_NAME,
-    **dict.fromkeys(["claim", "data_claim", "pull_secret", "storage_class"], _KUBERNETES_NAME),
+    "claim": _KUBERNETES_NAME,
+    "data_claim": _KUBERNETES_NAME,
+    "pull_secret": _KUBERNETES_NAME,
+    "storage_class": _KUBERNETES_NAME,
     "memory": _SIZE,
     "storage": _SIZE,
 }
@@ -30,37 +40,52 @@ class Cluster:
 
     def __new__(cls, *values: Any, **given: Any) -> Self:
         cluster = super().__new__(cls)
-        vars(cluster)["_given"] = {*fields.names(cls)[: len(values)], *given}
+        given_by_position = fields.names(cls)[: len(values)]
+        vars(cluster)["_given"] = set(given_by_position) | set(given)
         return cluster
 
     def at_site(self, file: Path | None) -> Self:
-        """Fills in what was not given from the site's file: `file`, $CZSL_SITE, or site.yaml in czsl's settings."""
+        """Returns a copy in which the site file fills in the options that were not given.
+
+        The site file is `file`, or else $CZSL_SITE, or else site.yaml in czsl's settings folder if that file exists.
+        """
         from platformdirs import user_config_path
 
         named = file or os.environ.get("CZSL_SITE")
-        if not (path := Path(named or user_config_path("czsl") / "site.yaml").expanduser()).is_file() and not named:
+        path = Path(named or user_config_path("czsl") / "site.yaml").expanduser()
+        if not path.is_file() and not named:
             return self
         document = read_yaml(path)
         try:
-            kinds = {kind.launcher: kind for kind in Cluster.__subclasses__()}
-            sections = {choose("launcher", name, kinds): entries for name, entries in document.items()}
-            own = {}
-            for key, value in as_mapping(sections.get(self.launcher) or {}, self.launcher).items():
-                name = choose("option", key, fields.names(type(self)))
-                if isinstance(getattr(self, name), list | tuple):  # the site's lines come before those that were given
-                    own[name] = [*(value if isinstance(value, list) else [value]), *getattr(self, name)]
-                elif name not in vars(self)["_given"]:
-                    own[name] = fields.parse(type(self), name, value)
-            return replace(self, **own)
+            return replace(self, **self._site_options(document))
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
+
+    def _site_options(self, document: Mapping[str, Any]) -> dict[str, Any]:
+        """Returns the new value of each option that the site file's section for this launcher changes."""
+        kinds = {kind.launcher: kind for kind in Cluster.__subclasses__()}
+        sections = {choose("launcher", name, kinds): entries for name, entries in document.items()}
+        section = as_mapping(sections.get(self.launcher) or {}, self.launcher)
+        options = {}
+        for key, value in section.items():
+            name = choose("option", key, fields.names(type(self)))
+            current = getattr(self, name)
+            if isinstance(current, list | tuple):
+                # The site's lines come before the lines that the user gave.
+                site_lines = value if isinstance(value, list) else [value]
+                options[name] = [*site_lines, *current]
+            elif name not in vars(self)["_given"]:
+                options[name] = fields.parse(type(self), name, value)
+        return options
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
             if name != "tolerations":
                 fields.parse(type(self), name, value)
-            if name in _PATTERNS and value is not None and not re.fullmatch(_PATTERNS[name][0], value):
-                raise InputError(f"--{name}: write it like {_PATTERNS[name][1]}, not '{value}'.")
+            if name in _PATTERNS and value is not None:
+                pattern, example = _PATTERNS[name]
+                if not re.fullmatch(pattern, value):
+                    raise InputError(f"--{name}: write it like {example}, not '{value}'.")
 
 
 @dataclass(frozen=True)

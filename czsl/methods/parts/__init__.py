@@ -1,1 +1,1 @@
-"""What several methods share."""
+"""The networks, losses, memories and training loops that several methods share."""

@@ -37,7 +37,7 @@ K = TypeVar("K", bound=ClassifierConfig)
 
 
 class GeneratingLearner(FittingLearner[K]):
-    """The classifier is fitted when scores are asked for, so it can be for any classes that are described."""
+    """A learner that fits its classifier when scores are requested, so any class with attributes can be a candidate."""
 
     def __init__(self, config: K, problem: Problem) -> None:
         super().__init__(config, problem)
@@ -45,19 +45,23 @@ class GeneratingLearner(FittingLearner[K]):
 
     @abstractmethod
     def generate(self, attributes: Tensor) -> Tensor:
-        """A feature vector for each row."""
+        """Generates one feature vector for each row of `attributes`."""
 
     def examples(self, attributes: Tensor, seen_labels: Tensor) -> tuple[Tensor, Tensor]:
-        """The classifier's inputs, and their rows of `attributes`. `seen_labels` has each row's label, or −1."""
+        """Returns the classifier's training inputs and their labels, which are row numbers of `attributes`.
+
+        For each row of `attributes`, `seen_labels` holds the label of the class if it is seen, and otherwise −1.
+        """
         labels = repeated_labels(len(attributes), self.config.samples_per_class, attributes.device)
-        return in_chunks(lambda chunk: self.embed(self.generate(attributes[chunk])), labels), labels
+        inputs = in_chunks(lambda chunk: self.embed(self.generate(attributes[chunk])), labels)
+        return inputs, labels
 
     def embed(self, features: Tensor) -> Tensor:
         """Maps real features to the classifier's inputs."""
         return features
 
     def scaler(self, inputs: Tensor) -> Callable[[Tensor], Tensor]:
-        """Returns the transform of the classifier's inputs. It may be fitted to these training inputs."""
+        """Returns a function that scales the classifier's inputs. A subclass may fit it to the training `inputs`."""
         return lambda rows: rows
 
     def run(self, network: nn.Module, inputs: Tensor) -> Tensor:
@@ -68,7 +72,7 @@ class GeneratingLearner(FittingLearner[K]):
         seen_labels = torch.arange(len(attributes), device=attributes.device)
         seen_labels[len(self.seen) :] = -1
         inputs, labels = self.examples(attributes, seen_labels)
-        scaled = self.scaler(inputs)
+        scale = self.scaler(inputs)
         if config.classifier_hidden:
             classifier = mlp(inputs.shape[1], config.classifier_hidden, len(attributes))
         else:
@@ -78,8 +82,9 @@ class GeneratingLearner(FittingLearner[K]):
         with torch.enable_grad():
             for _ in range(config.classifier_steps):
                 rows = torch.randint(len(labels), (config.classifier_batch,), device=labels.device)
-                descend(optimiser, cross_entropy(self.run(classifier, scaled(inputs[rows])), labels[rows]))
-        return lambda features: classifier(scaled(self.embed(features)))
+                logits = self.run(classifier, scale(inputs[rows]))
+                descend(optimiser, cross_entropy(logits, labels[rows]))
+        return lambda features: classifier(scale(self.embed(features)))
 
 
 def repeated_labels(classes: int, each: int | Tensor, device: torch.device) -> Tensor:
@@ -87,9 +92,23 @@ def repeated_labels(classes: int, each: int | Tensor, device: torch.device) -> T
 
 
 def real_examples(labels: Tensor, seen_labels: Tensor, each: int) -> tuple[Tensor, Tensor]:
-    """For each candidate that is among `labels`, `each` of its rows, taken in turn, and the candidate's number."""
+    """Chooses `each` stored examples for every candidate class that has any.
+
+    A class with fewer than `each` examples repeats its examples in turn.
+
+    Args:
+        labels: the labels of the stored examples.
+        seen_labels: the label of each candidate class, or −1 for an unseen class.
+        each: the number of examples to choose for a class.
+
+    Returns:
+        The row numbers of the chosen examples, and the number of the candidate that each example belongs to.
+    """
     order = labels.argsort(stable=True)
-    starts, stops = (torch.searchsorted(labels[order], seen_labels, right=right) for right in (False, True))
-    candidates = (stops > starts).nonzero().squeeze(1).repeat_interleave(each)
-    turns = torch.arange(len(candidates), device=labels.device) % (stops - starts)[candidates]
-    return order[starts[candidates] + turns], candidates
+    # The examples of candidate c are order[starts[c] : stops[c]].
+    starts = torch.searchsorted(labels[order], seen_labels, right=False)
+    stops = torch.searchsorted(labels[order], seen_labels, right=True)
+    has_examples = stops > starts
+    candidates = has_examples.nonzero().squeeze(1).repeat_interleave(each)
+    offsets = torch.arange(len(candidates), device=labels.device) % (stops - starts)[candidates]
+    return order[starts[candidates] + offsets], candidates

@@ -1,4 +1,7 @@
-"""The walk and the alignment with less memory traffic, for a CPU. The sums are the same, and round differently."""
+"""Versions of the walk and the alignment loss that move less data through memory, and so are faster on a CPU.
+
+They compute the same sums as `Walk` and `Alignment`, but in another order, so the rounding differs.
+"""
 
 from typing import Any
 
@@ -20,15 +23,18 @@ class CpuAlignment(Alignment):
 
 class CpuWalk(Walk):
     def to_own_class(self, points: Tensor, classes: BatchClasses) -> Tensor:
-        """The cosines of the class means follow from the points' own products."""
+        """R_GRW. The cosines of the class means are derived from the dot products among the points."""
         if self.similarity != "cosine":
             return super().to_own_class(points, classes)
         products = gram(points)
-        of_means = classes.means(products)
-        squares = products.diagonal(), classes.means(of_means.T).diagonal()
-        by_point, by_mean = (each.clamp(min=1e-16).rsqrt() for each in squares)
-        across, among = by_mean[:, None] * of_means * by_point, by_point[:, None] * products * by_point
-        return self._returning(self.scale * across, self.scale * among, classes.first)
+        mean_products = classes.means(products)  # the dot products of class means with points
+        squared_point_norms = products.diagonal()
+        squared_mean_norms = classes.means(mean_products.T).diagonal()
+        inverse_point_norms = squared_point_norms.clamp(min=1e-16).rsqrt()
+        inverse_mean_norms = squared_mean_norms.clamp(min=1e-16).rsqrt()
+        across = inverse_mean_norms[:, None] * mean_products * inverse_point_norms
+        among = inverse_point_norms[:, None] * products * inverse_point_norms
+        return self._return_loss(self.scale * across, self.scale * among, classes.first)
 
     def _log_landing(self, weights: Tensor, reached: Tensor, back: Tensor) -> Tensor:
         return _LandingLog.apply(weights, reached, back)
@@ -41,25 +47,45 @@ class CpuWalk(Walk):
 
 
 class _LandingLog(torch.autograd.Function):
-    """`Walk._log_landing` and its gradients, a block of rows at a time, so that it stays in cache."""
+    """`Walk._log_landing`, computed in blocks of rows that fit in the processor's cache.
+
+    The forward pass also computes the gradients, while each block is still in the cache.
+    """
 
     @staticmethod
     def forward(ctx: Any, weights: Tensor, reached: Tensor, back: Tensor) -> Tensor:
-        count = back.shape[1]
-        rows, shares = reached.flatten(0, 1), (weights / count**2).repeat_interleave(count)[:, None]
-        of_rows, of_back, logs = torch.empty_like(rows), torch.zeros_like(back), torch.empty_like(shares)
-        clamped = back.min() <= TINY  # each landing is a mean of entries of `back`
-        blocks = (each.split(max(1, BLOCK_ENTRIES // count)) for each in (rows, rows * shares, of_rows, logs))
-        for block, weighted, of_block, block_logs in zip(*blocks, strict=True):
+        centres = back.shape[1]
+        rows = reached.flatten(0, 1)
+        row_weights = (weights / centres**2).repeat_interleave(centres)[:, None]
+        rows_gradient = torch.empty_like(rows)
+        back_gradient = torch.zeros_like(back)
+        log_sums = torch.empty_like(row_weights)
+        # Each landing probability is a weighted mean of entries of `back`, so it is never below the smallest entry.
+        needs_clamp = back.min() <= TINY
+        block_size = max(1, BLOCK_ENTRIES // centres)
+        weighted_rows = rows * row_weights
+        blocks = zip(
+            rows.split(block_size),
+            weighted_rows.split(block_size),
+            rows_gradient.split(block_size),
+            log_sums.split(block_size),
+            strict=True,
+        )
+        for block, weighted_block, block_gradient, block_log_sums in blocks:
             landings = block @ back
-            inverse = (torch.threshold(landings, TINY, torch.inf) if clamped else landings).reciprocal()
-            torch.sum((landings.clamp_(min=TINY) if clamped else landings).log_(), 1, keepdim=True, out=block_logs)
-            torch.mm(inverse, back.T, out=of_block)
-            of_back.addmm_(weighted.T, inverse)
-        ctx.save_for_backward(of_rows.mul_(shares).view_as(reached), of_back)
-        return (logs * shares).sum()
+            if needs_clamp:
+                inverse = torch.threshold(landings, TINY, torch.inf).reciprocal()  # a clamped entry gets no gradient
+                landings.clamp_(min=TINY)
+            else:
+                inverse = landings.reciprocal()
+            torch.sum(landings.log_(), dim=1, keepdim=True, out=block_log_sums)
+            torch.mm(inverse, back.T, out=block_gradient)
+            back_gradient.addmm_(weighted_block.T, inverse)
+        reached_gradient = rows_gradient.mul_(row_weights).view_as(reached)
+        ctx.save_for_backward(reached_gradient, back_gradient)
+        return (log_sums * row_weights).sum()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
-        of_reached, of_back = ctx.saved_tensors
-        return None, gradient * of_reached, gradient * of_back
+        reached_gradient, back_gradient = ctx.saved_tensors
+        return None, gradient * reached_gradient, gradient * back_gradient

@@ -14,7 +14,7 @@ MAX_ROWS = 10_000_000
 
 
 def mlp(*widths: int, init: Callable[[Tensor], Any] = nn.init.xavier_normal_) -> nn.Sequential:
-    """Linear layers with zero biases, and a ReLU between each two."""
+    """Linear layers with zero biases, and a ReLU after every layer but the last."""
     layers: list[nn.Module] = []
     for inputs, outputs in pairwise(widths):
         linear = nn.Linear(inputs, outputs)
@@ -26,7 +26,8 @@ def mlp(*widths: int, init: Callable[[Tensor], Any] = nn.init.xavier_normal_) ->
 
 def adam(parameters: Iterable[Tensor], lr: float, weight_decay: float = 0.0, **options: Any) -> torch.optim.Adam:
     parameters = list(parameters)
-    return torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, fused=not parameters[0].is_meta, **options)
+    fused = not parameters[0].is_meta
+    return torch.optim.Adam(parameters, lr=lr, weight_decay=weight_decay, fused=fused, **options)
 
 
 def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:

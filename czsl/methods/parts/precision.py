@@ -1,4 +1,4 @@
-"""Running a network's products in bfloat16."""
+"""Runs a network's matrix products in bfloat16."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -15,9 +15,9 @@ CPU_INFO = Path("/proc/cpuinfo")
 
 
 def forward(network: Callable[[Tensor], Tensor], inputs: Tensor, precision: Precision) -> Tensor:
-    """Runs the network under autocast.
+    """Runs the network at the given precision.
 
-    Only the network's products are in bfloat16: weights, losses and the walk stay in float32.
+    With bf16, only the network's matrix products are in bfloat16: weights, losses and the walk stay in float32.
     """
     if precision == "float32":
         return network(inputs)

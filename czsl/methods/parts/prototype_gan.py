@@ -1,4 +1,12 @@
-"""The base of ICGZSL and BD-CGZSL: D maps attributes to class prototypes, and G generates features against it."""
+"""The base of ICGZSL and BD-CGZSL.
+
+The discriminator D maps a class's attributes to a prototype in feature space. An image's score for a class is its
+cosine with that prototype. The generator G maps noise and attributes to features, and is trained against D.
+
+Each task trains on its own images together with a replay buffer. A batch updates D once, and then G once. A subclass
+can add a second update of G by overriding `second_stepper`. In this module, `directions` are the prototypes of the seen
+classes, scaled to unit length.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -20,7 +28,7 @@ from czsl.methods.parts.precision import Precision, forward
 from czsl.methods.parts.sparse import SkippingMlp
 from czsl.methods.parts.tensors import BatchClasses, batches, extended_means, safe_log, unit
 
-NEIGHBOURS = 3
+NEIGHBOURS = 3  # the seen classes that each class is aligned with, itself included
 SecondStep = Callable[[Tensor, Tensor, Tensor], None]
 
 
@@ -57,18 +65,20 @@ class GanConfig(Config):
     def reduced(cls, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         """The defaults under --quick.
 
-        After two epochs G gets nearly no class right, and generative replay would come out empty.
+        Generative replay trains for longer. After two epochs, nearly all of G's features are classified wrongly, so
+        the buffer would be empty.
         """
-        generative = chosen.get("memory", cls.memory) == "generative"
-        longer = {"epochs": 20, "generated_per_class": 30, "lr_d": 1e-3} if generative else {}
-        return {**super().reduced(chosen), **longer}
+        defaults = dict(super().reduced(chosen))
+        if chosen.get("memory", cls.memory) == "generative":
+            defaults.update(epochs=20, generated_per_class=30, lr_d=1e-3)
+        return defaults
 
     def capacity(self, classes: int) -> int:
         return self.generated_per_class * classes if self.memory == "generative" else self.buffer_size
 
     @property
     def slack_above(self) -> float:
-        """What the alignment allows above its margin."""
+        """How far above the margin a cosine may lie before the alignment loss penalises it."""
         return 0.0
 
     def replayed(self, images: int, classes: int) -> int:
@@ -84,7 +94,8 @@ class PrototypeGan(Learner[G]):
         self.discriminator = mlp(problem.attributes, config.hidden, problem.width).to(problem.device)
         self.generator = mlp(2 * problem.attributes, config.hidden, problem.width).to(problem.device)
         if self.takes_sparse_path:
-            self.discriminator, self.generator = map(SkippingMlp.like, (self.discriminator, self.generator))
+            self.discriminator = SkippingMlp.like(self.discriminator)
+            self.generator = SkippingMlp.like(self.generator)
         self.means = torch.empty(0, problem.width, device=problem.device)
         self.buffer = Memory(config.memory, config.buffer_size, problem)
         self.signed = False  # signed features, as from ViT or CLIP, need linear outputs
@@ -97,7 +108,7 @@ class PrototypeGan(Learner[G]):
     def takes_sparse_path(self) -> bool:
         """Whether the sparse layers are used.
 
-        That is only on a CPU: on a GPU, counting the zeros would force a read-back.
+        They are used only on a CPU. On a GPU, counting the zeros would force each pass to wait for a copy to the CPU.
         """
         return self.config.sparse and self.problem.device.type == "cpu"
 
@@ -139,9 +150,10 @@ class PrototypeGan(Learner[G]):
             self.buffer.offer(task)
 
     def stepper(self, task: Task) -> Step:
-        """The update for one batch of a task, with new optimisers."""
-        config, kind = self.config, CpuAlignment if self.takes_sparse_path else Alignment
-        alignment = kind.of(task.attributes, task.attributes, self.means, NEIGHBOURS)
+        """Returns the function that trains on one batch of this task. Each task gets new optimisers."""
+        config = self.config
+        alignment_class = CpuAlignment if self.takes_sparse_path else Alignment
+        alignment = alignment_class.of(task.attributes, task.attributes, self.means, NEIGHBOURS)
         optimiser_d = adam(self.discriminator.parameters(), config.lr_d, config.weight_decay, capturable=self.graphed)
         optimiser_g = adam(self.generator.parameters(), config.lr_g, config.weight_decay, capturable=self.graphed)
         second_step = self.second_stepper(task, optimiser_g)
@@ -152,14 +164,14 @@ class PrototypeGan(Learner[G]):
             generated = self.generate(task.attributes[labels]) if config.generator else None
             loss = self.discriminator_loss(prototypes, directions, features, labels, generated)
             loss = loss + self.extra_discriminator_loss(task, features, labels, prototypes)
-            _descend(self.discriminator, optimiser_d, loss)
+            _update_network(self.discriminator, optimiser_d, loss)
             self.log(loss_d=loss)
             if generated is not None:
                 directions = directions.detach()
                 loss = self.generator_loss(alignment, directions, generated, labels)
                 loss = loss + self.unseen_loss(task, directions)
                 loss = loss + self.extra_generator_loss(task, features, labels, generated)
-                _descend(self.generator, optimiser_g, loss)
+                _update_network(self.generator, optimiser_g, loss)
                 self.log(loss_g=loss)
                 second_step(directions, labels, features)
 
@@ -176,11 +188,11 @@ class PrototypeGan(Learner[G]):
         return 0.0
 
     def unseen_loss(self, task: Task, directions: Tensor) -> Tensor | float:
-        """A further term of G's first step. The base has none."""
+        """A term about unseen classes to add to G's first loss. This base class adds nothing."""
         return 0.0
 
     def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> SecondStep:
-        """A further update of G, from the unit prototypes and the batch's labels and features. The base makes none."""
+        """Returns the function that makes G's second update in a batch. In this base class it does nothing."""
         return lambda directions, labels, features: None
 
     def discriminator_loss(
@@ -191,34 +203,53 @@ class PrototypeGan(Learner[G]):
         labels: Tensor,
         generated: Tensor | None,
     ) -> Tensor:
-        """L_D (Eq. 2). `directions` are the prototypes at unit length."""
-        config, real, own = self.config, unit(features), directions[labels]
-        rho_real = own.mean(dim=0) @ real.mean(dim=0) if config.real_term == "batch" else _mean_cosine(own, real)
+        """L_D (Eq. 2) = −log ρ_real + λ_cls·cross-entropy + λ_rd·mean (prototypes − class means)² + log ρ_fake.
+
+        ρ_real and ρ_fake are the mean cosines of the batch's prototypes with its real and its generated features.
+        """
+        config = self.config
+        real = unit(features)
+        own_directions = directions[labels]
+        if config.real_term == "batch":
+            rho_real = own_directions.mean(dim=0) @ real.mean(dim=0)  # the mean cosine over all pairs in the batch
+        else:
+            rho_real = _mean_cosine(own_directions, real)
         loss = (
-            -self._log(rho_real)
+            -self._log_cosine(rho_real)
             + config.lambda_cls * cross_entropy(config.temperature * (real @ directions.T), labels)
             + config.lambda_rd * mse_loss(prototypes, self.means)
         )
-        return loss if generated is None else loss + self._log(_mean_cosine(own, unit(generated.detach())))
+        if generated is None:
+            return loss
+        rho_fake = _mean_cosine(own_directions, unit(generated.detach()))
+        return loss + self._log_cosine(rho_fake)
 
     def generator_loss(self, alignment: Alignment, directions: Tensor, generated: Tensor, labels: Tensor) -> Tensor:
-        """L_G (Eq. 2) without its inductive term."""
-        config, classes = self.config, BatchClasses(labels)
-        cosines, means = unit(generated) @ directions.T, classes.means(generated)
-        drift = (means - self.means[labels]).norm(dim=1) / len(directions)
-        misalignment = alignment.excess(means, labels, config.sal_margin, config.slack_above)
+        """L_G (Eq. 2) without its inductive term: −log ρ_fake + λ_cls·cross-entropy + Σ_c (drift + λ_sal·L_sal).
+
+        The sum is over the classes in the batch. A class's drift is the distance between its generated mean and its
+        real mean, divided by the number of seen classes.
+        """
+        config = self.config
+        classes = BatchClasses(labels)
+        cosines = unit(generated) @ directions.T
+        generated_means = classes.means(generated)
+        drift = (generated_means - self.means[labels]).norm(dim=1) / len(directions)
+        misalignment = alignment.excess(generated_means, labels, config.sal_margin, config.slack_above)
+        rho_fake = cosines.gather(1, labels[:, None]).mean()
         return (
-            -self._log(cosines.gather(1, labels[:, None]).mean())
+            -self._log_cosine(rho_fake)
             + config.lambda_cls * cross_entropy(config.temperature * cosines, labels)
             + (classes.first * (drift + config.lambda_sal * misalignment)).sum()
         )
 
-    def _log(self, cosine: Tensor) -> Tensor:
+    def _log_cosine(self, cosine: Tensor) -> Tensor:
+        """The log of a cosine. With signed features a cosine can be negative, so it is first mapped to [0, 1]."""
         return safe_log((1 + cosine) / 2 if self.signed else cosine)
 
 
-def _descend(network: nn.Module, optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
-    network.zero_grad()  # its own, since it may keep a gradient's memory
+def _update_network(network: nn.Module, optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    network.zero_grad()  # not the optimiser's `zero_grad`, because a `SkippingMlp` may keep a gradient's memory
     loss.backward()
     optimiser.step()
 

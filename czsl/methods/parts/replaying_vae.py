@@ -1,4 +1,8 @@
-"""The loop of CZSL-CA and CZSL-CV: each batch joins current and replayed examples, and a frozen copy teaches."""
+"""The training loop of CZSL-CA and CZSL-CV.
+
+Each batch joins examples of the current task with examples replayed from the memory. From the second task on, a frozen
+copy of the networks from before the task is the teacher. A distillation loss keeps the encoders close to the teacher's.
+"""
 
 import copy
 from abc import abstractmethod
@@ -61,20 +65,22 @@ class ReplayingVae(GeneratingLearner[R]):
         return 0.0
 
     def learn(self, task: Task) -> None:
-        config, self.seen = self.config, task.attributes
-        teacher = copy.deepcopy(self.networks).requires_grad_(False) if task.number and config.distillation else None
+        config = self.config
+        self.seen = task.attributes
+        teacher = None
+        if task.number and config.distillation:
+            teacher = copy.deepcopy(self.networks).requires_grad_(False)
         optimiser = adam(self.networks.parameters(), config.lr, amsgrad=self.AMSGRAD)
         if teacher:
             teacher.eval()
         self.networks.train()
         for epoch in range(config.epochs):
-            for rows in batches(len(task.labels), config.batch_size, 1, task.labels.device):
+            for rows in batches(len(task.labels), config.batch_size, epochs=1, device=task.labels.device):
                 old_features, old_labels = self.buffer.sample(config.replay_size)
-                features, labels = (
-                    torch.cat([task.features[rows], old_features]),
-                    torch.cat([task.labels[rows], old_labels]),
-                )
-                loss = self.loss(features, task.attributes[labels], teacher, epoch / config.epochs)
+                features = torch.cat([task.features[rows], old_features])
+                labels = torch.cat([task.labels[rows], old_labels])
+                progress = epoch / config.epochs
+                loss = self.loss(features, task.attributes[labels], teacher, progress)
                 loss = loss + self.extra_loss(task, features, labels)
                 descend(optimiser, loss)
                 self.log(loss=loss)

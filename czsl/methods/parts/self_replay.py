@@ -1,4 +1,8 @@
-"""The loop of DVGR and A-CZSL: decoders stand in for the earlier tasks, and no real feature is kept."""
+"""The training loop of DVGR and A-CZSL, which keep no real features.
+
+Before each task, the decoders generate features of the earlier classes. The method's `fit` then trains on these
+generated features together with the task's real features.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -33,8 +37,10 @@ class SelfReplayConfig(VaeConfig):
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
-        demo = {"latent": 4, "classifier_hidden": 64, "classifier_lr": 0.01, "attribute_gain": 1.0}
-        return {**super().published(dataset, chosen), **(demo if dataset == "demo" else {})}
+        defaults = dict(super().published(dataset, chosen))
+        if dataset == "demo":
+            defaults.update(latent=4, classifier_hidden=64, classifier_lr=0.01, attribute_gain=1.0)
+        return defaults
 
     def replayed(self, images: int, classes: int) -> int:
         return self.replay_per_class * classes
@@ -49,28 +55,40 @@ class SelfReplayingVae(GeneratingLearner[S]):
         self.tasks_of = torch.empty(0, dtype=torch.long, device=problem.device)  # the task that brought each class
 
     def new_vae(self, encoder: Sequence[int], decoder: Sequence[int]) -> ConditionalVae:
-        sizes = self.problem.width, self.problem.attributes, self.config.latent
-        return ConditionalVae(*sizes, encoder, decoder, self.config.precision, gain=self.config.attribute_gain).to(
-            self.problem.device
+        vae = ConditionalVae(
+            width=self.problem.width,
+            attributes=self.problem.attributes,
+            latent=self.config.latent,
+            encoder=encoder,
+            decoder=decoder,
+            precision=self.config.precision,
+            gain=self.config.attribute_gain,
         )
+        return vae.to(self.problem.device)
 
     @abstractmethod
     def fit(self, task: Task, features: Tensor, labels: Tensor) -> None: ...
 
     def scaler(self, inputs: Tensor) -> Callable[[Tensor], Tensor]:
+        if self.config.classifier_inputs == "unit":
+            return unit
         if self.config.classifier_inputs != "standardised":
-            return unit if self.config.classifier_inputs == "unit" else super().scaler(inputs)
+            return super().scaler(inputs)
         deviation, mean = torch.std_mean(inputs, dim=0, correction=0)
         return lambda rows: (rows - mean) / torch.where(deviation > 0, deviation, 1)
 
     def replay(self, labels: Tensor) -> Tensor:
-        """Features of earlier classes, for labels in ascending order."""
+        """Generates a feature for each of `labels`, which belong to earlier classes and are in ascending order."""
         return self.generate(self.seen[labels])
 
     def learn(self, task: Task) -> None:
-        old = repeated_labels(len(self.seen), self.config.replay_per_class, task.labels.device)
-        with torch.no_grad():
-            features = torch.cat([self.replay(old), task.features]) if len(old) else task.features
-        arrivals = self.tasks_of.new_full((len(task.attributes) - len(self.seen),), task.number)
-        self.seen, self.tasks_of = task.attributes, torch.cat([self.tasks_of, arrivals])
-        self.fit(task, features, torch.cat([old, task.labels]))
+        old_labels = repeated_labels(len(self.seen), self.config.replay_per_class, task.labels.device)
+        features = task.features
+        if len(old_labels):
+            with torch.no_grad():
+                features = torch.cat([self.replay(old_labels), task.features])
+        new_classes = len(task.attributes) - len(self.seen)
+        tasks_of_new_classes = self.tasks_of.new_full((new_classes,), task.number)
+        self.seen = task.attributes
+        self.tasks_of = torch.cat([self.tasks_of, tasks_of_new_classes])
+        self.fit(task, features, torch.cat([old_labels, task.labels]))

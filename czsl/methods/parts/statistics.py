@@ -1,4 +1,4 @@
-"""Running sums for the closed-form methods, and what trials can share of them."""
+"""Running sums for the closed-form methods, and a cache that lets trials share those sums."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -13,15 +13,21 @@ from czsl.methods.learner import Problem
 T = TypeVar("T", bound=tuple[Tensor, ...])
 MAX_SCATTER_WIDTH = 16_384
 MAX_SHARED_BYTES = 700_000_000  # for each worker; 20 tasks at 2,048 features take 670 MB
-_CACHED = WeakValueDictionary[int, Tensor]()  # by every fold and rehearsal in this process
+# The tensors that any fold or rehearsal in this process has cached, by id. Together they must fit MAX_SHARED_BYTES.
+_CACHED: WeakValueDictionary[int, Tensor] = WeakValueDictionary()
 
 
 def shared(problem: Problem, key: tuple[Any, ...], compute: Callable[[], T]) -> T:
-    """Returns `compute()`, or its result from an earlier trial on this stream. Callers must not change it in place."""
+    """Returns `compute()`, or the result that an earlier trial on the same stream of tasks cached under `key`.
+
+    Callers must not change the returned tensors in place.
+    """
     if key in problem.shared:
         return problem.shared[key]
     value = compute()
-    if sum(tensor.nbytes for tensor in (*_CACHED.values(), *value)) <= MAX_SHARED_BYTES:
+    cached_bytes = sum(tensor.nbytes for tensor in list(_CACHED.values()))
+    new_bytes = sum(tensor.nbytes for tensor in value)
+    if cached_bytes + new_bytes <= MAX_SHARED_BYTES:
         problem.shared[key] = value
         _CACHED.update({id(tensor): tensor for tensor in value})
     return value
@@ -36,17 +42,23 @@ def empty_scatter(problem: Problem) -> Tensor:
 
 
 def spectrum(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """The eigenvalues and eigenvectors of a scatter matrix. With them, any ridge on it costs only a product."""
+    """The eigenvalues and eigenvectors of a scatter matrix.
+
+    With these, inverting the matrix plus any ridge costs only a matrix product.
+    """
     values, vectors = torch.linalg.eigh(matrix)
     return values.clamp(min=0), vectors
 
 
 def whitener(values: Tensor, vectors: Tensor, shrink: float) -> Callable[[Tensor], Tensor]:
-    """Whitens centred rows by a scatter's spectrum. A cosine ignores its scale, so it needs no dividing by a count."""
+    """Returns a function that whitens centred rows, given the `spectrum` of a scatter matrix.
+
+    The scatter need not be divided by the number of images, because a cosine ignores the scale of the rows.
+    """
     variances = (1 - shrink) * values / values.mean().clamp(min=1e-30) + shrink
     return lambda rows: rows @ vectors * variances.rsqrt()
 
 
 def triangle_rows(width: int) -> int:
-    """A symmetric matrix's memory, in feature vectors' worth."""
+    """The memory that a symmetric width × width matrix needs, counted in feature vectors."""
     return width // 2 + 1

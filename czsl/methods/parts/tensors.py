@@ -1,4 +1,7 @@
-"""Small operations on batches. None reads a value back from the device, or has a shape that depends on one."""
+"""Small operations on batches.
+
+No operation here reads a value back from the device, and no result has a shape that depends on a tensor's values.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -7,10 +10,11 @@ import torch
 from torch import Tensor
 
 TINY = 1e-10
+_CHUNK_ROWS = 4096
 
 
 class _Unit(torch.autograd.Function):
-    """Autograd's own derivative of this makes twice as many passes over the rows."""
+    """`unit`, with its own backward pass. The derivative that autograd builds makes twice as many passes over rows."""
 
     @staticmethod
     def forward(ctx: Any, rows: Tensor) -> Tensor:
@@ -40,11 +44,13 @@ class _Cosines(torch.autograd.Function):
         rows, directions, inverse_norms, cosines = ctx.saved_tensors
         scaled = gradient * inverse_norms
         along = (scaled * cosines).sum(dim=1, keepdim=True) * inverse_norms
-        return (rows * -along).addmm_(scaled, directions), scaled.T @ rows
+        rows_gradient = (rows * -along).addmm_(scaled, directions)
+        directions_gradient = scaled.T @ rows
+        return rows_gradient, directions_gradient
 
 
 def cosines_with(rows: Tensor, directions: Tensor) -> Tensor:
-    """`unit(rows) @ directions.T`, which scales the small product instead of the many rows."""
+    """Equals `unit(rows) @ directions.T`, but divides the small product by the norms instead of the many rows."""
     return _Cosines.apply(rows, directions)
 
 
@@ -56,16 +62,17 @@ class _Gram(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        return (gradient + gradient.T) @ ctx.saved_tensors[0]
+        (rows,) = ctx.saved_tensors
+        return (gradient + gradient.T) @ rows
 
 
 def gram(rows: Tensor) -> Tensor:
-    """`rows @ rows.T`, whose gradient then takes one product and not two."""
+    """Equals `rows @ rows.T`, but the backward pass takes one matrix product instead of two."""
     return _Gram.apply(rows)
 
 
 def unit(rows: Tensor) -> Tensor:
-    """Rows of length 1, so that a product of two such matrices holds cosines. A zero row stays zero."""
+    """Scales each row to length 1, so that a product of two such matrices holds cosines. A zero row stays zero."""
     return _Unit.apply(rows)
 
 
@@ -88,11 +95,16 @@ def extended_means(means: Tensor, features: Tensor, labels: Tensor, classes: int
 
 
 class BatchClasses:
-    """The classes in a batch. Each is represented by its first row, so that shapes do not depend on the labels."""
+    """The classes in a batch.
+
+    Results have one row for each row of the batch, so that shapes do not depend on the labels. `first` marks the first
+    row of each class. To count each class once in a sum, multiply by `first`.
+    """
 
     def __init__(self, labels: Tensor) -> None:
         self._same = labels[:, None] == labels
-        self.first = ~self._same.tril(-1).any(dim=1)
+        has_earlier_row = self._same.tril(-1).any(dim=1)
+        self.first = ~has_earlier_row
 
     def means(self, rows: Tensor) -> Tensor:
         """For each row, the mean of the rows of its class."""
@@ -101,16 +113,20 @@ class BatchClasses:
 
 
 def in_chunks(generate: Callable[[Tensor], Tensor], labels: Tensor) -> Tensor:
-    """Computes a row for each label in chunks, so that a network's activations are never held for all."""
-    chunks = labels.split(4096)
+    """Calls `generate` on chunks of `labels` and joins the rows, so that only one chunk's activations are in memory."""
+    chunks = labels.split(_CHUNK_ROWS)
     first = generate(chunks[0])
     rows = first.new_empty(len(labels), first.shape[1])
-    for number, (target, chunk) in enumerate(zip(rows.split(4096), chunks, strict=True)):
-        target.copy_(generate(chunk) if number else first)
+    targets = rows.split(_CHUNK_ROWS)
+    targets[0].copy_(first)
+    for target, chunk in zip(targets[1:], chunks[1:], strict=True):
+        target.copy_(generate(chunk))
     return rows
 
 
 def batches(count: int, size: int, epochs: int, device: torch.device) -> Iterator[Tensor]:
-    """Row numbers, shuffled for each epoch. A batch of one row is dropped."""
+    """Yields the row numbers of each batch, shuffled anew for each epoch. A batch of one row is dropped."""
     for _ in range(epochs):
-        yield from (rows for rows in torch.randperm(count, device=device).split(size) if len(rows) > 1)
+        for rows in torch.randperm(count, device=device).split(size):
+            if len(rows) > 1:
+                yield rows

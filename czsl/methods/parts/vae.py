@@ -25,6 +25,7 @@ class VaeConfig(ClassifierConfig):
         return {"epochs": 10, "width_factor": 0.1, "lr": 3e-3, "latent": 16} if dataset == "demo" else {}
 
     def hidden(self, published: int) -> int:
+        """The width of a hidden layer, given its published width."""
         return max(1, round(published * self.width_factor))
 
 
@@ -36,20 +37,24 @@ class Gaussian:
     @classmethod
     def of(cls, encoded: Tensor) -> "Gaussian":
         mean, log_variance = encoded.chunk(2, dim=1)
-        return cls(mean, log_variance.clamp(max=30))  # its exponential must stay finite
+        return cls(mean, log_variance.clamp(max=30))  # the clamp keeps the variance finite
 
     @property
     def deviation(self) -> Tensor:
         return (self.log_variance / 2).exp()
 
     def sample(self, released: bool = False) -> Tensor:
-        """CADA-VAE's released code scales by the variance, and draws one number for all dimensions."""
+        """Draws one latent for each row.
+
+        With `released`, the draw follows CADA-VAE's released code. That code multiplies the noise by the variance
+        instead of the standard deviation, and draws one noise value for all dimensions.
+        """
         if released:
             return self.mean + self.log_variance.exp() * torch.randn_like(self.mean[:, :1])
         return self.mean + self.deviation * torch.randn_like(self.mean)
 
     def divergence(self) -> Tensor:
-        """KL from N(0, I), for each row."""
+        """The KL divergence from N(0, I), for each row."""
         return (self.mean.square() + self.log_variance.exp() - 1 - self.log_variance).sum(dim=1) / 2
 
     def drift(self, other: "Gaussian") -> Tensor:
@@ -58,7 +63,7 @@ class Gaussian:
 
 
 class ConditionalVae(nn.Module):
-    """Encodes [x; gain·a], and decodes [z; gain·a]."""
+    """A VAE that encodes [x; gain·a] and decodes [z; gain·a], for features x, attributes a and latents z."""
 
     def __init__(
         self,
@@ -72,21 +77,27 @@ class ConditionalVae(nn.Module):
         gain: float = 1.0,
     ) -> None:
         super().__init__()
-        self.latent, self.precision, self.gain = latent, precision, gain
-        self.encoder = mlp(width + attributes, *encoder, 2 * latent).insert(2, nn.Dropout(dropout))
+        self.latent = latent
+        self.precision = precision
+        self.gain = gain
+        self.encoder = mlp(width + attributes, *encoder, 2 * latent)
+        self.encoder.insert(2, nn.Dropout(dropout))  # after the first layer and its ReLU
         self.decoder = mlp(latent + attributes, *decoder, width)
 
     def encode(self, features: Tensor, attributes: Tensor) -> Gaussian:
-        return Gaussian.of(forward(self.encoder, torch.cat([features, self.gain * attributes], dim=1), self.precision))
+        encoded = forward(self.encoder, torch.cat([features, self.gain * attributes], dim=1), self.precision)
+        return Gaussian.of(encoded)
 
     def decode(self, latents: Tensor, attributes: Tensor) -> Tensor:
         return forward(self.decoder, torch.cat([latents, self.gain * attributes], dim=1), self.precision)
 
     def generate(self, attributes: Tensor) -> Tensor:
-        return self.decode(torch.randn(len(attributes), self.latent, device=attributes.device), attributes)
+        latents = torch.randn(len(attributes), self.latent, device=attributes.device)
+        return self.decode(latents, attributes)
 
     def loss(self, features: Tensor, attributes: Tensor, kl_weight: float) -> tuple[Tensor, Gaussian, Tensor]:
-        """Mean squared error + w·KL, with the posterior and the reconstruction."""
+        """Returns the loss (mean squared error + kl_weight·KL), the posterior and the reconstruction."""
         posterior = self.encode(features, attributes)
-        rebuilt = self.decode(posterior.sample(), attributes)
-        return mse_loss(rebuilt, features) + kl_weight * posterior.divergence().mean(), posterior, rebuilt
+        reconstruction = self.decode(posterior.sample(), attributes)
+        loss = mse_loss(reconstruction, features) + kl_weight * posterior.divergence().mean()
+        return loss, posterior, reconstruction

@@ -41,31 +41,42 @@ class WganConfig(Config):
 
 
 class Critic(nn.Module):
-    """One hidden layer, read by a score of realness and by a head for the seen classes."""
+    """The discriminator. One hidden layer (`body`) feeds a score of `realness`, and a `head` for the seen classes."""
 
     def __init__(self, width: int, conditions: int, classes: int, config: WganConfig) -> None:
         super().__init__()
-        self.body, self.realness = mlp(width + conditions, config.hidden), mlp(config.hidden, 1)
-        self.head, self.precision = mlp(config.hidden, classes), config.precision
+        self.body = mlp(width + conditions, config.hidden)
+        self.realness = mlp(config.hidden, 1)
+        self.head = mlp(config.hidden, classes)
+        self.precision = config.precision
 
     def embed(self, features: Tensor, conditions: Tensor) -> Tensor:
         return forward(self.body, torch.cat([features, conditions], dim=1), self.precision).relu()
 
     def penalty(self, real: Tensor, fake: Tensor, conditions: Tensor) -> Tensor:
-        """WGAN-GP. With one ReLU layer the gradient has a closed form, which spares a double backward pass."""
+        """The gradient penalty of WGAN-GP, at random points between the real and the fake features.
+
+        With one ReLU layer the critic's gradient has a closed form, so no double backward pass is needed.
+        """
         with torch.no_grad():
-            active = self.embed(torch.lerp(real, fake, torch.rand_like(real[:, :1])), conditions) > 0
-        first, second = self.body.get_parameter("0.weight"), self.realness.get_parameter("0.weight")
-        gradients = forward(lambda rows: rows @ first[:, : real.shape[1]], active * second, self.precision)
+            fake_shares = torch.rand_like(real[:, :1])
+            active = self.embed(torch.lerp(real, fake, fake_shares), conditions) > 0
+        body_weight = self.body.get_parameter("0.weight")
+        realness_weight = self.realness.get_parameter("0.weight")
+        width = real.shape[1]  # the later columns of `body_weight` belong to the conditions
+        gradients = forward(lambda rows: rows @ body_weight[:, :width], active * realness_weight, self.precision)
         return GRADIENT_PENALTY * (gradients.norm(dim=1) - 1).square().mean()
 
 
 def creativity(critic: Critic, imagined: Tensor, config: WganConfig) -> Tensor:
     """CIZSL: the embedding of an imagined class should look real, and like no seen class in particular."""
-    return -critic.realness(imagined).mean() - config.lambda_c * critic.head(imagined).log_softmax(dim=1).mean()
+    realness_loss = -critic.realness(imagined).mean()
+    mean_log_probability = critic.head(imagined).log_softmax(dim=1).mean()
+    return realness_loss - config.lambda_c * mean_log_probability
 
 
 def identity_walk(embedded: Tensor, labels: Tensor, config: WganConfig) -> Tensor | float:
+    """λ_i·R_GRW: a walk from a class's mean embedding, through the batch's embeddings, should return to that class."""
     if not config.walk_regulariser:
         return 0.0
     classes = BatchClasses(labels)
@@ -78,6 +89,10 @@ def class_means(task: Task, features: Tensor) -> Tensor:
 
 
 def mean_distance(generated: Tensor, labels: Tensor, means: Tensor) -> Tensor:
-    """Distances of generated from real class means, summed over the batch's classes and divided by the seen count."""
+    """The distance between a class's generated mean and its real mean.
+
+    The distances are summed over the classes in the batch, and divided by the number of seen classes.
+    """
     classes = BatchClasses(labels)
-    return (classes.first * (classes.means(generated) - means[labels]).norm(dim=1)).sum() / len(means)
+    distances = (classes.means(generated) - means[labels]).norm(dim=1)
+    return (classes.first * distances).sum() / len(means)

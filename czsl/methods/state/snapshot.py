@@ -1,4 +1,9 @@
-"""A learner's state, in and out, as tensors and plain values that `torch.load(weights_only=True)` reads."""
+"""Saves and restores a learner's state, as tensors and plain values that `torch.load(weights_only=True)` reads.
+
+The state has one of two forms. A bundled method is stored as its plain state: its tensors, its numbers and the
+`state_dict` of its modules, each under its attribute's name. A user's method may hold any objects, so all of its
+attributes are packed into nodes (see `packing.py`). Either form is restored into a newly made learner.
+"""
 
 import copy
 from collections import deque
@@ -21,16 +26,20 @@ class Stateful:
     transient: ClassVar[tuple[str, ...]] = ()  # attributes that no score depends on, such as an open log file
 
     def state_dict(self) -> dict[str, Any]:
-        """Tensors, numbers and modules under their own names, and every attribute under one more key."""
+        """Returns the plain state, and under the key `PACKED` the nodes of all attributes."""
         return {**plain_state(self), PACKED: _packer(self).attributes(self)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        packed = copy.deepcopy(state.get(PACKED, {}))  # or two learners would train the same tensors
+        packed = copy.deepcopy(state.get(PACKED, {}))  # without a copy, two learners would train the same tensors
         _unpacker(self).attributes(self, packed)
         for name, value in state.items():
-            if name == PACKED or (name in packed and not Packer.is_lost(packed[name])):
+            if name == PACKED:
                 continue
-            if isinstance(part := getattr(self, name, None), nn.Module | Stateful):
+            already_restored = name in packed and not Packer.is_lost(packed[name])
+            if already_restored:
+                continue
+            part = getattr(self, name, None)
+            if isinstance(part, nn.Module | Stateful):
                 part.load_state_dict(value)
             else:
                 setattr(self, name, value)
@@ -52,23 +61,31 @@ def plain_state(owner: Stateful) -> dict[str, Any]:
 @dataclass(frozen=True)
 class Snapshot:
     state: dict[str, Any]
-    lost: list[str]  # what it could not keep, in words
+    lost: list[str]  # a description of each attribute that could not be kept
 
 
 def snapshot(learner: Stateful) -> Snapshot:
-    """Packs every attribute, and also the learner's own `state_dict`, if it has one."""
+    """Returns the plain state of a bundled method. For a user's method, packs every attribute.
+
+    If a user's learner overrides `state_dict`, the result of that method is packed too.
+    """
     if type(learner).__module__.startswith("czsl.methods."):
-        return Snapshot({"plain": plain_state(learner)}, [])
+        return Snapshot(state={"plain": plain_state(learner)}, lost=[])
     packer = _packer(learner)
-    state, lost = {"attributes": packer.attributes(learner)}, packer.problems()
+    state = {"attributes": packer.attributes(learner)}
+    lost = packer.problems()
     if _has_own_state(learner):
-        own = {name: value for name, value in learner.state_dict().items() if name != PACKED}
-        before = packer.problems()
-        state["own"] = packer.pack(own, "state_dict()")
-        stored_by_hand = [name for name in vars(learner) if any(name.strip("_") in str(key) for key in own)]
-        lost = {path: why for path, why in lost.items() if path.partition(".")[0] not in stored_by_hand}
-        lost |= {path: why for path, why in packer.problems().items() if path not in before}
-    return Snapshot(state, [f"{path} ({why})" for path, why in lost.items()])
+        own_state = {name: value for name, value in learner.state_dict().items() if name != PACKED}
+        earlier_problems = packer.problems()
+        state["own"] = packer.pack(own_state, "state_dict()")
+        # An attribute does not count as lost if its name appears in a key of the learner's own state.
+        for name in vars(learner):
+            if any(name.strip("_") in str(key) for key in own_state):
+                lost = {path: reason for path, reason in lost.items() if path.partition(".")[0] != name}
+        for path, reason in packer.problems().items():
+            if path not in earlier_problems:
+                lost[path] = reason
+    return Snapshot(state, lost=[f"{path} ({reason})" for path, reason in lost.items()])
 
 
 def restore(learner: Stateful, state: Mapping[str, Any]) -> None:
@@ -77,7 +94,7 @@ def restore(learner: Stateful, state: Mapping[str, Any]) -> None:
         learner.load_state_dict(state["plain"])
         return
     unpacker = _unpacker(learner)
-    for name in [*vars(learner)]:
+    for name in list(vars(learner)):
         if name not in state["attributes"] and name not in learner.transient:
             delattr(learner, name)
     unpacker.attributes(learner, state["attributes"])
@@ -86,20 +103,26 @@ def restore(learner: Stateful, state: Mapping[str, Any]) -> None:
 
 
 def held(owner: object, kind: type[T], skipped: Sequence[object] = ()) -> list[T]:
-    """Returns each object of that kind among the owner's attributes, however nested. `skipped` are not looked into."""
+    """Returns every instance of `kind` among the owner's attributes, at any depth.
+
+    The search does not enter the objects in `skipped`, or the objects that belong to the run.
+    """
     found = []
     pending = list(vars(owner).values())
-    visited = {id(each) for each in (*_given(owner).values(), *skipped)}
+    visited = {id(run_object) for run_object in _run_objects(owner).values()}
+    visited.update(id(skipped_object) for skipped_object in skipped)
     while pending:
-        if isinstance(value := pending.pop(), int | float | str | type | ModuleType) or id(value) in visited:
+        value = pending.pop()
+        if isinstance(value, int | float | str | type | ModuleType) or id(value) in visited:
             continue
         visited.add(id(value))
         if isinstance(value, kind):
             found.append(value)
         elif isinstance(value, list | tuple | set | deque):
-            pending += value
+            pending.extend(value)
         elif not isinstance(value, Logger):
-            pending += (value if isinstance(value, dict) else getattr(value, "__dict__", {})).values()
+            contents = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+            pending.extend(contents.values())
     return found
 
 
@@ -107,15 +130,20 @@ def _has_own_state(owner: Stateful) -> bool:
     return type(owner).state_dict is not Stateful.state_dict
 
 
-def _given(owner: object) -> dict[str, object]:
+def _run_objects(owner: object) -> dict[str, object]:
     """Returns the objects that belong to the run, and are not stored with the learner."""
     problem = getattr(owner, "problem", None)
-    return {"self": owner, "problem": problem, **{name: getattr(problem, name, None) for name in ("shared", "log")}}
+    return {
+        "self": owner,
+        "problem": problem,
+        "shared": getattr(problem, "shared", None),
+        "log": getattr(problem, "log", None),
+    }
 
 
 def _packer(owner: Stateful) -> Packer:
-    return Packer(type(owner), _given(owner), Stateful)
+    return Packer(type(owner), _run_objects(owner), Stateful)
 
 
 def _unpacker(owner: Stateful) -> Unpacker:
-    return Unpacker(type(owner), _given(owner), Stateful)
+    return Unpacker(type(owner), _run_objects(owner), Stateful)

@@ -1,4 +1,9 @@
-"""The classes and functions that stored state may name. A file can bring about no others, and calls none."""
+"""The classes and functions that stored state may name.
+
+Stored state holds no code, only the names of classes and functions. A name is accepted if it belongs to the user's own
+code, as far as that code can be reached from the learner's class. Some library definitions are accepted too, such as
+torch's layers and optimisers. A stored file cannot name anything else, and cannot call the functions that it names.
+"""
 
 import argparse
 import functools
@@ -15,7 +20,7 @@ from czsl.libraries import is_library
 
 SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque, torch.Size)}
 MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, defaultdict, Counter)}
-_FACTORIES = (int, float, *SEQUENCES.values(), *MAPPINGS.values())  # of a defaultdict
+_FACTORIES = (int, float, *SEQUENCES.values(), *MAPPINGS.values())  # the allowed factories of a defaultdict
 _LIBRARY_OBJECTS = (
     torch.nn.Module,
     torch.optim.Optimizer,
@@ -28,80 +33,115 @@ _LIBRARY_OBJECTS = (
 
 class Vocabulary:
     def __init__(self, owner: type, stateful: type) -> None:
-        self._owner, self._bases = owner, (*_LIBRARY_OBJECTS, stateful)
+        self._owner = owner
+        self._bases = (*_LIBRARY_OBJECTS, stateful)
 
     @functools.cached_property
     def _users(self) -> dict[str, Any]:
-        """The classes and functions in the namespaces that the owner's code can see, by the names that are stored."""
-        found, visited, pending = dict[str, Any](), dict[int, object](), deque[Any]([self._owner])
+        """The user's classes and functions that the owner's code can reach, by their stored names.
+
+        The search starts at the owner's class. It follows attributes, base classes, modules, globals and closures.
+        """
+        found: dict[str, Any] = {}
+        visited: dict[int, object] = {}
+        pending: deque[Any] = deque([self._owner])
         while pending:
             value = pending.popleft()
-            value = getattr(value, "__func__", value) if isinstance(value, staticmethod | classmethod) else value
-            if id(value) in visited or not self._is_users(value):
+            if isinstance(value, staticmethod | classmethod):
+                value = getattr(value, "__func__", value)
+            if id(value) in visited or not self._is_user_code(value):
                 continue
             visited[id(value)] = value
-            pending += vars(value).values()
+            pending.extend(vars(value).values())
             if isinstance(value, types.ModuleType):
                 continue
             found.setdefault(value.__qualname__, value)
             found.setdefault(f"{value.__module__}:{value.__qualname__}", value)
             if isinstance(value, type):
-                pending += [*value.__bases__, _module_of(value)]
+                pending.extend(value.__bases__)
+                pending.append(_module_of(value))
                 continue
-            pending += value.__globals__.values()
+            pending.extend(value.__globals__.values())
             for cell in value.__closure__ or ():
-                with suppress(ValueError):  # it is empty
+                with suppress(ValueError):  # the cell is empty
                     pending.append(cell.cell_contents)
         return found
 
     def name(self, definition: Any) -> str:
         """Returns the stored name of a class or function.
 
-        A user's has no module, which depends on how it was loaded.
+        The name of a user's definition leaves out the module, because the module's name depends on how it was loaded.
         """
-        own = getattr(definition, "__qualname__", None) or getattr(definition, "__name__", None) or definition.name
-        if own.endswith("<lambda>"):  # which does not tell one from another
+        own_name = getattr(definition, "__qualname__", None) or getattr(definition, "__name__", None) or definition.name
+        if own_name.endswith("<lambda>"):  # Lambdas share this name, so a digest of the code tells them apart.
             code = definition.__code__
-            constants = [repr(each) for each in code.co_consts if not isinstance(each, types.CodeType)]
-            return f"{own}#{digest([code.co_code.hex(), code.co_names, constants])}"
-        if "<locals>" in own or self._users.get(own) is definition:
-            return own
-        return f"{getattr(definition, '__module__', None)}:{own}"
+            constants = [repr(constant) for constant in code.co_consts if not isinstance(constant, types.CodeType)]
+            code_digest = digest([code.co_code.hex(), code.co_names, constants])
+            return f"{own_name}#{code_digest}"
+        if "<locals>" in own_name or self._users.get(own_name) is definition:
+            return own_name
+        module_name = getattr(definition, "__module__", None)
+        return f"{module_name}:{own_name}"
 
     def is_named(self, definition: Any, name: str) -> bool:
-        """Whether what `__init__` has made is what a stored name means. Before format 3 a space followed a lambda's."""
+        """Whether the stored `name` refers to `definition`, which the new learner's `__init__` has made."""
         if not (hasattr(definition, "__name__") or hasattr(definition, "name")):
             return False
-        return self.name(definition) == name or getattr(definition, "__qualname__", None) == name.partition(" ")[0]
+        if self.name(definition) == name:
+            return True
+        # In files older than format 3, a space follows the qualified name of a lambda.
+        qualified_name, _, _ = name.partition(" ")
+        return getattr(definition, "__qualname__", None) == qualified_name
 
     def find(self, name: str) -> Any:
         """Finds a class or function by its stored name. Returns None if it is not allowed, or not loaded."""
-        module, _, own = name.rpartition(":")
-        if name in self._users or not module:
+        module_name, _, own_name = name.rpartition(":")
+        if name in self._users or not module_name:
             return self._users.get(name)
-        found = functools.reduce(lambda home, part: getattr(home, part, None), own.split("."), sys.modules.get(module))
+        found: Any = sys.modules.get(module_name)
+        for part in own_name.split("."):
+            found = getattr(found, part, None)
         if isinstance(found, type):
-            allowed = issubclass(found, self._bases) or found in _FACTORIES
-            return found if allowed or found.__module__.startswith(("czsl.methods.", "torch.nn.utils.")) else None
-        return found if getattr(found, "__module__", None) in ("torch.nn.functional", "torch._C._nn") else None
+            allowed = (
+                issubclass(found, self._bases)
+                or found in _FACTORIES
+                or found.__module__.startswith(("czsl.methods.", "torch.nn.utils."))
+            )
+        else:
+            allowed = getattr(found, "__module__", None) in ("torch.nn.functional", "torch._C._nn")
+        return found if allowed else None
 
     def knows(self, definition: Any) -> bool:
+        """Whether `definition` can be found again from its stored name."""
         return self.find(self.name(definition)) is definition
 
-    def _is_users(self, value: object) -> bool:
+    def _is_user_code(self, value: object) -> bool:
+        """Whether `value` is a class, function or module of the user, and not of czsl or of a library."""
         if not isinstance(value, type | types.FunctionType | types.ModuleType):
             return False
-        name = str(value.__name__ if isinstance(value, types.ModuleType) else value.__module__)
-        if (package := name.partition(".")[0]) in ("czsl", "__main__", self._owner.__module__.partition(".")[0]):
-            return package != "czsl"
-        if name not in sys.modules:  # it came to a worker by value
+        module_name = str(value.__name__ if isinstance(value, types.ModuleType) else value.__module__)
+        package = module_name.partition(".")[0]
+        owner_package = self._owner.__module__.partition(".")[0]
+        if package == "czsl":
+            return False
+        if package in ("__main__", owner_package):
+            return True
+        if module_name not in sys.modules:  # the code was sent to this worker by value, and was not imported
             return package not in sys.modules
-        place = vars(sys.modules[name]).get("__file__") or next(iter(vars(sys.modules[name]).get("__path__", ())), "")
-        return place.startswith("/") and not is_library(place)
+        namespace = vars(sys.modules[module_name])
+        location = namespace.get("__file__")
+        if not location:  # a namespace package has folders, but no file
+            folders = namespace.get("__path__", ())
+            location = next(iter(folders), "")
+        return location.startswith("/") and not is_library(location)
 
 
 def _module_of(kind: type) -> types.ModuleType | None:
-    """Returns a class's module, unless `sys.modules` has the caller's own copy of that module under its name."""
+    """Returns a class's module.
+
+    Returns None if the module in `sys.modules` defines another class of the same name. That module is the caller's own
+    copy, and the class does not come from it.
+    """
     module = sys.modules.get(kind.__module__)
     namesake = getattr(module, kind.__name__, kind)
     return module if namesake is kind else None

@@ -1,4 +1,7 @@
-"""The methods, and all that a new one is built from. Each is one file here, and one file in `search_spaces/`."""
+"""The bundled methods, and the classes that a new method is built from.
+
+Each bundled method has one file in this folder, and one file in `search_spaces/`.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -11,7 +14,7 @@ if TYPE_CHECKING:
     from czsl.methods.icgzsl import Icgzsl, IcgzslConfig
     from czsl.methods.learner import Config, Learner, Problem, Task
     from czsl.methods.parts.memories import Memory
-else:  # a stored study opens without torch, which these would import
+else:  # These modules import torch. They are imported on first use, so that a stored study opens without torch.
     __getattr__ = exporter(
         __name__,
         {

@@ -1,4 +1,9 @@
-"""A-CZSL, from "Adversarial Training of Variational Auto-encoders for Continual Zero-shot Learning"."""
+"""A-CZSL, from "Adversarial Training of Variational Auto-encoders for Continual Zero-shot Learning".
+
+One conditional VAE is shared by all tasks, and each task also trains a private VAE. A head classifies the two VAEs'
+reconstructions side by side. A discriminator guesses the task from the shared VAE's latents. The discriminator's
+gradient reaches the shared VAE reversed, so the shared VAE learns latents that do not depend on the task.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -41,14 +46,23 @@ class Aczsl(SelfReplayingVae[AczslConfig]):
 
         The private VAE, the head and the discriminator serve only this task, so they are not kept.
         """
-        config, hidden, device = self.config, self.config.hidden(500), features.device
+        config = self.config
+        hidden = config.hidden(500)
+        device = features.device
         private = self.new_vae([hidden], [hidden])
         head = mlp(2 * self.problem.width, len(task.attributes)).to(device)
         discriminator = mlp(config.latent, hidden, task.number + 1).to(device)
-        optimiser = adam(nn.ModuleList([self.shared, private, head, discriminator]).parameters(), config.lr)
+        networks = nn.ModuleList([self.shared, private, head, discriminator])
+        optimiser = adam(networks.parameters(), config.lr)
         for rows in batches(len(labels), config.batch_size, config.epochs, device):
-            batch = features[rows], task.attributes[labels[rows]], labels[rows]
-            losses = self.losses(private, head, discriminator, *batch)
+            losses = self.losses(
+                private,
+                head,
+                discriminator,
+                features=features[rows],
+                attributes=task.attributes[labels[rows]],
+                labels=labels[rows],
+            )
             descend(optimiser, losses["loss_vae"] + losses["loss_head"] + losses["loss_adversary"])
             self.log(**losses)
 
@@ -61,10 +75,14 @@ class Aczsl(SelfReplayingVae[AczslConfig]):
         attributes: Tensor,
         labels: Tensor,
     ) -> dict[str, Tensor]:
-        batch, adversary = (features, attributes, self.config.kl_weight), self.config.adversary
-        (shared_loss, posterior, common), (private_loss, _, own) = self.shared.loss(*batch), private.loss(*batch)
-        reversed_latents = (1 + adversary) * posterior.mean.detach() - adversary * posterior.mean
-        classification = cross_entropy(self.run(head, torch.cat([common, own], dim=1)), labels)
-        task_guess = cross_entropy(discriminator(reversed_latents), self.tasks_of[labels])
-        rebuilding = self.problem.width * (shared_loss + private_loss)  # summed, or the head would outweigh it
-        return {"loss_vae": rebuilding, "loss_head": classification, "loss_adversary": task_guess}
+        config = self.config
+        shared_loss, posterior, shared_reconstruction = self.shared.loss(features, attributes, config.kl_weight)
+        private_loss, _, private_reconstruction = private.loss(features, attributes, config.kl_weight)
+        # Gradient reversal: the value equals `posterior.mean`, but the gradient is multiplied by −adversary.
+        reversed_latents = (1 + config.adversary) * posterior.mean.detach() - config.adversary * posterior.mean
+        class_logits = self.run(head, torch.cat([shared_reconstruction, private_reconstruction], dim=1))
+        head_loss = cross_entropy(class_logits, labels)
+        adversary_loss = cross_entropy(discriminator(reversed_latents), self.tasks_of[labels])
+        # The factor turns a mean over features into a sum. Without it, the head's loss would outweigh the VAEs' loss.
+        vae_loss = self.problem.width * (shared_loss + private_loss)
+        return {"loss_vae": vae_loss, "loss_head": head_loss, "loss_adversary": adversary_loss}

@@ -36,11 +36,13 @@ class BdCgzsl(PrototypeGan[BdConfig]):
     config_class = BdConfig
 
     def unseen_loss(self, task: Task, directions: Tensor) -> Tensor | float:
+        """The cross-entropy of features generated for random unseen classes, against the prototypes of all classes."""
         unseen = task.unseen_attributes
         if unseen is None or not len(unseen):
             return 0.0
         rows = torch.randint(len(unseen), (self.config.unseen_per_batch,), device=unseen.device)
         with torch.no_grad():
-            everyone = torch.cat([directions, unit(self.prototypes(unseen))])
-        logits = self.config.temperature * (unit(self.generate(unseen[rows])) @ everyone.T)
+            all_directions = torch.cat([directions, unit(self.prototypes(unseen))])
+        generated = self.generate(unseen[rows])
+        logits = self.config.temperature * (unit(generated) @ all_directions.T)
         return cross_entropy(logits, len(directions) + rows)

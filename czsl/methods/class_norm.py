@@ -1,4 +1,8 @@
-"""CN-CZSL, from "Class Normalization for (Continual)? Generalized Zero-Shot Learning"."""
+"""CN-CZSL, from "Class Normalization for (Continual)? Generalized Zero-Shot Learning".
+
+A network maps a class's attributes to a prototype, and an image's score is its cosine with that prototype. The network
+standardises its hidden units across the seen classes. The `retention` field chooses how earlier tasks are kept.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +20,7 @@ from czsl.methods.parts.precision import Precision, forward
 from czsl.methods.parts.retention import Anchor, project_gradients
 from czsl.methods.parts.tensors import batches, unit
 
-REFERENCE_ROWS = 128
+REFERENCE_ROWS = 128  # the stored examples that A-GEM computes its reference gradient from
 
 
 @dataclass(frozen=True)
@@ -44,38 +48,52 @@ class ClassNormConfig(Config):
 
 
 class ClassNormalisation(nn.BatchNorm1d):
-    """Across the seen classes. At test time only running averages are used, or unseen attributes would leak."""
+    """Standardises each hidden unit across the seen classes.
+
+    At test time only the running averages are used. Otherwise the attributes of unseen classes would leak into the
+    statistics.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__(width, affine=False)
 
     def forward(self, rows: Tensor) -> Tensor:
-        return rows if self.training and len(rows) == 1 else super().forward(rows)  # one class has no spread
+        if self.training and len(rows) == 1:  # a single class has no variance
+            return rows
+        return super().forward(rows)
 
 
 class ClassNorm(Learner[ClassNormConfig]):
-    """A variant overrides `extra_loss`."""
+    """To write a variant, subclass this learner and override `extra_loss`."""
 
     config_class = ClassNormConfig
 
     def __init__(self, config: ClassNormConfig, problem: Problem) -> None:
         super().__init__(config, problem)
-        hidden, last = config.hidden, nn.Linear(config.hidden, problem.width)
-        nn.init.uniform_(last.weight, *(sign * (3 / (hidden * problem.width)) ** 0.5 for sign in (-1, 1)))
+        hidden = config.hidden
+        output_layer = nn.Linear(hidden, problem.width)
+        bound = (3 / (hidden * problem.width)) ** 0.5
+        nn.init.uniform_(output_layer.weight, -bound, bound)
         self.network = nn.Sequential(
-            *(nn.Linear(problem.attributes, hidden), nn.ReLU(), nn.Linear(hidden, hidden)),
-            *(ClassNormalisation(hidden), nn.ReLU(), ClassNormalisation(hidden), last),
+            nn.Linear(problem.attributes, hidden),
+            nn.ReLU(),
+            nn.Linear(hidden, hidden),
+            ClassNormalisation(hidden),
+            nn.ReLU(),
+            ClassNormalisation(hidden),
+            output_layer,
         ).to(problem.device)
         self.buffer = Memory(config.memory, config.capacity(problem.classes), problem)
         self.anchor = Anchor()
-        self.signed = False
+        self.signed = False  # whether features can be negative, so that prototypes must not pass through a ReLU
 
     @property
     def memory(self) -> int:
         return len(self.buffer)
 
     def prototypes(self, attributes: Tensor) -> Tensor:
-        outputs = forward(self.network, unit(attributes) * self.problem.attributes**0.5, self.config.precision)
+        rescaled = unit(attributes) * self.problem.attributes**0.5
+        outputs = forward(self.network, rescaled, self.config.precision)
         return outputs if self.signed else outputs.relu()
 
     def logits(self, features: Tensor, attributes: Tensor) -> Tensor:
@@ -90,39 +108,54 @@ class ClassNorm(Learner[ClassNormConfig]):
         return 0.0
 
     def learn(self, task: Task) -> None:
-        config, parameters = self.config, list(self.network.parameters())
+        config = self.config
+        parameters = list(self.network.parameters())
         if task.number == 0:
             self.signed = bool((task.features < 0).any())
-        features, labels = self.buffer.joined(task) if config.retention == "replay" else (task.features, task.labels)
+        if config.retention == "replay":
+            features, labels = self.buffer.joined(task)
+        else:
+            features = task.features
+            labels = task.labels
         optimiser = adam(parameters, config.lr, config.weight_decay)
 
-        def loss(features: Tensor, labels: Tensor) -> Tensor:
+        def classification_loss(features: Tensor, labels: Tensor) -> Tensor:
             return cross_entropy(self.logits(features, task.attributes), labels)
 
         self.network.train()
         for rows in batches(len(labels), config.batch_size, config.epochs, labels.device):
             optimiser.zero_grad()
-            batch = features[rows], labels[rows]
-            total = loss(*batch) + self.extra_loss(task, *batch)
-            total.backward()
-            self.log(loss=total)
+            batch_features = features[rows]
+            batch_labels = labels[rows]
+            loss = classification_loss(batch_features, batch_labels)
+            loss = loss + self.extra_loss(task, batch_features, batch_labels)
+            loss.backward()
+            self.log(loss=loss)
             self.anchor.pull(parameters, config.penalty)
             if config.retention == "agem" and len(self.buffer):
-                project_gradients(parameters, loss(*self.buffer.sample(REFERENCE_ROWS)))
+                stored_features, stored_labels = self.buffer.sample(REFERENCE_ROWS)
+                project_gradients(parameters, classification_loss(stored_features, stored_labels))
             optimiser.step()
         self.network.eval()
         self._retain(task, parameters)
 
     def _retain(self, task: Task, parameters: list[nn.Parameter]) -> None:
+        """Stores what later tasks need in order to keep this task: the anchor of EWC or MAS, or else examples."""
         config = self.config
         if config.retention in ("ewc", "mas"):
             groups = torch.randperm(len(task.labels), device=task.labels.device).split(config.batch_size)
-            logits = ((self.logits(task.features[rows], task.attributes), task.labels[rows]) for rows in groups)
+            # These are generators, so that only one batch's graph is in memory at a time.
+            scored = ((self.logits(task.features[rows], task.attributes), task.labels[rows]) for rows in groups)
             if config.retention == "ewc":
-                self.anchor.fix(parameters, (cross_entropy(*batch) for batch in logits), torch.square)
+                losses = (cross_entropy(logits, labels) for logits, labels in scored)
+                self.anchor.fix(parameters, losses, size=torch.square)
             else:
-                self.anchor.fix(parameters, (scores.square().mean() for scores, _ in logits), torch.abs)
+                losses = (logits.square().mean() for logits, _ in scored)
+                self.anchor.fix(parameters, losses, size=torch.abs)
         elif config.memory != "generative":
             self.buffer.offer(task)
-        elif each := self.buffer.size // self.problem.classes:  # it has no generator, so its prototypes stand in
-            self.buffer.regenerate(task.attributes, each, self.prototypes, self.scores)
+        else:
+            per_class = self.buffer.size // self.problem.classes
+            if per_class:
+                # This method has no generator, so its prototypes take the place of generated features.
+                self.buffer.regenerate(task.attributes, per_class, self.prototypes, self.scores)

@@ -1,4 +1,9 @@
-"""CZSL-CA, from "Generalized Continual Zero-Shot Learning": CADA-VAE with replay and distillation."""
+"""CZSL-CA, from "Generalized Continual Zero-Shot Learning": CADA-VAE with replay and distillation.
+
+One VAE encodes an image's features x, and another VAE encodes its class's attributes a. The loss aligns the two latent
+spaces. A classifier is then fitted on latents, which come from real features for the seen classes and from attributes
+for the unseen classes.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,19 +41,24 @@ class CzslCaConfig(ReplayConfig):
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
-        # The reconstruction is a sum over features, so the demo's few need lighter weights beside it.
-        return {**super().published(dataset, chosen), **({"beta": 0.02, "delta": 0.2} if dataset == "demo" else {})}
+        defaults = dict(super().published(dataset, chosen))
+        if dataset == "demo":
+            # The reconstruction is a sum over features. The demo has few features, so other terms need lower weights.
+            defaults.update(beta=0.02, delta=0.2)
+        return defaults
 
 
 class CzslCa(ReplayingVae[CzslCaConfig]):
-    """A variant overrides `extra_loss`."""
+    """To write a variant, subclass this learner and override `extra_loss`."""
 
     config_class = CzslCaConfig
     AMSGRAD = True
 
     def __init__(self, config: CzslCaConfig, problem: Problem) -> None:
         super().__init__(config, problem)
-        layers, latent = partial(mlp, init=partial(nn.init.xavier_uniform_, gain=0.5)), config.latent
+        xavier_uniform = partial(nn.init.xavier_uniform_, gain=0.5)
+        layers = partial(mlp, init=xavier_uniform)
+        latent = config.latent
         networks = {
             "encode_x": layers(problem.width, config.hidden(1560), 2 * latent),
             "encode_a": layers(problem.attributes, config.hidden(1450), 2 * latent),
@@ -62,65 +72,93 @@ class CzslCa(ReplayingVae[CzslCaConfig]):
         features, labels = self.buffer.joined(task)
         self.has_latents = False  # generative replay asks for scores before this task's latents exist
         super().learn(task)
-        if self.config.fit_on_task:  # section 4.1. Only their latents are kept, for this task's classifier alone.
+        if self.config.fit_on_task:
+            # Section 4.1 of the paper. Only the features' latents are kept, and only this task's classifier uses them.
             with torch.no_grad():
                 order = torch.randperm(len(labels), device=labels.device)
-                self.latents, self.latent_labels = self.run(self.networks["encode_x"], features[order]), labels[order]
+                self.latents = self.run(self.networks["encode_x"], features[order])
+                self.latent_labels = labels[order]
             self.has_latents = True
 
     def encode(self, side: str, inputs: Tensor, networks: Any = None) -> Gaussian:
-        return Gaussian.of(self.run((networks or self.networks)[f"encode_{side}"], inputs))
+        """Encodes features if `side` is "x", or attributes if it is "a". Pass `networks` to encode with the teacher."""
+        encoder = (networks or self.networks)[f"encode_{side}"]
+        return Gaussian.of(self.run(encoder, inputs))
 
     def draw(self, posterior: Gaussian) -> Tensor:
         return posterior.sample(released=self.config.sampling == "released")
 
     def loss(self, features: Tensor, attributes: Tensor, teacher: nn.Module | None, progress: float) -> Tensor:
-        """Returns the batch's loss. Every term is summed over dimensions and batch."""
-        attributes = self.config.attribute_gain * attributes
-        config, x, a = self.config, self.encode("x", features), self.encode("a", attributes)
-        latents = torch.cat([self.draw(x), self.draw(a)])  # one pass through each decoder serves both
-        x_from_x, x_from_a = (
-            (self.run(self.networks["decode_x"], latents).unflatten(0, (2, -1)) - features).abs().sum((1, 2))
-        )
-        a_from_x, a_from_a = (
-            (self.run(self.networks["decode_a"], latents).unflatten(0, (2, -1)) - attributes).abs().sum((1, 2))
-        )
-        alignment = ((x.mean - a.mean).square() + (x.deviation - a.deviation).square()).sum(dim=1).add(1e-12).sqrt()
+        """Returns the batch's loss. Every term is summed over dimensions and batch.
+
+        The loss is reconstruction + β·KL + γ·cross-reconstruction + δ·alignment + distillation.
+        The weights β, γ and δ rise from 0 during each task.
+        """
+        config = self.config
+        beta = config.beta * _ramp(progress, start=0, end=0.93)
+        gamma = config.gamma * _ramp(progress, start=0.21, end=0.75)
+        delta = config.delta * _ramp(progress, start=0.06, end=0.22)
+
+        attributes = config.attribute_gain * attributes
+        x = self.encode("x", features)
+        a = self.encode("a", attributes)
+        latents = torch.cat([self.draw(x), self.draw(a)])  # one pass through each decoder serves both kinds of latent
+        x_from_x, x_from_a = self._reconstruction_errors("decode_x", latents, features)
+        a_from_x, a_from_a = self._reconstruction_errors("decode_a", latents, attributes)
+        squared_gaps = (x.mean - a.mean).square() + (x.deviation - a.deviation).square()
+        alignment = squared_gaps.sum(dim=1).add(1e-12).sqrt()
         loss = (
             x_from_x
             + a_from_a
-            + config.beta * _ramp(progress, 0, 0.93) * (x.divergence() + a.divergence()).sum()
-            + config.gamma * _ramp(progress, 0.21, 0.75) * (x_from_a + a_from_x)
-            + config.delta * _ramp(progress, 0.06, 0.22) * alignment.sum()
+            + beta * (x.divergence() + a.divergence()).sum()
+            + gamma * (x_from_a + a_from_x)
+            + delta * alignment.sum()
         )
         if teacher is None:
             return loss
-        drift = x.drift(self.encode("x", features, teacher)) + a.drift(self.encode("a", attributes, teacher))
-        return loss + config.distillation * drift.sum()
+        x_drift = x.drift(self.encode("x", features, teacher))
+        a_drift = a.drift(self.encode("a", attributes, teacher))
+        return loss + config.distillation * (x_drift + a_drift).sum()
+
+    def _reconstruction_errors(self, decoder: str, latents: Tensor, targets: Tensor) -> Tensor:
+        """Two summed L1 errors: for the first half of `latents` (from features), and the second (from attributes)."""
+        decoded = self.run(self.networks[decoder], latents).unflatten(0, (2, -1))
+        return (decoded - targets).abs().sum((1, 2))
 
     def generate(self, attributes: Tensor) -> Tensor:
-        return self.run(self.networks["decode_x"], self.draw(self.encode("a", self.config.attribute_gain * attributes)))
+        latents = self.draw(self.encode("a", self.config.attribute_gain * attributes))
+        return self.run(self.networks["decode_x"], latents)
 
     def embed(self, features: Tensor) -> Tensor:
         return self.encode("x", features).mean
 
     def examples(self, attributes: Tensor, seen_labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Latents of real features where there are any, and else of attributes. Each is encoded once."""
+        """Returns latents to fit the classifier on, and their labels.
+
+        A class's latents come from its real features if any are stored, and otherwise from its attributes.
+        Each input is encoded once, however many latents are drawn from it.
+        """
         config = self.config
-        x, labels = self.encode("x", self.buffer.features), self.buffer.labels
+        x = self.encode("x", self.buffer.features)
+        labels = self.buffer.labels
         if self.has_latents:
-            x, labels = Gaussian.of(self.latents), self.latent_labels
-        rows, real = real_examples(labels, seen_labels, config.samples_per_class)
-        counts = torch.where(seen_labels < 0, config.samples_per_unseen, config.samples_per_class).index_fill(
-            0, real, 0
-        )
-        described = repeated_labels(len(attributes), counts, attributes.device)
+            x = Gaussian.of(self.latents)
+            labels = self.latent_labels
+        rows, real_labels = real_examples(labels, seen_labels, config.samples_per_class)
+
+        counts = torch.where(seen_labels < 0, config.samples_per_unseen, config.samples_per_class)
+        counts = counts.index_fill(0, real_labels, 0)  # a class with real features needs no latents from attributes
+        attribute_labels = repeated_labels(len(attributes), counts, attributes.device)
         a = self.encode("a", config.attribute_gain * attributes)
+
         posterior = Gaussian(
-            torch.cat([x.mean[rows], a.mean[described]]), torch.cat([x.log_variance[rows], a.log_variance[described]])
+            mean=torch.cat([x.mean[rows], a.mean[attribute_labels]]),
+            log_variance=torch.cat([x.log_variance[rows], a.log_variance[attribute_labels]]),
         )
-        return self.draw(posterior), torch.cat([real, described])
+        return self.draw(posterior), torch.cat([real_labels, attribute_labels])
 
 
 def _ramp(progress: float, start: float, end: float) -> float:
-    return min(max((progress - start) / (end - start), 0), 1)
+    """Is 0 until `progress` reaches `start`, rises linearly to 1 at `end`, and then stays at 1."""
+    share = (progress - start) / (end - start)
+    return min(max(share, 0), 1)

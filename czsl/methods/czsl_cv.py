@@ -27,17 +27,23 @@ class CzslCv(ReplayingVae[CvaeConfig]):
 
     def __init__(self, config: CvaeConfig, problem: Problem) -> None:
         super().__init__(config, problem)
-        encoder, decoder = [config.hidden(512)] * 2, [config.hidden(1024)]
         self.networks: ConditionalVae = ConditionalVae(
-            problem.width, problem.attributes, config.latent, encoder, decoder, config.precision, config.dropout
+            width=problem.width,
+            attributes=problem.attributes,
+            latent=config.latent,
+            encoder=[config.hidden(512), config.hidden(512)],
+            decoder=[config.hidden(1024)],
+            precision=config.precision,
+            dropout=config.dropout,
         ).to(problem.device)
 
     def loss(self, features: Tensor, attributes: Tensor, teacher: Any, progress: float) -> Tensor:
         loss, posterior, _ = self.networks.loss(features, attributes, self.config.kl_weight)
         if teacher is None:
             return loss
-        # The mean squared error is a mean over features, so this sum over the latents is divided likewise.
-        drift = posterior.drift(teacher.encode(features, attributes)).mean() / self.problem.width
+        teacher_posterior = teacher.encode(features, attributes)
+        # The mean squared error is a mean over features. The drift is a sum over latents, so it is divided likewise.
+        drift = posterior.drift(teacher_posterior).mean() / self.problem.width
         return loss + self.config.distillation * drift
 
     def generate(self, attributes: Tensor) -> Tensor:

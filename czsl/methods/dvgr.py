@@ -35,17 +35,23 @@ class Dvgr(SelfReplayingVae[DvgrConfig]):
         return self.new_vae(widths, widths[::-1])
 
     def generate(self, attributes: Tensor) -> Tensor:
-        return self.vaes[int(self.tasks_of[-1])].generate(attributes)
+        newest_task = int(self.tasks_of[-1])
+        return self.vaes[newest_task].generate(attributes)
 
     def replay(self, labels: Tensor) -> Tensor:
         """Generates earlier classes' features. Each class comes from the decoder of its own task."""
-        owners = self.tasks_of[labels]
-        return torch.cat([vae.generate(self.seen[labels[owners == task]]) for task, vae in enumerate(self.vaes)])
+        task_of_row = self.tasks_of[labels]
+        replayed = []
+        for task_number, vae in enumerate(self.vaes):
+            task_labels = labels[task_of_row == task_number]
+            replayed.append(vae.generate(self.seen[task_labels]))
+        return torch.cat(replayed)
 
     def fit(self, task: Task, features: Tensor, labels: Tensor) -> None:
         if task.number == len(self.vaes):  # a saved model is taught a further task
             self.vaes.append(self.task_vae())
-        config, vae = self.config, self.vaes[task.number]
+        config = self.config
+        vae = self.vaes[task.number]
         optimiser = adam(vae.parameters(), config.lr)
         for rows in batches(len(labels), config.batch_size, config.epochs, labels.device):
             loss, _, _ = vae.loss(features[rows], task.attributes[labels[rows]], config.kl_weight)

@@ -33,19 +33,25 @@ class Eszsl(Learner[EszslConfig]):
         return triangle_rows(self.problem.width)
 
     def learn(self, task: Task) -> None:
-        """V = (XᵀX + α I)⁻¹ XᵀY A (AᵀA + λ I)⁻¹"""
+        """Updates the sums, and solves for the compatibility matrix V = (XᵀX + α I)⁻¹ XᵀY A (AᵀA + λ I)⁻¹.
+
+        X holds the features of all tasks so far, Y their one-hot labels, and A the attributes of the seen classes.
+        """
 
         def statistics() -> tuple[Tensor, ...]:
             gram = self.gram + task.features.T @ task.features
-            return gram, *spectrum(gram)
+            eigenvalues, eigenvectors = spectrum(gram)
+            return gram, eigenvalues, eigenvectors
 
-        self.gram, values, vectors = shared(self.problem, ("eszsl", task.number), statistics)
+        self.gram, eigenvalues, eigenvectors = shared(self.problem, ("eszsl", task.number), statistics)
         sums, _ = class_sums(task.features, task.labels, len(task.attributes))
         sums[: len(self.sums)] += self.sums
         self.sums = sums
         left, singular, right = torch.linalg.svd(task.attributes, full_matrices=False)
-        decoded = left * (singular / (singular.square() + self.config.lambda_a)) @ right
-        self.compatibility = vectors @ (self.sums @ vectors / (values + self.config.alpha)).T @ decoded
+        attribute_factor = left * (singular / (singular.square() + self.config.lambda_a)) @ right  # A (AᵀA + λ I)⁻¹
+        # This is (XᵀX + α I)⁻¹ XᵀY.
+        feature_factor = eigenvectors @ (self.sums @ eigenvectors / (eigenvalues + self.config.alpha)).T
+        self.compatibility = feature_factor @ attribute_factor
 
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
         return features @ (self.compatibility @ attributes.T)

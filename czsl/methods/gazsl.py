@@ -1,4 +1,9 @@
-"""GAZSL, from "A Generative Adversarial Approach for Zero-Shot Learning from Noisy Texts". Offline only."""
+"""GAZSL, from "A Generative Adversarial Approach for Zero-Shot Learning from Noisy Texts". Offline only.
+
+A Wasserstein GAN generates features from class descriptions. Text descriptions first pass through the reader, which is
+a linear layer that shortens them. An image's score for a class is its cosine with the nearest of the features
+generated for that class.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -16,7 +21,7 @@ from czsl.methods.parts.networks import MAX_BATCH, adam, descend, mlp
 from czsl.methods.parts.precision import forward
 from czsl.methods.parts.tensors import unit
 
-TEXT_WIDTH = 1000  # longer descriptions are taken for text, and reduced to this
+TEXT_WIDTH = 1000  # longer descriptions are assumed to be text, and the reader reduces text to this width
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,16 @@ class Gazsl(Learner[GazslConfig]):
 
     def __init__(self, config: GazslConfig, problem: Problem) -> None:
         super().__init__(config, problem)
-        text = problem.attributes > TEXT_WIDTH if config.text is None else config.text
-        self.noise, described = (100, TEXT_WIDTH) if text else (10, problem.attributes)
-        self.mean_weight = (1.0 if text else 5.0) if config.mean_weight is None else config.mean_weight
-        self.reader = (mlp(problem.attributes, described) if text else nn.Identity()).to(problem.device)
-        self.generator = mlp(self.noise + described, config.hidden, problem.width).to(problem.device)
+        is_text = problem.attributes > TEXT_WIDTH if config.text is None else config.text
+        self.noise = 100 if is_text else 10  # the width of the generator's noise
+        if config.mean_weight is None:
+            self.mean_weight = 1.0 if is_text else 5.0
+        else:
+            self.mean_weight = config.mean_weight
+        description_width = TEXT_WIDTH if is_text else problem.attributes
+        reader = mlp(problem.attributes, description_width) if is_text else nn.Identity()
+        self.reader = reader.to(problem.device)
+        self.generator = mlp(self.noise + description_width, config.hidden, problem.width).to(problem.device)
         self.generator[1] = nn.LeakyReLU()
 
     def generate(self, read: Tensor) -> Tensor:
@@ -56,40 +66,47 @@ class Gazsl(Learner[GazslConfig]):
         return forward(self.reader, attributes, self.config.precision)
 
     def scaled(self, features: Tensor) -> Tensor:
+        """Scales features so that the training features lie in [−1, 1], which is the range of the generator's tanh."""
         return 2 * (features - self.lowest) / self.extent - 1
 
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
-        """The cosine of each class's nearest generated feature."""
-        real, count = unit(self.scaled(features)), self.config.samples_per_class
-        neighbours = (unit(self.generate(row.expand(count, -1))) for row in self.read(attributes))
-        return torch.stack([(real @ generated.T).amax(dim=1) for generated in neighbours], dim=1)
+        """For each image and class, the cosine between the image and the class's nearest generated feature."""
+        real = unit(self.scaled(features))
+        class_scores = []
+        for description in self.read(attributes):
+            generated = unit(self.generate(description.expand(self.config.samples_per_class, -1)))
+            class_scores.append((real @ generated.T).amax(dim=1))
+        return torch.stack(class_scores, dim=1)
 
     def learn(self, task: Task) -> None:
-        config, self.lowest = self.config, task.features.min()
+        config = self.config
+        self.lowest = task.features.min()
         self.extent = (task.features.max() - self.lowest).clamp(min=1e-12)
         features = self.scaled(task.features)
         means = wgan.class_means(task, features)
-        critic = wgan.Critic(self.problem.width, 0, len(means), config).to(features.device)
-        trained = [*self.reader.parameters(), *self.generator.parameters()]
-        optimiser_d, optimiser_g = (
-            adam(group, config.lr, betas=wgan.BETAS) for group in (critic.parameters(), trained)
-        )
+        critic = wgan.Critic(self.problem.width, conditions=0, classes=len(means), config=config).to(features.device)
+        generator_parameters = [*self.reader.parameters(), *self.generator.parameters()]
+        optimiser_d = adam(critic.parameters(), config.lr, betas=wgan.BETAS)
+        optimiser_g = adam(generator_parameters, config.lr, betas=wgan.BETAS)
         for _ in range(config.steps):
             critic.requires_grad_(True)
             read = self.read(task.attributes)
-            for rows in torch.randint(len(features), (config.critic_steps, config.batch_size), device=features.device):
+            critic_batches = torch.randint(
+                len(features), (config.critic_steps, config.batch_size), device=features.device
+            )
+            for rows in critic_batches:
                 with torch.no_grad():
                     fake = self.generate(read[task.labels[rows]])
                 critic_loss = self.critic_loss(critic, features[rows], fake, task.labels[rows])
                 descend(optimiser_d, critic_loss)
             critic.requires_grad_(False)
-            loss = self.generator_loss(critic, read, task.labels[rows], means)
+            loss = self.generator_loss(critic, read, task.labels[rows], means)  # on the critic's last batch
             descend(optimiser_g, loss)
             self.log(loss_d=critic_loss, loss_g=loss)
 
     def critic_loss(self, critic: wgan.Critic, real: Tensor, fake: Tensor, labels: Tensor) -> Tensor:
         both = torch.cat([real, fake])
-        embedded = critic.embed(both, both[:, :0])
+        embedded = critic.embed(both, both[:, :0])  # this critic takes no conditions, so they have no columns
         real_score, fake_score = critic.realness(embedded).view(2, -1).mean(dim=1)
         loss = fake_score - real_score + critic.penalty(real, fake, real[:, :0])
         loss = loss + 2 * cross_entropy(critic.head(embedded), labels.repeat(2))
@@ -101,14 +118,18 @@ class Gazsl(Learner[GazslConfig]):
         def embed(features: Tensor) -> Tensor:
             return critic.embed(features, features[:, :0])
 
-        config, generated = self.config, self.generate(read[labels])
+        config = self.config
+        generated = self.generate(read[labels])
         embedded = embed(generated)
         loss = -critic.realness(embedded).mean() + cross_entropy(critic.head(embedded), labels) / 2
         loss = loss + self.mean_weight * wgan.mean_distance(generated, labels, means)
         if config.inductive_loss == "none":
             return loss
-        imagined = embed(self.generate(interpolate(read[labels], len(labels))))  # the reader is linear
+        # The reader is linear, so interpolating its outputs equals interpolating the descriptions.
+        imagined_descriptions = interpolate(read[labels], len(labels))
+        imagined = embed(self.generate(imagined_descriptions))
         if config.inductive_loss == "creativity":
             return loss + wgan.creativity(critic, imagined, config)
-        uniform = config.lambda_i * config.walk.to_uniform(embed(self.generate(read)), imagined)
-        return loss + uniform + wgan.identity_walk(embedded, labels, config)
+        centres = embed(self.generate(read))
+        uniform_walk = config.lambda_i * config.walk.to_uniform(centres, imagined)
+        return loss + uniform_walk + wgan.identity_walk(embedded, labels, config)

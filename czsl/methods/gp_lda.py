@@ -25,7 +25,7 @@ class GpLdaConfig(Config):
 
 
 class GpLda(FittingLearner[GpLdaConfig]):
-    """Keeps class means and the pooled scatter, so that its model equals one fitted on all the data so far."""
+    """Keeps class means and the pooled scatter, so the result equals a single fit on all the data so far."""
 
     config_class = GpLdaConfig
 
@@ -40,24 +40,36 @@ class GpLda(FittingLearner[GpLdaConfig]):
 
     def learn(self, task: Task) -> None:
         def statistics() -> tuple[Tensor, ...]:
-            features = _flattened(task.features, self.config.power)
+            features = _power_normalised(task.features, self.config.power)
             means = extended_means(self.means, features, task.labels, len(task.attributes))
             residuals = features - means[task.labels]
             scatter = self.scatter + residuals.T @ residuals
-            return means, scatter, *spectrum(scatter)
+            eigenvalues, eigenvectors = spectrum(scatter)
+            return means, scatter, eigenvalues, eigenvectors
 
-        key = "gp-lda", self.config.power, task.number
+        key = ("gp-lda", self.config.power, task.number)
         self.means, self.scatter, self.values, self.vectors = shared(self.problem, key, statistics)
         self.seen = task.attributes
 
     def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
-        config, centre = self.config, self.means.mean(dim=0)
-        whitened = whitener(self.values, self.vectors, config.shrink)
-        seen, candidates = (_flattened(each.double(), config.attribute_power) for each in (self.seen, attributes))
-        prototypes = unit(KernelRidge(seen, config.width, config.ridge).fit(whitened(self.means - centre))(candidates))
-        return lambda features: unit(whitened(_flattened(features, config.power) - centre)) @ prototypes.T
+        config = self.config
+        centre = self.means.mean(dim=0)
+        whiten = whitener(self.values, self.vectors, config.shrink)
+        seen = _power_normalised(self.seen.double(), config.attribute_power)
+        candidates = _power_normalised(attributes.double(), config.attribute_power)
+        predict_means = KernelRidge(seen, config.width, config.ridge).fit(whiten(self.means - centre))
+        prototypes = unit(predict_means(candidates))
+
+        def scores(features: Tensor) -> Tensor:
+            images = unit(whiten(_power_normalised(features, config.power) - centre))
+            return images @ prototypes.T
+
+        return scores
 
 
-def _flattened(rows: Tensor, power: float) -> Tensor:
-    """Applies sign(x)·|x|^power. A power below 1 keeps a few large entries from deciding every distance."""
+def _power_normalised(rows: Tensor, power: float) -> Tensor:
+    """Applies sign(x)·|x|^power, and scales each row to unit length.
+
+    A power below 1 keeps a few large entries from deciding every distance.
+    """
     return unit(rows.sign() * rows.abs().pow(power))

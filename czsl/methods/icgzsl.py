@@ -1,4 +1,10 @@
-"""ICGZSL, from "Continual Zero-Shot Learning through Semantically Guided Generative Random Walks"."""
+"""ICGZSL, from "Continual Zero-Shot Learning through Semantically Guided Generative Random Walks".
+
+ICGZSL is a `PrototypeGan`, with a discriminator D and a generator G, that makes a second update of G in each batch.
+This update imagines attribute vectors of classes that do not exist, and generates features from them. Its inductive
+loss asks that these features resemble no seen class in particular: a random walk through them should reach every seen
+class equally often.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,11 +22,12 @@ from czsl.methods.parts.prototype_gan import GanConfig, PrototypeGan, SecondStep
 from czsl.methods.parts.tensors import BatchClasses, unit
 from czsl.methods.parts.walk import Walk
 
-# λ_c, λ_i and R
+# The paper's λ_c, λ_i and R, for each kind of hallucination and each dataset.
 PUBLISHED: dict[str, dict[str, tuple[float, float, int]]] = {
     "interpolation": {"awa1": (10, 0.5, 3), "awa2": (1, 1, 3), "cub": (1, 2, 5), "sun": (1, 5, 5)},
     "dictionary": {"awa1": (1, 2, 3), "awa2": (10, 5, 3), "cub": (1, 2, 5), "sun": (1, 1, 5)},
 }
+# The values in the authors' released code, which `released=true` selects.
 RELEASED = {"samples_per_centre": 10, "regulariser_rows": "classes", "lambda_real": 2.5}
 
 
@@ -28,7 +35,7 @@ RELEASED = {"samples_per_centre": 10, "regulariser_rows": "classes", "lambda_rea
 class IcgzslConfig(GanConfig):
     # The paper has batches of 64, but the authors' command for its results has 128.
     batch_size: int = option(128, "rows in a batch", low=2, high=MAX_BATCH)
-    # The authors' first release has 20, and their later one has 1.
+    # The authors' first release has 20, and their later release has 1.
     lambda_sal: float = option(1.0, "weight of the semantic alignment loss", low=0)
     lambda_c: float = option(1.0, "λ_c, the weight of the creativity loss", low=0)
     lambda_i: float = option(1.0, "λ_i, the weight of the two walks", low=0)
@@ -53,26 +60,36 @@ class IcgzslConfig(GanConfig):
     quick_start: ClassVar[Mapping[str, Any]] = {"batch_size": 64}  # two epochs of larger batches are too few steps
     added_fields: ClassVar[Mapping[str, Any]] = {
         **GanConfig.added_fields,
-        **{"regulariser_rows": "batch", "lambda_real": 0.0, "released": False, "released_slack": 0.0},
+        "regulariser_rows": "batch",
+        "lambda_real": 0.0,
+        "released": False,
+        "released_slack": 0.0,
     }
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
-        table = PUBLISHED["dictionary" if chosen.get("hallucination") == "dictionary" else "interpolation"]
-        weights = dict(zip(("lambda_c", "lambda_i", "R"), table.get(dataset, ()), strict=False))
+        defaults = dict(super().published(dataset, chosen))
         if dataset == "demo":
-            return {**super().published(dataset, chosen), "batch_size": 64, "lambda_sal": 20.0}
-        return {**super().published(dataset, chosen), **weights, "released_slack": 0.03 if dataset == "cub" else 0.0}
+            return {**defaults, "batch_size": 64, "lambda_sal": 20.0}
+        hallucination = "dictionary" if chosen.get("hallucination") == "dictionary" else "interpolation"
+        if dataset in PUBLISHED[hallucination]:
+            lambda_c, lambda_i, walk_steps = PUBLISHED[hallucination][dataset]
+            defaults.update(lambda_c=lambda_c, lambda_i=lambda_i, R=walk_steps)
+        defaults["released_slack"] = 0.03 if dataset == "cub" else 0.0
+        return defaults
 
     def in_effect(self) -> "IcgzslConfig":
         """Returns the config in effect.
 
         With `released`, a field that was left at its default takes the release's value.
         """
-        untouched: dict[str, Any] = {
-            name: x for name, x in RELEASED.items() if getattr(self, name) == getattr(IcgzslConfig, name)
-        }
-        return replace(self, **untouched) if self.released else self
+        if not self.released:
+            return self
+        changes: dict[str, Any] = {}
+        for name, released_value in RELEASED.items():
+            if getattr(self, name) == getattr(IcgzslConfig, name):
+                changes[name] = released_value
+        return replace(self, **changes)
 
     @property
     def slack_above(self) -> float:
@@ -88,7 +105,7 @@ class IcgzslConfig(GanConfig):
 
 
 class Icgzsl(PrototypeGan[IcgzslConfig]):
-    """A variant overrides `extra_discriminator_loss` or `extra_generator_loss`."""
+    """To write a variant, subclass this learner and override `extra_discriminator_loss` or `extra_generator_loss`."""
 
     config_class = IcgzslConfig
 
@@ -97,72 +114,95 @@ class Icgzsl(PrototypeGan[IcgzslConfig]):
 
     @property
     def _walk(self) -> Walk:
-        return CpuWalk(**vars(self.config.walk)) if self.takes_sparse_path else self.config.walk
+        walk = self.config.walk
+        return CpuWalk(**vars(walk)) if self.takes_sparse_path else walk
 
     def second_stepper(self, task: Task, optimiser_g: torch.optim.Optimizer) -> SecondStep:
-        config, table = self.config, None
+        config = self.config
+        table = None  # the attribute vectors to draw imagined classes from; without a table they are interpolated
         if config.hallucination == "dictionary":
             table = interpolate(task.attributes, self.problem.classes).requires_grad_()
             optimiser_table = adam([table], config.lr_dictionary, capturable=self.graphed)
-            largest = task.attributes.norm(dim=1).max()
+            largest_norm = task.attributes.norm(dim=1).max()
         elif task.unseen_attributes is not None and len(task.unseen_attributes):
             table = task.unseen_attributes
-        learned = [table] if table is not None and table.requires_grad else []
+        trained_tables = [table] if table is not None and table.requires_grad else []
 
         def step(directions: Tensor, labels: Tensor, features: Tensor) -> None:
-            count = len(labels)
-            imagined = interpolate(task.attributes[labels], count) if table is None else draw_rows(table, count)
+            if table is None:
+                imagined = interpolate(task.attributes[labels], len(labels))
+            else:
+                imagined = draw_rows(table, len(labels))
             loss = self.inductive_loss(task.attributes, directions, imagined, labels)
             if config.lambda_real:
                 loss = loss + config.lambda_real * self.real_walk(task.attributes, features, labels)
-            # G's gradient still holds that of the first step, as in the released code. D gets none.
-            loss.backward(inputs=[*self.generator.parameters(), *learned])
+            # G still holds the gradient of its first step, as in the released code. D gets no gradient.
+            loss.backward(inputs=[*self.generator.parameters(), *trained_tables])
             optimiser_g.step()
             self.log(loss_inductive=loss)
-            if learned:
+            if trained_tables:
                 optimiser_table.step()
                 optimiser_table.zero_grad()
-                cap_norms(learned[0], largest)
+                cap_norms(trained_tables[0], largest_norm)
 
         return step
 
     def inductive_loss(self, attributes: Tensor, directions: Tensor, imagined: Tensor, labels: Tensor) -> Tensor:
-        """Eq. 7, and the released code's pull of each imagined feature to its own prototype."""
-        config, centred = self.config, attributes
-        if 0 < config.walk_centres < len(attributes):
-            centred = attributes[torch.rand(len(attributes), device=labels.device).argsort()[: config.walk_centres]]
-        over_batch = config.lambda_i and config.walk_regulariser and config.regulariser_rows == "batch"
-        wanted = [
-            imagined,
-            centred.repeat(config.samples_per_centre if config.lambda_i else 0, 1),
-            attributes[labels if over_batch else labels[:0]],
-        ]
-        # One pass through G serves all three.
-        novel, samples, fresh = self.generate(torch.cat(wanted)).split([len(rows) for rows in wanted])
+        """Eq. 7, plus a term of the released code that pulls each imagined feature towards its own prototype.
 
-        novel_directions = unit(novel)
-        logits = config.temperature * (novel_directions @ directions.T)
+            λ_c·L_creativity − τ·mean cos(D(ã), G(z, ã)) + λ_i·(L_GRW + R_GRW)
+
+        Args:
+            attributes: the attributes of the seen classes.
+            directions: the prototypes of the seen classes, at unit length.
+            imagined: the imagined attribute vectors ã.
+            labels: the labels of the batch.
+        """
+        config = self.config
+        centre_attributes = attributes
+        if 0 < config.walk_centres < len(attributes):
+            shuffled = torch.rand(len(attributes), device=labels.device).argsort()
+            centre_attributes = attributes[shuffled[: config.walk_centres]]
+
+        # One pass through G generates three groups of features. A group that no term needs has no rows.
+        samples_per_centre = config.samples_per_centre if config.lambda_i else 0
+        regularises_batch = config.lambda_i and config.walk_regulariser and config.regulariser_rows == "batch"
+        groups = [
+            imagined,
+            centre_attributes.repeat(samples_per_centre, 1),
+            attributes[labels if regularises_batch else labels[:0]],
+        ]
+        generated = self.generate(torch.cat(groups))
+        imagined_features, centre_samples, batch_samples = generated.split([len(group) for group in groups])
+
+        imagined_directions = unit(imagined_features)
+        logits = config.temperature * (imagined_directions @ directions.T)
         creativity = -logits.log_softmax(dim=1).mean() / len(attributes)  # Eq. 6
-        agreement = torch.linalg.vecdot(unit(self.prototypes(imagined)), novel_directions).mean()
+        agreement = torch.linalg.vecdot(unit(self.prototypes(imagined)), imagined_directions).mean()
         loss = config.lambda_c * creativity - config.temperature * agreement
 
         walk = self._walk
-        if len(samples):
-            centres = samples if len(samples) == len(centred) else samples.unflatten(0, (-1, len(centred))).mean(dim=0)
-            loss = loss + config.lambda_i * walk.to_uniform(centres, novel)
-        if len(fresh):
-            loss = loss + config.lambda_i * walk.to_own_class(fresh, BatchClasses(labels))
+        if len(centre_samples):
+            if len(centre_samples) == len(centre_attributes):
+                centres = centre_samples
+            else:
+                centres = centre_samples.unflatten(0, (-1, len(centre_attributes))).mean(dim=0)
+            loss = loss + config.lambda_i * walk.to_uniform(centres, imagined_features)  # L_GRW
+        if len(batch_samples):
+            loss = loss + config.lambda_i * walk.to_own_class(batch_samples, BatchClasses(labels))  # R_GRW
         if config.walk_regulariser and config.regulariser_rows == "classes":
-            for points in (self._samples(attributes) for _ in range(2)):
-                everyone = torch.ones(len(attributes), dtype=torch.bool, device=labels.device)
-                loss = loss + walk.to_identity(points.mean(dim=0), points.flatten(0, 1), everyone)
+            for _ in range(2):  # R_GRW as in the released code: twice, over all seen classes, with weight 1
+                points = self._generate_samples(attributes)
+                all_present = torch.ones(len(attributes), dtype=torch.bool, device=labels.device)
+                loss = loss + walk.to_identity(points.mean(dim=0), points.flatten(0, 1), all_present)
         return loss
 
     def real_walk(self, attributes: Tensor, features: Tensor, labels: Tensor) -> Tensor:
-        """The loss of a walk from the batch's generated class centres, through its real features, back to its start."""
-        centres = self._samples(attributes[labels]).mean(dim=0)
+        """The loss of a walk that starts at a generated class centre, crosses the real features, and should return."""
+        centres = self._generate_samples(attributes[labels]).mean(dim=0)
         return self._walk.to_identity(centres, features, BatchClasses(labels).first)
 
-    def _samples(self, attributes: Tensor) -> Tensor:
-        """Generates features, as (samples, classes, width)."""
-        return self.generate(attributes.repeat(self.config.samples_per_centre, 1)).unflatten(0, (-1, len(attributes)))
+    def _generate_samples(self, attributes: Tensor) -> Tensor:
+        """Generates `samples_per_centre` features for each row of `attributes`, as (samples, rows, width)."""
+        generated = self.generate(attributes.repeat(self.config.samples_per_centre, 1))
+        return generated.unflatten(0, (-1, len(attributes)))

@@ -1,4 +1,9 @@
-"""What a method is given, and what it must provide."""
+"""What a method is given, and what it must provide.
+
+A method is a subclass of `Learner`. czsl builds the learner from a `Config`, which holds the hyperparameters, and a
+`Problem`, which holds the sizes of the data. czsl then calls `learn` once for each `Task`, and calls `scores` to
+evaluate the learner.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -23,15 +28,19 @@ class Config:
     seen_offset: float | Rule = option(0.0, SEEN_OFFSET_HELP)
 
     only_setting: ClassVar[str | None] = None  # for a method that cannot learn task by task
-    needs_one_space: ClassVar[bool] = False  # for one that compares features with attributes directly, as CLIP's allow
+    needs_one_space: ClassVar[bool] = False  # for a method that compares features with attributes, as with CLIP
     max_images: ClassVar[int | None] = None  # the most training images that the method can take
     quick: ClassVar[Mapping[str, Any]] = {}  # the reduced budget of --quick
     quick_start: ClassVar[Mapping[str, Any]] = {}  # defaults that suit that budget, and are still searched
-    # Fields that came later, each with the value that behaves as before. What was stored without one gets that value.
+    # The fields that were added in a later release, each with the value that gives the earlier behaviour.
+    # A config that was stored without such a field gets this value.
     added_fields: ClassVar[Mapping[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
-        """Lets `seen_offset` take every rule, even in a config that redeclares it. czsl applies the offset."""
+        """Lets `seen_offset` take every calibration rule, even in a config that declares the field again.
+
+        The rules work for every method, because czsl applies the offset and the method does not.
+        """
         if "seen_offset" in cls.__annotations__:
             cls.__annotations__["seen_offset"] = float | Rule
 
@@ -55,7 +64,7 @@ class Config:
         return 0
 
     def replayed(self, images: int, classes: int) -> int:
-        """The rows that an epoch replays once that many images and classes have passed. For the time estimate."""
+        """The number of rows that an epoch replays, after that many images and classes. The time estimate uses it."""
         return min(images, self.capacity(classes))
 
 
@@ -63,12 +72,13 @@ class Config:
 class Problem:
     """The sizes that are known before the first task. `classes` and `tasks` grow when a saved model is taught."""
 
-    width: int
-    attributes: int
+    width: int  # the length of a feature vector
+    attributes: int  # the length of an attribute vector
     classes: int
     tasks: int
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
-    shared: dict[Any, Any] = field(default_factory=dict)  # outlives a trial: others on the same stream find it filled
+    # A cache that outlives a trial. Later trials on the same stream of tasks find what earlier trials stored here.
+    shared: dict[Any, Any] = field(default_factory=dict)
     log: Log = field(default_factory=Log)
 
 
@@ -77,7 +87,7 @@ class Task:
     number: int  # from 0
     features: Tensor  # (images, width), of this task's classes only
     labels: Tensor  # (images,), rows of `attributes`
-    attributes: Tensor  # (classes seen so far, attributes), this task's last
+    attributes: Tensor  # (classes seen so far, attributes); this task's classes are the last rows
     unseen_attributes: Tensor | None = None  # given to transductive learners only
 
 
@@ -85,7 +95,7 @@ C = TypeVar("C", bound=Config)
 
 
 class FeatureStore(Stateful):
-    """Holds a feature vector for each of its labels."""
+    """Stored examples, with one feature vector for each entry of `labels`. They count towards `Learner.memory`."""
 
     labels: Tensor
 
@@ -97,12 +107,16 @@ class Learner(Stateful, ABC, Generic[C]):
     """A method. It may draw from torch's global generator, which the run seeds before every call."""
 
     config_class: ClassVar[type[Config]] = Config
-    search_space: ClassVar[Mapping[str, Any] | str | None] = None  # its default: as a space's YAML, or a bundled name
-    resumable: ClassVar[bool] = False  # declares that its attributes are all its state, so that a checkpoint holds it
-    revisits_classes: ClassVar[bool] = False  # declares that a task may hold more images of classes that it has learnt
+    # The default search space: a mapping in the form of a search space's YAML, or the name of a bundled space.
+    search_space: ClassVar[Mapping[str, Any] | str | None] = None
+    # Declares that the learner's attributes are its whole state, so that a run can resume from a checkpoint.
+    resumable: ClassVar[bool] = False
+    # Declares that a task may hold more images of classes that the learner has already learnt.
+    revisits_classes: ClassVar[bool] = False
 
     def __init__(self, config: C, problem: Problem) -> None:
-        self.config, self.problem = config, problem
+        self.config = config
+        self.problem = problem
 
     @abstractmethod
     def learn(self, task: Task) -> None: ...
@@ -117,26 +131,28 @@ class Learner(Stateful, ABC, Generic[C]):
 
     @property
     def memory(self) -> int:
-        """The data kept between tasks, in feature vectors' worth. Weights and class means do not count."""
-        return sum(map(len, held(self, FeatureStore)))
+        """The size of the data kept between tasks, in feature vectors. Weights and class means do not count."""
+        return sum(len(store) for store in held(self, FeatureStore))
 
     def log(self, **values: float | Tensor) -> None:
-        """Notes numbers, as in `self.log(loss=loss)`. It is cheap enough for every step: only a few means are kept."""
+        """Logs numbers, as in `self.log(loss=loss)`. This is cheap enough for every step: only a few means are kept."""
         self.problem.log.add(values)
 
 
 class FittingLearner(Learner[C]):
-    """One that has work to do for a set of candidate classes, before it can score any image against them."""
+    """A learner that must fit something to the candidate classes, such as a classifier, before it can score images."""
 
     @abstractmethod
     def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
-        """Returns a function from features to scores. It is made once, however many blocks the images come in."""
+        """Returns a function from features to scores. czsl builds the function once, for all blocks of images."""
 
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
         return self.scorer(attributes)(features)
 
 
 def declares_memory(learner: Learner) -> bool:
-    """Whether a `memory` of 0 means that it keeps nothing, and not that czsl cannot tell."""
-    kind = type(learner)
-    return kind.__module__.startswith("czsl.") or kind.memory is not Learner.memory or bool(held(learner, FeatureStore))
+    """Whether the learner's `memory` can be trusted. Otherwise a `memory` of 0 only means that czsl cannot tell."""
+    learner_class = type(learner)
+    is_bundled = learner_class.__module__.startswith("czsl.")
+    overrides_memory = learner_class.memory is not Learner.memory
+    return is_bundled or overrides_memory or bool(held(learner, FeatureStore))

@@ -1,4 +1,9 @@
-"""What a learner logs as it trains. However often it does, a run keeps about a hundred means of each name."""
+"""The numbers that a learner logs while it trains.
+
+A learner may log at every step, but a run keeps only about a hundred means for each name. During a task, the values of
+a name are summed over stretches of equal length. When there are too many stretches, neighbouring stretches are merged
+in pairs. When the task ends, the mean of each stretch becomes one point of the log.
+"""
 
 import math
 import re
@@ -9,22 +14,25 @@ from typing import Any
 
 import torch
 
-POINTS_PER_RUN, MAX_NAMES = 100, 32
+POINTS_PER_RUN = 100
+MAX_NAMES = 32
 WATCH_SECONDS = 30
-Point = tuple[int, int, float | None]  # the task, how often the name had been logged, and the mean since the last point
+# A point holds the task, the number of values logged under the name so far, and their mean since the previous point.
+Point = tuple[int, int, float | None]
 
 
 @dataclass
 class _Sums:
-    """Sums of a logged value over equal stretches of a task. When there are too many, neighbours are merged."""
+    """The sums of one name's values over equal stretches of a task."""
 
     totals: list[Any] = field(default_factory=list)
-    width: int = 1
+    width: int = 1  # the number of values in a full stretch
     count: int = 0
 
     def add(self, value: Any, most: int) -> None:
         if self.count == most * self.width:
-            self.totals = [a + b for a, b in zip(self.totals[::2], self.totals[1::2], strict=True)]
+            pairs = zip(self.totals[::2], self.totals[1::2], strict=True)
+            self.totals = [earlier + later for earlier, later in pairs]
             self.width *= 2
         if self.count % self.width:
             self.totals[-1] = self.totals[-1] + value
@@ -33,21 +41,23 @@ class _Sums:
         self.count += 1
 
     def means(self) -> list[tuple[int, float]]:
+        """For each stretch, the number of values logged up to its end, and the mean of its values."""
+        means = []
         starts = range(0, self.count, self.width)
-        ends = [min(start + self.width, self.count) for start in starts]
-        return [
-            (end, float(total) / (end - start)) for start, end, total in zip(starts, ends, self.totals, strict=True)
-        ]
+        for start, total in zip(starts, self.totals, strict=True):
+            end = min(start + self.width, self.count)
+            means.append((end, float(total) / (end - start)))
+        return means
 
 
 class Log:
-    """A tensor is read back from its device only when a task ends, or someone is watching."""
+    """A run's log. A logged tensor is read back from its device only when a task ends, or for the `watcher`."""
 
     def __init__(self, tasks: int = 1) -> None:
         self.points: dict[str, list[Point]] = {}
-        self.warnings: set[str] = set()  # for the user, once each
+        self.warnings: set[str] = set()  # each warning is shown to the user once
         self.watcher: Callable[[dict[str, float]], None] | None = None
-        self._most = 2 * max(1, POINTS_PER_RUN // tasks // 2)
+        self._most = 2 * max(1, POINTS_PER_RUN // tasks // 2)  # stretches in a task; even, so that they merge in pairs
         self._sums: dict[str, _Sums] = {}
         self._watched_at = time.monotonic()
 
@@ -62,22 +72,29 @@ class Log:
             else:
                 value = float(value)
             if name not in self._sums:
-                self._begin(name)
+                self._start_sums(name)
             self._sums[name].add(value, self._most)
         if self.watcher and time.monotonic() - self._watched_at > WATCH_SECONDS:
             self._watched_at = time.monotonic()
-            self.watcher({name: sums.means()[-1][1] for name, sums in self._sums.items()})
+            latest_means = {}
+            for name, sums in self._sums.items():
+                _, latest_means[name] = sums.means()[-1]
+            self.watcher(latest_means)
 
     def end_task(self, task: int) -> None:
         for name, sums in self._sums.items():
-            before = self.points[name][-1][1] if self.points[name] else 0
-            self.points[name] += [(task, before + end, x if math.isfinite(x) else None) for end, x in sums.means()]
+            points = self.points[name]
+            logged_before = points[-1][1] if points else 0
+            for end, mean in sums.means():
+                finite_mean = mean if math.isfinite(mean) else None
+                points.append((task, logged_before + end, finite_mean))
         self.forget_task()
 
     def forget_task(self) -> None:
-        self._sums, self._watched_at = {}, time.monotonic()
+        self._sums = {}
+        self._watched_at = time.monotonic()
 
-    def _begin(self, name: str) -> None:
+    def _start_sums(self, name: str) -> None:
         if name not in self.points and len(self.points) == MAX_NAMES:
             raise ValueError(f"self.log takes up to {MAX_NAMES} names, and {name} is one more")
         if not re.fullmatch(r"\w[\w ./-]{0,99}", name):

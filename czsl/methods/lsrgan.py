@@ -1,4 +1,9 @@
-"""LsrGAN, from "Leveraging Seen and Unseen Semantic Relationships for Generative Zero-Shot Learning". Offline only."""
+"""LsrGAN, from "Leveraging Seen and Unseen Semantic Relationships for Generative Zero-Shot Learning". Offline only.
+
+A conditional Wasserstein GAN generates features from attributes. The semantic alignment loss makes the generated
+means of seen and unseen classes as similar to the real class means as their attributes are. The classifier is fitted
+on real features of the seen classes, and on generated features of the unseen classes.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -45,7 +50,7 @@ class Lsrgan(GeneratingLearner[LsrganConfig]):
         super().__init__(config, problem)
         self.generator = mlp(2 * problem.attributes, config.hidden, problem.width).to(problem.device)
         self.generator[1] = torch.nn.LeakyReLU(0.2)
-        self.features = torch.empty(0, problem.width, device=problem.device)  # the classifier trains on real ones
+        self.features = torch.empty(0, problem.width, device=problem.device)  # real features, for the classifier
 
     @property
     def memory(self) -> int:
@@ -56,33 +61,38 @@ class Lsrgan(GeneratingLearner[LsrganConfig]):
         return outputs if self.signed else outputs.relu()
 
     def examples(self, attributes: Tensor, seen_labels: Tensor) -> tuple[Tensor, Tensor]:
-        each = self.config.samples_per_class
-        rows, real = real_examples(self.labels, seen_labels, each)
-        unseen = repeated_labels(len(attributes), each * (seen_labels < 0), attributes.device)
-        generated = in_chunks(lambda chunk: self.generate(attributes[chunk]), unseen)
-        return torch.cat([self.features[rows], generated]), torch.cat([real, unseen])
+        per_class = self.config.samples_per_class
+        rows, real_labels = real_examples(self.labels, seen_labels, per_class)
+        is_unseen = seen_labels < 0
+        unseen_labels = repeated_labels(len(attributes), per_class * is_unseen, attributes.device)
+        generated = in_chunks(lambda chunk: self.generate(attributes[chunk]), unseen_labels)
+        return torch.cat([self.features[rows], generated]), torch.cat([real_labels, unseen_labels])
 
     def learn(self, task: Task) -> None:
-        config, device = self.config, task.labels.device
-        self.seen, self.features, self.labels = task.attributes, task.features, task.labels
+        config = self.config
+        device = task.labels.device
+        self.seen = task.attributes
+        self.features = task.features
+        self.labels = task.labels
         self.signed = bool((task.features < 0).any())
         assert task.unseen_attributes is not None
-        everyone, means = torch.cat([task.attributes, task.unseen_attributes]), wgan.class_means(task, task.features)
-        alignment = Alignment.of(everyone, task.attributes, means, config.neighbours)
+        all_attributes = torch.cat([task.attributes, task.unseen_attributes])
+        means = wgan.class_means(task, task.features)
+        alignment = Alignment.of(all_attributes, task.attributes, means, config.neighbours)
         critic = wgan.Critic(self.problem.width, self.problem.attributes, len(means), config).to(device)
-        optimiser_d, optimiser_g = (
-            adam(net.parameters(), config.lr, betas=wgan.BETAS) for net in (critic, self.generator)
-        )
+        optimiser_d = adam(critic.parameters(), config.lr, betas=wgan.BETAS)
+        optimiser_g = adam(self.generator.parameters(), config.lr, betas=wgan.BETAS)
         for epoch in range(config.epochs):
-            for batch in batches(len(task.labels), config.batch_size, 1, device):
+            for batch in batches(len(task.labels), config.batch_size, epochs=1, device=device):
                 critic.requires_grad_(True)
-                for rows in torch.randint(len(task.labels), (config.critic_steps, len(batch)), device=device):
+                critic_batches = torch.randint(len(task.labels), (config.critic_steps, len(batch)), device=device)
+                for rows in critic_batches:
                     critic_loss = self.critic_loss(critic, task.features[rows], task.labels[rows])
                     descend(optimiser_d, critic_loss)
                 critic.requires_grad_(False)
                 loss = self.seen_loss(critic, alignment, means, task.labels[batch])
-                if epoch:
-                    loss = loss + self.unseen_loss(critic, alignment, everyone, task.labels[batch])
+                if epoch > 0:
+                    loss = loss + self.unseen_loss(critic, alignment, all_attributes, task.labels[batch])
                 descend(optimiser_g, loss)
                 self.log(loss_d=critic_loss, loss_g=loss)
 
@@ -93,35 +103,40 @@ class Lsrgan(GeneratingLearner[LsrganConfig]):
         embedded = critic.embed(torch.cat([real, fake]), attributes.repeat(2, 1))
         real_score, fake_score = critic.realness(embedded).view(2, -1).mean(dim=1)
         loss = fake_score - real_score + critic.penalty(real, fake, attributes)
-        if self.config.inductive_loss == "creativity":  # only it reads the head
+        if self.config.inductive_loss == "creativity":  # only the creativity loss uses the critic's head
             return loss + cross_entropy(critic.head(embedded[: len(real)]), labels)
         if self.config.inductive_loss == "grw":
             return loss + wgan.identity_walk(embedded[len(real) :], labels, self.config)
         return loss
 
     def seen_loss(self, critic: wgan.Critic, alignment: Alignment, means: Tensor, labels: Tensor) -> Tensor:
-        config, generated = self.config, self.generate(self.seen[labels])
+        config = self.config
+        generated = self.generate(self.seen[labels])
         embedded = critic.embed(generated, self.seen[labels])
         loss = -critic.realness(embedded).mean() + config.mean_weight * wgan.mean_distance(generated, labels, means)
         loss = loss + self._misalignment(alignment, generated, labels)
-        return loss + wgan.identity_walk(embedded, labels, config) if config.inductive_loss == "grw" else loss
+        if config.inductive_loss == "grw":
+            return loss + wgan.identity_walk(embedded, labels, config)
+        return loss
 
     def unseen_loss(self, critic: wgan.Critic, alignment: Alignment, everyone: Tensor, labels: Tensor) -> Tensor:
-        config, unseen = self.config, torch.randint_like(labels, len(self.seen), len(everyone))
-        generated = self.generate(everyone[unseen])
-        loss = self._misalignment(alignment, generated, unseen)
+        """G's loss on random unseen classes. `everyone` holds the seen classes' attributes, and then the unseen."""
+        config = self.config
+        unseen_labels = torch.randint_like(labels, len(self.seen), len(everyone))
+        generated = self.generate(everyone[unseen_labels])
+        loss = self._misalignment(alignment, generated, unseen_labels)
         if config.inductive_loss == "creativity":
             imagined = interpolate(self.seen[labels], len(labels))
-            return loss + wgan.creativity(critic, critic.embed(self.generate(imagined), imagined), config)
+            embedded = critic.embed(self.generate(imagined), imagined)
+            return loss + wgan.creativity(critic, embedded, config)
         if config.inductive_loss == "grw":
-            centres, points = (
-                critic.embed(self.generate(self.seen), self.seen),
-                critic.embed(generated, everyone[unseen]),
-            )
+            centres = critic.embed(self.generate(self.seen), self.seen)
+            points = critic.embed(generated, everyone[unseen_labels])
             return loss + config.lambda_i * config.walk.to_uniform(centres, points)
         return loss
 
     def _misalignment(self, alignment: Alignment, generated: Tensor, labels: Tensor) -> Tensor:
+        """λ_sal times the semantic alignment loss, averaged over the classes in the batch."""
         classes = BatchClasses(labels)
         excess = alignment.excess(classes.means(generated), labels, self.config.sal_margin)
         return self.config.lambda_sal * (classes.first * excess).sum() / classes.first.sum()

@@ -1,4 +1,9 @@
-"""Prior-LDA: GP-LDA for images and names in one space. It starts from zero-shot, and learns only the remainder."""
+"""Prior-LDA: GP-LDA for images and names in one space. It starts from zero-shot, and learns only the remainder.
+
+The prior expects a class's mean image to differ from the average class in the direction in which its name differs
+from the average name. Kernel ridge regression fits only what this prior leaves unexplained. An image's score adds its
+whitened cosine with the resulting prototype, its zero-shot cosine with the name, and an allowance for uncertainty.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -27,7 +32,7 @@ class PriorLdaConfig(Config):
 
 
 class PriorLda(FittingLearner[PriorLdaConfig]):
-    """Keeps class means, their counts and the pooled scatter, so that it equals one fit on all the data so far."""
+    """Keeps class means, their counts and the pooled scatter, so the result equals a single fit on all the data."""
 
     config_class = PriorLdaConfig
     revisits_classes = True
@@ -44,31 +49,39 @@ class PriorLda(FittingLearner[PriorLdaConfig]):
 
     def learn(self, task: Task) -> None:
         def statistics() -> tuple[Tensor, ...]:
-            features, known = unit(task.features), len(self.means)
+            features = unit(task.features)
+            known = len(self.means)  # the number of classes from earlier tasks
             sums, counts = class_sums(features, task.labels, len(task.attributes))
             sums[:known] += self.counts * self.means
             counts[:known] += self.counts
             means = sums / counts
-            # A known class's mean moves if it gets more images, and its earlier images then lie that much further off.
+            # When a known class gets more images, its mean moves. Its earlier images then lie further from the mean,
+            # and the second group of residuals adds that distance to the scatter.
             residuals = torch.cat([features - means[task.labels], self.counts.sqrt() * (self.means - means[:known])])
             scatter = self.scatter + residuals.T @ residuals
-            return means, counts, scatter, *spectrum(scatter)
+            eigenvalues, eigenvectors = spectrum(scatter)
+            return means, counts, scatter, eigenvalues, eigenvectors
 
-        found = shared(self.problem, ("prior-lda", task.number), statistics)
-        self.means, self.counts, self.scatter, self.values, self.vectors = found
+        key = ("prior-lda", task.number)
+        self.means, self.counts, self.scatter, self.values, self.vectors = shared(self.problem, key, statistics)
         self.seen = unit(task.attributes)
 
     def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
-        config, names, centre = self.config, unit(attributes), self.means.mean(dim=0)
-        whitened = whitener(self.values, self.vectors, config.shrink)
-        expected, expected_seen = (config.prior * (each - self.seen.mean(dim=0)) for each in (names, self.seen))
+        config = self.config
+        names = unit(attributes)
+        centre = self.means.mean(dim=0)
+        whiten = whitener(self.values, self.vectors, config.shrink)
+        expected = config.prior * (names - self.seen.mean(dim=0))
+        expected_seen = config.prior * (self.seen - self.seen.mean(dim=0))
         regression = KernelRidge(self.seen, config.width, config.ridge / self.counts[:, 0])
-        prototypes = unit(whitened(expected + regression.fit(self.means - centre - expected_seen)(names)))
-        # A prototype that is a guess has a lower cosine with its own images. Without this, seen classes take them.
+        predict_remainder = regression.fit(self.means - centre - expected_seen)
+        prototypes = unit(whiten(expected + predict_remainder(names)))
+        # An uncertain prototype has a lower cosine with the images of its own class.
+        # Without an allowance for the uncertainty, those images would be assigned to seen classes.
         allowances = config.allowance * regression.variance(names)
 
         def scores(features: Tensor) -> Tensor:
             images = unit(features)
-            return unit(whitened(images - centre)) @ prototypes.T + config.blend * images @ names.T + allowances
+            return unit(whiten(images - centre)) @ prototypes.T + config.blend * images @ names.T + allowances
 
         return scores

@@ -13,7 +13,7 @@ from czsl.methods.learner import Config, FittingLearner, Problem, Task
 from czsl.methods.parts.kernel_ridge import KernelRidge
 from czsl.methods.parts.tensors import unit
 
-MAX_IMAGES = 30_000  # their kernel takes 7 GB
+MAX_IMAGES = 30_000  # the kernel matrix of this many images takes 7 GB
 LOGIT_SCALE = 100
 
 
@@ -28,7 +28,10 @@ class RailConfig(Config):
 
 
 class Rail(FittingLearner[RailConfig]):
-    """The dual form: kernel ridge from all images to their labels. It counts where zero-shot picks a seen class."""
+    """RAIL's dual form: kernel ridge regression from all training images to their one-hot labels.
+
+    The regression changes an image's scores only if zero-shot classification picks a seen class for the image.
+    """
 
     config_class = RailConfig
     revisits_classes = True
@@ -43,22 +46,25 @@ class Rail(FittingLearner[RailConfig]):
         return len(self.labels)
 
     def learn(self, task: Task) -> None:
-        if (count := len(self.labels) + len(task.labels)) > MAX_IMAGES:
+        count = len(self.labels) + len(task.labels)
+        if count > MAX_IMAGES:
             raise InputError(f"rail takes up to {MAX_IMAGES:,} images, not {count:,}. prior-lda takes any number.")
         self.features = torch.cat([self.features, unit(task.features)])
-        self.labels, self.seen = torch.cat([self.labels, task.labels]), task.attributes
+        self.labels = torch.cat([self.labels, task.labels])
+        self.seen = task.attributes
 
     def scorer(self, attributes: Tensor) -> Callable[[Tensor], Tensor]:
-        config, names = self.config, unit(attributes)
-        targets = self.labels[:, None] == torch.arange(
-            len(attributes), device=attributes.device
-        )  # all false for an unseen candidate
+        config = self.config
+        names = unit(attributes)
+        # The targets are one-hot. The column of an unseen candidate is all false.
+        targets = self.labels[:, None] == torch.arange(len(attributes), device=attributes.device)
         regress = KernelRidge(self.features, config.gamma, config.ridge, relative=False).fit(targets)
 
         def scores(features: Tensor) -> Tensor:
             images = unit(features)
             zero_shot = (LOGIT_SCALE * images @ names.T).softmax(dim=1)
             blended = (1 - config.beta) * zero_shot + config.beta * regress(images)
-            return torch.where(zero_shot.argmax(dim=1, keepdim=True) < len(self.seen), blended, zero_shot)
+            best_is_seen = zero_shot.argmax(dim=1, keepdim=True) < len(self.seen)
+            return torch.where(best_is_seen, blended, zero_shot)
 
         return scores

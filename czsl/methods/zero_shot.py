@@ -19,7 +19,7 @@ class ZeroShot(Learner[ZeroShotConfig]):
     revisits_classes = True
 
     def learn(self, task: Task) -> None:
-        """It learns nothing, and keeps nothing."""
+        """Does nothing, because this method neither trains nor stores data."""
 
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
         return unit(features) @ unit(attributes).T

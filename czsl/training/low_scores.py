@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from czsl.methods.registry import ONE_SPACE_METHODS
 from czsl.training.result import Result
 
 NEAR_CHANCE, SMOTHERED = 1.3, 0.15
@@ -27,7 +26,7 @@ def warnings(result: Result) -> Iterator[str]:
 
 
 def _fix(result: Result) -> str:
-    if result.recipe.method.name in ONE_SPACE_METHODS:
+    if result.recipe.method.needs_one_space:
         return "Check that one model embedded both the images and the classes."
     trains = result.parameters or {"epochs", "steps"} & result.recipe.params.keys()
     fix = "Train it for longer, or search its learning rate." if trains else "Search it, and check the attributes."

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from czsl import upgrade
-from czsl.methods.registry import ONE_SPACE_METHODS
 from czsl.protocol import metrics
 from czsl.protocol.calibration import RULES, best_offset, offsets_so_far, past_offsets, seen_unseen_curve
 from czsl.protocol.evaluation import Evaluation, Offset
@@ -65,7 +64,7 @@ class Result:
             "calibrated by an earlier rule": recipe.has_offset_by_task and recipe.has_earlier_rule,
             **dict.fromkeys(recipe.option_marks(), True),
             "described by a text model": recipe.data.text_model is not None,
-            "backbone has met these classes": recipe.data.one_space or recipe.method.name in ONE_SPACE_METHODS,
+            "backbone has met these classes": recipe.data.one_space or recipe.method.needs_one_space,
             "fine-tuned features": recipe.data.fine_tuned,
             "synthetic": recipe.data.synthetic,
             "since corrected": recipe.method.superseded,

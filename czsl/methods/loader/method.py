@@ -12,7 +12,7 @@ from czsl.errors import InputError
 from czsl.hashing import digest
 from czsl.methods.loader.program import LoadedProgram, Program, searching
 from czsl.methods.loader.sources import Place, Sources
-from czsl.methods.registry import METHODS, REVISIONS, checked_learner, learner_class, method_name
+from czsl.methods.registry import METHODS, ONE_SPACE_METHODS, REVISIONS, checked_learner, learner_class, method_name
 
 if TYPE_CHECKING:
     from czsl.methods.learner import Learner
@@ -83,6 +83,11 @@ class Method:
     @property
     def bundled(self) -> bool:
         return self.name in METHODS
+
+    @property
+    def needs_one_space(self) -> bool:
+        """Whether the method needs images and classes that one model, such as CLIP, has embedded."""
+        return self.name in ONE_SPACE_METHODS
 
     @property
     def label(self) -> str:

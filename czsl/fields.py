@@ -2,9 +2,11 @@
 
 import dataclasses
 import math
+import os
 import re
 import types
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal, NewType, TypeVar, Union, get_args, get_origin, get_type_hints
 from weakref import WeakKeyDictionary
 
@@ -51,12 +53,13 @@ def type_hints(cls: type, namespace: Mapping[str, Any] | None = None) -> dict[st
 
 
 def names(cls: type) -> list[str]:
-    return [*_fields(cls)]
+    return list(_fields(cls))
 
 
 def described(field: dataclasses.Field) -> str:
     """An option's help as a sentence, with its default unless the help gives that itself."""
-    text, default = field.metadata["help"], field.default
+    text = field.metadata["help"]
+    default = field.default
     unsaid = "Default" not in text and default is not False and default not in (None, math.inf, dataclasses.MISSING)
     return f"{text}. Default: {default}." if unsaid else f"{text}."
 
@@ -111,7 +114,37 @@ def parse(cls: type, name: str, raw: object) -> Any:
     expected = " or ".join(map(_kind_name, alternatives))
     stray_comma = isinstance(raw, str) and "," in raw and not sequence_type(cls, name)
     hint = " Write numbers with a decimal point and no commas." if stray_comma else ""
-    raise InputError(f"{name} must be {expected}, not {'empty' if raw in (None, '') else repr(raw)}.{hint}")
+    given = "empty" if raw in (None, "") else repr(raw)
+    raise InputError(f"{name} must be {expected}, not {given}.{hint}")
+
+
+def parse_keyword(cls: type, name: str, raw: object) -> Any:
+    """Like `parse`, with the types that only an option can have: any object, a path, a list and a dict."""
+    alternatives = kinds(cls, name)
+    first = alternatives[0]
+    if Any in alternatives:
+        return raw
+    if Path in alternatives:
+        return as_path(raw, name)
+    if first == list[str]:
+        return [str(item) for item in as_list(raw)]
+    if get_origin(first) is list:
+        return as_list(raw)
+    if get_origin(first) is dict:
+        if not isinstance(raw, Mapping):
+            raise InputError(f"{name} takes a dict, not {raw!r}.")
+        return dict(raw)
+    return parse(cls, name, raw)
+
+
+def as_path(given: object, what: str) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"{what} must be a path, not {given!r}.")
+    return Path(given).expanduser()
+
+
+def as_list(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, list | tuple) else [given]
 
 
 def truth(name: str, raw: object) -> bool:
@@ -124,7 +157,8 @@ def seconds(given: object) -> float:
     """A length of time: a number of seconds, or text such as 1h30m."""
     if isinstance(given, int | float) and given >= 0:
         return float(given)
-    text, part = str(given).lower().replace(" ", ""), r"(\d+(?:\.\d+)?)(min|[smhd])"
+    text = str(given).lower().replace(" ", "")
+    part = r"(\d+(?:\.\d+)?)(min|[smhd])"
     if clock := re.fullmatch(r"(\d+):(\d\d):(\d\d)", text):
         text = "{}h{}m{}s".format(*clock.groups())
     if re.fullmatch(r"\d+(\.\d+)?", text):
@@ -145,17 +179,12 @@ def _kind_name(kind: Any) -> str:
 
 
 def _convert(kind: Any, raw: Any) -> Any:
-    raw = [*raw] if isinstance(raw, tuple | range) else raw.tolist() if getattr(raw, "ndim", 0) else raw
+    if isinstance(raw, tuple | range):
+        raw = list(raw)
+    elif getattr(raw, "ndim", 0):
+        raw = raw.tolist()
     if get_origin(kind) in (list, tuple) and raw is not None:
-        items = (
-            raw if isinstance(raw, list | tuple) else [x.strip(" '\"") for x in str(raw).strip("[]() ").split(",") if x]
-        )
-        each = (
-            get_args(kind)
-            if get_origin(kind) is tuple and ... not in get_args(kind)
-            else get_args(kind)[:1] * len(items)
-        )
-        return [_convert(*pair) for pair in zip(each, items, strict=True)]
+        return _convert_items(kind, raw)
     if raw is None or isinstance(raw, list | dict):
         raise ValueError
     if get_origin(kind) is Literal:
@@ -170,8 +199,21 @@ def _convert(kind: Any, raw: Any) -> Any:
     return kind(number)
 
 
+def _convert_items(kind: Any, raw: Any) -> list[Any]:
+    """Converts a list, or text such as "[1, 2]" or "1,2"."""
+    items = raw
+    if not isinstance(raw, list):
+        items = [item.strip(" '\"") for item in str(raw).strip("[]() ").split(",") if item]
+    item_kinds = get_args(kind)
+    if get_origin(kind) is list or ... in item_kinds:
+        item_kinds = item_kinds[:1] * len(items)
+    return [_convert(item_kind, item) for item_kind, item in zip(item_kinds, items, strict=True)]
+
+
 def _check_limits(name: str, value: float, limits: Mapping[str, Any]) -> None:
-    low, above, high = limits.get("low"), limits.get("above"), limits.get("high")
+    low = limits.get("low")
+    above = limits.get("above")
+    high = limits.get("high")
     if low is not None and value < low:
         raise InputError(f"{name} must be at least {low}, not {value}.")
     if above is not None and value <= above:

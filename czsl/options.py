@@ -12,10 +12,13 @@ from typing import Any, Literal, get_args
 from czsl.errors import InputError, canonical
 from czsl.fields import OptunaObject, Seconds, option
 
-MAX_SEED, MAX_TRIALS = 2**32 - 1, 100_000
-TRIALS, QUICK_TRIALS = 40, 10
+MAX_SEED = 2**32 - 1
+MAX_TRIALS = 100_000
+TRIALS = 40
+QUICK_TRIALS = 10
 # The trials of each repeat's search. Five repeats then cost what one `czsl search` does.
-REPEAT_TRIALS, QUICK_REPEAT_TRIALS = 8, 2
+REPEAT_TRIALS = 8
+QUICK_REPEAT_TRIALS = 2
 ADVISED_REPEATS = 5
 DEFAULT_BACKBONE = "microsoft/resnet-101"
 Searchable = Literal["mHA", "mUA", "mSA", "top1", "mAUC", "lastH"]
@@ -58,8 +61,8 @@ class RunOptions:
 
     def changed_options(self) -> dict[str, Any]:
         """Returns the options that are not at their defaults. Only they enter an id, so a new option changes no id."""
-        defaults = RunOptions()
-        return {name: getattr(self, name) for name, usual in vars(defaults).items() if getattr(self, name) != usual}
+        defaults = vars(RunOptions())
+        return {name: getattr(self, name) for name in defaults if getattr(self, name) != defaults[name]}
 
     def option_marks(self) -> list[str]:
         marks = {field.name: field.metadata["mark"] for field in dataclasses.fields(RunOptions)}
@@ -148,16 +151,24 @@ class ConfirmOptions:
 
 
 @dataclass(frozen=True)
-class TrainOptions:
+class DatasetAndMethod:
     dataset: Any = option(None, _DATASET, metavar="NAME")
     method: Any = option(None, _METHOD, metavar="NAME")
+
+
+@dataclass(frozen=True)
+class TrainOptions:
     config: Any = option(None, "An exported config, or models:/NAME@best. Other options override it", metavar="FILE")
     on: Literal["val", "test"] = option("test", "The images to score. For test, it trains on train + validation")
     save: Path | None = option(None, "A file for the model, which `czsl predict` takes")
     register: bool = option(False, "Put the model into MLflow's registry, under the alias trained")
     diagnostics: bool = option(False, "Draw the analyses of ICGZSL's paper")
     rerun: bool = option(False, "Train it even if this very run is stored")
-    name: str | None = option(None, "What its row is called in a report")
+    name: str | None = option(None, "The name of the run's row in a report")
+
+    @property
+    def keeps_model(self) -> bool:
+        return bool(self.save) or self.register
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,10 @@ LAYERS = [
     {"errors", "hashing", "labels", "lazy", "libraries", "locks", "version"},
     {"fields", "files", "upgrade", "yaml_files"},
     {"options", "overwriting"},
-    *({name} for name in ("data", "ingest", "protocol", "methods", "training", "hpo", "storage", "execution")),
+    *(
+        {name}
+        for name in ("data", "ingest", "protocol", "request", "methods", "training", "hpo", "storage", "execution")
+    ),
     {"tracking"},
     {"workflows"},
     {"cluster", "report"},
@@ -74,7 +77,7 @@ def test_loading_a_method_and_saving_its_state_do_not_know_each_other():
 
 
 def test_the_command_line_calls_only_the_public_api():
-    allowed = {"czsl", "czsl.errors", "czsl.fields", "czsl.lazy", "czsl.options", "czsl.api.keywords", "czsl.api.calls"}
+    allowed = {"czsl", "czsl.errors", "czsl.fields", "czsl.lazy", "czsl.options", "czsl.request", "czsl.api.calls"}
     for module, used in module_graph().items():
         if module.startswith("czsl.cli"):
             assert {name for name in used if not name.startswith("czsl.cli")} <= allowed, module

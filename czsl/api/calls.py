@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
-from czsl.api.arguments import Arguments, as_keywords
+from czsl.api.arguments import as_keywords
 from czsl.errors import CzslError, InputError, lacks_memory
 from czsl.lazy import FROM_CLI, environment_kept
 from czsl.options import Verbosity
@@ -33,7 +33,9 @@ class _LogPrinter:
     """Prints czsl's log during a call, unless the caller has set logging up. Calls may overlap, in threads."""
 
     def __init__(self) -> None:
-        self._lock, self._calls, self._notes = threading.Lock(), 0, Notes(as_keywords)
+        self._lock = threading.Lock()
+        self._calls = 0
+        self._notes = Notes(as_keywords)
 
     def __enter__(self) -> None:
         logger = logging.getLogger("czsl")
@@ -64,8 +66,8 @@ def endings() -> ExitStack:
     return stack
 
 
-def set_verbosity(arguments: Arguments) -> None:
-    if arguments.build(Verbosity).quiet:
+def set_verbosity(verbosity: Verbosity) -> None:
+    if verbosity.quiet:
         logger = logging.getLogger("czsl")
         endings().callback(logger.setLevel, logger.level)
         logger.setLevel(max(logger.level, logging.WARNING))

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from czsl.api.arguments import Arguments
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import MethodLike
@@ -12,8 +11,8 @@ from czsl.errors import InputError
 from czsl.execution.gpus import Gpus, select
 from czsl.execution.placement import placement
 from czsl.methods.loader.method import Method
-from czsl.options import DeviceOptions, FixedOptions, RunOptions
 from czsl.report.tables.table import Table
+from czsl.request import CheckRequest
 from czsl.training.contract import Contract
 
 
@@ -57,13 +56,14 @@ def check(
     Raises:
         InputError: if an argument is wrong. A method that fails the contract raises nothing.
     """
-    arguments = Arguments([FixedOptions, RunOptions, DeviceOptions], {"set": set, "quick": quick, "device": device})
-    asked = Method.of(method), arguments.build(FixedOptions).values, arguments.build(RunOptions).quick
-    device, gpus = arguments.build(DeviceOptions).device, Gpus.here().chosen(insist=True)
-    if device == "cuda" and not gpus.usable:
+    request = CheckRequest.of({"set": set, "quick": quick, "device": device})
+    loaded = Method.of(method)
+    fixed = request.fixed.values
+    gpus = Gpus.here().chosen(insist=True)
+    if request.device.device == "cuda" and not gpus.usable:
         raise InputError(gpus.error("This machine"))
-    outcomes = dict(Contract(*asked).outcomes())
-    if device != "cpu" and not outcomes["shapes"]:
+    outcomes = dict(Contract(loaded, fixed, request.options.quick).outcomes())
+    if request.device.device != "cpu" and not outcomes["shapes"]:
         select(gpus)
-        outcomes |= placement(*asked, on_gpu=gpus.usable)
+        outcomes |= placement(loaded, fixed, request.options.quick, on_gpu=gpus.usable)
     return Check(outcomes)

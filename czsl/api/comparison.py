@@ -6,14 +6,13 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from czsl.api.arguments import as_list, as_path
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import PathLike
 from czsl.api.reporting import write_report
 from czsl.api.run import Run
 from czsl.errors import InputError, choose
-from czsl.fields import truth
+from czsl.fields import as_list, as_path, truth
 from czsl.labels import MISSING, counted, duration
 from czsl.report.tables.experiments import experiment_tables
 from czsl.report.tables.table import Table
@@ -27,7 +26,7 @@ if TYPE_CHECKING:
     import pandas
     from matplotlib.figure import Figure
 
-    from czsl.workflows.forecast import Cost
+    from czsl.workflows.plan import Cost
 
 MOST_SELECTED_SHOWN = 30
 
@@ -36,7 +35,9 @@ class Comparison(Shown):
     """What a comparison, a sweep or an experiment found. `id` is what `--study` takes."""
 
     def __init__(self, record: Experiment) -> None:
-        self.record, self.id, self.notes = record, record.id, [*record.notes]
+        self.record = record
+        self.id = record.id
+        self.notes = list(record.notes)
 
     @property
     def rows(self) -> "pandas.DataFrame":
@@ -45,7 +46,8 @@ class Comparison(Shown):
 
         rows = []
         for row in self._rows():
-            metrics, difference = row.pop("metrics"), row.pop("difference") or {}
+            metrics = row.pop("metrics")
+            difference = row.pop("difference") or {}
             scores = {name: found["mean"] for name, found in metrics.items() if found}
             scores |= {f"{name}_std": found["std"] for name, found in metrics.items() if found}
             judged = {
@@ -62,10 +64,11 @@ class Comparison(Shown):
     @public_call()
     def runs(self) -> list[Run]:
         """Every scored run, in the order of `repeats`."""
-        record, store = self.record, Store(self.record.out)
+        record = self.record
+        store = Store(record.out)
 
         def train_again(result: Result) -> Any:
-            from czsl.api.training import train_again
+            from czsl.workflows.train import train_again
 
             return train_again(result, record.out)
 
@@ -161,7 +164,8 @@ class Comparison(Shown):
         return [{**_row(cell), **self._judgement(cell.contrast)} for cell in self.record.cells]
 
     def _judgement(self, contrast: Contrast | None) -> dict[str, Any]:
-        objective, margin = self.record.objective, self.record.margin
+        objective = self.record.objective
+        margin = self.record.margin
         return {
             "difference": contrast and asdict(contrast),
             "distinguishable": contrast and contrast.distinguishable,
@@ -217,6 +221,12 @@ class Forecast(Shown):
         return {"runs": self.runs, "seconds": self.seconds, "rows": rows, "notes": list(self.notes)}
 
 
+def _state(cell: Cell) -> str:
+    if cell.error:
+        return "failed"
+    return "not run" if cell.lacks or not cell.metrics else "complete"
+
+
 def _row(cell: Cell) -> dict[str, Any]:
     return {
         "label": cell.label,
@@ -225,11 +235,11 @@ def _row(cell: Cell) -> dict[str, Any]:
         "set": {**cell.set, **cell.best_params},
         "metrics": {name: found and asdict(found) for name, found in cell.metrics.items()},
         "column": cell.column,
-        "state": "failed" if cell.error else "not run" if cell.lacks or not cell.metrics else "complete",
+        "state": _state(cell),
         "error": cell.error or cell.lacks,
         "selection": cell.selection,
-        "marks": [*cell.marks],
-        "searched": [*cell.searched],
+        "marks": list(cell.marks),
+        "searched": list(cell.searched),
         "picks": [dict(repeat.picked) for repeat in cell.repeats],
         "seen_offsets": [repeat.recipe.seen_offset for repeat in cell.repeats],
         "published": dict(cell.published),

@@ -3,8 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Unpack
 
-from czsl.api import keywords
-from czsl.api.arguments import Arguments, takes
+from czsl.api.arguments import takes
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import DoctorKeywords
@@ -13,13 +12,15 @@ from czsl.execution.ray.executor import OnRay
 from czsl.execution.resources import Resources
 from czsl.files import nearest_existing
 from czsl.labels import MISSING
-from czsl.options import Output
 from czsl.report.tables.table import Table
+from czsl.request import DoctorRequest
 from czsl.storage.runs import Store
 from czsl.tracking import database
 
 GIB = 2**30
-LEAST_MEMORY, LEAST_SHARED_MEMORY, LEAST_DISK = 4 * GIB, GIB // 2, GIB
+LEAST_MEMORY = 4 * GIB
+LEAST_SHARED_MEMORY = GIB // 2
+LEAST_DISK = GIB
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,16 +57,19 @@ class Diagnosis(Shown):
         }
 
 
-@takes(keywords.DOCTOR)
+@takes(DoctorRequest)
 @public_call()
 def doctor(**options: Unpack[DoctorKeywords]) -> Diagnosis:
     """Says what a search would use, runs one tiny step on the device, and names what is wrong."""
-    arguments, problems = Arguments(keywords.DOCTOR, options), list[str]()
-    resources, out = arguments.build(Resources), arguments.build(Output).out
+    request = DoctorRequest.of(options)
+    resources = Resources(**request.where)
+    out = request.output.out
+    problems = []
     if resources.address:
         with OnRay(resources, Store(out), []) as cluster:
             surveyed = cluster.survey()
-        machines, problems = surveyed.machines, [*surveyed.failures]
+        machines = surveyed.machines
+        problems += surveyed.failures
         offering = surveyed.with_gpus
     else:
         machines = [Machine.here(nearest_existing(out), resources.device, choose=True)]
@@ -81,8 +85,10 @@ def doctor(**options: Unpack[DoctorKeywords]) -> Diagnosis:
         if machine.disk < LEAST_DISK:
             problems.append(f"{machine.name} has {_size(machine.disk)} of free disk. Make room, or give another --out.")
     store, fault = database.examine(out)
+    if fault:
+        problems.append(fault)
     advice = [text for machine in machines for text in _advice(machine)]
-    return Diagnosis(machines, store, [*problems, *filter(None, [fault])], advice)
+    return Diagnosis(machines, store, problems, advice)
 
 
 def _advice(machine: Machine) -> list[str]:

@@ -27,7 +27,7 @@ class Listing(Shown):
 
     def parts(self) -> list[Table | str]:
         cells = [["" if value is None else shown(value) for value in row.values()] for row in self.rows]
-        return [Table(self.kind, "", [*self.rows[0]], cells)]
+        return [Table(self.kind, "", list(self.rows[0]), cells)]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
@@ -59,7 +59,8 @@ def list_methods(method: MethodLike | None = None) -> Listing:
 
 def _summary(name: str) -> dict[str, Any]:
     learner = Method.of(name).load()
-    config, about = learner.config_class(), (inspect.getdoc(inspect.getmodule(learner)) or "").partition("\n")[0]
+    config = learner.config_class()
+    about, _, _ = (inspect.getdoc(inspect.getmodule(learner)) or "").partition("\n")
     kind = "transductive" if config.transductive else "inductive"
     return {"name": name, "kind": f"{kind}, {config.only_setting}" if config.only_setting else kind, "about": about}
 

@@ -10,9 +10,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Literal, Unpack
 
-from czsl import options as o
-from czsl.api import keywords
-from czsl.api.arguments import Arguments, as_path, takes
+from czsl.api.arguments import takes
 from czsl.api.calls import public_call
 from czsl.api.keywords import DescribeKeywords, ImportKeywords, PathLike
 from czsl.api.progress import progress_bar
@@ -21,6 +19,7 @@ from czsl.data import writing, xlsa
 from czsl.data.about import About
 from czsl.data.names import few
 from czsl.errors import InputError, canonical
+from czsl.fields import as_path
 from czsl.files import safe_name
 from czsl.ingest import importing, texts
 from czsl.ingest.descriptions import read_texts
@@ -30,6 +29,7 @@ from czsl.ingest.images import labelled_images
 from czsl.ingest.importing import Classes, ClassFiles
 from czsl.ingest.tables import Hints
 from czsl.options import DEFAULT_BACKBONE
+from czsl.request import DescribeRequest, ImportRequest
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class NewDataset:
         return next((name for name in found if xlsa.read_about(self.folder, self.features, name).one_space), None)
 
 
-@takes(keywords.IMPORT)
+@takes(ImportRequest)
 @public_call()
 def import_dataset(
     features: PathLike, labels: PathLike | None = None, *, to: PathLike, **options: Unpack[ImportKeywords]
@@ -63,10 +63,12 @@ def import_dataset(
     `features` is NumPy, HDF5, .mat, Parquet, tensors or a table, or a folder with a file for each class.
     `labels` has each image's class, unless that file has.
     """
-    features, to = as_path(features, "features"), as_path(to, "to")
+    features = as_path(features, "features")
+    to = as_path(to, "to")
     labels = None if labels is None else as_path(labels, "labels")
-    files, force = _class_files(Arguments(keywords.IMPORT, options))
-    importing.check_destination(to, force, [features, labels, *files.paths])
+    request = ImportRequest.of(options)
+    files = ClassFiles(**request.classes, hints=Hints(**request.table))
+    importing.check_destination(to, request.overwrite.force, [features, labels, *files.paths])
     found = read_features(features, labels, files.hints)
     if found.labels is None:
         raise InputError(f"{features} has no labels. Give --labels FILE, or name their column with --label-column.")
@@ -80,7 +82,7 @@ def import_dataset(
     return NewDataset(to, "features")
 
 
-@takes(keywords.IMPORT)
+@takes(ImportRequest)
 @public_call()
 def extract_dataset(
     images: PathLike,
@@ -97,9 +99,11 @@ def extract_dataset(
     """
     from czsl.ingest.extraction import extract
 
-    images, to = as_path(images, "images"), as_path(to, "to")
-    files, force = _class_files(Arguments(keywords.IMPORT, options))
-    importing.check_destination(to, force, [images, *files.paths])
+    images = as_path(images, "images")
+    to = as_path(to, "to")
+    request = ImportRequest.of(options)
+    files = ClassFiles(**request.classes, hints=Hints(**request.table))
+    importing.check_destination(to, request.overwrite.force, [images, *files.paths])
     by_names = files.prompts or not (files.attributes or files.descriptions)
     if by_names and not files.text_model and has_text_tower(model):
         files = replace(files, text_model=model)
@@ -119,22 +123,23 @@ def extract_dataset(
         labels[0],
     )
     log.info("Extracting their features with %s.", model)
+    cache = to / ".extracting"
     with progress_bar("Extracting", log_tenths=True) as progress:
-        extracted = extract(paths, model, cache := to / ".extracting", progress)
-    labels = [*compress(labels, extracted.readable)]
+        extracted = extract(paths, model, cache, progress)
+    labels = list(compress(labels, extracted.readable))
     about = About(
         features=safe_name(Path(model).name),
         extractor=lasting_name(model),
         one_space=files.one_space,
         scale=files.scale,
     )
-    parts = parts and [*compress(parts, extracted.readable)]
+    parts = parts and list(compress(parts, extracted.readable))
     importing.write_dataset(to, extracted.features, labels, parts, classes, about)
     shutil.rmtree(cache)
     return NewDataset(to, str(about.features))
 
 
-@takes(keywords.DESCRIBE)
+@takes(DescribeRequest)
 @public_call()
 def describe_classes(
     dataset: PathLike, name: str, *, to: PathLike | None = None, **options: Unpack[DescribeKeywords]
@@ -143,15 +148,19 @@ def describe_classes(
 
     `attributes=name` then chooses it. It goes into the dataset's folder, or into `to`, which links to the other files.
     """
-    arguments, to = Arguments(keywords.DESCRIBE, options), None if to is None else as_path(to, "to")
-    data, files, hints = arguments.build(o.DataOptions), arguments.build(o.TextOptions), arguments.build(Hints)
+    request = DescribeRequest.of(options)
+    to = None if to is None else as_path(to, "to")
+    data = request.data
+    files = request.texts
+    hints = Hints(encoding=request.encoding.encoding)
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,39}", name):
         raise InputError(f"--as takes up to 40 letters, digits, _ and -, not '{name}'.")
     named = sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes)
     found, source = sources.load(named, data.data_root)
     if not source.folder:
         raise InputError("demo is generated, and its classes have no real names.")
-    home, names = Path(source.folder), found.class_names
+    home = Path(source.folder)
+    names = found.class_names
     if canonical(name) in map(canonical, xlsa.attribute_files(home)):
         raise InputError(
             f"{home} has a description '{name}' already, which stored results may need. Give another --as."
@@ -172,21 +181,16 @@ def describe_classes(
         raise InputError(
             f"Cannot write into {to or home} ({error.strerror}). Give --to DIR, for a folder that links to it."
         ) from error
-    for path in home.iterdir() if to else ():
-        if to and path.suffix.lower() in (".mat", ".txt") and not (to / path.name).exists():
-            (to / path.name).symlink_to(path)
+    if to:
+        for path in home.iterdir():
+            if path.suffix.lower() in (".mat", ".txt") and not (to / path.name).exists():
+                (to / path.name).symlink_to(path)
     return (to or home) / f"{name}_splits.mat"
-
-
-def _class_files(arguments: Arguments) -> tuple[ClassFiles, bool]:
-    """The user's files about the classes, and `force`."""
-    files = ClassFiles(**arguments.given(o.ClassOptions), hints=arguments.build(Hints))
-    return files, arguments.build(o.Overwrite).force
 
 
 def _classes(root: Path, readings: Mapping[str, Sequence[str]], files: ClassFiles) -> tuple[Sequence[str], Classes]:
     """Returns the first labelling of nested folders whose classes are all in the user's table."""
-    ways = "; ".join(f"{way} gives {few([*dict.fromkeys(labels)], 4)}" for way, labels in readings.items())
+    ways = "; ".join(f"{way} gives {few(list(dict.fromkeys(labels)), 4)}" for way, labels in readings.items())
     question = (
         f"The folders under {root} hold further folders. Say which are the classes, with --class-folders: {ways}."
     )

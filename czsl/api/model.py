@@ -8,18 +8,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from czsl import options as o
-from czsl.api import keywords
-from czsl.api.arguments import Arguments, as_path, takes
+from czsl.api.arguments import takes
 from czsl.api.calls import public_call
 from czsl.api.keywords import EvaluateKeywords, LearnKeywords, PathLike, PredictKeywords, RegisterKeywords
 from czsl.api.model_inputs import Candidates, GivenImages, blaming_the_method, matrix_of
 from czsl.api.predictions import Accuracies, Predictions, evaluated, predicted
-from czsl.api.registering import register_model
 from czsl.data import arrays
 from czsl.errors import InputError
-from czsl.fields import truth
+from czsl.fields import as_path, truth
 from czsl.ingest.tables import Hints
 from czsl.overwriting import check_replaceable, checksum_of, write_for_user
+from czsl.request import EvaluateRequest, LearnRequest, PredictRequest, RegisterRequest
+from czsl.workflows.registering import register_model
 
 if TYPE_CHECKING:
     from czsl.training.model import TrainedModel
@@ -29,18 +29,19 @@ class Model:
     """A trained model, from `run.model` or from `czsl.load`."""
 
     def __init__(self, record: "TrainedModel", file: Path | None = None) -> None:
-        self.record, self._file = record, file
+        self.record = record
+        self._file = file
         self._ancestor = checksum_of(file) if file else None  # of the file that it was last loaded from or saved to
 
     @property
     def classes(self) -> list[str]:
         """The classes that it chooses among, in the order of the columns of `scores`. The seen ones come first."""
-        return [*self.record.class_names]
+        return list(self.record.class_names)
 
     @property
     def tasks(self) -> list[dict[str, Any]]:
         """Each task that it has learnt: its `classes`, and its count of `images`, which release 0.2 did not note."""
-        return [{**task, "classes": [*task["classes"]]} for task in self.record.tasks]
+        return [{**task, "classes": list(task["classes"])} for task in self.record.tasks]
 
     @property
     def memory(self) -> int:
@@ -65,10 +66,11 @@ class Model:
             class_names: the name of each row of `attributes`.
         """
         candidates = Candidates.of_arrays(self.record, attributes, class_names)
-        names, blocks = candidates.names, candidates.blocks_of_scores(self.record, self._matrix(features))
+        names = candidates.names
+        blocks = candidates.blocks_of_scores(self.record, self._matrix(features))
         best = np.concatenate([block.argmax(axis=1) for block in blocks])
         numbered = all(name.isdecimal() and str(int(name)) == name for name in names)
-        return np.array([*map(int, names)] if numbered else names)[best]
+        return np.array([int(name) for name in names] if numbered else names)[best]
 
     @public_call()
     def scores(
@@ -76,7 +78,7 @@ class Model:
     ) -> np.ndarray:
         """Each image's score for each class, less the seen offset. The arguments are those of `predict`."""
         candidates = Candidates.of_arrays(self.record, attributes, class_names)
-        return np.vstack([*candidates.blocks_of_scores(self.record, self._matrix(features))])
+        return np.vstack(list(candidates.blocks_of_scores(self.record, self._matrix(features))))
 
     @public_call()
     def evaluate(
@@ -120,16 +122,14 @@ class Model:
         found = GivenImages.find(o.ModelInput(images=as_path(images, "images")), self.record.about, Hints())
         return found.extracted(self.record.about)[1]
 
-    @takes(keywords.PREDICT)
+    @takes(PredictRequest)
     @public_call()
     def predict_files(self, **options: Unpack[PredictKeywords]) -> Predictions:
         """Classifies a file of features or a folder of photographs, among any classes that are described to it."""
-        arguments = Arguments(keywords.PREDICT, options)
-        asked, hints, force = (
-            arguments.build(o.PredictOptions),
-            arguments.build(Hints),
-            arguments.build(o.Overwrite).force,
-        )
+        request = PredictRequest.of(options)
+        asked = request.files
+        hints = Hints(**request.table)
+        force = request.overwrite.force
         if asked.to:
             check_replaceable(asked.to, "table of predictions", force, self._inputs(asked, hints))
         images, candidates = self._read(asked, hints, labelled=False)
@@ -138,23 +138,22 @@ class Model:
             write_for_user(asked.to, "table of predictions", found.to_csv().encode(), force)
         return found
 
-    @takes(keywords.EVALUATE)
+    @takes(EvaluateRequest)
     @public_call()
     def evaluate_files(self, **options: Unpack[EvaluateKeywords]) -> Accuracies:
         """`evaluate`, on a file of features or a folder of photographs for each class."""
-        arguments = Arguments(keywords.EVALUATE, options)
-        return evaluated(self.record, *self._read(arguments.build(o.ModelInput), arguments.build(Hints), labelled=True))
+        request = EvaluateRequest.of(options)
+        images, candidates = self._read(request.files, Hints(**request.table), labelled=True)
+        return evaluated(self.record, images, candidates)
 
-    @takes(keywords.LEARN)
+    @takes(LearnRequest)
     @public_call()
     def learn_files(self, **options: Unpack[LearnKeywords]) -> Self:
         """`learn`, from a file of features or a folder of photographs. With neither, it only adds candidates."""
-        arguments = Arguments(keywords.LEARN, options)
-        asked, hints, force = (
-            arguments.build(o.LearnOptions),
-            arguments.build(Hints),
-            arguments.build(o.Overwrite).force,
-        )
+        request = LearnRequest.of(options)
+        asked = request.files
+        hints = Hints(**request.table)
+        force = request.overwrite.force
         before = self._check_destination(asked.to, force, self._inputs(asked, hints)) if asked.to else None
         if asked.features or asked.images or not (asked.attributes or asked.classes):
             record = self._taught(*self._read(asked, hints, labelled=True))
@@ -166,7 +165,7 @@ class Model:
         self.record = record
         return self
 
-    @takes(keywords.REGISTER)
+    @takes(RegisterRequest)
     @public_call()
     def register(self, name: str | None = None, **options: Unpack[RegisterKeywords]) -> str:
         """Puts it into MLflow's registry under the alias `trained`, and returns its URI.
@@ -174,9 +173,8 @@ class Model:
         The default `name` is its dataset's and its method's, as in `cub-gp-lda`. The registered model
         holds no replay memory and no validation rows, so keep the model's own file if you want to teach it later.
         """
-        arguments = Arguments(keywords.REGISTER, options)
-        out, tags = arguments.build(o.Output).out, arguments.build(o.Tags).tag
-        return register_model(self.record, name, out, tags, arguments.build(o.Sharing))
+        request = RegisterRequest.of(options)
+        return register_model(self.record, name, request.output.out, request.tags.tag, request.sharing)
 
     @public_call()
     def save(self, to: PathLike, *, force: bool = False) -> None:
@@ -219,9 +217,10 @@ class Model:
         return Candidates.of_file(self.record, asked.attributes, hints).with_typed(asked.classes, self.record.about)
 
     def _read(self, asked: o.ModelInput, hints: Hints, labelled: bool) -> tuple[GivenImages, Candidates]:
-        found = GivenImages.find(asked, self.record.about, hints, labelled), self._candidates(asked, hints)
+        images = GivenImages.find(asked, self.record.about, hints, labelled)
+        candidates = self._candidates(asked, hints)
         hints.check_all_used()
-        return found
+        return images, candidates
 
     def _taught(self, images: GivenImages | None, further: Candidates) -> "TrainedModel":
         from czsl.training import teaching

@@ -42,7 +42,7 @@ class Candidates:
         if attributes is None:
             if class_names is not None:
                 raise InputError("class_names names the rows of attributes, so it needs them.")
-            return cls([*model.class_names], model.attributes)
+            return cls(list(model.class_names), model.attributes)
         names, rows = arrays.described(attributes, class_names)
         if names is None:
             raise InputError(
@@ -50,14 +50,16 @@ class Candidates:
             )
         if not np.isfinite(rows).all():
             raise InputError("attributes holds NaN or infinity.")
-        trained, given = model.about.attribute_names, arrays.column_names(attributes)
+        trained = model.about.attribute_names
+        given = arrays.column_names(attributes)
         return cls(names, rows[:, in_order_of(trained, given, "attributes")], not (trained and given))
 
     @classmethod
     def of_file(cls, model: "TrainedModel", path: Path | None, hints: Hints) -> "Candidates":
         if path is None:
-            return cls([*model.class_names], model.attributes)
-        table, trained = read_attributes(path, None, hints), model.about.attribute_names
+            return cls(list(model.class_names), model.attributes)
+        table = read_attributes(path, None, hints)
+        trained = model.about.attribute_names
         if table.columns and not trained and not matched(table.names, model.class_names):
             raise InputError(
                 f"The model does not know its attributes' names, so the order of the columns of {path} cannot "
@@ -82,12 +84,14 @@ class Candidates:
         named = self.with_names([name for name, sentence in sentences.items() if not sentence], about)
         if not (described := {name: sentence for name, sentence in sentences.items() if sentence}):
             return named
-        return named._with([*described], texts.embed([*described.values()], str(about.text_model)))
+        return named._with(list(described), texts.embed(list(described.values()), str(about.text_model)))
 
     def with_names(self, names: Sequence[str], about: About) -> "Candidates":
         """Adds those that it lacks, if a text model described the others. It reads them in the same prompts."""
-        known = matched(names := [*dict.fromkeys(names)], self.names)
-        if not (further := [name for name in names if name not in known]) or not about.only_text:
+        distinct = list(dict.fromkeys(names))
+        known = matched(distinct, self.names)
+        further = [name for name in distinct if name not in known]
+        if not further or not about.only_text:
             return self
         return self._with(further, texts.from_names(further, about.text_model, about.prompts).vectors)
 
@@ -134,7 +138,9 @@ class GivenImages:
             if labelled and not found.labels:
                 raise InputError(f"{asked.features} has no labels. Give --labels FILE, or --label-column TITLE.")
             matrix = found.matrix[:, in_order_of(about.feature_names, found.columns, "features")]
-            return cls([*range(1, len(matrix) + 1)], named_labels(found.labels, hints) if found.labels else [], matrix)
+            return cls(
+                list(range(1, len(matrix) + 1)), named_labels(found.labels, hints) if found.labels else [], matrix
+            )
         if not (place := asked.images):
             raise InputError("Give either --features FILE or --images DIR.")
         if not about.extractor:
@@ -146,8 +152,8 @@ class GivenImages:
             paths = [place] if place.is_file() else find_images(place)
             return cls(paths, [path.parent.name for path in paths], None)
         paths, readings, parts = labelled_images(place, hints)
-        if len({*(parts or ())}) > 1 or len(readings) > 1:
-            folders = few([*dict.fromkeys(parts or readings["path"])], 4)
+        if len(set(parts or ())) > 1 or len(readings) > 1:
+            folders = few(list(dict.fromkeys(parts or readings["path"])), 4)
             raise InputError(f"{place} holds {folders}. Give a folder that holds just a folder for each class.")
         return cls(paths, named_labels(readings["top"], hints), None)
 
@@ -161,5 +167,6 @@ class GivenImages:
             found = extract([Path(str(path)) for path in self.shown], str(about.extractor), None, progress)
         if not any(found.readable):
             raise InputError("There is no image that can be read.")
-        paths, labels = ([*compress(each, found.readable)] for each in ([*map(str, self.shown)], self.labels))
+        paths = [str(path) for path in compress(self.shown, found.readable)]
+        labels = list(compress(self.labels, found.readable))
         return GivenImages(paths, labels, found.features), found.features

@@ -47,7 +47,7 @@ class Predictions:
         }
 
     def _ranked(self) -> list[list[tuple[str, float]]]:
-        return [[*zip(*each, strict=True)] for each in zip(self.classes, self.scores, strict=True)]
+        return [list(zip(names, scores, strict=True)) for names, scores in zip(self.classes, self.scores, strict=True)]
 
 
 def _finite(score: float) -> float | None:
@@ -56,13 +56,16 @@ def _finite(score: float) -> float | None:
 
 
 def predicted(model: "TrainedModel", images: GivenImages, candidates: Candidates, top: int) -> Predictions:
-    (images, matrix), names = images.extracted(model.about), candidates.names
-    likeliest, scores = list[list[int]](), list[list[float]]()
+    images, matrix = images.extracted(model.about)
+    names = candidates.names
+    likeliest: list[list[int]] = []
+    scores: list[list[float]] = []
     for block in candidates.blocks_of_scores(model, matrix):
         order = np.argsort(-block, axis=1, kind="stable")[:, :top]
         likeliest += order.tolist()
         scores += np.take_along_axis(block, order, axis=1).tolist()
-    places, agreeing = matched([*{*images.labels}], names), None
+    places = matched(list(set(images.labels)), names)
+    agreeing = None
     if places:
         agreeing = sum(places.get(label) == best[0] for label, best in zip(images.labels, likeliest, strict=True))
     return Predictions(images.shown, [[names[place] for place in each] for each in likeliest], scores, agreeing)
@@ -84,7 +87,7 @@ class Accuracies(Shown):
         return asdict(self)
 
     def parts(self) -> list[Table | str]:
-        seen = {*self.seen_classes}
+        seen = set(self.seen_classes)
         rows = [
             [name, "seen" if name in seen else "unseen", str(self.images[name]), f"{accuracy:.1f}"]
             for name, accuracy in self.per_class.items()
@@ -96,8 +99,14 @@ class Accuracies(Shown):
         ]
 
 
+def _mean(accuracies: Sequence[float]) -> float | None:
+    return float(np.mean(accuracies)) if accuracies else None
+
+
 def evaluated(model: "TrainedModel", images: GivenImages, candidates: Candidates) -> Accuracies:
-    places = matched(distinct := [*dict.fromkeys(images.labels)], names := candidates.names)
+    names = candidates.names
+    distinct = list(dict.fromkeys(images.labels))
+    places = matched(distinct, names)
     if unknown := [label for label in distinct if label not in places]:
         raise InputError(
             f"The labels name {few(unknown)}, which the model could never give. Add each to its candidates, with "
@@ -105,13 +114,14 @@ def evaluated(model: "TrainedModel", images: GivenImages, candidates: Candidates
         )
     images, matrix = images.extracted(model.about)
     best = np.concatenate([block.argmax(axis=1) for block in candidates.blocks_of_scores(model, matrix)])
-    counts = np.bincount(true := np.array([places[label] for label in images.labels]))
+    true = np.array([places[label] for label in images.labels])
+    counts = np.bincount(true)
     hits = np.bincount(true, best == true)
     per_class = {names[place]: float(100 * hits[place] / counts[place]) for place in np.flatnonzero(counts)}
     own = matched(names, model.class_names)
     learnt = {name for name in per_class if own.get(name, model.seen) < model.seen}
-    sides = ([x for name, x in per_class.items() if (name in learnt) == side] for side in (True, False))
-    seen, unseen = (float(np.mean(side)) if side else None for side in sides)
+    seen = _mean([accuracy for name, accuracy in per_class.items() if name in learnt])
+    unseen = _mean([accuracy for name, accuracy in per_class.items() if name not in learnt])
     harmonic = None if seen is None or unseen is None else float(harmonic_mean(np.array(seen), np.array(unseen)))
     sizes = dict(zip(per_class, counts[counts > 0].tolist(), strict=True))
     return Accuracies(seen, unseen, harmonic, per_class, sizes, [name for name in per_class if name in learnt])

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from czsl.api.arguments import as_path
 from czsl.api.calls import public_call
 from czsl.api.keywords import PathLike
 from czsl.errors import InputError
-from czsl.fields import truth
+from czsl.fields import as_path, truth
 from czsl.report.entries import collect
 from czsl.storage.experiment import measures, stored_experiments
 from czsl.storage.selection import Filter, matching_studies
@@ -17,7 +16,7 @@ from czsl.storage.trained import trained_runs
 
 @public_call()
 def write_report(out: Path, chosen: Filter, to: PathLike | None, metrics: Sequence[str] | None, force: bool) -> Path:
-    experiments = [*filter(None, map(chosen.narrowed, stored_experiments(out)))]
+    experiments = list(filter(None, map(chosen.narrowed, stored_experiments(out))))
     if experiments and "study" in chosen.wanted:
         experiments = [max(experiments, key=lambda each: each.made)]
     shown, own = measures(metrics or [], [name for each in experiments for name in each.metrics])
@@ -27,7 +26,8 @@ def write_report(out: Path, chosen: Filter, to: PathLike | None, metrics: Sequen
     if "study" not in chosen.wanted:  # their comparison stands for them
         studies = [study for study in studies if not study.repeat or study.confirmation()]
     trained = [each for each in trained_runs(out) if chosen.matches_run(each.result.recipe)]
-    if not (entries := collect(studies, trained)) and not experiments:
+    entries = collect(studies, trained)
+    if not entries and not experiments:
         if chosen:
             matching_studies(out, chosen)  # which says what there is instead
         raise InputError(f"{out} holds no result. Run `czsl search` first, or point --out at its results.")

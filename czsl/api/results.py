@@ -7,8 +7,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, overload
 
-from czsl.api import keywords
-from czsl.api.arguments import Arguments, as_path
 from czsl.api.calls import public_call
 from czsl.api.comparison import Comparison
 from czsl.api.display import Shown
@@ -18,13 +16,14 @@ from czsl.api.reporting import write_report
 from czsl.api.session import draw_for_mlflow
 from czsl.api.study import Best, Study
 from czsl.errors import InputError, canonical
-from czsl.fields import truth
+from czsl.fields import as_path, truth
 from czsl.labels import counted
 from czsl.methods.loader.method import Method
-from czsl.options import FixedOptions, Output
+from czsl.options import Output
 from czsl.overwriting import check_replaceable
 from czsl.report.tables import summaries
 from czsl.report.tables.table import Table
+from czsl.request import FilterRequest
 from czsl.storage.experiment import Experiment, stored_experiments
 from czsl.storage.opening import is_running, locked
 from czsl.storage.removal import runs_of_only
@@ -79,7 +78,7 @@ class Results(Shown):
     """
 
     def __init__(self, out: PathLike | None = None) -> None:
-        self.out = Arguments([Output], {"out": out}).build(Output).out
+        self.out = Output().out if out is None else Output(as_path(out, "out")).out
 
     @property
     def studies(self) -> "pandas.DataFrame":
@@ -95,7 +94,7 @@ class Results(Shown):
         import pandas
 
         rows = {(run, result.offset): _run_row(run, result) for run, result in self._results()}
-        return pandas.DataFrame([*rows.values()])
+        return pandas.DataFrame(list(rows.values()))
 
     @public_call()
     def study(self, study: str | None = None, **filters: Unpack[FilterKeywords]) -> Study:
@@ -160,12 +159,16 @@ class Results(Shown):
         **filters: Unpack[FilterKeywords],
     ) -> dict[Path, Best]:
         """Writes the best config of the one study that matches, or of `every` one, into the file or the folder `to`."""
-        to, every, force = as_path(to, "to"), truth("every", every), truth("force", force)
+        to = as_path(to, "to")
+        every = truth("every", every)
+        force = truth("force", force)
         found = without_outranked(matching_studies(self.out, _filter(filters, study)))
-        sizes, places = Counter(each.spec.family for each in found), {}
+        sizes = Counter(each.spec.family for each in found)
+        places = {}
         for each in found if every else [only_study(found)]:
             name = each.spec.family if sizes[each.spec.family] == 1 else each.folder.name
-            check_replaceable(path := to / f"{name}.yaml" if every or to.is_dir() else to, "config", force)
+            path = to / f"{name}.yaml" if every or to.is_dir() else to
+            check_replaceable(path, "config", force)
             places[path] = Study(each)
         return {path: each.export(path, memory_budget=memory_budget, force=force) for path, each in places.items()}
 
@@ -203,12 +206,25 @@ class Results(Shown):
     def _listing(self) -> list[dict[str, Any]]:
         rows = []
         for study in stored_studies(self.out):
-            spec, best = study.spec, study.best()
-            row = {"id": study.id, "name": study.name, "study": study.folder.name, "dataset": spec.source.dataset}
-            row |= {"method": spec.method.name, "space": spec.space_name, "objective": spec.objective}
-            outcome = {"best": best and best.value, "marks": best.marks if best else [], "description": spec.describe()}
-            counts = {"trials": sum(study.counts().values()), **study.counts(), "running": is_running(study.folder)}
-            rows.append({**row, **counts, **outcome})
+            spec = study.spec
+            best = study.best()
+            counts = study.counts()
+            row = {
+                "id": study.id,
+                "name": study.name,
+                "study": study.folder.name,
+                "dataset": spec.source.dataset,
+                "method": spec.method.name,
+                "space": spec.space_name,
+                "objective": spec.objective,
+                "trials": sum(counts.values()),
+                **counts,
+                "running": is_running(study.folder),
+                "best": best and best.value,
+                "marks": best.marks if best else [],
+                "description": spec.describe(),
+            }
+            rows.append(row)
         return rows
 
     def _experiment_listing(self) -> list[dict[str, Any]]:
@@ -218,10 +234,12 @@ class Results(Shown):
         ]
 
     def parts(self) -> list[Table | str]:
-        studies, trained = stored_studies(self.out), len([*trained_runs(self.out)])
-        experiments = [[*map(str, row.values())] for row in self._experiment_listing()]
+        studies = stored_studies(self.out)
+        trained = len(list(trained_runs(self.out)))
+        running = self._running()
+        experiments = [[str(value) for value in row.values()] for row in self._experiment_listing()]
         tables = [
-            summaries.studies_table(studies, running := self._running()),
+            summaries.studies_table(studies, running),
             Table("", "", ["id", "name", "experiment", "cells", "runs"], experiments),
         ]
         counts = ["1 study" if len(studies) == 1 else f"{len(studies)} studies"]
@@ -259,36 +277,31 @@ if TYPE_CHECKING:
 
 
 def _filter(filters: Mapping[str, Any], study: str | None) -> Filter:
-    arguments = Arguments(keywords.FILTERS, {**filters, "study": study})
-    ignored = [*arguments.given(FixedOptions), "data_root"]  # so that a search's own options can be repeated
-    wanted = {name: value for name, value in arguments.values.items() if name not in ignored}
+    keywords = {**filters, "study": study}
+    wanted = FilterRequest.parsed(keywords)
+    for name in ("set", "precision", "data_root"):  # the first two are matched as fixed values, and the last is ignored
+        wanted.pop(name, None)
     if "method" in wanted:
         wanted["method"] = [getattr(each, "__qualname__", each) for each in wanted["method"]]
     if "dataset" in wanted:
         wanted["dataset"] = [getattr(each, "name", each) for each in wanted["dataset"]]
-    return Filter(wanted, arguments.build(FixedOptions).values)
+    return Filter(wanted, FilterRequest.of(keywords).run.fixed.values)
 
 
 def _run_row(run: str, result: Result) -> dict[str, Any]:
     recipe = result.recipe
-    row = {
+    return {
         "run": run,
         "dataset": recipe.data.dataset,
         "method": recipe.method.name,
         "on": result.stage,
         "seed": recipe.seed,
-    }
-    facts = {
+        **result.metrics,
         "seconds": result.seconds,
         "memory": result.memory,
         "parameters": result.parameters,
         "device": result.device,
         "marks": ", ".join(result.marks),
-    }
-    return {
-        **row,
-        **result.metrics,
-        **facts,
         **recipe.protocol.to_dict(),
         "code": recipe.method.code,
         "params": dict(recipe.params),

@@ -6,13 +6,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from czsl.api.arguments import as_path
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import MetricLike, PathLike
 from czsl.api.model import Model
 from czsl.errors import InputError, choose
-from czsl.fields import truth
+from czsl.fields import as_path, truth
 from czsl.overwriting import write_for_user
 from czsl.protocol.metrics import SHOWN
 from czsl.protocol.predictions import predictions
@@ -52,10 +51,14 @@ class Run(Shown):
         train_again: Callable[[], "tuple[Result, TrainedModel]"],
         model: "TrainedModel | None" = None,
     ) -> None:
-        self.record, self.path, self._train_again, self._model = result, path, train_again, model
+        self.record = result
+        self.path = path
+        self._train_again = train_again
+        self._model = model
         self.metrics: dict[str, Any] = dict(result.metrics)
         self.config: dict[str, Any] = result.config
-        self.seconds, self.marks = result.seconds, result.marks
+        self.seconds = result.seconds
+        self.marks = result.marks
         self.diagnostics: Mapping[str, Any] | None = None
         self.registered: str | None = None
         self._shown: Sequence[str] = SHOWN
@@ -97,11 +100,13 @@ class Run(Shown):
         """Counts of images by true class, in rows, and predicted class, after `task`. The default is the last."""
         import pandas
 
-        evaluation, table = self._with_predictions().scored[0], self.predictions
-        task, schedule = self._task(task), evaluation.schedule
+        evaluation = self._with_predictions().scored[0]
+        task = self._task(task)
         assert evaluation.class_names is not None
-        sides = schedule.seen_classes(task - 1), schedule.unseen_classes(task - 1)
-        names, table = [str(name) for side in sides for name in evaluation.class_names[side]], table[table.task == task]
+        sides = evaluation.schedule.seen_classes(task - 1), evaluation.schedule.unseen_classes(task - 1)
+        names = [str(name) for side in sides for name in evaluation.class_names[side]]
+        table = self.predictions
+        table = table[table.task == task]
         return pandas.crosstab(table["true"], table["predicted"]).reindex(index=names, columns=names, fill_value=0)
 
     @public_call()
@@ -110,13 +115,16 @@ class Run(Shown):
         from czsl.report.figures.confusion import confusion_picture
         from czsl.report.figures.drawing import styled
 
-        counts, recipe, task = self.confusion(task), self.record.recipe, self._task(task)
+        counts = self.confusion(task)
+        recipe = self.record.recipe
+        task = self._task(task)
         title = f"{recipe.method.label} on {recipe.data.label}, {self.record.stage} images, after task {task}"
         seen = int(self.record.scored[0].schedule.seen[task - 1])
         with styled():
-            picture = confusion_picture(counts.to_numpy(), [*counts], seen, f"{title}\n{recipe.protocol.describe()}")
+            picture = confusion_picture(counts.to_numpy(), list(counts), seen, f"{title}\n{recipe.protocol.describe()}")
             if to is not None:
-                kind = choose("kind of figure", (path := as_path(to, "to")).suffix[1:], ["pdf", "svg", "png"])
+                path = as_path(to, "to")
+                kind = choose("kind of figure", path.suffix[1:], ["pdf", "svg", "png"])
                 write_for_user(path, "figure", picture.content(kind), truth("force", force))
         return picture.figure
 
@@ -155,8 +163,11 @@ class Run(Shown):
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
         answer = {**self.metrics, **self.record.summary(), "on": self.record.stage, "logs": self.record.logs}
-        answer |= {"registered": self.registered} if self.registered else {}
-        return {**answer, "diagnostics": self.diagnostics} if self.diagnostics else answer
+        if self.registered:
+            answer["registered"] = self.registered
+        if self.diagnostics:
+            answer["diagnostics"] = self.diagnostics
+        return answer
 
     def _task(self, task: int | None) -> int:
         tasks = self.record.scored[0].tasks_done

@@ -3,40 +3,36 @@
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from czsl import options as o
-from czsl.api import advice, keywords
-from czsl.api.arguments import Arguments, as_path, takes
+from czsl.api.arguments import takes
 from czsl.api.calls import public_call, set_verbosity
-from czsl.api.datasets import followed
 from czsl.api.display import Shown
 from czsl.api.keywords import ConfirmKeywords, MethodLike, MetricLike, PathLike
 from czsl.api.reporting import write_report
 from czsl.api.session import Session
 from czsl.errors import InputError
 from czsl.execution.resources import Resources
-from czsl.fields import truth
-from czsl.hpo.planning import with_data
+from czsl.fields import as_path, truth
 from czsl.labels import shown
 from czsl.methods.loader.method import Method
-from czsl.methods.loader.reopening import reopened
 from czsl.overwriting import write_for_user
 from czsl.protocol.gain import Gain
 from czsl.protocol.metrics import METRICS
 from czsl.report.tables import formats, summaries
 from czsl.report.tables.table import Table
+from czsl.request import ConfirmRequest
 from czsl.storage import confirmation as verdicts
 from czsl.storage import study as stored
 from czsl.storage.experiment import measures
-from czsl.storage.opening import resumption
 from czsl.storage.runs import Store
 from czsl.storage.selection import Filter
 from czsl.training.config_file import config_text
-from czsl.workflows.code_versions import resolve_versions
-from czsl.workflows.confirm import confirm
+from czsl.workflows import advice
+from czsl.workflows.confirm import confirm, reopen_to_confirm
 from czsl.workflows.measure import measure
 from czsl.workflows.replay import replaying
 
@@ -106,7 +102,10 @@ class Study(Shown):
         error: str | None = None,
         tracking: o.Tracking = o.Tracking(),
     ) -> None:
-        self.record, self.error, self._resources, self._tracking = record, error, resources, tracking
+        self.record = record
+        self.error = error
+        self._resources = resources
+        self._tracking = tracking
         self.measured: dict[str, dict[str, Any]] = {}
 
     @property
@@ -127,29 +126,29 @@ class Study(Shown):
     @property
     def best(self) -> Best | None:
         """The configuration that a confirmation selected if there is one, and otherwise the best trial."""
-        return Best.of(best) if (best := self.record.best()) else None
+        best = self.record.best()
+        return Best.of(best) if best else None
 
     @property
     def trials(self) -> "pandas.DataFrame":
         """A row for each trial: its state, its objective as `value`, its parameters and its validation metrics."""
         import pandas
 
-        spec, rows = self.record.spec, []
+        rows = []
         for trial in self.record.journal.trials():
             result = trial.result if trial.state == "complete" else None
             metrics = result.metrics if result else dict.fromkeys(METRICS, math.nan)
             row = {
                 "trial": trial.number,
                 "state": trial.state,
-                "value": metrics[spec.objective],
+                "value": metrics[self.record.spec.objective],
                 **trial.params,
                 **metrics,
-            }
-            row |= {
                 "calibrated": result and result.recipe.calibrated,
                 "seconds": result.seconds if result else math.nan,
+                "error": trial.failure and trial.failure.headline,
             }
-            rows.append({**row, "error": trial.failure and trial.failure.headline})
+            rows.append(row)
         return pandas.DataFrame(rows)
 
     @property
@@ -160,14 +159,22 @@ class Study(Shown):
     @property
     def confirmation(self) -> Confirmation | None:
         """The latest, or None before `confirm`."""
-        if not (best := self.record.best()) or not (found := best.confirmation):
+        best = self.record.best()
+        if not best or not best.confirmation:
             return None
-        words = best.config["result"]["verdict"]
+        found = best.confirmation
         return Confirmation(
-            found.distinguishable, found.gain, words, found.test, found.default, found.calibration, best.config, found
+            distinguishable=found.distinguishable,
+            gain=found.gain,
+            verdict=best.config["result"]["verdict"],
+            test=found.test,
+            default=found.default,
+            calibration=found.calibration,
+            config=best.config,
+            record=found,
         )
 
-    @takes(keywords.CONFIRM)
+    @takes(ConfirmRequest)
     @public_call()
     def confirm(
         self, *, method: MethodLike | None = None, data_root: PathLike | None = None, **options: Unpack[ConfirmKeywords]
@@ -177,40 +184,23 @@ class Study(Shown):
         `method` and `data_root` say where those are now, if they have moved. Without any option about resources, it
         runs where the search did.
         """
-        arguments, out = Arguments(keywords.CONFIRM, options), self.record.out
-        set_verbosity(arguments)
-        resources = arguments.build(Resources) if arguments.given(Resources) else self._resources
-        tracking = arguments.build(o.Tracking) if arguments.given(o.Tracking) else self._tracking
-        store, given = Store(out, arguments.build(o.Reuse).harmless_edit), method
-        self._stored_best()
-        study, own = stored.StoredStudy(self.record.folder), self.record.spec.method
-        if given is None and own.program and not own.sources:
-            given = own.load()
-        then = study.spec.method
-        loaded = reopened(then, None if given is None else Method.of(given), "study", out, store.harmless_edit)
-        session = Session(store, resources, [loaded], tracking)
-        current = resolve_versions(store, [loaded], then.code or "")[loaded]
-        # A class runs as it is now, under a code of its own, and the trials only say which configurations to try.
-        as_a_class = not current.bundled and not current.sources
-        destination = resumption(
-            study, replace(current, code=then.code) if as_a_class else current, store.harmless_edit
-        )
-        default = replace(destination.spec.default, data=followed(destination.spec.source, out))
-        (spec,) = with_data(
-            [replace(destination.spec, default=default)], None if data_root is None else as_path(data_root, "data_root")
-        )
-        if spec.source.identity != study.spec.source.identity:
-            raise InputError(
-                f"Equal rows crossed the split of {study.folder.name}, so its scores are biased upwards. Search again."
-            )
-        recipes = [spec.by(current).default]
+        request = ConfirmRequest.of(options)
+        asked = request.session
+        set_verbosity(asked.verbosity)
+        self._stored_best()  # which refuses a study that has no finished trial
+        store = Store(self.record.out, asked.reuse.harmless_edit)
+        given = None if method is None else Method.of(method)
+        root = None if data_root is None else as_path(data_root, "data_root")
+        destination, spec = reopen_to_confirm(self.record, given, root, store)
+        resources = Resources(**asked.resources) if asked.resources else self._resources
+        tracking = o.Tracking(**asked.tracking) if asked.tracking else self._tracking
         with (
-            session,
-            replaying(session.executor, recipes, "confirm", refuse=True),
-            session.working_on(replace(destination, spec=spec), searching=False) as self.record,
+            Session(store, resources, [spec.method], tracking) as session,
+            replaying(session.executor, [spec.default], "confirm", refuse=True),
+            session.working_on(destination, searching=False) as self.record,
         ):
-            self.record.spec = spec.by(current)
-            confirm(self.record, session.executor, arguments.build(o.ConfirmOptions))
+            self.record.spec = spec
+            confirm(self.record, session.executor, request.confirmation)
         assert self.confirmation
         return self.confirmation
 
@@ -254,7 +244,8 @@ class Study(Shown):
 
     def edge_warnings(self) -> list[str]:
         """A sentence for each of the best hyperparameters that lies at the edge of its range."""
-        space, best = self.record.spec.space, self._stored_best()
+        space = self.record.spec.space
+        best = self._stored_best()
         at_edge = {name: value for name, value in best.params.items() if space[name].at_edge(value)}
         return [f"{name}={shown(x)} is at the edge of its range, {space[name]}." for name, x in at_edge.items()]
 
@@ -272,7 +263,8 @@ class Study(Shown):
 
     def what_mattered(self) -> str | None:
         """A sentence with each searched hyperparameter's importance. None with too few trials."""
-        if not (found := self.record.importances()) or len(found) < 2:
+        found = self.record.importances()
+        if not found or len(found) < 2:
             return None
         shares = ", ".join(f"{name} {share:.0%}" for name, share in found.items())
         return f"Optuna's importances, which take no account of seed noise: {shares}."
@@ -282,7 +274,8 @@ class Study(Shown):
         trials = {each.number: each for each in self.record.journal.trials()}
         if trial not in trials:
             raise InputError(f"{self.record.folder.name} has no trial {trial}. It has {len(trials)}, counted from 0.")
-        run, failure = trials[trial].run, trials[trial].failure
+        run = trials[trial].run
+        failure = trials[trial].failure
         text = Store(self.record.out).output(run) if run else ""
         return text if not failure or failure.message in text else f"{text}{failure.message}\n"
 
@@ -292,21 +285,25 @@ class Study(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""
-        best, record = self.best, self.record
+        best = self.best
+        record = self.record
         answer: dict[str, Any] = {"study": record.folder.name, "name": self.name, "trials": record.counts()}
         answer["best"] = best and {
             "value": best.value,
             "config": best.config,
             "expected": best.expected and asdict(best.expected),
         }
-        answer |= {"metrics": self.measured} if self.measured else {}
+        if self.measured:
+            answer["metrics"] = self.measured
         answer["mattered"] = record.importances()
         if record.spec.pareto:
             front = record.pareto_front()
             answer["pareto"] = [
                 {"trial": t.number, "value": record.score(t), "memory": t.outcome.capacity} for t in front
             ]
-        return {**answer, "error": self.error} if self.error else answer
+        if self.error:
+            answer["error"] = self.error
+        return answer
 
     def _stored_best(self, memory_budget: float = math.inf) -> stored.StoredBest:
         if best := self.record.best(memory_budget):

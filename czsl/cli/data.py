@@ -5,9 +5,9 @@ import click
 
 import czsl
 from czsl import options as o
-from czsl.api import keywords
 from czsl.cli import options, output
 from czsl.errors import InputError
+from czsl.request import DescribeRequest, ImportRequest
 
 destination = click.option(
     "--to", type=options.UserPath(file_okay=False), required=True, help="The new dataset's folder."
@@ -25,7 +25,8 @@ def command() -> None:
 def fetch(source: str | None, data_root: Path | None) -> None:
     """Install the benchmarks from the official archive, or from SOURCE: a zip file or a URL."""
     for folder, new in czsl.fetch_datasets(source, data_root=data_root).items():
-        output.say(f"{folder}: {'installed' if new else 'was there already, and is left as it is'}")
+        outcome = "installed" if new else "was there already, and is left as it is"
+        output.say(f"{folder}: {outcome}")
 
 
 @command.command()
@@ -47,7 +48,7 @@ def check(name: str | None, dataset: str | None, json: bool, **flags: Any) -> No
 )
 @click.option("--labels", type=options.UserPath(), help="Each image's class, unless the features' file has it.")
 @destination
-@options.flags(*keywords.IMPORT)
+@options.flags(ImportRequest)
 def import_(**flags: Any) -> None:
     """Make a dataset from features, joined to their classes' descriptions by name."""
     _announce(czsl.import_dataset(**options.given(flags)))
@@ -60,7 +61,7 @@ def import_(**flags: Any) -> None:
     "--class-folders", type=options.one_of("top", "leaf", "path"), help="Which of nested folders name the classes."
 )
 @destination
-@options.flags(*keywords.IMPORT)
+@options.flags(ImportRequest)
 def extract(**flags: Any) -> None:
     """Make a dataset from IMAGES: a folder for each class, or a table of paths and labels. Run again, it resumes.
 
@@ -72,7 +73,7 @@ def extract(**flags: Any) -> None:
 @command.command()
 @click.argument("dataset")
 @click.option("--as", "name", required=True, metavar="NAME", help="What --attributes will call it.")
-@options.flags(*keywords.DESCRIBE)
+@options.flags(DescribeRequest)
 @click.option(
     "--to", type=options.UserPath(file_okay=False), help="A new folder that links to it, if its own is read-only."
 )

@@ -3,12 +3,12 @@ from typing import Any
 import click
 
 import czsl
-from czsl.api import keywords
 from czsl.cli import options, output
+from czsl.request import DoctorRequest
 
 
 @click.command("doctor", cls=options.Command)
-@options.flags(*keywords.DOCTOR)
+@options.flags(DoctorRequest)
 @options.as_json
 def command(json: bool, **flags: Any) -> int:
     """Say what a search here would use, run one tiny step on the device, and name what is wrong.

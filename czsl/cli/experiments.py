@@ -4,13 +4,13 @@ from typing import Any
 import click
 
 import czsl
-from czsl.api import keywords
 from czsl.cli import options, output
 from czsl.errors import CzslError, InputError
+from czsl.request import CompareRequest, ExperimentRequest, SweepRequest
 
 
 @click.command("compare", cls=options.Command)
-@options.flags(*keywords.COMPARE)
+@options.flags(CompareRequest)
 @options.as_json
 def compare(dataset: tuple[str, ...], **flags: Any) -> None:
     """Repeat a whole search and test run of each method, on equal terms, and judge each against the first.
@@ -23,7 +23,7 @@ def compare(dataset: tuple[str, ...], **flags: Any) -> None:
 
 
 @click.command("sweep", cls=options.Command)
-@options.flags(*keywords.SWEEP)
+@options.flags(SweepRequest)
 @options.as_json
 def sweep(**flags: Any) -> None:
     """Run one method over every combination of some values, on validation images, and judge each against the first."""
@@ -33,7 +33,7 @@ def sweep(**flags: Any) -> None:
 @click.command("experiment", cls=options.Command)
 @click.argument("file", required=False)
 @click.option("--list", "listing", is_flag=True, help="Name the bundled experiments.")
-@options.flags(*keywords.EXPERIMENT)
+@options.flags(ExperimentRequest)
 @options.as_json
 def experiment(file: str | None, listing: bool, **flags: Any) -> None:
     """Run the rows × datasets of a YAML FILE, or of a bundled table of the papers. Flags narrow or shrink it."""

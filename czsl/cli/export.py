@@ -5,13 +5,13 @@ import click
 
 import czsl
 from czsl import options as o
-from czsl.api import keywords
 from czsl.cli import options, output
 from czsl.errors import InputError
+from czsl.request import FilterRequest
 
 
 @click.command("export", cls=options.Command)
-@options.flags(*keywords.FILTERS, o.Output)
+@options.flags(FilterRequest, o.Output)
 @click.option("--to", type=options.UserPath(), help="The file, or with --all the folder. Default: standard output.")
 @click.option("--all", "every", is_flag=True, help="Write the best of every study that matches.")
 @click.option("--memory-budget", type=click.IntRange(0), metavar="N", help="Keep at most N feature vectors' worth.")
@@ -35,7 +35,8 @@ def command(
     if every and (to is None or to.is_file()):
         raise InputError("--all writes a file for each study. Name their folder with --to.")
     with output.answer(json) as answer:
-        if filters["study"] and (results := czsl.Results(out)).holds_experiment(filters["study"]):
+        results = czsl.Results(out)
+        if filters["study"] and results.holds_experiment(filters["study"]):
             if to is None or to.is_file():
                 raise InputError("A comparison is written as a folder. Name it with --to.")
             file = results.experiment(filters["study"]).export(to, include=include, force=force)
@@ -45,14 +46,12 @@ def command(
         if include:
             raise InputError("--include is for the folder of a comparison. A config holds none of your method's files.")
         if to is None:
-            best = czsl.Results(out).finished(**options.given(filters)).export(memory_budget=memory_budget)
+            best = results.finished(**options.given(filters)).export(memory_budget=memory_budget)
             output.say(best.to_yaml().rstrip())
             answer |= {"files": [], "config": best.config}
             return
-        written = czsl.Results(out).export(
-            to, every=every, memory_budget=memory_budget, force=force, **options.given(filters)
-        )
+        written = results.export(to, every=every, memory_budget=memory_budget, force=force, **options.given(filters))
         for path, best in written.items():
             objective = best.config["result"]["objective"]
             output.say(f"Wrote {path}: validation {objective} {best.value:.2f} ({', '.join(best.marks)}).")
-        answer |= {"files": [*map(str, written)], "config": None if every else best.config}
+        answer |= {"files": [str(path) for path in written], "config": None if every else best.config}

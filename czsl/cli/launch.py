@@ -35,7 +35,7 @@ def _launch(
     **chosen: Any,
 ) -> int:
     name, words = (search[0], search[1:]) if search and search[0] in COMMANDS else ("search", search)
-    flags = options.given(COMMANDS[name].make_context(name, [*words]).params)
+    flags = options.given(COMMANDS[name].make_context(name, list(words)).params)
     flags |= {"include": (*include, *flags.get("include", ()))} if include else {}
     if "listing" in flags:
         raise InputError("That would launch nothing. Run it here, as `czsl experiment --list`.")

@@ -5,13 +5,13 @@ import click
 
 import czsl
 from czsl import options as o
-from czsl.api import keywords
 from czsl.cli import options, output
 from czsl.errors import InputError
+from czsl.request import FilterRequest
 
 
 @click.command("logs", cls=options.Command)
-@options.flags(*keywords.FILTERS, o.Output)
+@options.flags(FilterRequest, o.Output)
 @click.option("--trial", type=click.IntRange(0), metavar="N", help="One trial. Default: all that printed anything.")
 @click.option("--run", metavar="DIGEST", help="Any stored run instead, such as one of a confirmation.")
 @options.as_json

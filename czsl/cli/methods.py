@@ -10,5 +10,6 @@ from czsl.cli import options, output
 def command(name: str | None, json: bool) -> None:
     """List the bundled methods, or the hyperparameters of NAME: a bundled method, or path/to/file.py:Class."""
     with output.answer(json) as answer:
-        output.say(listing := czsl.list_methods(name))
+        listing = czsl.list_methods(name)
+        output.say(listing)
         answer |= listing.to_dict()

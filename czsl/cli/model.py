@@ -7,9 +7,9 @@ import click
 
 import czsl
 from czsl import options as o
-from czsl.api import keywords
 from czsl.cli import options, output
 from czsl.errors import InputError
+from czsl.request import EvaluateRequest, LearnRequest, PredictRequest, RegisterRequest
 
 saved_model = options.together(
     click.option(
@@ -26,7 +26,7 @@ saved_model = options.together(
 
 @click.command(cls=options.Command)
 @saved_model
-@options.flags(*keywords.PREDICT)
+@options.flags(PredictRequest)
 def predict(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
     """Classify features or photographs with a saved model, among any classes described to it.
 
@@ -44,7 +44,7 @@ def predict(model: Path, method: str | None, harmless_edit: bool, json: bool, **
 
 @click.command(cls=options.Command)
 @saved_model
-@options.flags(*keywords.EVALUATE)
+@options.flags(EvaluateRequest)
 def evaluate(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
     """Give a saved model's seen, unseen, harmonic and per-class accuracy on labelled features or photographs."""
     with output.answer(json) as answer:
@@ -55,7 +55,7 @@ def evaluate(model: Path, method: str | None, harmless_edit: bool, json: bool, *
 
 @click.command(cls=options.Command)
 @saved_model
-@options.flags(*keywords.LEARN)
+@options.flags(LearnRequest)
 def learn(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
     """Teach a saved model one more task, without its old data. With no images, only add classes to its candidates."""
     if not flags["to"]:
@@ -74,7 +74,7 @@ def learn(model: Path, method: str | None, harmless_edit: bool, json: bool, **fl
 @click.command(cls=options.Command)
 @saved_model
 @click.option("--name", help="Its name in the registry. Default: its dataset's and its method's, as in cub-gp-lda.")
-@options.flags(*keywords.REGISTER)
+@options.flags(RegisterRequest)
 def register(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
     """Put a saved model into MLflow's registry under the alias trained, from where MLflow can serve it."""
     with output.answer(json) as answer:

@@ -1,6 +1,5 @@
 """Makes a command's flags from its option classes."""
 
-import dataclasses
 import math
 import os
 from collections.abc import Callable, Mapping
@@ -12,6 +11,7 @@ import click
 from czsl import fields
 from czsl.errors import InputError, canonical
 from czsl.fields import Seconds, seconds
+from czsl.request import Request
 
 Decorator = Callable[[Any], Any]
 
@@ -51,9 +51,10 @@ class Command(click.Command):
             click.Option([*each.opts, str(each.name)], multiple=True, is_flag=each.is_flag) for each in options
         ]
         shadow = click.Command(None, params=[*repeatable, click.Argument(["rest_"], nargs=-1)], add_help_option=False)
-        values = shadow.make_context(None, [*args], resilient_parsing=True, ignore_unknown_options=True).params
+        values = shadow.make_context(None, list(args), resilient_parsing=True, ignore_unknown_options=True).params
         for option in options:
-            if not option.multiple and len(given := dict.fromkeys(values.get(str(option.name)) or ())) > 1:
+            given = dict.fromkeys(values.get(str(option.name)) or ())
+            if not option.multiple and len(given) > 1:
                 raise click.UsageError(
                     f"{option.opts[0]} is given as both {' and '.join(map(str, given))}. Keep one.", ctx
                 )
@@ -132,27 +133,36 @@ _SPELLINGS = {
 
 def flag(cls: type, name: str) -> Decorator:
     """The flag of one option. It has no default here, so that `given` can tell which were typed."""
-    field, kind = cls.__dataclass_fields__[name], fields.kinds(cls, name)[0]  # type: ignore[attr-defined]
-    spellings, text = [f"--{name.replace('_', '-')}"], fields.described(field)
+    field = cls.__dataclass_fields__[name]  # type: ignore[attr-defined]
+    kind = fields.kinds(cls, name)[0]
+    spellings = [f"--{name.replace('_', '-')}"]
+    text = fields.described(field)
     settings: dict[str, Any] = {"is_flag": True} if kind is bool else {"type": _type(kind, field.metadata)}
     if fields.sequence_type(cls, name) is tuple:  # one value, or several with commas
         settings = {}
     if get_origin(kind) in (list, dict):
-        spellings, text = _SPELLINGS.get(name, spellings), f"{text} Repeatable."
+        spellings = _SPELLINGS.get(name, spellings)
+        text += " Repeatable."
         settings = {"multiple": True, **_REPEATED.get(name, {})}
     return click.option(*spellings, name, help=text, metavar=field.metadata["metavar"], **settings)
 
 
 def flags(*classes: type) -> Decorator:
-    return together(*(flag(cls, field.name) for cls in classes for field in dataclasses.fields(cls)))
+    """The flags of these requests and groups of options."""
+    groups: list[type] = []
+    for cls in classes:
+        groups += cls.groups() if issubclass(cls, Request) else [cls]
+    return together(*(flag(group, name) for group in groups for name in fields.names(group)))
 
 
 def _type(kind: Any, limits: Mapping[str, Any]) -> click.ParamType:
-    low, above, high = limits["low"], limits["above"], limits["high"]
     if get_origin(kind) is Literal:
         return one_of(*get_args(kind))
     if kind in (int, float):
-        return (click.IntRange if kind is int else Amount)(low if above is None else above, high, above is not None)
+        range_type = click.IntRange if kind is int else Amount
+        if limits["above"] is not None:
+            return range_type(limits["above"], limits["high"], min_open=True)
+        return range_type(limits["low"], limits["high"])
     return {Path: UserPath(), Seconds: Duration()}.get(kind, click.STRING)
 
 

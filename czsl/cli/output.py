@@ -26,7 +26,8 @@ def note(text: str) -> None:
 
 def show_log() -> None:
     logger = logging.getLogger("czsl")
-    logger.handlers, logger.propagate = [Notes()], False
+    logger.handlers = [Notes()]
+    logger.propagate = False
     logger.setLevel(logging.INFO)
 
 

@@ -5,15 +5,15 @@ import click
 
 import czsl
 from czsl import options as o
-from czsl.api import keywords
 from czsl.cli import options, output
+from czsl.request import FilterRequest
 
 
 @click.command("report", cls=options.Command)
 @click.option("--to", type=options.UserPath(file_okay=False), help="The report's folder. Default: report, in --out.")
 @options.flags(o.Overwrite)
 @options.flags(o.MetricOptions)
-@options.flags(*keywords.FILTERS, o.Output)
+@options.flags(FilterRequest, o.Output)
 @options.as_json
 def command(to: Path | None, out: Path | None, json: bool, **filters: Any) -> None:
     """Write tables, figures and one HTML page from stored results.

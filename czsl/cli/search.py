@@ -5,25 +5,29 @@ from typing import Any
 import click
 
 import czsl
-from czsl.api import keywords
 from czsl.cli import options, output
+from czsl.request import SearchRequest
 
 
 @click.command("search", cls=options.Command)
-@options.flags(*keywords.SEARCH)
+@options.flags(SearchRequest)
 @options.as_json
 def command(json: bool, **flags: Any) -> None:
     """Search a method's hyperparameters on validation images. Run again, it resumes."""
-    started, failure = time.monotonic(), None
+    started = time.monotonic()
+    datasets = list(flags.pop("dataset"))
+    failure = None
     with output.answer(json) as answer:
         if flags["dry_run"]:
-            output.say(forecast := czsl.search([*flags.pop("dataset")], **options.given(flags)))
+            forecast = czsl.search(datasets, **options.given(flags))
+            output.say(forecast)
             answer |= forecast.to_dict()
             return
         try:
-            studies = czsl.search([*flags.pop("dataset")], **options.given(flags))
+            studies = czsl.search(datasets, **options.given(flags))
         except czsl.SearchError as error:
-            studies, failure = error.studies, error
+            studies = error.studies
+            failure = error
         searches = [_shown(study, flags["confirm"], flags["out"]) for study in studies]
         answer["trials"] = {state: sum(each["trials"][state] for each in searches) for state in searches[0]["trials"]}
         answer |= searches[0] if len(searches) == 1 else {"best": None, "searches": searches}
@@ -39,12 +43,14 @@ def show_best(study: "czsl.Study", out: Path | None) -> None:
         output.note(f"Warning: {warning}")
     if line := study.what_mattered():
         output.say(line)
-    (reason, words), where = study.next_step(), output.where(out)
+    reason, words = study.next_step()
+    where = output.where(out)
     output.say(f"\nNext, {reason}:\n  {output.command_line(*words, *where)}")
     export = ["export", "--study", study.name or study.id, "--to", "best.yaml"]
     output.say("Also:")
-    for other in [["ui"], export] if words != export else [["ui"]]:
-        output.say(f"  {output.command_line(*other, *where)}")
+    output.say(f"  {output.command_line('ui', *where)}")
+    if words != export:
+        output.say(f"  {output.command_line(*export, *where)}")
     output.say(f"  {output.command_line('train', '--config', 'best.yaml')}")
 
 
@@ -52,7 +58,8 @@ def _shown(study: "czsl.Study", confirmed: bool, out: Path | None) -> dict[str, 
     answer = study.to_dict()
     if study.best and not study.error:
         output.say(f"\n{study.leaderboard()}")
-        if confirmed and (confirmation := study.confirmation):
+        confirmation = study.confirmation
+        if confirmed and confirmation:
             output.say(f"\n{confirmation}")
             answer["confirmation"] = confirmation.to_dict()
         for name, found in study.measured.items():

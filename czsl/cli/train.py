@@ -3,12 +3,12 @@ from typing import Any
 import click
 
 import czsl
-from czsl.api import keywords
 from czsl.cli import options, output
+from czsl.request import TrainRequest
 
 
 @click.command("train", cls=options.Command)
-@options.flags(*keywords.TRAIN)
+@options.flags(TrainRequest)
 @options.as_json
 def command(json: bool, **flags: Any) -> None:
     """Run one configuration, without Ray. For test, it trains on train + validation."""

@@ -13,47 +13,58 @@ Q = TypeVar("Q", bound=Queue)
 
 
 class SideBySide(Queue, Generic[Q]):
-    """The next job comes from the queue of the lowest `priority`, and then of the fewest running."""
+    """The next job comes from the queue with the lowest `priority`. Among equals, the fewest running jobs decide.
+
+    A job's key here is a pair: the number of its queue, and its key in that queue.
+    """
 
     def __init__(self, queues: Sequence[Q], priority: Callable[[Q], int]) -> None:
-        self.queues, self.running, self.priority = queues, [0] * len(queues), priority
-        self.done, self.total = sum(queue.done for queue in queues), sum(queue.total for queue in queues)
+        self.queues = queues
+        self.priority = priority
+        self.running = [0] * len(queues)
+        self.done = sum(queue.done for queue in queues)
+        self.total = sum(queue.total for queue in queues)
 
     def next(self) -> Job | None:
-        ranks = [(self.priority(queue), running) for queue, running in zip(self.queues, self.running, strict=True)]
-        for number in sorted(range(len(ranks)), key=ranks.__getitem__):
+        def rank(number: int) -> tuple[int, int]:
+            return self.priority(self.queues[number]), self.running[number]
+
+        for number in sorted(range(len(self.queues)), key=rank):
             if job := self.queues[number].next():
                 self.running[number] += 1
                 return replace(job, key=(number, job.key))
         return None
 
     def folder_of(self, job: Job) -> Path:
-        queue, own = self._owner(job)
-        return queue.folder_of(own)
+        queue, own_job = self._owner(job)
+        return queue.folder_of(own_job)
 
     def named(self, job: Job, run: str) -> None:
-        queue, own = self._owner(job)
-        queue.named(own, run)
+        queue, own_job = self._owner(job)
+        queue.named(own_job, run)
 
     def stops(self, job: Job, report: Report, slots: int) -> bool:
-        queue, own = self._owner(job)
-        if stopped := queue.stops(own, report, slots):
+        queue, own_job = self._owner(job)
+        stopped = queue.stops(own_job, report, slots)
+        if stopped:
             self._ended(job)
         return stopped
 
     def finished(self, job: Job, result: Result, reused: bool) -> None:
-        queue, own = self._owner(job)
-        queue.finished(own, result, reused)
+        queue, own_job = self._owner(job)
+        queue.finished(own_job, result, reused)
         self._ended(job)
 
     def failed(self, job: Job, failure: Failure) -> None:
-        queue, own = self._owner(job)
-        queue.failed(own, failure)
+        queue, own_job = self._owner(job)
+        queue.failed(own_job, failure)
         self._ended(job)
 
     def _owner(self, job: Job) -> tuple[Queue, Job]:
-        return self.queues[job.key[0]], replace(job, key=job.key[1])
+        number, own_key = job.key
+        return self.queues[number], replace(job, key=own_key)
 
     def _ended(self, job: Job) -> None:
-        self.running[job.key[0]] -= 1
+        number, _ = job.key
+        self.running[number] -= 1
         self.done = sum(queue.done for queue in self.queues)

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from czsl import fields
 from czsl.data import source as sources
+from czsl.data.dataset import Dataset
 from czsl.data.source import Source
 from czsl.errors import InputError
 from czsl.hpo.space import Space, resolved
@@ -94,24 +95,25 @@ def check_memory_can_vary(spec: StudySpec) -> None:
     )
 
 
+def check_runs(dataset: Dataset, tested: Sequence[Recipe], validated: Sequence[Recipe]) -> list[str]:
+    """Raises now what these runs would raise later, and returns warnings. `validated` need validation images too."""
+    for recipe in (*tested, *validated):
+        check_data_fits(recipe, dataset)
+    validates = {recipe.protocol: False for recipe in tested} | {recipe.protocol: True for recipe in validated}
+    warnings = []
+    for protocol in validates:
+        warnings += check_protocol(dataset, protocol, validates[protocol])
+    return list(dict.fromkeys(warnings))
+
+
 def with_data(specs: Sequence[StudySpec], root: Path | None) -> list[StudySpec]:
-    defaults = recipes_with_data([spec.default for spec in specs], root)
-    return [replace(spec, default=default) for spec, default in zip(specs, defaults, strict=True)]
-
-
-def recipes_with_data(recipes: Sequence[Recipe], root: Path | None) -> list[Recipe]:
-    """Returns the recipes with their datasets' fingerprints. Each dataset is read once, and must fit its recipes."""
-    completed = list(recipes)
-    for source in dict.fromkeys(recipe.data for recipe in recipes):
-        dataset, fingerprinted_source = sources.load(source, root)
-        recipes_of_source = {index: recipe for index, recipe in enumerate(recipes) if recipe.data == source}
-        for protocol in dict.fromkeys(recipe.protocol for recipe in recipes_of_source.values()):
-            for warning in check_protocol(dataset, protocol):
-                log.warning("%s", warning)
-        for index, recipe in recipes_of_source.items():
-            check_data_fits(recipe, dataset)
-            completed[index] = replace(recipe, data=fingerprinted_source).checked()
-    return completed
+    """Checks each study against its dataset, and returns the specs with their datasets' fingerprints."""
+    found = {}
+    for source in dict.fromkeys(spec.source for spec in specs):
+        dataset, found[source] = sources.load(source, root)
+        for warning in check_runs(dataset, [], [spec.default for spec in specs if spec.source == source]):
+            log.warning("%s", warning)
+    return [spec.with_source(found[spec.source]) for spec in specs]
 
 
 def fixed_by_method(fixed: Mapping[str, Any], methods: Sequence[Method]) -> list[Params]:

@@ -100,6 +100,10 @@ class StudySpec:
     def by(self, method: Method) -> "StudySpec":
         return replace(self, default=self.default.by(method))
 
+    def with_source(self, source: Source) -> "StudySpec":
+        """Returns the spec on data that has been read, and so has its folder and its fingerprint."""
+        return replace(self, default=replace(self.default, data=source).checked())
+
     def as_repeat(self, recipe: Recipe) -> "StudySpec":
         """Returns the search of a comparison's repeat, with the seed and the validation images of `recipe`."""
         protocol = replace(self.protocol, validation_seed=recipe.protocol.validation_seed)

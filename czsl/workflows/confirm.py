@@ -2,14 +2,19 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
-from czsl.errors import CzslError
+from czsl.errors import CzslError, InputError
 from czsl.execution.executor import Executor
 from czsl.hashing import derive_seed
+from czsl.hpo.planning import with_data
+from czsl.hpo.study_spec import StudySpec
 from czsl.labels import counted
+from czsl.methods.loader.method import Method
+from czsl.methods.loader.reopening import reopened
 from czsl.options import ConfirmOptions
 from czsl.protocol.calibration import RULES
 from czsl.protocol.gain import Gain
@@ -17,73 +22,95 @@ from czsl.protocol.samples import paired_gain
 from czsl.protocol.stream import Stage
 from czsl.storage.confirmation import Calibration, Candidate, StoredConfirmation, scores_of
 from czsl.storage.journal import Trial
+from czsl.storage.opening import Destination, resumption
+from czsl.storage.runs import Store
 from czsl.storage.study import StoredStudy
 from czsl.training.recipe import Params
 from czsl.training.result import Result
-from czsl.workflows.batch import run_all
-from czsl.workflows.calibrate import Outcome
+from czsl.workflows.batch import Outcome, run_all
+from czsl.workflows.code_versions import resolve_versions
+from czsl.workflows.datasets import with_present_folder
 
 log = logging.getLogger(__name__)
 
-DEFAULT, CALIBRATED_DEFAULT = "the default", "the calibrated default"
+DEFAULT = "the default"
+CALIBRATED_DEFAULT = "the calibrated default"
+
+
+def reopen_to_confirm(
+    opened: StoredStudy, given: Method | None, data_root: Path | None, store: Store
+) -> tuple[Destination, StudySpec]:
+    """Returns where a study goes on, and its spec with its method and its data as they are now.
+
+    `given` is the method, if the user has said where it is now.
+    """
+    in_memory = opened.spec.method
+    if given is None and in_memory.program and not in_memory.sources:  # it was given as a class in this process
+        given = Method.of(in_memory.load())
+    study = StoredStudy(opened.folder)
+    stored = study.spec.method
+    loaded = reopened(stored, given, "study", store.out, store.harmless_edit)
+    current = resolve_versions(store, [loaded], stored.code or "")[loaded]
+    # A class runs as it is now, under a code of its own, and the trials only say which configurations to try.
+    is_a_class = not current.bundled and not current.sources
+    destination = resumption(study, replace(current, code=stored.code) if is_a_class else current, store.harmless_edit)
+    default = replace(destination.spec.default, data=with_present_folder(destination.spec.source, store.out))
+    [spec] = with_data([replace(destination.spec, default=default)], data_root)
+    if spec.source.identity != study.spec.source.identity:
+        raise InputError(
+            f"Equal rows crossed the split of {study.folder.name}, so its scores are biased upwards. Search again."
+        )
+    return replace(destination, spec=spec), spec.by(current)
+
+
+@dataclass(frozen=True)
+class _Selection:
+    label: str  # of the selected configuration
+    trial: int | None
+    selected: Result  # the validation run that its config replays, with the seen offset that the run solved for
+    default: Result  # the same for the default
+    seeds: Sequence[int]
+    candidates: Sequence[Candidate]
+    runs: Sequence[str]
 
 
 def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> StoredConfirmation:
-    objective, trials = study.spec.objective, _candidates(study, options.top)
-    seeds = [derive_seed(study.spec.seed, "confirmation", number) for number in range(options.seeds)]
-    leaders, fresh_seeds = counted(len(trials) - 1, "leader"), counted(len(seeds), "fresh seed")
-    log.info("Rerunning the default and %s on %s, on validation.", leaders, fresh_seeds)
-    params = {
-        label: trial.outcome.recipe.params if trial else study.spec.default.params for label, trial in trials.items()
-    }
-    fresh = _run(study, executor, params, seeds, "val")
-    _results(fresh[DEFAULT], "The default configuration failed, so there is nothing to measure a gain against.")
-    valid = {label: _results(outcomes) for label, outcomes in fresh.items() if all(each.result for each in outcomes)}
-    values = {label: [result.metrics[objective] for result in results] for label, results in valid.items()}
-    best_label = max(values, key=lambda label: np.mean(values[label]))
-    # The validation run that each one's config replays, with the seen offset that it solved for.
-    replayed = {label: trial.outcome if trial else valid[label][0] for label, trial in trials.items() if label in valid}
-
-    sides = {best_label: replayed[best_label].recipe.params, DEFAULT: replayed[DEFAULT].recipe.params}
-    selected, default = replayed[best_label].recipe, replayed[DEFAULT].recipe
-    if selected.calibrated and selected.offset_rule != default.offset_rule:
-        log.info("The default is not calibrated as the selected config is, so it is also tested calibrated.")
-        rule = selected.seen_offset if selected.seen_offset in RULES else "past"  # the winner's number would not fit it
-        sides[CALIBRATED_DEFAULT] = {**default.params, "seen_offset": rule}
-    # Neither these seeds nor these images had a say in the choice, so its score is not biased upwards.
+    objective = study.spec.objective
+    selection = _select(study, executor, options)
+    sides = _sides_to_test(selection)
+    # Neither these seeds nor the test images had a say in the choice, so the winner's score is not biased upwards.
     test_seeds = [derive_seed(study.spec.seed, "test", number) for number in range(options.test_seeds)]
-    log.info("Selected %s. Training on train + validation, and testing over %d seeds.", best_label, len(test_seeds))
+    log.info(
+        "Selected %s. Training on train + validation, and testing over %d seeds.", selection.label, len(test_seeds)
+    )
     tested = _run(study, executor, sides, test_seeds, "test")
     error = "A test run failed, so nothing is confirmed. Leaving out its seed would bias the result."
     results = {label: _results(outcomes, error) for label, outcomes in tested.items()}
+    winner = results[selection.label]
+    default = results[DEFAULT]
 
-    labels = {"winner": best_label, "default": DEFAULT}
+    labels = {"winner": selection.label, "default": DEFAULT}
     calibration = None
     if calibrated := results.get(CALIBRATED_DEFAULT):
         labels["calibrated default"] = CALIBRATED_DEFAULT
-        parts = gain(objective, calibrated, results[DEFAULT]), gain(objective, results[best_label], calibrated)
-        calibration = Calibration(scores_of(calibrated), *parts)
+        from_calibration = gain(objective, calibrated, default)
+        from_tuning = gain(objective, winner, calibrated)
+        calibration = Calibration(scores_of(calibrated), from_calibration, from_tuning)
     runs = {side: [outcome.run for outcome in tested[label]] for side, label in labels.items()}
-    runs["validation"] = [outcome.run for label in valid for outcome in fresh[label]]
+    runs["validation"] = list(selection.runs)
     runs["calibration"] = [each.calibration_run for side in tested.values() for each in side if each.calibration_run]
-    winner = trials[best_label]
     confirmation = StoredConfirmation(
         objective=objective,
-        trial=winner.number if winner else None,
-        result=replayed[best_label],
+        trial=selection.trial,
+        result=selection.selected,
         trials=sum(study.counts().values()),
-        candidates=[
-            Candidate(
-                label, study.score(trial) if trial else None, values.get(label), params[label]["seen_offset"] != 0
-            )
-            for label, trial in trials.items()
-        ],
-        picked=best_label,
-        seeds=seeds,
+        candidates=selection.candidates,
+        picked=selection.label,
+        seeds=selection.seeds,
         test_seeds=test_seeds,
-        test=scores_of(results[best_label]),
-        default=scores_of(results[DEFAULT]),
-        gain=gain(objective, results[best_label], results[DEFAULT]),
+        test=scores_of(winner),
+        default=scores_of(default),
+        gain=gain(objective, winner, default),
         runs=runs,
         rules={side: sides[label]["seen_offset"] for side, label in labels.items()},
         offsets={side: [result.offset for result in results[label]] for side, label in labels.items()},
@@ -92,6 +119,49 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
     )
     study.save_confirmation(confirmation)
     return confirmation
+
+
+def _select(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> _Selection:
+    """Reruns the best trials and the default on fresh seeds, and selects the one with the highest mean."""
+    trials = _candidates(study, options.top)
+    seeds = [derive_seed(study.spec.seed, "confirmation", number) for number in range(options.seeds)]
+    leaders = counted(len(trials) - 1, "leader")
+    log.info("Rerunning the default and %s on %s, on validation.", leaders, counted(len(seeds), "fresh seed"))
+    params = {
+        label: trial.outcome.recipe.params if trial else study.spec.default.params for label, trial in trials.items()
+    }
+    fresh = _run(study, executor, params, seeds, "val")
+    _results(fresh[DEFAULT], "The default configuration failed, so there is nothing to measure a gain against.")
+    valid = {label: _results(outcomes) for label, outcomes in fresh.items() if all(each.result for each in outcomes)}
+    values = {label: [result.metrics[study.spec.objective] for result in results] for label, results in valid.items()}
+    best = max(values, key=lambda label: np.mean(values[label]))
+    replayed = {label: trial.outcome if trial else valid[label][0] for label, trial in trials.items() if label in valid}
+    candidates = []
+    for label, trial in trials.items():
+        score_in_search = study.score(trial) if trial else None
+        is_calibrated = params[label]["seen_offset"] != 0
+        candidates.append(Candidate(label, score_in_search, values.get(label), is_calibrated))
+    winner = trials[best]
+    return _Selection(
+        label=best,
+        trial=winner.number if winner else None,
+        selected=replayed[best],
+        default=replayed[DEFAULT],
+        seeds=seeds,
+        candidates=candidates,
+        runs=[outcome.run for label in valid for outcome in fresh[label]],
+    )
+
+
+def _sides_to_test(selection: _Selection) -> dict[str, Params]:
+    selected = selection.selected.recipe
+    default = selection.default.recipe
+    sides = {selection.label: selected.params, DEFAULT: default.params}
+    if selected.calibrated and selected.offset_rule != default.offset_rule:
+        log.info("The default is not calibrated as the selected config is, so it is also tested calibrated.")
+        rule = selected.seen_offset if selected.seen_offset in RULES else "past"  # the winner's number would not fit
+        sides[CALIBRATED_DEFAULT] = {**default.params, "seen_offset": rule}
+    return sides
 
 
 def gain(metric: str, results: Sequence[Result], baselines: Sequence[Result]) -> Gain:

@@ -1,4 +1,4 @@
-"""When a search's failures mean that it should stop, and which of them its budget is spared."""
+"""Decides when failures should stop a search, and which failures do not count against its budget."""
 
 import logging
 
@@ -8,19 +8,22 @@ from czsl.training.failure import Blame, Failure
 
 log = logging.getLogger(__name__)
 
-# Like failures in a row that stop a search. The likelier a bad configuration is to cause one, the more it takes.
+# How many consecutive failures of one kind stop a search. A kind that a bad configuration can cause takes more.
 PATIENCE: dict[Blame, int] = {"method": 3, "machine": 3, "unknown": 5, "configuration": 10}
 
 
 class FailureWatch:
     def __init__(self, study: StoredStudy, trials: int) -> None:
-        self.study, self.most_excused = study, max(trials, PATIENCE["method"])
+        self.study = study
+        self.most_excused = max(trials, PATIENCE["method"])
         self.streak: dict[int, Failure] = {}  # by trial
         self.first_of_kind: dict[str, tuple[int, Failure]] = {}
-        self.excused, self.any_success = 0, False
+        self.excused = 0
+        self.any_success = False
 
     def succeeded(self) -> None:
-        self.streak, self.any_success = {}, True
+        self.streak = {}
+        self.any_success = True
 
     def failed(self, trial: int, failure: Failure) -> None:
         if any(earlier.origin != failure.origin for earlier in self.streak.values()):
@@ -34,14 +37,15 @@ class FailureWatch:
         """Whether failures should stop the search. No trial starts meanwhile, but a running one may yet succeed."""
         if not self.streak:
             return False
-        last = [*self.streak.values()][-1]
+        last = list(self.streak.values())[-1]
         if self.any_success and not last.excusable:  # the method works, so these are the configurations' fault
             return False
         return len(self.streak) >= PATIENCE[last.blame] or self.excused >= self.most_excused
 
     def conclude(self) -> str | None:
         """What went wrong, if the search stopped early or has found nothing."""
-        study, name = self.study, self.study.folder.name
+        study = self.study
+        name = study.folder.name
         if self.hopeless or (self.streak and not study.leaders()):
             first = next(iter(self.streak.values()))
             if self.hopeless or first.blame != "configuration":

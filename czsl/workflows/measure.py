@@ -17,12 +17,12 @@ from czsl.training.result import Result
 def measure(
     study: StoredStudy, best: StoredBest, names: Sequence[str], own: Sequence[OwnMetric]
 ) -> dict[str, dict[str, Any]]:
-    recipe, confirmation, functions = best.result.recipe, best.confirmation, {each.name: each for each in own}
+    recipe = best.result.recipe
+    functions = {metric.name: metric for metric in own}
     store = Store(study.out)
     validation = store.find(store.name_of(recipe, "val", best.result.device), recipe) or best.result
-    winner, default = (
-        study.confirmation_runs(confirmation, side) if confirmation else [] for side in ("winner", "default")
-    )
+    winner = study.confirmation_runs(best.confirmation, "winner") if best.confirmation else []
+    default = study.confirmation_runs(best.confirmation, "default") if best.confirmation else []
     if own and any(not run.evaluation or run.evaluation.best is None for run in (validation, *winner, *default)):
         raise InputError(f"{study.folder.name} is stored without its predictions. Export its config, and train that.")
 
@@ -32,9 +32,11 @@ def measure(
     found: dict[str, dict[str, Any]] = {}
     for name in names:
         found[name] = {"val": value(validation, name)}
-        if winner and default and (test := statistic([value(run, name) for run in winner])):
+        test = statistic([value(run, name) for run in winner]) if winner and default else None
+        if test:
             found[name]["test"] = asdict(test)
             if name in functions or name in METRICS:
-                ours, theirs = (sample_of(runs, len(runs), functions.get(name, name)) for runs in (winner, default))
-                found[name]["gain"] = asdict((ours - theirs).interval())
+                metric = functions.get(name, name)
+                difference = sample_of(winner, len(winner), metric) - sample_of(default, len(default), metric)
+                found[name]["gain"] = asdict(difference.interval())
     return found

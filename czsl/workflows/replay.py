@@ -15,13 +15,13 @@ import numpy as np
 from czsl.data.source import Source
 from czsl.errors import DamagedError, InputError
 from czsl.execution.executor import Executor
-from czsl.execution.jobs import Job, Queue
+from czsl.execution.jobs import Job
 from czsl.hashing import digest
 from czsl.methods.loader.method import Method
 from czsl.storage.runs import Store, read_run
-from czsl.training.failure import Failure
 from czsl.training.recipe import Recipe
 from czsl.training.result import Result
+from czsl.workflows.batch import Watcher, run_jobs
 
 log = logging.getLogger(__name__)
 
@@ -79,8 +79,10 @@ def _replays_alike(executor: Executor, method: Method, recipes: Sequence[Recipe]
         if stored := _first_run(store, method, data):
             log.info("Training one stored run of %s again, to check that its stored results still hold.", method.label)
             recipe = replace(stored.recipe.with_params({"seen_offset": 0.0}), method=method, data=data, solved=None)
-            replay = _Replay(executor, Job(None, recipe, stored.stage, reuses=False, resumes=False, stores=False))
-            executor.run(replay)
+            label = f"The replay of {method.label}"
+            job = Job(None, recipe, stored.stage, reuses=False, resumes=False, stores=False, label=label)
+            [replay] = run_jobs(executor, store.out, [job], Watcher())
+            # A method that now fails has changed. The command's own runs will report the failure.
             if not replay.result or not same_outcome(replay.result, stored):
                 return False
     return True
@@ -120,21 +122,3 @@ def _first_run(store: Store, method: Method, data: Source) -> Result | None:
         ):
             return read_run(store.path(run))
     return None
-
-
-class _Replay(Queue):
-    outlives_crashes = False
-
-    def __init__(self, executor: Executor, job: Job) -> None:
-        self.folder, self.done, self.total = executor.store.out, 0, 1
-        self.jobs = [replace(job, label=f"The replay of {job.recipe.method.label}")]
-        self.result: Result | None = None
-
-    def next(self) -> Job | None:
-        return self.jobs.pop() if self.jobs else None
-
-    def finished(self, job: Job, result: Result, reused: bool) -> None:
-        self.result = result
-
-    def failed(self, job: Job, failure: Failure) -> None:
-        """A method that now fails has changed. The command's own runs will report the failure."""

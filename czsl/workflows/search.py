@@ -1,10 +1,14 @@
-"""A search: trials from the sampler, until the study has as many as were asked for."""
+"""Runs searches: each takes trials from its sampler, until its study has as many as were asked for.
+
+The searches of a comparison run side by side, so that many short searches fill a cluster. `czsl search` runs a list
+of one. Each search is a queue of trials, which the executor asks for jobs and tells about their results.
+"""
 
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from czsl.errors import InputError
@@ -26,163 +30,169 @@ from czsl.workflows.failures import FailureWatch
 log = logging.getLogger(__name__)
 
 
-def search(
-    study: StoredStudy,
-    executor: Executor,
-    budget: Budget,
-    changed: Callable[[], None] = lambda: None,
-    carried_over: Sequence[Params] = (),
-) -> str | None:
-    """Returns what went wrong, if the search had to stop or found nothing. `changed` hears of the journal's news."""
-    journal, spec = study.journal, study.spec
-    journal.begin(budget, carried_over)
-    queue = _Trials(study, executor, budget, changed, _Clock(budget.time_budget, executor))
-    if queue.done >= queue.total:
-        log.info("It has %s already. A larger --trials extends it.", counted(queue.done, "trial"))
-        return queue.failures.conclude()
-    if queue.done:
-        log.info("Resuming, with %d of %d trials done.", queue.done, queue.total)
-    elif outside := {name: x for name, x in spec.default_params.items() if spec.space[name].nearest(x) != x}:
-        log.info(
-            "The default (%s) is outside the space, so the first trial is the nearest point.", assignments(outside)
-        )
-    executor.start()
-    try:
-        executor.run(queue)
-    except KeyboardInterrupt:
-        journal.interrupt()
-        raise
-    return queue.failures.conclude()
+@dataclass(frozen=True)
+class Search:
+    study: StoredStudy
+    label: str = ""  # tells its lines of progress from those of other searches; empty if it runs alone
+    starting_points: Sequence[Params] = ()
 
 
-def search_side_by_side(
-    studies: Mapping[str, StoredStudy], executor: Executor, budget: Budget, changed: Callable[[Path], None]
+def run_searches(
+    searches: Sequence[Search], executor: Executor, budget: Budget, on_change: Callable[[Path], None]
 ) -> list[str | None]:
-    """Like `search`, for several studies, each under the label that its lines of progress get."""
-    queues, clock = [], _Clock(budget.time_budget, executor)
-    failed_groups: dict[str, _Trials] = {}
-    for label, study in studies.items():
-        study.journal.begin(budget)
-        queues.append(_Trials(study, executor, budget, partial(changed, study.folder), clock, label, failed_groups))
+    """Returns, for each search, why it had to stop or found nothing, or else None.
 
-    firsts = {queue.group: queue for queue in reversed(queues)}  # the first repeat of each row
+    `on_change` is called with a study's folder whenever that study's journal has changed.
+    """
+    shared = _Shared(executor, budget, on_change)
+    queues = []
+    for search in searches:
+        search.study.journal.begin(budget, search.starting_points)
+        queues.append(_Trials(search, shared))
+    first_of_group = {queue.group: queue for queue in reversed(queues)}
 
     def priority(queue: _Trials) -> int:
-        """With a time budget, all keep level. Otherwise each method is timed early, to tell the time left."""
+        """Under a time budget, all searches keep level. Otherwise each method is timed early, to tell the time left."""
         if budget.time_budget < math.inf:
-            return queue.done + len(queue.running)
-        first = firsts[queue.group]
-        return executor.timings.knows(queue.group) or queue is not first or bool(first.done or first.running)
+            return queue.begun
+        is_untimed = not executor.timings.knows(queue.group) and not queue.begun
+        return 0 if is_untimed and queue is first_of_group[queue.group] else 1
 
+    for queue in queues:
+        if not queue.label:
+            queue.introduce()
     try:
         executor.run(SideBySide(queues, priority))
     except KeyboardInterrupt:
-        for study in studies.values():
-            study.journal.interrupt()
+        for search in searches:
+            search.study.journal.interrupt()
         raise
-    return [failed_groups.get(queue.group, queue).failures.conclude() for queue in queues]
+    return [shared.failed_groups.get(queue.group, queue).failures.conclude() for queue in queues]
 
 
-class _Clock:
-    """A time budget, which runs from the first trial."""
+@dataclass
+class _Shared:
+    """What the searches that run side by side have in common. Their time budget counts from the first trial."""
 
-    def __init__(self, seconds: float, executor: Executor) -> None:
-        self.seconds, self.timings, self.started, self.said = seconds, executor.timings, False, False
+    executor: Executor
+    budget: Budget
+    on_change: Callable[[Path], None]
+    # The search that failed in each row of a comparison. The other searches of that row then stop.
+    failed_groups: "dict[str, _Trials]" = field(default_factory=dict)
+    clock_started: bool = False
+    said_out_of_time: bool = False
 
-    def start(self) -> bool:
-        """Returns whether it has started just now."""
-        if first := not self.started:
-            self.started, self.timings.deadline = True, time.monotonic() + self.seconds
-        return first
+    def start_clock(self) -> None:
+        if not self.clock_started:
+            self.clock_started = True
+            self.executor.timings.deadline = time.monotonic() + self.budget.time_budget
 
-    def has_run_out(self) -> bool:
-        if (spent := not self.seconds or (self.started and time.monotonic() > self.timings.deadline)) and not self.said:
-            self.said = True
+    def is_out_of_time(self) -> bool:
+        is_late = self.clock_started and time.monotonic() > self.executor.timings.deadline
+        is_out = is_late or not self.budget.time_budget
+        if is_out and not self.said_out_of_time:
+            self.said_out_of_time = True
             log.info("The time budget is spent, so no more trials start. The same command goes on from here.")
-        return spent
+        return is_out
 
 
 class _Trials(Queue):
-    def __init__(
-        self,
-        study: StoredStudy,
-        executor: Executor,
-        budget: Budget,
-        changed: Callable[[], None],
-        clock: _Clock,
-        label: str = "",
-        failed_groups: "dict[str, _Trials] | None" = None,
-    ) -> None:
-        """`failed_groups` has the search that failed in each row of a comparison. The row's other searches stop."""
-        self.failed_groups = {} if failed_groups is None else failed_groups
-        self.executor, self.changed, self.clock, self.label = executor, changed, clock, label
-        self.folder, self.journal, self.spec = study.folder, study.journal, study.spec
-        self.done, self.total = study.budget_spent(), budget.total(self.spec.quick)
+    def __init__(self, search: Search, shared: _Shared) -> None:
+        study = search.study
+        self.shared = shared
+        self.timings = shared.executor.timings
+        self.label = search.label
+        self.group = group_of(search.label or study.folder.name)
+        self.folder = study.folder
+        self.journal = study.journal
+        self.spec = study.spec
+        self.done = study.budget_spent()
+        self.total = shared.budget.total(self.spec.quick)
         self.best = max(map(study.score, study.leaders()), default=-math.inf)
         self.failures = FailureWatch(study, self.total)
         self.running: dict[int, Params] = {}
-        self.group, self.closed = group_of(label or study.folder.name), False
+        self.closed = False
         for trial in self.journal.trials():
             if trial.result:
-                executor.timings.note(self.group, trial.result.seconds, True, whole=trial.state == "complete")
-        self._expect()
+                self.timings.note(self.group, trial.result.seconds, trial=True, whole=trial.state == "complete")
+        self._expect_trials()
         self._note_if_failed()
 
+    @property
+    def begun(self) -> int:
+        return self.done + len(self.running)
+
+    def introduce(self) -> None:
+        """Says where a search that runs alone stands, and starts the executor if there is work for it."""
+        if self.done >= self.total:
+            log.info("It has %s already. A larger --trials extends it.", counted(self.done, "trial"))
+            return
+        space = self.spec.space
+        outside = {
+            name: value for name, value in self.spec.default_params.items() if space[name].nearest(value) != value
+        }
+        if self.done:
+            log.info("Resuming, with %d of %d trials done.", self.done, self.total)
+        elif outside:
+            log.info(
+                "The default (%s) is outside the space, so the first trial is the nearest point.", assignments(outside)
+            )
+        self.shared.executor.start()
+
     def next(self) -> Job | None:
-        begun = self.done + len(self.running)
-        if self.closed or self.failures.hopeless or self.group in self.failed_groups or begun >= self.total:
+        has_failed = self.failures.hopeless or self.group in self.shared.failed_groups
+        if self.closed or has_failed or self.begun >= self.total:
             return None
-        if (begun and self.clock.has_run_out()) or (asked := self.journal.ask()) is None:
-            self._close(exhausted=not self.clock.has_run_out() or not begun)
+        if self.begun and self.shared.is_out_of_time():  # every search gets at least one trial
+            self._close()
             return None
-        (number, params), first = asked, self.clock.start() and not self.label
-        self.running[number], recipe = params, self.spec.default.with_params(params)
-        label = f"{f'{self.label}, trial' if self.label else 'Trial'} {number} ({assignments(params)})"
-        return Job(number, recipe, "val", first and not self.done, report_scores=True, label=label, group=self.group)
+        asked = self.journal.ask()
+        if asked is None:
+            self._close()
+            self._say_that_the_space_is_exhausted()
+            return None
+        number, params = asked
+        is_first_trial = not self.begun and not self.shared.clock_started
+        self.shared.start_clock()
+        self.running[number] = params
+        title = f"{self.label}, trial" if self.label else "Trial"
+        return Job(
+            key=number,
+            recipe=self.spec.default.with_params(params),
+            stage="val",
+            estimate_first=is_first_trial and not self.label,
+            report_scores=True,
+            label=f"{title} {number} ({assignments(params)})",
+            group=self.group,
+        )
 
     def named(self, job: Job, run: str) -> None:
         self.journal.name_run(job.key, run)
-        self.changed()
+        self.shared.on_change(self.folder)
 
     def stops(self, job: Job, report: Report, slots: int) -> bool:
         if report.estimate:
-            self._announce(report.estimate, slots)
+            self._announce_estimate(report.estimate, slots)
         if not report.result:
             return False
-        write_live(
-            self.folder,
-            job.key,
-            report.result,
-            solving=job.recipe.seen_offset in RULES and not job.recipe.has_offset_by_task,
-        )
-        self.changed()
-        return self._pruned(job, report.result, finished=False)
+        solving = job.recipe.seen_offset in RULES and not job.recipe.has_offset_by_task
+        write_live(self.folder, job.key, report.result, solving=solving)
+        self.shared.on_change(self.folder)
+        return self._prune_if_trailing(job, report.result, finished=False)
 
     def finished(self, job: Job, result: Result, reused: bool) -> None:
         if self.spec.pareto and not result.declares_memory:
             raise InputError(f"--pareto needs the memory of {self.spec.method.label}. Give it the property `memory`.")
-        if self._pruned(job, result, finished=True):
+        if self._prune_if_trailing(job, result, finished=True):
             return
         write_json(self.folder / "accuracy" / f"{job.key}.json", {"accuracy": result.accuracy()})
         self.journal.complete(job.key, result)
         self.failures.succeeded()
-        self.executor.timings.note(self.group, result.seconds, True, whole=True)
+        self.timings.note(self.group, result.seconds, trial=True, whole=True)
         value = result.metrics[self.spec.objective]
         self.best = max(self.best, value)
         cost = "from a stored run" if reused else duration(result.seconds)
         self._ended(job, f"{self.spec.objective} {value:.2f} (best {self.best:.2f}), {cost}")
-
-    def _pruned(self, job: Job, result: Result, finished: bool) -> bool:
-        def value(task: int) -> float:
-            return result.after(task).metrics[self.spec.objective]
-
-        if not (task := self.journal.report(job.key, result.scored[0].tasks_done, value, finished)):
-            return False
-        self.journal.prune(job.key, result.after(task))
-        self.failures.succeeded()
-        self.executor.timings.note(self.group, result.seconds, True, whole=False)
-        self._ended(job, f"pruned after task {task}")
-        return True
 
     def failed(self, job: Job, failure: Failure) -> None:
         self.journal.fail(job.key, failure)
@@ -191,36 +201,57 @@ class _Trials(Queue):
         self._ended(job, f"{outcome} ({failure.headline})", counts=not failure.excusable)
         self._note_if_failed()
 
+    def _prune_if_trailing(self, job: Job, result: Result, finished: bool) -> bool:
+        def value_after(task: int) -> float:
+            return result.after(task).metrics[self.spec.objective]
+
+        last_task = self.journal.report(job.key, result.scored[0].tasks_done, value_after, finished)
+        if not last_task:
+            return False
+        self.journal.prune(job.key, result.after(last_task))
+        self.failures.succeeded()
+        self.timings.note(self.group, result.seconds, trial=True, whole=False)
+        self._ended(job, f"pruned after task {last_task}")
+        return True
+
     def _note_if_failed(self) -> None:
         found_nothing = self.best == -math.inf and self.done >= self.total
         if not self.running and (self.failures.hopeless or found_nothing):
-            self.failed_groups.setdefault(self.group, self)
+            self.shared.failed_groups.setdefault(self.group, self)
 
     def _ended(self, job: Job, outcome: str, counts: bool = True) -> None:
-        self.done += counts
+        if counts:
+            self.done += 1
         remove_live(self.folder, job.key)
-        self.changed()
-        self._expect()
-        trial = f"{self.label}, trial {job.key}" if self.label else f"trial {job.key}"
-        left, params = self.executor.time_left(), assignments(self.running.pop(job.key))
-        log.info("[%d/%d%s] %s: %s  %s", self.done, self.total, left, trial, outcome, params)
+        self.shared.on_change(self.folder)
+        self._expect_trials()
+        title = f"{self.label}, trial" if self.label else "trial"
+        params = assignments(self.running.pop(job.key))
+        time_left = self.shared.executor.time_left()
+        log.info("[%d/%d%s] %s %d: %s  %s", self.done, self.total, time_left, title, job.key, outcome, params)
 
-    def _expect(self) -> None:
+    def _expect_trials(self) -> None:
         left = 0 if self.closed else max(0, self.total - self.done)
-        self.executor.timings.expect(self.label or self.folder.name, "trial", left)
+        self.timings.expect(self.label or self.folder.name, "trial", left)
 
-    def _close(self, exhausted: bool) -> None:
+    def _close(self) -> None:
         self.closed = True
-        self._expect()
-        if exhausted and not self.label:
-            points = counted(self.done + len(self.running), "point")
+        self._expect_trials()
+
+    def _say_that_the_space_is_exhausted(self) -> None:
+        if not self.label:
+            points = counted(self.begun, "point")
             log.info("The space has only %s to try, and a point that is tried twice would score the same.", points)
 
-    def _announce(self, seconds: float, slots: int) -> None:
+    def _announce_estimate(self, seconds: float, slots: int) -> None:
         remaining = self.total - self.done
         total = seconds * math.ceil(remaining / max(1, slots))
         advice = " For a first look, try --quick or --time-budget." if total > 3600 and not self.spec.quick else ""
         log.info(
             "Estimate: up to about %s a trial, so %s for %s, %d at a time.%s",
-            *(duration(seconds), duration(total), counted(remaining, "trial"), min(slots, remaining), advice),
+            duration(seconds),
+            duration(total),
+            counted(remaining, "trial"),
+            min(slots, remaining),
+            advice,
         )

@@ -1,109 +1,117 @@
-"""One configuration, trained in this process."""
+"""Trains one configuration in this process, where the learner stays at hand for saving."""
 
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
 
 from czsl.errors import CzslError, InputError
 from czsl.execution.in_process import InProcess
-from czsl.execution.jobs import Job, Queue, Report
+from czsl.execution.jobs import Job
+from czsl.execution.resources import Resources
 from czsl.labels import duration, shown
-from czsl.training.failure import Failure
+from czsl.methods.loader.reopening import reopened
+from czsl.storage.runs import Store
 from czsl.training.loop import TrainingLoop
+from czsl.training.model import TrainedModel
 from czsl.training.result import Result
-from czsl.workflows.calibrate import Labelled, Outcome, calibrate
+from czsl.workflows.batch import Outcome, Watcher, calibrate, run_jobs
+from czsl.workflows.code_versions import resolve_versions
+from czsl.workflows.datasets import with_present_folder
+from czsl.workflows.replay import OTHER_OUTCOME, same_outcome
 
 log = logging.getLogger(__name__)
 
+AfterTask = Callable[[TrainingLoop], None]
+
 
 @dataclass(frozen=True)
-class Single:
+class SingleRun:
     result: Result
-    runs: Sequence[str]  # its stored run, and then the one that solved for its offset
-    live: TrainingLoop | None  # None if the run was stored already
-    calibration: Result | None = None  # the validation run that solved for its offset
+    runs: Sequence[str]  # the digests of the run itself, and then of the run that solved for its offset
+    model: TrainedModel | None  # None if the run was stored already
 
 
-def train_one(
-    executor: InProcess,
-    job: Job,
-    rerun: bool = False,
-    after_task: Callable[[TrainingLoop], None] | None = None,
-) -> Single:
+def train_one(executor: InProcess, job: Job, rerun: bool = False, after_task: AfterTask | None = None) -> SingleRun:
     """Trains one configuration. With `rerun`, nothing that is stored is used.
 
     A user's method may read something that czsl cannot see, so it is trained again unless an edit is declared harmless.
     """
-    solving = None
+    folder = executor.store.out
     is_users = not job.recipe.method.bundled
-    reuses = not rerun and (not is_users or executor.store.harmless_edit)
-    job = replace(job, reuses=job.reuses and reuses, apart=is_users)
-    if rerun:
-        job = replace(job, resumes=False)
-
-    def validate(unsolved: Sequence[Labelled]) -> list[Outcome]:
-        queue = _One(executor, Job(None, unsolved[0][1], "val", reuses=reuses, resumes=not rerun, apart=is_users))
-        result = queue.train()
-        return [Outcome(queue.run, result)]
-
+    may_reuse = not rerun and (not is_users or executor.store.harmless_edit)
+    job = replace(job, reuses=job.reuses and may_reuse, resumes=job.resumes and not rerun, apart=is_users)
+    solving = None
     if job.stage == "test":
-        ((recipe, solving),) = calibrate([("", job.recipe)], validate)
-        job = replace(job, recipe=recipe)
-    queue = _One(executor, job, after_task)
-    result = queue.train()
-    if solving:
-        return Single(result, [queue.run, solving.run], queue.live, solving.result)
-    return Single(result, [queue.run], queue.live)
+        unsolved = replace(job, reuses=may_reuse, resumes=not rerun)  # no model is wanted from the validation run
+        [(solved, solving)] = calibrate(executor, folder, [unsolved], _LineForEachTask(executor))
+        job = replace(job, recipe=solved.recipe)
+    watcher = _LineForEachTask(executor, after_task)
+    [outcome] = run_jobs(executor, folder, [job], watcher)
+    assert outcome.result
+    runs = [outcome.run, solving.run] if solving else [outcome.run]
+    calibration = solving.result if solving else None
+    model = TrainedModel.of(watcher.loop, calibration) if watcher.loop else None
+    return SingleRun(outcome.result, runs, model)
 
 
-class _One(Queue):
-    outlives_crashes = False  # whoever trains it again wants to see it crash
+def train_again(result: Result, out: Path) -> tuple[Result, TrainedModel]:
+    """Trains a stored run again, for its model or its predictions."""
+    store = Store(out)
+    executor = InProcess(Resources(device=cast(Any, result.device)), store)
+    method = result.recipe.method
+    recipe = replace(result.recipe, data=with_present_folder(result.recipe.data, out))
+    if not method.program:
+        loaded = reopened(method, None, "run", out, harmless_edit=False)
+        recipe = replace(recipe, method=resolve_versions(store, [loaded], method.code or "")[loaded])
+    again = train_one(executor, Job(None, recipe, result.stage, reuses=False, resumes=False))
+    assert again.model
+    is_comparable = result.device == "cpu" and result.evaluation and result.evaluation.best is not None
+    if not method.bundled and is_comparable and not same_outcome(again.result, result):
+        raise InputError(f"{method.label} {OTHER_OUTCOME} So the model of that run cannot be made again.")
+    return again.result, again.model
 
-    def __init__(self, executor: InProcess, job: Job, after_task: Callable[[TrainingLoop], None] | None = None) -> None:
-        self.executor, self.job, self.after_task = executor, job, after_task
-        self.folder, self.done, self.total, self.jobs = executor.store.out, 0, 1, [job]
-        self.live: TrainingLoop | None = None
 
-    def train(self) -> Result:
-        self.executor.worker.on_start = self._started
-        self.executor.run(self)
-        return self.result
+class _LineForEachTask(Watcher):
+    """Logs each task of one run, keeps hold of the run's training loop, and raises the run's failure."""
 
-    def next(self) -> Job | None:
-        return self.jobs.pop() if self.jobs else None
+    def __init__(self, executor: InProcess, after_task: AfterTask | None = None) -> None:
+        self.after_task = after_task
+        self.loop: TrainingLoop | None = None
+        executor.worker.on_start = self._started
 
-    def named(self, job: Job, run: str) -> None:
-        self.run = run
+    def task_done(self) -> None:
+        loop = self.loop
+        assert loop
+        if self.after_task:
+            self.after_task(loop)
+        done = loop.evaluation.tasks_done
+        latest = {}
+        for name, points in loop.log.points.items():
+            if points and points[-1][0] == done:
+                _, _, latest[name] = points[-1]
+        log.info("[%d/%d] tasks learnt, %s%s", done, loop.tasks, duration(loop.seconds), _listed(latest))
 
-    def stops(self, job: Job, report: Report, slots: int) -> bool:
-        self._task_done()
-        return False
-
-    def finished(self, job: Job, result: Result, reused: bool) -> None:
-        self.result = result
+    def ended(self, job: Job, outcome: Outcome, reused: bool, progress: str) -> None:
+        if failure := outcome.failure:
+            kind = InputError if isinstance(failure.cause, InputError) else CzslError
+            raise kind(failure.message) from failure.cause
         if reused:
             log.info("This very run is stored already, so nothing is trained. --rerun trains it again.")
         else:
-            self._task_done()
+            self.task_done()
 
-    def failed(self, job: Job, failure: Failure) -> None:
-        kind = InputError if isinstance(failure.cause, InputError) else CzslError
-        raise kind(failure.message) from failure.cause
+    def _started(self, loop: TrainingLoop) -> None:
+        def show(values: Mapping[str, float | None]) -> None:
+            log.info("  in task %d%s", loop.evaluation.tasks_done + 1, _listed(values))
 
-    def _started(self, run: TrainingLoop) -> None:
-        self.live = run
-        run.log.watcher = lambda values: log.info("  in task %d%s", run.evaluation.tasks_done + 1, _listed(values))
-        if done := run.evaluation.tasks_done:
-            log.info("Resuming from a checkpoint, after task %d.", done)
-
-    def _task_done(self) -> None:
-        assert self.live
-        run, done = self.live, self.live.evaluation.tasks_done
-        if self.after_task:
-            self.after_task(run)
-        last = {name: points[-1][2] for name, points in run.log.points.items() if points and points[-1][0] == done}
-        log.info("[%d/%d] tasks learnt, %s%s", done, run.tasks, duration(run.seconds), _listed(last))
+        self.loop = loop
+        loop.log.watcher = show
+        if loop.evaluation.tasks_done:
+            log.info("Resuming from a checkpoint, after task %d.", loop.evaluation.tasks_done)
 
 
 def _listed(values: Mapping[str, float | None]) -> str:
-    return "".join(f", {name} {'not finite' if value is None else shown(value)}" for name, value in values.items())
+    texts = {name: "not finite" if value is None else shown(value) for name, value in values.items()}
+    return "".join(f", {name} {text}" for name, text in texts.items())

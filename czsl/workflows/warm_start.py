@@ -22,7 +22,8 @@ FROM_A_STUDY = 3
 
 def earlier_bests(given: object, out: Path) -> list[Config]:
     """Returns earlier best configs: from a config or its file, or from a study's id, name or folder."""
-    if isinstance(given, dict) or (path := Path(str(given)).expanduser()).is_file():
+    path = Path(str(given)).expanduser()
+    if isinstance(given, dict) or path.is_file():
         config = given if isinstance(given, dict) else read_yaml(path)
         sections = {key.lower(): value for key, value in config.items()}
         if "params" not in sections:
@@ -45,9 +46,11 @@ def earlier_bests(given: object, out: Path) -> list[Config]:
 
 def starting_points(spec: StudySpec, bests: list[Config]) -> list[Params]:
     """Moves each earlier best to its nearest point in the study's space. A missing hyperparameter takes its default."""
-    config_class, points = spec.method.load().config_class, list[Params]()
+    config_class = spec.method.load().config_class
+    points: list[Params] = []
     for config in bests:
-        params, same_data = config["params"], config["data"].get("fingerprint") == spec.source.fingerprint
+        params = config["params"]
+        same_data = config["data"].get("fingerprint") == spec.source.fingerprint
         if same_data and (spec.protocol.select_on, config["protocol"].get("select_on")) == ("prefix", "stream"):
             raise InputError(
                 "What --start-from names was tuned on this dataset's later tasks, which --select-on prefix must not "

@@ -9,10 +9,10 @@ from optuna.samplers import BaseSampler
 
 import czsl
 from czsl import fields
-from czsl.api import keywords
 from czsl.api.arguments import as_keywords
 from czsl.cli import czsl as commands
 from czsl.methods import Learner
+from scripts import keywords
 from tests.commands import free_port
 
 CALLS = {
@@ -59,10 +59,8 @@ def test_keywords_flags_and_help_are_those_of_the_option_classes(command):
     assert [name for name in options if f"\n    {name}: " not in call.__doc__] == []
 
 
-def test_launches_and_filters_have_the_keywords_of_the_commands():
-    launched = owners([*keywords.SEARCH, *keywords.COMPARE, *keywords.SWEEP]).keys() - {"dry_run"}
-    assert hints(keywords.LaunchKeywords).keys() == {*launched, "file"}
-    assert {*hints(keywords.FilterKeywords), "study"} == owners(keywords.FILTERS).keys()
+def test_the_keywords_for_type_checkers_are_up_to_date():
+    assert keywords.FILE.read_text() == keywords.source()
 
 
 def test_a_run_option_enters_the_id_and_the_marks_by_its_declaration(dataset):

@@ -78,7 +78,7 @@ def test_a_config_is_refused_on_other_data_or_from_a_later_release(copied):
     text = copied.call("export").out
     for old, new, message in (
         (config["data"]["fingerprint"], "abc", "fingerprint"),
-        ("format: 3", "format: 4", "Upgrade"),
+        ("format: 4", "format: 5", "Upgrade"),
     ):
         path.write_text(text.replace(old, new))
         assert message in copied.call("train", "--config", path, code=2).err

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from czsl.api.arguments import Arguments
-from czsl.api.comparing import ExperimentRequest
-from czsl.api.keywords import EXPERIMENT
 from czsl.data.source import named
+from czsl.request import ExperimentRequest
+from czsl.workflows.experiment.cells import plan_experiment
+from czsl.workflows.experiment.from_request import file_spec
 from czsl.workflows.experiment.spec_file import bundled_experiments, read_spec
 from tests.builders import write_xlsa
 
@@ -26,7 +26,7 @@ def test_every_table_and_figure_is_listed(work):
 @pytest.mark.parametrize("name", bundled_experiments())
 def test_its_rows_are_valid_and_distinct_on_its_own_data_and_on_other(name):
     for flags in ({}, {"dataset": "demo", "quick": True}):
-        plan = ExperimentRequest.of("experiment", Arguments(EXPERIMENT, flags), name).plan
+        plan = plan_experiment(file_spec(name, ExperimentRequest.of(flags))).cells
         slots = [planned for planned in plan if planned.recipes]
         assert len({(planned.cell.column, str(planned.recipes[0].to_dict())) for planned in slots}) == len(slots) > 0
 

@@ -156,16 +156,32 @@ def test_a_sweep_of_one_key_at_a_time_has_a_row_for_each_value_and_a_curve_for_e
     assert [axes.get_xlabel() for axes in found.figures()["curve"].axes] == ["ridge", "width"]
 
 
-@pytest.mark.parametrize("command", ["compare", "sweep"])
-def test_an_export_gives_its_table_again(tmp_path, command):
-    flags = {"seeds": 2, "set": {"epochs": 1}, "out": tmp_path / "first", **SMALL}
-    if command == "compare":
-        first = czsl.compare("demo", ["class-norm", "class-norm hidden=16"], trials=0, **flags)
-    else:
-        first = czsl.sweep("demo", "class-norm", vary={"hidden": [8, 16], "lr": [0.01]}, one_at_a_time=True, **flags)
+EXPORTED = {
+    "comparison": (czsl.compare, ["class-norm", "class-norm hidden=16"], {"trials": 0, "tasks": 3}),
+    "tuned comparison": (czsl.compare, ["class-norm", "eszsl"], {"trials": 2, "quick": True, "tasks": 3}),
+    "one at a time": (czsl.sweep, "class-norm", {"vary": {"hidden": [8, 16], "lr": [0.01]}, "one_at_a_time": True}),
+    "sweep on test": (czsl.sweep, "class-norm", {"vary": {"hidden": [8, 16], "tasks": [2, 3]}, "on": "test"}),
+}
+
+
+@pytest.mark.parametrize("kind", EXPORTED)
+def test_an_export_gives_its_table_and_its_document_again(tmp_path, kind):
+    call, methods, flags = EXPORTED[kind]
+    first = call("demo", methods, seeds=2, set={"epochs": 1}, classes=15, out=tmp_path / "first", **flags, **QUIET)
     again = czsl.experiment(first.export(tmp_path / "handover"), out=tmp_path / "again", **QUIET)
+    assert again.to_dict()["findings"] == first.to_dict()["findings"]
+    assert list(again.rows.label) == list(first.rows.label)
     assert list(again.rows.mHA) == list(first.rows.mHA)
     assert list(again.rows.selection) == list(first.rows.selection)
+    assert again.notes == first.notes
+    assert again.record.design == first.record.design
+
+
+def test_an_exported_sweep_that_is_scored_on_test_images_names_no_winner(tmp_path):
+    first = czsl.sweep("demo", "eszsl", vary={"alpha": [1, 1000]}, seeds=2, out=tmp_path / "first", **SMALL)
+    again = czsl.experiment(first.export(tmp_path / "handover"), on="test", out=tmp_path / "again", **QUIET)
+    assert " *" in str(first)
+    assert " *" not in str(again)
 
 
 def test_the_dry_run_and_the_table_advise_the_same_repeats(tmp_path):

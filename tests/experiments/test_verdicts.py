@@ -8,11 +8,11 @@ import pytest
 import torch
 
 import czsl
-from czsl.api.arguments import Arguments
-from czsl.api.comparing import ExperimentRequest
-from czsl.api.keywords import COMPARE
 from czsl.hpo.space import Range
 from czsl.methods import ClassNorm, Config, Icgzsl, IcgzslConfig, Learner, option
+from czsl.request import CompareRequest
+from czsl.workflows.experiment.cells import plan_experiment
+from czsl.workflows.experiment.from_request import comparison_spec
 from tests.builders import write_xlsa
 
 SMALL = {"classes": 18, "tasks": 3, "in_process": True, "no_mlflow": True}
@@ -106,7 +106,8 @@ def test_a_real_gap_is_found(separable, tmp_path):
 
 
 def slots(*methods, **flags):
-    return ExperimentRequest.of("compare", Arguments(COMPARE, {"dataset": "demo", "method": methods, **flags})).plan
+    request = CompareRequest.of({"dataset": "demo", "method": methods, **flags})
+    return plan_experiment(comparison_spec(request)).cells
 
 
 def test_each_repeat_has_its_own_search_and_the_defaults_cost_what_one_search_does():

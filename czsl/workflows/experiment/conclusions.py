@@ -11,47 +11,64 @@ from czsl.storage.experiment import MEASURES, Cell, Experiment, calibrated_alike
 from czsl.training.result import Result
 from czsl.workflows.experiment.contrasts import contrasts, leads
 from czsl.workflows.experiment.paper import against_the_paper
-from czsl.workflows.experiment.plan import PlannedCell
-from czsl.workflows.experiment.spec import ExperimentSpec
+from czsl.workflows.experiment.plan import ExperimentPlan
 
 
 def conclude(
-    spec: ExperimentSpec,
-    plan: Sequence[PlannedCell],
-    cells: Sequence[Cell],
-    runs: Sequence[Sequence[Result]],
-    folder: Path,
-    notes: Sequence[str],
+    plan: ExperimentPlan, cells: Sequence[Cell], runs: Sequence[Sequence[Result]], folder: Path, notes: Sequence[str]
 ) -> Experiment:
-    options, cells = spec.options, [_scored(cell, own) for cell, own in zip(cells, runs, strict=True)]
-    found, overall = contrasts(options, cells, baselines := [planned.against for planned in plan], runs)
+    """`cells` and `runs` have an entry for each cell of the plan."""
+    spec = plan.spec
+    options = spec.options
+    baselines = [planned.against for planned in plan.cells]
+    cells = [_scored(cell, results) for cell, results in zip(cells, runs, strict=True)]
+    found, overall = contrasts(options, cells, baselines, runs)
     cells = [replace(cell, contrast=found.get(number)) for number, cell in enumerate(cells)]
     for metric in spec.own_metrics:
         cells = [_with_own(cell, results, metric) for cell, results in zip(cells, runs, strict=True)]
-        for number, contrast in contrasts(options, cells, baselines, runs, metric)[0].items():
+        found, _ = contrasts(options, cells, baselines, runs, metric)
+        for number, contrast in found.items():
             cells[number] = replace(cells[number], own_contrasts={**cells[number].own_contrasts, metric.name: contrast})
 
-    remarks = [*spec.notes, *against_the_paper(spec, plan), *notes]
+    remarks = [*spec.notes, *against_the_paper(spec, plan.cells), *notes, *_caveats(plan, cells, runs)]
     if spec.run.get("quick"):
         remarks.insert(0, "This is a --quick run, at a reduced budget. It is not fit for a paper.")
-    columns: dict[str, list[tuple[Cell, Result]]] = {}
-    for planned, cell, own in zip(plan, cells, runs, strict=True):
-        if own:
-            columns.setdefault(cell.column, []).append((cell, own[0]))
-        if planned.against and not cell.contrast and cell.metrics.get(options.objective):
-            remarks.append(f"{planned.against} has no score on {cell.column}, so nothing there is judged against it.")
-    remarks += [remark for column in columns.values() for remark in _unlike(column)]
-    too_few = any(contrast.untested == "too few repeats" for contrast in found.values())
-    undecided = any(contrast.verdict(options.objective) == "not significant" for contrast in found.values())
-    if too_few or (undecided and options.independent_repeats < ADVISED_REPEATS):
-        remarks.append(options.advice_on_repeats())
-    if not spec.ranked:
-        remarks.append("No row is marked as the best: to choose among these by their test scores is to tune on test.")
     experiment = Experiment(
-        *(folder, spec.name, spec.title, options.on, options.objective, options.seeds, options.orders),
-        *(spec.metrics, spec.curve, cells, [*dict.fromkeys(remarks)], overall, options.margin, spec.ranked),
+        folder=folder,
+        name=spec.name,
+        title=spec.title,
+        stage=options.on,
+        objective=options.objective,
+        seeds=options.seeds,
+        orders=options.orders,
+        metrics=spec.metrics,
+        curve=spec.curve,
+        cells=cells,
+        notes=list(dict.fromkeys(remarks)),
+        overall=overall,
+        margin=options.margin,
+        ranked=spec.ranked,
     )
     return replace(experiment, leads=leads(experiment, runs))
+
+
+def _caveats(plan: ExperimentPlan, cells: Sequence[Cell], runs: Sequence[Sequence[Result]]) -> Iterator[str]:
+    options = plan.spec.options
+    columns: dict[str, list[tuple[Cell, Result]]] = {}
+    for planned, cell, results in zip(plan.cells, cells, runs, strict=True):
+        if results:
+            columns.setdefault(cell.column, []).append((cell, results[0]))
+        if planned.against and not cell.contrast and cell.metrics.get(options.objective):
+            yield f"{planned.against} has no score on {cell.column}, so nothing there is judged against it."
+    for column in columns.values():
+        yield from _unlike(column)
+    found = [cell.contrast for cell in cells if cell.contrast]
+    too_few = any(contrast.untested == "too few repeats" for contrast in found)
+    undecided = any(contrast.verdict(options.objective) == "not significant" for contrast in found)
+    if too_few or (undecided and options.independent_repeats < ADVISED_REPEATS):
+        yield options.advice_on_repeats()
+    if not plan.spec.ranked:
+        yield "No row is marked as the best: to choose among these by their test scores is to tune on test."
 
 
 def _scored(cell: Cell, results: Sequence[Result]) -> Cell:
@@ -59,13 +76,15 @@ def _scored(cell: Cell, results: Sequence[Result]) -> Cell:
         return cell
     marks = dict.fromkeys(mark for result in results for mark in result.marks)
     metrics = {name: statistic([measured(result, name) for result in results]) for name in MEASURES}
-    return replace(cell, marks=[*marks], metrics=metrics, harmonic=[result.curves["harmonic"] for result in results])
+    return replace(cell, marks=list(marks), metrics=metrics, harmonic=[result.curves["harmonic"] for result in results])
 
 
 def _with_own(cell: Cell, results: Sequence[Result], own: OwnMetric) -> Cell:
     if not (scores := [own(*result.scored) for result in results]):
         return cell
-    repeats = [replace(x, own_scores={**x.own_scores, own.name: y}) for x, y in zip(cell.repeats, scores, strict=True)]
+    repeats = []
+    for repeat, score in zip(cell.repeats, scores, strict=True):
+        repeats.append(replace(repeat, own_scores={**repeat.own_scores, own.name: score}))
     return replace(cell, repeats=repeats, metrics={**cell.metrics, own.name: statistic(scores)})
 
 
@@ -83,7 +102,8 @@ def _unlike(column: Sequence[tuple[Cell, Result]]) -> Iterator[str]:
         yield f"Calibration alone can be worth many points, and these rows are not calibrated alike: {rules}."
     kept = {cell.label: round(memory.mean) for cell, _ in column if (memory := cell.metrics["memory"])}
     if kept and max(kept.values()) > 1.1 * min(kept.values()):
-        least, most = min(kept, key=lambda label: kept[label]), max(kept, key=lambda label: kept[label])
+        least = min(kept, key=lambda label: kept[label])
+        most = max(kept, key=lambda label: kept[label])
         yield (
             f"Memory is unequal on {column[0][0].column}: from {kept[least]:,} feature vectors' worth ({least}) to "
             f"{kept[most]:,} ({most})."

@@ -34,17 +34,23 @@ def contrasts(
     metric: OwnMetric | None = None,
 ) -> tuple[dict[int, Contrast], list[Overall]]:
     """Each judged cell's difference, by its position, and the means over datasets, in the objective or in `metric`."""
-    scored = {(cell.column, cell.label): n for n, cell in enumerate(cells) if cell.metrics.get(options.objective)}
-    asked = {n: scored[key] for n in scored.values() if (key := (cells[n].column, baselines[n] or "")) in scored}
-    samples = {n: sample_of(runs[n], options.seeds, metric or options.objective) for n in {*asked, *asked.values()}}
-    pairs, groups = {}, dict[tuple[str, str], list[int]]()
-    for own, other in asked.items():
+    numbers = {(cell.column, cell.label): n for n, cell in enumerate(cells) if cell.metrics.get(options.objective)}
+    baseline_of = {}
+    for (column, _), number in numbers.items():
+        baseline = numbers.get((column, baselines[number] or ""))
+        if baseline is not None:
+            baseline_of[number] = baseline
+    needed = {*baseline_of, *baseline_of.values()}
+    samples = {number: sample_of(runs[number], options.seeds, metric or options.objective) for number in needed}
+    pairs = {}
+    groups: dict[tuple[str, str], list[int]] = {}  # the cells of one row and one baseline, over the datasets
+    for own, other in baseline_of.items():
         reason = _untestable([cells[own], cells[other]], [*runs[own], *runs[other]], samples[own])
         pairs[own] = _Pair(cells[other].label, samples[own], samples[other], reason)
         groups.setdefault((cells[own].label, cells[other].label), []).append(own)
     if metric:
         return _judged(pairs, replace(options, margin=None), _unbounded_contrast), []
-    means = {key: _mean([pairs[n] for n in numbers]) for key, numbers in groups.items() if len(numbers) > 1}
+    means = {key: _mean([pairs[number] for number in group]) for key, group in groups.items() if len(group) > 1}
     overall = [
         Overall(key[0], [cells[number].column for number in groups[key]], contrast)
         for key, contrast in _judged(means, options, _contrast).items()
@@ -54,19 +60,22 @@ def contrasts(
 
 def leads(experiment: Experiment, runs: Sequence[Sequence[Result]]) -> list[Overall]:
     """Each column's best row against its second. Any pair could have been those two, so the interval allows for all."""
-    found, objective = [], experiment.objective
+    found = []
+    objective = experiment.objective
     results = {(cell.column, cell.label): own for cell, own in zip(experiment.cells, runs, strict=True)}
     for column in experiment.columns:
         if not (ranking := experiment.ranking(column, objective)):
             continue
-        best, second = pair = ranking[:2]
-        ours, theirs = (results[column, cell.label] for cell in pair)
-        own, other = (sample_of(each, experiment.seeds, objective) for each in (ours, theirs))
+        best, second = ranking[:2]
+        best_runs = results[column, best.label]
+        second_runs = results[column, second.label]
+        own = sample_of(best_runs, experiment.seeds, objective)
+        other = sample_of(second_runs, experiment.seeds, objective)
         if best.contrast and best.contrast.baseline == second.label:  # so that it never contradicts the differences
             lead = best.contrast
         elif second.contrast and second.contrast.baseline == best.label:
             lead = second.contrast.reversed(second.label)
-        elif reason := _untestable(pair, [*ours, *theirs], own):
+        elif reason := _untestable([best, second], [*best_runs, *second_runs], own):
             lead = Contrast(second.label, (own - other).mean, untested=reason)
         else:
             lead = _contrast(second.label, own - other, 1 - (1 - LEVEL) / math.comb(len(ranking), 2))
@@ -79,11 +88,13 @@ def _untestable(cells: Sequence[Cell], runs: Sequence[Result], sample: Sample) -
         return "calibrated differently"
     random = any(cell.searched or cell.chooses_offset for cell in cells)
     random = random or any(run.seeded or run.recipe.solved or run.recipe.protocol.shots for run in runs)
-    return "too few repeats" if len(sample.repeats) < (FEWEST_REPEATS if random else 2) else None
+    fewest = FEWEST_REPEATS if random else 2
+    return "too few repeats" if len(sample.repeats) < fewest else None
 
 
 def _mean(pairs: Sequence[_Pair]) -> _Pair:
-    own, other = Sample.mean([pair.own for pair in pairs]), Sample.mean([pair.other for pair in pairs])
+    own = Sample.mean([pair.own for pair in pairs])
+    other = Sample.mean([pair.other for pair in pairs])
     return _Pair(pairs[0].baseline, own, other, next((pair.untested for pair in pairs if pair.untested), None))
 
 
@@ -108,7 +119,8 @@ def _contrast(baseline: str, difference: Difference, level: float) -> Contrast:
     if not (gain := difference.interval(level)).informative:
         return Contrast(baseline, gain.mean, untested="too few repeats")
     needed = None if gain.distinguishable else difference.repeats_needed(level)
-    low, high = max(gain.low, min(gain.mean, -MOST_POINTS)), min(gain.high, max(gain.mean, MOST_POINTS))
+    low = max(gain.low, min(gain.mean, -MOST_POINTS))
+    high = min(gain.high, max(gain.mean, MOST_POINTS))
     return Contrast(baseline, gain.mean, low, high, level, difference.detectable(level), needed)
 
 

@@ -1,4 +1,4 @@
-"""Carrying an experiment out. Each repeat of each cell has its own search, its own calibration and its own run."""
+"""Carries an experiment out. Each repeat of each cell has its own search, its own choice of offset and its own run."""
 
 import logging
 import math
@@ -13,32 +13,36 @@ from czsl.hashing import digest
 from czsl.hpo.study_spec import StudySpec
 from czsl.labels import counted
 from czsl.libraries import library_versions
-from czsl.options import Budget
+from czsl.options import Budget, ExperimentOptions
 from czsl.protocol.metrics import CHANGED_BY_OFFSET
 from czsl.protocol.stream import Stage
-from czsl.storage.experiment import Experiment, Repeat
+from czsl.storage.experiment import Cell, Experiment, Repeat
 from czsl.storage.journal import Trial
 from czsl.storage.runs import Store
 from czsl.storage.study import StoredStudy
 from czsl.training.failure import Failure
 from czsl.training.recipe import Params, Recipe
 from czsl.training.result import Result
-from czsl.workflows.batch import run_all
-from czsl.workflows.calibrate import Outcome
+from czsl.workflows.batch import Outcome, run_all
 from czsl.workflows.experiment.conclusions import conclude
-from czsl.workflows.experiment.plan import PlannedCell
+from czsl.workflows.experiment.design import design_of
+from czsl.workflows.experiment.plan import ExperimentPlan, PlannedCell
 from czsl.workflows.experiment.spec import ExperimentSpec
 
 log = logging.getLogger(__name__)
 
-SEARCHES_AT_ONCE = 64  # each holds a lock, which is an open file
-# Searches side by side, and returns each one's study and what went wrong. The keys are labels.
-Tune = Callable[[Mapping[str, StudySpec], Budget], Sequence[tuple[StoredStudy, str | None]]]
+SEARCHES_AT_ONCE = 64  # each search holds a lock, which is an open file
+# The options that enter an experiment's id. They are listed by name, so that a new option changes no stored id.
+_OPTIONS_IN_ID = ("trials", "pruner", "seeds", "orders", "on", "objective", "margin")
+
+Searched = tuple[StoredStudy, str | None]  # a study, and why its search failed
+# Runs searches side by side. The keys are their labels.
+RunSearches = Callable[[Mapping[str, StudySpec], Budget], Sequence[Searched]]
 
 
 @dataclass
-class _Part:
-    """One repeat of one cell."""
+class _RunningRepeat:
+    """One repeat of one cell. Each step of the experiment fills in more of it."""
 
     cell_number: int
     label: str
@@ -50,148 +54,183 @@ class _Part:
     validation: float | None = None
     outcome: Outcome | None = None
     error: str | None = None
-    lost: Sequence[Failure] = ()  # of the trials that failed within its budget
+    lost: Sequence[Failure] = ()  # the failures of the trials within its budget
+
+    @property
+    def result(self) -> Result:
+        assert self.outcome
+        assert self.outcome.result
+        return self.outcome.result
 
     def record(self) -> Repeat:
         assert self.outcome
-        assert self.outcome.result
-        recipe, run = self.outcome.result.recipe, self.outcome.run
-        return Repeat(recipe, self.picked, run, self.study, self.validation, self.outcome.calibration_run)
+        return Repeat(
+            recipe=self.result.recipe,
+            picked=self.picked,
+            run=self.outcome.run,
+            study=self.study,
+            validation=self.validation,
+            calibration_run=self.outcome.calibration_run,
+        )
 
 
-def folder_of(spec: ExperimentSpec, plan: Sequence[PlannedCell], out: Path) -> Path:
-    cells = [
-        [
-            planned.cell.label,
-            planned.cell.column,
-            planned.against,
-            [each.identity() for each in planned.recipes],
-            [p.identity for p in planned.study_specs],
-            planned.cell.chooses_offset,
-        ]
-        for planned in plan
-    ]
-    return out / "experiments" / f"{safe_name(spec.name)}-{digest([vars(spec.options), cells, library_versions()])[:8]}"
+def folder_of(plan: ExperimentPlan, out: Path) -> Path:
+    options = {name: getattr(plan.spec.options, name) for name in _OPTIONS_IN_ID}
+    cells = []
+    for planned in plan.cells:
+        cell = planned.cell
+        recipes = [recipe.identity() for recipe in planned.recipes]
+        searches = [study_spec.identity for study_spec in planned.study_specs]
+        cells.append([cell.label, cell.column, planned.against, recipes, searches, cell.chooses_offset])
+    experiment_id = digest([options, cells, library_versions()])[:8]
+    return out / "experiments" / f"{safe_name(plan.spec.name)}-{experiment_id}"
 
 
 def run_experiment(
-    spec: ExperimentSpec, plan: Sequence[PlannedCell], folder: Path, executor: Executor, tune: Tune, seconds: float
+    plan: ExperimentPlan, folder: Path, executor: Executor, run_searches: RunSearches, time_budget: float
 ) -> Experiment:
-    """Runs every cell. A cell that fails does not stop the others. `seconds` is the time budget of the searches."""
-    by_cell = [_parts(number, planned) for number, planned in enumerate(plan)]
-    parts = [part for own in by_cell for part in own]
-    trials, notes = _tune(spec, _valid(parts), executor, tune, seconds)
-    _choose_offsets(spec, _valid(parts), folder, executor)
-    _score(spec, _valid(parts), folder, executor)
+    """Runs every cell. A cell that fails does not stop the others. `time_budget` is for the searches, in seconds."""
+    options = plan.spec.options
+    design = design_of(plan)  # now, since the user may edit a metric's file while the experiment runs
+    by_cell = [_repeats_of(planned, number) for number, planned in enumerate(plan.cells)]
+    repeats = [repeat for own in by_cell for repeat in own]
+    trials, notes = _tune(options, _still_valid(repeats), executor, run_searches, time_budget)
+    _choose_offsets(options, _still_valid(repeats), folder, executor)
+    _score(options.on, _still_valid(repeats), folder, executor)
 
-    cells, results = [], []
-    for planned, own in zip(plan, by_cell, strict=True):
-        error = next((part.error for part in own if part.error), None)
+    cells = []
+    results = []
+    for planned, own in zip(plan.cells, by_cell, strict=True):
+        error = next((repeat.error for repeat in own if repeat.error), None)
         valid = [] if error else own  # leaving out only the repeats that failed would bias the rest
-        selection = planned.cell.selection.replace(f" of {spec.options.trials} trials", f" of {trials} trials")
-        cell = replace(planned.cell, selection=selection, error=error, repeats=[part.record() for part in valid])
-        if cell.chooses_offset and cell.repeats:
-            cell = replace(cell, selection=f"{selection}; {cell.offsets_taken}")
-        cells.append(cell)
-        if lost := [failure for part in valid for failure in part.lost]:
+        cell = replace(planned.cell, error=error, repeats=[repeat.record() for repeat in valid])
+        cells.append(replace(cell, selection=_selection(plan.spec, planned, cell, trials)))
+        results.append([repeat.result for repeat in valid])
+        lost = [failure for repeat in valid for failure in repeat.lost]
+        if lost:
             notes.append(
                 f"{cell.label} lost {len(lost)} of its {trials * len(valid)} trials on {cell.column}, so it was tuned "
                 f"less than a row that lost none. The first error: {lost[0].headline}"
             )
-        results.append([part.outcome.result for part in valid if part.outcome and part.outcome.result])
-    return conclude(spec, plan, cells, results, folder, [*notes, *executor.notes])
+    experiment = conclude(plan, cells, results, folder, [*notes, *executor.notes])
+    return replace(experiment, design=design)
 
 
-def _parts(number: int, planned: PlannedCell) -> list[_Part]:
-    where = f"{planned.cell.label} on {planned.cell.column}"
+def _repeats_of(planned: PlannedCell, cell_number: int) -> list[_RunningRepeat]:
+    cell = planned.cell
     return [
-        _Part(
-            number,
-            f"{where}, repeat {repeat + 1}",
-            recipe,
-            planned.study_specs[repeat] if planned.study_specs else None,
-            planned.cell.chooses_offset,
+        _RunningRepeat(
+            cell_number=cell_number,
+            label=f"{cell.label} on {cell.column}, repeat {number + 1}",
+            recipe=recipe,
+            study_spec=planned.study_specs[number] if planned.study_specs else None,
+            chooses_offset=cell.chooses_offset,
         )
-        for repeat, recipe in enumerate(planned.recipes)
+        for number, recipe in enumerate(planned.recipes)
     ]
 
 
+def _selection(spec: ExperimentSpec, planned: PlannedCell, cell: Cell, trials: int) -> str:
+    """Says how a finished cell's configurations were chosen. A time budget may have cut `trials` short."""
+    selection = cell.selection
+    if planned.study_specs:
+        selection = spec.selection_by(planned.study_specs[0].protocol.select_on, trials)
+    if cell.chooses_offset and cell.repeats:
+        selection += f"; {cell.offsets_taken}"
+    return selection
+
+
 def _tune(
-    spec: ExperimentSpec, parts: Sequence[_Part], executor: Executor, tune: Tune, seconds: float
+    options: ExperimentOptions,
+    repeats: Sequence[_RunningRepeat],
+    executor: Executor,
+    run_searches: RunSearches,
+    time_budget: float,
 ) -> tuple[int, list[str]]:
-    """Runs the searches and selects. Returns the trials that each selected from, and notes for the reader."""
-    options, to_tune = spec.options, [(part, part.study_spec) for part in parts if part.study_spec]
+    """Runs the searches and selects. Returns how many trials each search selected from, and notes for the reader."""
+    to_tune = [(repeat, repeat.study_spec) for repeat in repeats if repeat.study_spec]
     if to_tune:
         log.info("Searches to run: %d, of %s each.", len(to_tune), counted(options.trials, "trial"))
-    for part in parts:
-        executor.timings.expect(part.label, "trial", options.trials if part.study_spec else 0)
-        executor.timings.expect(part.label, options.on, 1)
-    found, trials = list[tuple[StoredStudy, str | None]](), options.trials
+    for repeat in repeats:
+        executor.timings.expect(repeat.label, "trial", options.trials if repeat.study_spec else 0)
+        executor.timings.expect(repeat.label, options.on, 1)
+    searched: list[Searched] = []
     for start in range(0, len(to_tune), SEARCHES_AT_ONCE):
-        group = {part.label: study_spec for part, study_spec in to_tune[start : start + SEARCHES_AT_ONCE]}
-        found += tune(group, Budget(Seconds(seconds * len(group) / len(to_tune)), trials, pruner=options.pruner))
+        group = {repeat.label: study_spec for repeat, study_spec in to_tune[start : start + SEARCHES_AT_ONCE]}
+        seconds = Seconds(time_budget * len(group) / len(to_tune))
+        searched += run_searches(group, Budget(seconds, options.trials, pruner=options.pruner))
         for label in group:
             executor.timings.expect(label, "trial", 0)
+
+    trials = options.trials
+    if time_budget < math.inf:
+        for study, error in searched:
+            if not error and not study.journal.exhausted:  # a search that has tried its whole space holds back no other
+                trials = min(trials, study.budget_spent())
     notes = []
-    if seconds < math.inf:  # a search that has tried its whole space holds back no other
-        cut_short = (study for study, error in found if not error and not study.journal.exhausted)
-        if (trials := min([trials, *(study.budget_spent() for study in cut_short)])) < options.trials:
-            notes.append(
-                f"The time budget ran out, so every search selects among its first {counted(trials, 'trial')}."
-            )
-    for (part, _), (study, error) in zip(to_tune, found, strict=True):
-        notes += _take_best(part, study, error, trials)
+    if trials < options.trials:
+        notes.append(f"The time budget ran out, so every search selects among its first {counted(trials, 'trial')}.")
+    for (repeat, _), (study, error) in zip(to_tune, searched, strict=True):
+        repeat.error = error
+        if not error:
+            notes += _take_best(repeat, study, trials)
     return trials, notes
 
 
-def _take_best(part: _Part, study: StoredStudy, error: str | None, budget: int) -> list[str]:
-    """Selects the best trial within the budget.
+def _take_best(repeat: _RunningRepeat, study: StoredStudy, budget: int) -> list[str]:
+    """Selects the best of the first `budget` trials, and returns notes for the reader.
 
-    A study may hold more trials, or a confirmation, which its rivals lack.
+    A study may hold more trials, or a confirmation, but its rivals do not. So those have no say.
     """
     trials = [trial for trial in study.journal.trials() if trial.spends_budget][:budget]
-    if error or not (complete := [trial for trial in trials if trial.state == "complete"]):
-        part.error = error or f"None of the first {counted(budget, 'trial')} of {study.folder.name} finished."
+    complete = [trial for trial in trials if trial.state == "complete"]
+    if not complete:
+        repeat.error = f"None of the first {counted(budget, 'trial')} of {study.folder.name} finished."
         return []
-    scores = [_best_score(study, trial) if part.chooses_offset else study.score(trial) for trial in complete]
+    scores = [_better_score(study, trial) if repeat.chooses_offset else study.score(trial) for trial in complete]
     best = complete[scores.index(max(scores))]
-    part.picked, part.study, part.validation = best.params, study.folder.name, max(scores)
-    # The trial's offset serves if its run is this one's validation run. Otherwise it is solved for again.
-    part.recipe = replace(part.recipe.with_params(best.params), solved=best.outcome.recipe.solved)
-    part.lost = [trial.failure for trial in trials if trial.failure]
+    repeat.picked = best.params
+    repeat.study = study.folder.name
+    repeat.validation = max(scores)
+    # The trial's offset serves if the trial is this repeat's validation run. Otherwise it is solved for again.
+    repeat.recipe = replace(repeat.recipe.with_params(best.params), solved=best.outcome.recipe.solved)
+    repeat.lost = [trial.failure for trial in trials if trial.failure]
     if any(trial.carried_over or (trial.state == "pruned" and not study.spec.pruner) for trial in trials):
         return [
-            f"The search of {part.label} ran earlier with --start-from or --asha, so its budget is not quite equal."
+            f"The search of {repeat.label} ran earlier with --start-from or --asha, so its budget is not quite equal."
         ]
     return []
 
 
-def _best_score(study: StoredStudy, trial: Trial) -> float:
+def _better_score(study: StoredStudy, trial: Trial) -> float:
     """Returns a trial's score under `past` or with no offset, whichever is higher."""
     run = Store(study.out).find(str(trial.run), trial.outcome.recipe.with_params({"seen_offset": 0.0}))
     return max(study.score(trial), run.metrics[study.spec.objective]) if run else study.score(trial)
 
 
-def _choose_offsets(spec: ExperimentSpec, parts: Sequence[_Part], folder: Path, executor: Executor) -> None:
+def _choose_offsets(
+    options: ExperimentOptions, repeats: Sequence[_RunningRepeat], folder: Path, executor: Executor
+) -> None:
     """Gives each repeat `past` or no offset, whichever scores higher on that repeat's validation images.
 
     An offset rescues a method that favours seen classes, but it harms a method that is already balanced.
     """
-    choosing = [part for part in parts if part.chooses_offset and part.recipe.can_validate]
-    labelled = [(part.label, _choosing_run(part.recipe, spec.options.on)) for part in choosing]
+    choosing = [repeat for repeat in repeats if repeat.chooses_offset and repeat.recipe.can_validate]
+    uncalibrated = [repeat for repeat in repeats if repeat.chooses_offset and not repeat.recipe.can_validate]
+    labelled = [(repeat.label, _deciding_run(repeat.recipe, options.on)) for repeat in choosing]
     if labelled:
         log.info("Choosing the seen offset of %s on validation images.", counted(len(labelled), "run"))
-    uncalibrated = [part for part in parts if part.chooses_offset and not part.recipe.can_validate]
-    for part, outcome in zip(choosing, run_all(executor, folder, labelled, "val", "mHA"), strict=True):
+    outcomes = run_all(executor, folder, labelled, "val", "mHA")
+    for repeat, outcome in zip(choosing, outcomes, strict=True):
         if outcome.failure:
-            part.error = outcome.failure.message
-        elif outcome.result and not _offset_helps(outcome.result, spec.options.objective):
-            uncalibrated.append(part)
-    for part in uncalibrated:
-        part.recipe = replace(part.recipe.with_params({"seen_offset": 0.0}), solved=None)
+            repeat.error = outcome.failure.message
+        elif outcome.result and not _offset_helps(outcome.result, options.objective):
+            uncalibrated.append(repeat)
+    for repeat in uncalibrated:
+        repeat.recipe = replace(repeat.recipe.with_params({"seen_offset": 0.0}), solved=None)
 
 
-def _choosing_run(recipe: Recipe, on: Stage) -> Recipe:
+def _deciding_run(recipe: Recipe, on: Stage) -> Recipe:
     """Returns the recipe of the validation run that decides. Under --select-on prefix, later tasks must have no say."""
     return recipe if on == "val" or recipe.protocol.select_on == "prefix" else recipe.for_calibration()
 
@@ -202,18 +241,21 @@ def _offset_helps(calibrated: Result, objective: str) -> bool:
     return calibrated.metrics[metric] > calibrated.at_offset(0.0).metrics[metric]
 
 
-def _score(spec: ExperimentSpec, parts: Sequence[_Part], folder: Path, executor: Executor) -> None:
-    log.info("Scoring %s on %s images.", counted(len(parts), "run"), spec.options.on)
-    labelled = [(part.label, part.recipe) for part in parts]
-    for part, outcome in zip(parts, run_all(executor, folder, labelled, spec.options.on, "mHA"), strict=True):
-        part.outcome, part.error = outcome, outcome.failure.message if outcome.failure else None
+def _score(stage: Stage, repeats: Sequence[_RunningRepeat], folder: Path, executor: Executor) -> None:
+    log.info("Scoring %s on %s images.", counted(len(repeats), "run"), stage)
+    labelled = [(repeat.label, repeat.recipe) for repeat in repeats]
+    outcomes = run_all(executor, folder, labelled, stage, "mHA")
+    for repeat, outcome in zip(repeats, outcomes, strict=True):
+        repeat.outcome = outcome
+        if outcome.failure:
+            repeat.error = outcome.failure.message
 
 
-def _valid(parts: Sequence[_Part]) -> list[_Part]:
-    """Returns the repeats of cells that have not failed, grouped by stream, since a worker holds one at a time."""
-    failed = {part.cell_number for part in parts if part.error}
-    streams: dict[object, list[_Part]] = {}
-    for part in parts:
-        if part.cell_number not in failed:
-            streams.setdefault((part.recipe.data, part.recipe.protocol), []).append(part)
-    return [part for group in streams.values() for part in group]
+def _still_valid(repeats: Sequence[_RunningRepeat]) -> list[_RunningRepeat]:
+    """Returns the repeats of cells that have not failed. They are grouped by stream, since a worker holds only one."""
+    failed = {repeat.cell_number for repeat in repeats if repeat.error}
+    by_stream: dict[object, list[_RunningRepeat]] = {}
+    for repeat in repeats:
+        if repeat.cell_number not in failed:
+            by_stream.setdefault((repeat.recipe.data, repeat.recipe.protocol), []).append(repeat)
+    return [repeat for group in by_stream.values() for repeat in group]

@@ -1,4 +1,8 @@
-"""What an experiment asks for: rows × datasets. A comparison, a sweep and an experiment's file each make one."""
+"""What an experiment asks for: rows × datasets.
+
+A comparison, a sweep and an experiment's file each make one `ExperimentSpec`, in `from_request.py` and `spec_file.py`.
+`design.py` writes a spec back as a file.
+"""
 
 import dataclasses
 import itertools
@@ -17,7 +21,8 @@ from czsl.options import ExperimentOptions
 from czsl.protocol.predictions import OwnMetric
 from czsl.protocol.settings import Protocol
 
-MAX_ROWS, MAX_RUNS = 1000, 200_000
+MAX_ROWS = 1000
+MAX_RUNS = 200_000
 PROTOCOL_OPTIONS = tuple(Protocol.__dataclass_fields__)
 OPTIONS = (*PROTOCOL_OPTIONS, "features", "attributes")
 
@@ -28,6 +33,11 @@ class Settings:
 
     set: Mapping[str, Any] = field(default_factory=dict)
     options: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def protocol(self) -> dict[str, Any]:
+        """The options without those that choose a dataset's files."""
+        return {name: value for name, value in self.options.items() if name in PROTOCOL_OPTIONS}
 
 
 @dataclass(frozen=True)
@@ -74,8 +84,10 @@ class Row:
         name = choose("hyperparameter", given, [*(each.name for each in dataclasses.fields(config_class)), *OPTIONS])
         if not isinstance(values, list | tuple) or not values:
             raise InputError(f"The values of {name} must be a list, not {values!r}.")
-        owner = Protocol if name in PROTOCOL_OPTIONS else Source if name in OPTIONS else config_class
-        parsed = [fields.parse(owner, name, None if canonical(x) == "null" else x) for x in values]
+        owner: type = config_class
+        if name in OPTIONS:
+            owner = Protocol if name in PROTOCOL_OPTIONS else Source
+        parsed = [fields.parse(owner, name, None if canonical(value) == "null" else value) for value in values]
         if twice := [value for value, count in Counter(map(str, parsed)).items() if count > 1]:
             raise InputError(f"{name} lists {twice[0]} twice. Commas part the values, so write 0.5 with a point.")
         return name, parsed
@@ -105,7 +117,7 @@ class ExperimentSpec:
     paper: str | None = None  # whose figures it holds
     notes: Sequence[str] = ()
     against: str | None = None  # the baseline of the rows that name none, as typed
-    ranked: bool = True  # whether its table marks the best row
+    is_sweep: bool = False  # whether its rows are the values of a hyperparameter, among which a user would choose
     calibrate: bool = False  # whether rows choose an offset even if no row's method is calibrated by default
     own_metrics: Sequence[OwnMetric] = ()
     fingerprints: Mapping[str, str] = field(default_factory=dict)  # that the columns' data must have, by their labels
@@ -135,11 +147,26 @@ class ExperimentSpec:
 
     @property
     def methods(self) -> list[Method]:
-        return [*dict.fromkeys(row.method for row in self.rows if row.method)]
+        return list(dict.fromkeys(row.method for row in self.rows if row.method))
+
+    @property
+    def ranked(self) -> bool:
+        """Whether the table marks the best row. To choose a hyperparameter by its test score is to tune on test."""
+        return not (self.is_sweep and self.options.on == "test")
+
+    def options_of(self, column: Column) -> dict[str, Any]:
+        """Returns the options of the protocol and the data in a column, unless a row has its own."""
+        return {**self.shared.options, **column.settings.options, **self.from_cli.options}
+
+    def selection_by(self, select_on: str, trials: int) -> str:
+        """Says how a tuned cell's configurations are selected."""
+        pruning = "" if self.options.pruner == "none" else " with pruning"
+        elsewhere = f" of {self.tune_on.label}" if self.tune_on else ""
+        return f"best val {self.options.objective} of {trials} trials{pruning}, on {select_on}{elsewhere}"
 
     def label_of(self, given: str) -> str:
         """Returns the label of the row that `given` names: by its label, or by its method if no other row has that."""
-        labels = [*dict.fromkeys(row.label for row in self.rows if row.method)]
+        labels = list(dict.fromkeys(row.label for row in self.rows if row.method))
         if given in labels:
             return given
         method = canonical(Path(given).name.replace(".py:", ":"))
@@ -155,14 +182,16 @@ class ExperimentSpec:
     def baselines(self, column: Column) -> dict[str, str]:
         """Maps each judged row to its baseline. Once a row names a baseline, only what was asked for is judged."""
         rows = [row for row in self.rows_of(column) if row.method]
-        usual = self.against or (rows[0].label if rows and not any(row.against for row in self.rows) else None)
+        usual = self.against
+        if not usual and rows and not any(row.against for row in self.rows):
+            usual = rows[0].label
         named = {row.label: self.label_of(given) for row in rows if (given := row.against or usual)}
         return {label: baseline for label, baseline in named.items() if label != baseline}
 
     def rows_of(self, column: Column) -> list[Row]:
         """Returns a column's rows. A column that the user has put in place of the file's gets all of them."""
         rows = [row for row in self.rows if row.only is None or column.label in row.only]
-        return rows or [*{row.label: row for row in self.rows}.values()]
+        return rows or list({row.label: row for row in self.rows}.values())
 
 
 def spelt(values: Mapping[str, Any]) -> str:

@@ -1,6 +1,6 @@
 """An experiment as people write it in YAML. `docs/experiments.md` has the format."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ _TOP = (
     "metrics",
     "curve",
     "calibrate",
+    "sweep",
     "tune_on",
     "against",
     "method",
@@ -40,7 +41,7 @@ _ROW = ("label", "method", "set", "space", "vary", "datasets", "published", "lac
 _COLUMN = ("label", "dataset", "set", "lacks", *OPTIONS)
 _SINGULAR = {"dataset": "datasets", "name": "label"}
 
-Resolve = Callable[[str], Source]
+Resolve = Callable[[object], Source]  # finds a dataset by what the user calls it
 
 
 def bundled_experiments() -> dict[str, Path]:
@@ -76,10 +77,10 @@ def beside(file: Path, given: str) -> str:
 
 def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpec:
     def source(name: object) -> Source:
-        if (
-            top.get("fingerprints") and Path(str(name)).is_absolute() and not Path(str(name)).is_dir()
-        ):  # it was exported on another machine
-            return resolve(Path(str(name)).name)
+        folder = Path(str(name))
+        is_from_another_machine = top.get("fingerprints") and folder.is_absolute() and not folder.is_dir()
+        if is_from_another_machine:
+            return resolve(folder.name)
         return resolve(beside(path, str(name)))
 
     options = fields.build(
@@ -91,10 +92,12 @@ def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpe
         raise InputError("It has no rows. List them under 'rows:', each as in '- {method: icgzsl, set: {R: 1}}'.")
     if len({column.label for column in columns}) < len(columns):
         raise InputError("Two datasets have one name. Drop one, or give each a label.")
+    is_sweep = fields.truth("sweep", top.get("sweep") or False)
+    labels = [str(column.label) for column in columns]
     rows: list[Row] = []
     for number, entry in enumerate(_listed(top["rows"]), start=1):
         try:
-            rows += _rows(entry, top.get("method"), path, [str(column.label) for column in columns], metrics)
+            rows += _rows(entry, top.get("method"), path, labels, metrics, is_sweep)
         except InputError as error:
             raise InputError(f"row {number}: {error}") from error
     if top.get("name"):
@@ -112,9 +115,10 @@ def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpe
         metrics=metrics,
         curve=choose("curve", top["curve"], ["task", "running", EACH_VARIED, *varied]) if top.get("curve") else None,
         paper=top.get("paper") and str(top["paper"]),
-        notes=[*map(str, _listed(top.get("notes")))],
+        notes=[str(note) for note in _listed(top.get("notes"))],
         against=_text(top.get("against")),
         calibrate=fields.truth("calibrate", top.get("calibrate") or False),
+        is_sweep=is_sweep,
         own_metrics=own,
         fingerprints={key: str(x) for key, x in as_mapping(top.get("fingerprints") or {}, "fingerprints").items()},
     )
@@ -130,7 +134,9 @@ def _column(entry: object, source: Resolve, path: Path) -> Column:
     return Column(str(keys.get("label") or found.dataset), found, _settings(keys, path))
 
 
-def _rows(entry: object, usual: object, path: Path, columns: Sequence[str], metrics: Sequence[str]) -> Iterator[Row]:
+def _rows(
+    entry: object, usual: object, path: Path, columns: Sequence[str], metrics: Sequence[str], is_sweep: bool
+) -> list[Row]:
     keys = _keys(entry, _ROW, "A row") if isinstance(entry, dict) else {"method": entry}
     only = [choose("dataset", name, columns) for name in _listed(keys.get("datasets"))] or None
     published = {
@@ -138,20 +144,25 @@ def _rows(entry: object, usual: object, path: Path, columns: Sequence[str], metr
         for column, figures in as_mapping(keys.get("published") or {}, "published").items()
     }
     if keys.get("lacks") and keys.get("label"):
-        yield Row(str(keys["label"]), None, lacks=str(keys["lacks"]), only=only, published=published)
-        return
+        return [Row(str(keys["label"]), None, lacks=str(keys["lacks"]), only=only, published=published)]
     if not (named := keys.get("method") or usual):
         raise InputError("It names no method.")
-    settings, space = _settings(keys, path), keys.get("space")
-    space = beside(path, space) if isinstance(space, str) else space
+    settings = _settings(keys, path)
+    space = keys.get("space")
+    if isinstance(space, str):
+        space = beside(path, space)
     row = Row.of(Method.of(beside(path, str(named))), settings.set, space, keys.get("label"))
     row = replace(row, settings=replace(row.settings, options=settings.options), only=only, published=published)
     row = replace(row, against=_text(keys.get("against")))
     if not keys.get("label"):
         row = replace(row, label=row.at(settings.options).label)
-    if published and keys.get("vary"):
+    if not keys.get("vary"):
+        return [row]
+    if published:
         raise InputError("A published figure belongs to one row, so it cannot go with 'vary'.")
-    yield from row.over(as_mapping(keys["vary"], "vary")) if keys.get("vary") else [row]
+    if is_sweep and not keys.get("label"):
+        row = replace(row, label="")  # a sweep's rows are called by their values alone
+    return row.over(as_mapping(keys["vary"], "vary"))
 
 
 def _figures(figures: object, metrics: Sequence[str]) -> dict[str, str]:
@@ -182,4 +193,4 @@ def _text(label: object) -> str | None:
 
 
 def _listed(value: object) -> list[Any]:
-    return [] if value is None else value if isinstance(value, list) else [value]
+    return [] if value is None else fields.as_list(value)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from czsl.api.arguments import as_path
 from czsl.errors import InputError
+from czsl.fields import as_path
 from czsl.files import check_writable, safe_name, write_json
 from czsl.methods.loader.method import Method
 from czsl.methods.loader.shipping import included, refuse_unread, relocated

@@ -1,6 +1,6 @@
 """The one command that is most worth running after a search."""
 
-from czsl.api.arguments import as_list
+from czsl.fields import as_list
 from czsl.hpo.space_file import SPACES
 from czsl.hpo.study_spec import StudySpec
 from czsl.storage.study import StoredStudy
@@ -10,7 +10,9 @@ from czsl.workflows.experiment.spec import spelt
 
 def next_step(study: StoredStudy) -> tuple[str, list[str]]:
     """Returns the reason for the suggested command, and its words."""
-    spec, best, name = study.spec, study.best(), study.name or study.id
+    spec = study.spec
+    best = study.best()
+    name = study.name or study.id
     assert best
     if spec.space_name == "icgzsl" and spec.method.bundled and best.outcome == "no gain":
         fixed = ["--quick"] if spec.quick else []
@@ -27,14 +29,15 @@ def next_step(study: StoredStudy) -> tuple[str, list[str]]:
 
 def _flags(spec: StudySpec) -> list[str]:
     """Returns the flags that search the same bundled method on the same problem."""
-    source, usual = spec.source, vars(resolve_protocol(spec.source, {}))
+    source = spec.source
+    usual = vars(resolve_protocol(source, {}))
     flags = {"dataset": source.folder or source.dataset, "features": source.features, "attributes": source.attributes}
     flags |= {"method": spec.method.name, "objective": None if spec.objective == "mHA" else spec.objective}
     flags |= {name: value for name, value in vars(spec.protocol).items() if value != usual[name]}
-    words = [
-        word
-        for name, value in flags.items()
-        if value is not None
-        for word in (f"--{name.replace('_', '-')}", ",".join(map(str, as_list(value))))
-    ]
-    return words + [word for name, value in spec.overrides.items() for word in ("--set", spelt({name: value}))]
+    words = []
+    for name, value in flags.items():
+        if value is not None:
+            words += [f"--{name.replace('_', '-')}", ",".join(map(str, as_list(value)))]
+    for name, fixed in spec.overrides.items():
+        words += ["--set", spelt({name: fixed})]
+    return words

@@ -1,4 +1,4 @@
-"""One run at a time, in this process, where `print` and `breakpoint()` work."""
+"""The executor that does one run at a time in this process, where `print` and `breakpoint()` work."""
 
 import logging
 import math
@@ -23,17 +23,11 @@ class InProcess(Executor):
             raise InputError("--in-process runs one trial at a time, with the whole GPU. Leave out --gpus-per-trial.")
         if resources.trial_timeout < math.inf and threading.current_thread() is not threading.main_thread():
             raise InputError("With --in-process, --trial-timeout works only in the main thread. Leave one of them out.")
-        gpus = Gpus.here().chosen(resources.insists_on_gpus) if resources.may_use_gpus else None
-        if gpus and not gpus.usable:
-            if resources.device == "cuda" or resources.gpus or resources.gpus_per_trial:
-                raise InputError(gpus.error("This machine"))
-            if gpus.listed:
-                log.warning("%s", gpus.error("This machine"))
-        on_gpu = bool(gpus and gpus.usable)
-        if gpus and on_gpu:
-            select(gpus)
-        node = {**resources.local_node(), "GPU": int(on_gpu)}
-        super().__init__(replace(resources.resolved([node]), gpus_per_trial=int(on_gpu)), store)
+        gpus = _select_gpu(resources) if resources.may_use_gpus else None
+        gpu_count = 1 if gpus and gpus.usable else 0
+        node = {**resources.local_node(), "GPU": gpu_count}
+        resolved = replace(resources.resolved([node]), gpus_per_trial=gpu_count)
+        super().__init__(resolved, store)
         self.gpu_names = gpus.names if gpus else ""
         self.worker = Worker()
         self._streams: dict[object, Stream] = {}
@@ -44,25 +38,44 @@ class InProcess(Executor):
 
     def _run(self, queue: Queue) -> None:
         while order := self._next_work_order(queue):
-            if crash := self._crash_of(order):
-                self._hear(queue, order, Report(failure=crash))
+            crash = self._crash_of(order)
+            if crash:
+                self._handle_report(queue, order, Report(failure=crash))
                 continue
             self.worker.begin(order, self.stream(order.job))
             self.timings.began(order.run, order.job)
-            while not self._hear(queue, order, report := self.worker.step()):
-                pass
+            ended = False
+            while not ended:
+                report = self.worker.step()
+                ended = self._handle_report(queue, order, report)
             if report.failure and report.failure.ruins_worker:
                 raise CzslError(
-                    "That failure has ruined this process's CUDA context, so every further run would fail. Run the "
-                    "command again to go on, in a new process. Without --in-process, workers are replaced."
+                    "The last failure has ruined this process's CUDA context, so every further run would fail. Run "
+                    "the command again to continue in a new process. Without --in-process, czsl replaces such a "
+                    "process by itself."
                 )
 
     def release(self) -> None:
-        """Lets go of the data and the last run."""
-        self.worker, self._streams = Worker(), {}
+        """Frees the memory of the data and of the last run."""
+        self.worker = Worker()
+        self._streams = {}
 
     def stream(self, job: Job) -> Stream:
-        if (key := stream_key(job)) not in self._streams:
+        """Returns the job's stream. Only the latest stream is kept in memory."""
+        key = stream_key(job)
+        if key not in self._streams:
             self._streams.clear()
             self._streams[key] = self._stream(job)
         return self._streams[key]
+
+
+def _select_gpu(resources: Resources) -> Gpus:
+    """Makes a usable GPU this process's device, if there is such a GPU. Returns the GPUs that were considered."""
+    gpus = Gpus.here().chosen(insist=resources.insists_on_gpus)
+    if gpus.usable:
+        select(gpus)
+    elif resources.device == "cuda" or resources.gpus or resources.gpus_per_trial:
+        raise InputError(gpus.error("This machine"))
+    elif gpus.listed:
+        log.warning("%s", gpus.error("This machine"))
+    return gpus

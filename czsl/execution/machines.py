@@ -1,4 +1,4 @@
-"""What a machine offers a search, and the device that a search gets on it."""
+"""Examines a machine's cores, memory and GPUs, and decides whether trials train on the GPUs."""
 
 import logging
 import os
@@ -20,61 +20,69 @@ log = logging.getLogger(__name__)
 class Machine:
     name: str
     gpus: Gpus
-    device: str  # that a search would get
+    device: str  # the device that a search would use
     cores: int
-    memory: int  # bytes, as are the next two
-    shared_memory: int | None  # free, where Ray keeps the data that trials share
-    disk: int  # free
+    memory: int  # in bytes
+    shared_memory: int | None  # free bytes in /dev/shm, where Ray keeps the data that trials share
+    disk: int  # free bytes
     step: str | None = None  # what went wrong in one tiny step of training
 
     @classmethod
     def here(cls, folder: Path | None = None, step_on: str | None = None, choose: bool = False) -> "Machine":
-        """Examines this machine, and runs a tiny step. `step_on` is auto, cpu or cuda.
+        """Examines this machine, and the disk that holds `folder`.
 
-        With `choose`, only the GPUs that a search here would take count. A cluster hands out all of a node's.
+        If `step_on` is auto, cpu or cuda, one tiny step of training runs on that device. With `choose`, only the GPUs
+        that a local search would take are counted. A cluster hands out all GPUs of a node, so a node does not choose.
         """
         import joblib
 
-        gpus, shared = Gpus.here(), Path("/dev/shm")
+        gpus = Gpus.here()
         if choose and step_on != "cpu":
-            select(gpus := gpus.chosen(step_on == "cuda"))
+            gpus = gpus.chosen(insist=step_on == "cuda")
+            select(gpus)
         device = "cuda" if gpus.usable and step_on != "cpu" else "cpu"
+        shared_memory = Path("/dev/shm")
         return cls(
-            socket.gethostname(),
-            gpus,
-            device,
-            joblib.cpu_count(),
-            os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
-            shutil.disk_usage(shared).free if shared.is_dir() else None,
-            shutil.disk_usage(folder or tempfile.gettempdir()).free,
-            _failed_step(device) if step_on else None,
+            name=socket.gethostname(),
+            gpus=gpus,
+            device=device,
+            cores=joblib.cpu_count(),
+            memory=os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+            shared_memory=shutil.disk_usage(shared_memory).free if shared_memory.is_dir() else None,
+            disk=shutil.disk_usage(folder or tempfile.gettempdir()).free,
+            step=_try_step(device) if step_on else None,
         )
 
 
 def gpus_are_used(resources: Resources, gpus: Sequence[tuple[str, Gpus]], declared: bool) -> bool:
-    """Whether trials train on `GPUs`, which are those of each machine whose GPUs they may get.
+    """Returns whether trials train on GPUs. `gpus` holds the name and the GPUs of each machine that offers any.
 
-    A GPU that the user `declared` with a flag, where there is no GPU, is logical: a way to try out the scheduling.
-    Any other that torch cannot use is refused, since its trials would train on the CPU for days.
+    `declared` says that the user asked for GPUs with a flag. If no machine has a real GPU, the declared GPUs are
+    logical, which lets the user try out the scheduling. Any other GPU that torch cannot use is refused, because the
+    trials would otherwise train on CPUs for days.
     """
     unusable = [(where, found) for where, found in gpus if not found.usable]
     if not unusable:
         return bool(gpus)
-    if declared and resources.device != "cuda" and not any(found.listed or found.usable for _, found in gpus):
-        log.warning("There is no GPU behind these GPUs, so they are logical: trials hold them, and train on CPUs.")
+    has_real_gpu = any(found.listed or found.usable for _, found in gpus)
+    if declared and resources.device != "cuda" and not has_real_gpu:
+        log.warning("No real GPU was found, so the declared GPUs are logical: trials reserve them, but train on CPUs.")
         return False
     where, found = unusable[0]
     raise InputError(found.error(where))
 
 
-def _failed_step(device: str) -> str | None:
+def _try_step(device: str) -> str | None:
+    """Runs one tiny step of training on the device. Returns what went wrong, or None."""
     import torch
 
     try:
         weights = torch.ones(8, 8, device=device, requires_grad=True)
         (weights @ weights).sum().backward()
         assert weights.grad is not None
-        right = (weights - weights.grad).sum().item() == 64 * (1 - 16)
+        total = (weights - weights.grad).sum().item()
     except RuntimeError as error:
         return f"A step on {device} failed: {error}"
-    return None if right else f"A step on {device} gave a wrong result."
+    if total != 64 * (1 - 16):  # each of the 64 weights is 1, and has the gradient 16
+        return f"A step on {device} gave a wrong result."
+    return None

@@ -1,4 +1,9 @@
-"""Whether a method keeps its tensors on the run's device: tried on a GPU, or else on the pretend device."""
+"""Checks that a method keeps its tensors on the run's device.
+
+With a GPU, the method simply runs there. Without a GPU, the method runs on the pretend device of
+`training/pretend_device.py`, in a child process that executes this module. The child reads the pickled method from its
+standard input, and prints what went wrong as JSON on its last line.
+"""
 
 import json
 import logging
@@ -22,37 +27,53 @@ from czsl.training.failure import Failure
 
 log = logging.getLogger(__name__)
 
-_MISPLACED = "same device", "to numpy"
+_MISPLACED = ("same device", "to numpy")  # words in torch's errors about a tensor on the wrong device
 _ADVICE = (
-    "Make every tensor and network with `device=self.problem.device`, and call `.cpu()` before `.numpy()`. If it will "
-    "only ever run on CPUs, give --device cpu."
+    "Make every tensor and network with `device=self.problem.device`, and call `.cpu()` before `.numpy()`. If the "
+    "method will only ever run on CPUs, give --device cpu."
 )
 
 
 def placement(method: Method, chosen: Mapping[str, Any], quick: bool, on_gpu: bool) -> dict[str, str | None]:
-    """Returns the check's name with what is wrong. It is empty if the pretend device cannot tell."""
+    """Returns a dict from the check's name to what is wrong, which is None if the method passes.
+
+    The dict is empty if the method failed on the pretend device for another reason than a misplaced tensor.
+    """
     if on_gpu:
         problem = _problem(Contract(method, chosen, quick), torch.device("cuda"))
-        return {"on the GPU": problem and f"{problem}\n{_ADVICE}"}
-    paths = os.pathsep.join([str(Path(__file__).parents[2]), *map(os.path.abspath, sys.path)])
+        return {"on the GPU": _with_advice(problem)}
+    problem = _problem_on_pretend_device(method, chosen, quick)
+    if problem:
+        headline = problem.partition("\n")[0]
+        if not any(words in headline for words in _MISPLACED):
+            log.warning(
+                "The method is not checked on a GPU. There is none here, and a pretend GPU failed: %s", headline
+            )
+            return {}
+    return {"on a pretend GPU": _with_advice(problem)}
+
+
+def _with_advice(problem: str | None) -> str | None:
+    return f"{problem}\n{_ADVICE}" if problem else problem
+
+
+def _problem_on_pretend_device(method: Method, chosen: Mapping[str, Any], quick: bool) -> str | None:
+    package_parent = str(Path(__file__).parents[2])
+    search_path = os.pathsep.join([package_parent, *map(os.path.abspath, sys.path)])
     try:
-        code = method.sources or (None if method.bundled else method.load())
+        code: object = method.sources
+        if not code and not method.bundled:
+            code = method.load()
         answer = subprocess.run(
             [sys.executable, "-P", "-m", __name__],
             input=cloudpickle.dumps((method, code, dict(chosen), quick)),
-            env={**os.environ, "PYTHONPATH": paths},
+            env={**os.environ, "PYTHONPATH": search_path},
             capture_output=True,
             check=True,
         )
-        problem = json.loads(answer.stdout.splitlines()[-1])
-    except Exception:  # it pickles whatever a class refers to, and torch may have changed its private parts
-        problem = "its process failed"
-    if problem and not any(words in problem.partition("\n")[0] for words in _MISPLACED):
-        log.warning(
-            "With no GPU here, it is not checked on one. A pretend one cannot tell: %s", problem.splitlines()[0]
-        )
-        return {}
-    return {"on a pretend GPU": problem and f"{problem}\n{_ADVICE}"}
+        return json.loads(answer.stdout.splitlines()[-1])
+    except Exception:  # a class may refer to something that cannot be pickled, and torch's private parts may change
+        return "the process of the check ended with an error"
 
 
 def _problem(contract: Contract, device: torch.device) -> str | None:
@@ -69,9 +90,8 @@ def _main() -> None:
     with redirect_stdout(sys.stderr):
         method, code, chosen, quick = pickle.loads(sys.stdin.buffer.read())
         if code:
-            method = replace(
-                method, program=Program(code) if isinstance(code, type) else LoadedProgram(code, method.name)
-            )
+            program = Program(code) if isinstance(code, type) else LoadedProgram(code, method.name)
+            method = replace(method, program=program)
         contract = Contract(method, chosen, quick)
         with pretending() as device:
             problem = _problem(contract, device)

@@ -1,4 +1,4 @@
-"""What trials run on, and how many fit."""
+"""The CPUs and GPUs that trials run on, and how many trials fit at once."""
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,21 +11,22 @@ from czsl.options import ResourceOptions
 from czsl.training.checkpoints import Checkpoints
 
 DEFAULT_GPU_SHARE = 0.25
-Node = Mapping[str, float]
+Node = Mapping[str, float]  # what one machine offers, in Ray's form: {"CPU": 8, "GPU": 1}
 
 
 @dataclass(frozen=True)
 class Resources(ResourceOptions):
     def checked(self) -> "Resources":
-        """Validates them on the machine that will use them."""
+        """Validates the options. Call this on the machine that will use them."""
         if self.wait_for_nodes and not self.address:
             raise InputError("--wait-for-nodes waits for a cluster's nodes, so it needs --address.")
         if self.include and not self.address:
             raise InputError("--include sends files to a cluster, so it needs --address.")
         if not self.checkpoints:
             return self
-        place = self.checkpoints  # made absolute, since workers start in other folders
-        place = place if "://" in place else str(Path(place).expanduser().absolute())
+        place = self.checkpoints
+        if "://" not in place:
+            place = str(Path(place).expanduser().absolute())  # because workers start in other folders
         Checkpoints(place).check()
         return replace(self, checkpoints=place)
 
@@ -44,12 +45,13 @@ class Resources(ResourceOptions):
     def fitted_to(self, gpus: Gpus) -> "Resources":
         """Fits the request to the GPUs that were chosen on this machine."""
         if (self.gpus or 0) > len(gpus.listed):
-            raise InputError(f"--gpus asks for {self.gpus}, and this machine can give {gpus.names}. Lower it.")
+            raise InputError(f"--gpus asks for {self.gpus}, and this machine can give {gpus.names}. Lower --gpus.")
+        gpu_count = self.gpus or len(gpus.listed)
         if not any(gpu.mode == EXCLUSIVE for gpu in gpus.listed):
-            return replace(self, gpus=self.gpus or len(gpus.listed))
+            return replace(self, gpus=gpu_count)
         if (self.gpus_per_trial or 1) < 1:
             raise InputError("A GPU here takes one process at a time (exclusive mode). Leave out --gpus-per-trial.")
-        return replace(self, gpus=self.gpus or len(gpus.listed), gpus_per_trial=1)
+        return replace(self, gpus=gpu_count, gpus_per_trial=1)
 
     def local_node(self) -> Node:
         import joblib  # its count respects the limits of a container or a Slurm job
@@ -64,44 +66,62 @@ class Resources(ResourceOptions):
         """Counts the trials that fit at once. A trial cannot span nodes or GPUs."""
         total = 0
         for node in nodes:
-            fitting = _times(self.cpus_per_trial, node.get("CPU", 0))
+            fitting = _times_fitting(self.cpus_per_trial, node.get("CPU", 0))
             if self.gpus_per_trial:
-                fitting = min(fitting, int(node.get("GPU", 0)) * _times(self.gpus_per_trial, 1))
+                trials_per_gpu = _times_fitting(self.gpus_per_trial, 1)
+                fitting = min(fitting, int(node.get("GPU", 0)) * trials_per_gpu)
             total += fitting
         return min(total, self.max_concurrent or total)
 
     def slots_with_any_cpus(self, gpus: int) -> int:
-        """The trials that a node's GPUs hold."""
+        """Counts the trials that fit on this many GPUs, if CPUs are no limit."""
+        if not self.may_use_gpus:
+            return 0
         share = self.gpus_per_trial or DEFAULT_GPU_SHARE
-        return replace(self, gpus_per_trial=share).slots([{"CPU": 1e9, "GPU": gpus}]) if self.may_use_gpus else 0
+        node = {"CPU": 1e9, "GPU": gpus}
+        return replace(self, gpus_per_trial=share).slots([node])
 
     def spread(self, nodes: Sequence[Node], runs: int) -> float:
-        """The largest share at which as many of the runs still fit at once.
+        """Returns the largest GPU share that lets as many of the runs work at once as the requested share does.
 
-        Ray fills one GPU before it starts on the next, so only a larger share moves runs to the idle GPUs.
+        For example, four runs on four GPUs get a whole GPU each. Ray fills one GPU before it starts on the next, so
+        only a larger share moves runs to the idle GPUs.
         """
-        least, at_once = self.gpus_per_trial or 0, min(runs, self.slots(nodes))
-        if not least or sum(node.get("GPU", 0) for node in nodes) < 2:
-            return least
-        shares = (1 / sharers for sharers in range(1, _times(least, 1) + 1))
-        return next((x for x in shares if replace(self, gpus_per_trial=x).slots(nodes) >= at_once), least)
+        requested = self.gpus_per_trial or 0
+        at_once = min(runs, self.slots(nodes))
+        gpu_count = sum(node.get("GPU", 0) for node in nodes)
+        if not requested or gpu_count < 2:
+            return requested
+        for runs_per_gpu in range(1, _times_fitting(requested, 1) + 1):
+            share = 1 / runs_per_gpu
+            if replace(self, gpus_per_trial=share).slots(nodes) >= at_once:
+                return share
+        return requested
 
     def resolved(self, nodes: list[Node], where: str = "this machine has", advice: str = "") -> "Resources":
-        """Decides the GPU share, and refuses a request that no node can meet. Ray would wait for ever on it."""
-        cpus, gpus = (max((node.get(kind, 0) for node in nodes), default=0) for kind in ("CPU", "GPU"))
+        """Decides the GPU share, and refuses a request that no node can meet, for which Ray would wait for ever."""
+        cpus = max((node.get("CPU", 0) for node in nodes), default=0)
+        gpus = max((node.get("GPU", 0) for node in nodes), default=0)
         share = self.gpus_per_trial
         if share is None:
-            share = DEFAULT_GPU_SHARE if self.device == "cuda" or (self.device == "auto" and gpus) else 0
+            uses_gpus = self.device == "cuda" or (self.device == "auto" and gpus > 0)
+            share = DEFAULT_GPU_SHARE if uses_gpus else 0
         resolved = replace(self, gpus_per_trial=share)
-        if not resolved.slots(nodes):
-            fix = "Leave out --device cuda" if self.device == "cuda" else "Give --gpus-per-trial 0 to run on CPUs"
-            fix = "Lower --cpus-per-trial" if cpus < self.cpus_per_trial else fix
-            raise InputError(
-                f"A trial asks for {self.cpus_per_trial:g} CPUs and {share:g} GPUs, but {where} {cpus:g} CPUs and "
-                f"{gpus:g} GPUs. {fix}.{advice}"
-            )
-        return resolved
+        if resolved.slots(nodes):
+            return resolved
+
+        if cpus < self.cpus_per_trial:
+            fix = "Lower --cpus-per-trial"
+        elif self.device == "cuda":
+            fix = "Leave out --device cuda"
+        else:
+            fix = "Give --gpus-per-trial 0 to run on CPUs"
+        raise InputError(
+            f"A trial asks for {self.cpus_per_trial:g} CPUs and {share:g} GPUs, but {where} {cpus:g} CPUs and "
+            f"{gpus:g} GPUs. {fix}.{advice}"
+        )
 
 
-def _times(part: float, whole: float) -> int:
+def _times_fitting(part: float, whole: float) -> int:
+    """Counts how many times `part` fits into `whole`. The margin allows for rounding errors, as in 0.3 / 0.1."""
     return math.floor(whole / part + 1e-9)

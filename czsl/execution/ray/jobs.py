@@ -1,4 +1,4 @@
-"""Submitting to a Ray Jobs server. Ray's own command would turn every exit code but 0 into 1."""
+"""Submits a launch folder to a Ray Jobs server. Ray's own command would turn every exit code except 0 into 1."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def submit_and_follow(address: str, bundle: Path) -> int:
-    """Streams the job's log, and returns its exit code."""
+    """Submits the job, streams its log, and returns its exit code."""
     if not find_spec("aiohttp_cors"):
         raise InputError("Ray Jobs needs the cluster extra. Run `scripts/setup cluster`, or install '.[cluster]'.")
     from ray.exceptions import AuthenticationError
@@ -30,16 +30,23 @@ def submit_and_follow(address: str, bundle: Path) -> int:
     except RuntimeError as error:
         raise CzslError(f"{address} refused the job: {error}") from error
     log.info(
-        "Submitted. It goes on if you leave: `ray job logs --follow --address %s %s`, or `ray job stop`.", address, job
+        "Submitted. The job goes on if you end this command. Follow the job with `ray job logs --follow --address %s "
+        "%s`, or end it with `ray job stop`.",
+        address,
+        job,
     )
 
-    async def stream() -> None:
+    async def stream_log() -> None:
         async for lines in client.tail_job_logs(job):
             sys.stderr.write(lines)
 
-    asyncio.run(stream())
-    while not (info := client.get_job_info(job)).status.is_terminal():
+    asyncio.run(stream_log())
+    info = client.get_job_info(job)
+    while not info.status.is_terminal():
         time.sleep(1)
+        info = client.get_job_info(job)
     if info.driver_exit_code is None:
         raise CzslError(f"The job ended as {info.status}: {info.message}")
-    return info.driver_exit_code if info.driver_exit_code >= 0 else 1
+    if info.driver_exit_code < 0:  # a signal ended the job
+        return 1
+    return info.driver_exit_code

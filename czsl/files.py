@@ -1,4 +1,9 @@
-"""Writing files whole or not at all, and knowing when a stored one is damaged."""
+"""Writes files whole or not at all, and detects a stored file that is damaged.
+
+A file is first written under a temporary name, flushed to the disk, and then renamed. So a reader sees the old file or
+the new file, and never half of a file. Each JSON record holds a format number and a checksum, which are checked as the
+record is read.
+"""
 
 import csv
 import errno
@@ -17,12 +22,14 @@ from czsl.hashing import digest
 from czsl.version import __version__
 
 FORMAT = 4  # of every file that czsl stores
-MAX_NAME_CHARACTERS, MAX_NAME_BYTES = 100, 200  # a file's name holds 255 bytes, and ids are added to these
+# A file's name holds 255 bytes. These limits leave room for the ids that are added to a name.
+MAX_NAME_CHARACTERS = 100
+MAX_NAME_BYTES = 200
 
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of `path` if the block succeeds. It is then on the disk."""
+    """Yields a temporary path to write to. If the block succeeds, that file is flushed and replaces `path`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{uuid.uuid4().hex[:8]}{path.suffix[:8]}")  # libraries choose a format by the suffix
     try:
@@ -39,7 +46,7 @@ def flush_to_disk(path: Path) -> None:
     try:
         os.fsync(descriptor)
     except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network file systems cannot
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network file systems cannot flush
             raise
     finally:
         os.close(descriptor)
@@ -54,12 +61,14 @@ def check_writable(folder: Path) -> None:
     """Refuses a folder that cannot be written, before any work is spent."""
     folder.mkdir(parents=True, exist_ok=True)
     if not os.access(folder, os.W_OK):
-        raise InputError(f"The folder {folder} cannot be written to. Choose another.")
+        raise InputError(f"The folder {folder} cannot be written to. Choose another folder.")
 
 
 def check_file_writable(path: Path) -> None:
     check_writable(path.parent)
-    if (size := len(os.fsencode(path.name))) > (limit := os.pathconf(path.parent, "PC_NAME_MAX")):
+    size = len(os.fsencode(path.name))
+    limit = os.pathconf(path.parent, "PC_NAME_MAX")
+    if size > limit:
         raise InputError(f"The name {path.name} takes {size} bytes, and a file's name holds {limit}. Shorten it.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file.")
@@ -77,11 +86,12 @@ def write_text(path: Path, text: str) -> None:
 
 def with_checksum(record: dict[str, Any]) -> str:
     """Returns a record as one line of JSON, with a checksum."""
-    return json.dumps({**record, "checksum": digest(json.loads(json.dumps(record)))})
+    as_read = json.loads(json.dumps(record))  # JSON turns keys into text, and the checksum must fit what is read
+    return json.dumps({**record, "checksum": digest(as_read)})
 
 
 def without_checksum(text: str | bytes, required: bool = False) -> dict[str, Any]:
-    """Raises ValueError if it is damaged. Format 1 has no checksums."""
+    """Parses a record, and raises ValueError if the record is damaged. A record of format 1 has no checksum."""
     record = json.loads(text)
     if not isinstance(record, dict):
         raise ValueError("it is not a JSON object")
@@ -99,16 +109,18 @@ def read_json(path: Path) -> dict[str, Any]:
     """Reads a JSON file that czsl stored."""
     content = path.read_bytes()
     try:
-        found = without_checksum(content)["format"]
-        check_format(found, str(path))
-        return without_checksum(content, required=found > 1)
+        stored_format = without_checksum(content)["format"]
+        check_format(stored_format, str(path))
+        return without_checksum(content, required=stored_format > 1)
     except (ValueError, KeyError) as error:
         raise DamagedError(f"{path} is damaged ({error}).") from error
 
 
 def check_format(found: object, what: str) -> int:
+    """Returns the format's number, or refuses a format that this release cannot read. `what` names the record."""
     with suppress(ValueError):
-        if (number := float(str(found))) in range(1, FORMAT + 1):
+        number = float(str(found))
+        if number in range(1, FORMAT + 1):
             return int(number)
     raise InputError(f"{what} has format {found}, and czsl {__version__} reads formats up to {FORMAT}. Upgrade czsl.")
 
@@ -122,14 +134,18 @@ def safe_name(text: str) -> str:
 def to_csv(rows: Iterable[Iterable[object]]) -> str:
     """Formats rows as CSV. Text that a spreadsheet would run as a formula gets the quote that keeps it text."""
     text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows([f"'{x}" if _is_formula(x) else x for x in row] for row in rows)
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows:
+        writer.writerow([f"'{cell}" if _is_formula(cell) else cell for cell in row])
     return text.getvalue()
 
 
 def _is_formula(cell: object) -> bool:
     """Whether a spreadsheet would run this text.
 
-    A signed number is safe, also with its deviation or a published figure.
+    A signed number is safe. So is a number with a deviation or a published figure, such as `-1.5 ± 0.2 [-1.4]`.
     """
-    figure = r"[-+]\d+(\.\d+)?(e[-+]?\d+)?( ± [\d.]+)?( \[[-\d. ±]+\])?"
-    return isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) and not re.fullmatch(figure, cell)
+    if not isinstance(cell, str) or not cell.lstrip().startswith(("=", "+", "-", "@")):
+        return False
+    signed_number = r"[-+]\d+(\.\d+)?(e[-+]?\d+)?( ± [\d.]+)?( \[[-\d. ±]+\])?"
+    return not re.fullmatch(signed_number, cell)

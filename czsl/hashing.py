@@ -12,6 +12,7 @@ def digest(value: object) -> str:
 
 
 def digest_arrays(*arrays: np.ndarray) -> str:
+    """Hashes the shapes and the bytes of the arrays."""
     hasher = hashlib.sha256()
     for array in arrays:
         hasher.update(repr(array.shape).encode())
@@ -20,5 +21,5 @@ def digest_arrays(*arrays: np.ndarray) -> str:
 
 
 def derive_seed(seed: int, *purpose: str | int) -> int:
-    """An independent seed for each purpose, so that one use of randomness never shifts another."""
+    """Returns a separate seed for each purpose, so that one use of randomness never shifts another."""
     return int(digest([seed, *purpose]), 16) % 2**31

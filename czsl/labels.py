@@ -1,4 +1,4 @@
-"""How results are worded, wherever they show."""
+"""Formats values, counts and durations in the same way for messages, tables and figures."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,15 +7,20 @@ MISSING = "–"
 
 
 def shown(value: object) -> str:
-    """A hyperparameter, as it would be typed, to three digits."""
+    """Formats a hyperparameter's value as a user would type it. A float gets three significant digits."""
     if isinstance(value, list):
-        return f"[{','.join(map(shown, value))}]"
+        items = ",".join(map(shown, value))
+        return f"[{items}]"
     if isinstance(value, bool):
         return str(value).lower()
-    return f"{float(f'{value:.3g}'):g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        rounded = float(f"{value:.3g}")
+        return f"{rounded:g}"  # formatting twice gives 1230 instead of 1.23e+03
+    return str(value)
 
 
 def assignments(params: Mapping[str, Any]) -> str:
+    """Formats hyperparameters as in `lr=0.001 epochs=5`."""
     return " ".join(f"{name}={shown(value)}" for name, value in params.items())
 
 
@@ -24,7 +29,10 @@ def counted(count: int, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
+    """Formats a time in a fitting unit, as in `4.2 s` or `35 min`."""
     for unit, size in (("days", 86_400), ("h", 3600), ("min", 60)):
         if seconds >= 1.5 * size:
-            return f"{seconds / size:.{int(seconds < 10 * size)}f} {unit}"
-    return f"{seconds:.{int(seconds < 10)}f} s"
+            decimals = 1 if seconds < 10 * size else 0
+            return f"{seconds / size:.{decimals}f} {unit}"
+    decimals = 1 if seconds < 10 else 0
+    return f"{seconds:.{decimals}f} s"

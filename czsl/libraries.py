@@ -1,4 +1,4 @@
-"""Telling the user's own code from Python's, czsl's and that of installed packages."""
+"""Tells the user's own code from that of Python, czsl and installed packages, and finds the packages' versions."""
 
 import functools
 import sys
@@ -16,7 +16,7 @@ def is_library(file: str) -> bool:
 
 
 def users_modules() -> dict[str, ModuleType]:
-    """Returns the top-level modules of the user's that this process has imported, except `__main__`."""
+    """Returns the user's own top-level modules that this process has imported, except `__main__`."""
     top_level = {name: module for name, module in sys.modules.copy().items() if "." not in name and name != "__main__"}
     return {name: module for name, module in top_level.items() if _is_users(module)}
 
@@ -33,9 +33,13 @@ def library_versions() -> dict[str, str]:
 
 
 def other_libraries(versions: dict[str, str]) -> str:
-    """Names the library versions of a stored result that differ from today's. It is empty if none does."""
-    then = {name: versions.get(name, now).partition("+")[0] for name, now in library_versions().items()}
-    return " and ".join(f"{name} {version}" for name, version in then.items() if version != installed_version(name))
+    """Names the library versions of a stored result that differ from the installed ones, as in `torch 2.8.0`."""
+    differing = []
+    for name, installed in library_versions().items():
+        stored = versions.get(name, installed).partition("+")[0]
+        if stored != installed:
+            differing.append(f"{name} {stored}")
+    return " and ".join(differing)
 
 
 _providers = functools.cache(metadata.packages_distributions)
@@ -45,13 +49,16 @@ _providers = functools.cache(metadata.packages_distributions)
 def _library_folders() -> tuple[str, ...]:
     """Returns the folders of Python, czsl and the libraries.
 
-    On a cluster, libraries are often outside site-packages. They lie where torch and NumPy do.
+    On a cluster, libraries are often outside site-packages. So the folders that hold torch and NumPy also count.
     """
-    homes = [
-        Path(spec.origin).parents[1] for spec in map(util.find_spec, RECORDED_WITH_EVERY_RUN) if spec and spec.origin
-    ]
+    folders = [Path(STANDARD_LIBRARY), Path(__file__).parent]
+    for name in RECORDED_WITH_EVERY_RUN:
+        spec = util.find_spec(name)
+        if spec and spec.origin:
+            folders.append(Path(spec.origin).parents[1])
     archive = Path(STANDARD_LIBRARY).with_name(f"python{sys.version_info.major}{sys.version_info.minor}.zip")
-    return "<frozen ", str(archive), *(f"{folder}/" for folder in (STANDARD_LIBRARY, Path(__file__).parent, *homes))
+    prefixes = [f"{folder}/" for folder in folders]
+    return ("<frozen ", str(archive), *prefixes)
 
 
 def _is_users(module: object) -> bool:
@@ -59,5 +66,9 @@ def _is_users(module: object) -> bool:
         spec = object.__getattribute__(module, "__spec__")  # any other way would load a module that is imported lazily
     except AttributeError:
         return False
-    place = spec and (spec.origin or next(iter(spec.submodule_search_locations or ()), None))
-    return bool(place and place.startswith("/") and not is_library(place))
+    if not spec:
+        return False
+    place = spec.origin
+    if not place:  # a namespace package has folders, and no file
+        place = next(iter(spec.submodule_search_locations or ()), "")
+    return place.startswith("/") and not is_library(place)

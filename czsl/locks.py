@@ -1,4 +1,9 @@
-"""Locks on files, which end with their holder, however that ends."""
+"""Locks on files. A lock is released when its holder ends, even if the holder is killed.
+
+A lock normally uses the system's `flock`. Some file systems, such as Lustre, may lack `flock`. There a lock is a lease:
+a file that its holder keeps refreshing, and that anyone may take over after LEASE_SECONDS without a refresh. A plain
+marker file would not do, because only the holder's own machine could tell that the holder had died.
+"""
 
 import errno
 import fcntl
@@ -12,16 +17,18 @@ LEASE_SECONDS = 60
 
 
 def file_lock(path: Path) -> BaseFileLock:
-    """Lustre may lack flock. A plain marker could then be cleared only by its own host, so it is a lease instead."""
-    return FileLock(path) if _has_flock(path.parent) else SoftFileLease(_lease(path), lease_duration=LEASE_SECONDS)
+    """Returns a lock on the path, which is not yet acquired."""
+    if _has_flock(path.parent):
+        return FileLock(path)
+    return SoftFileLease(_lease(path), lease_duration=LEASE_SECONDS)
 
 
 def take(lock: BaseFileLock) -> bool:
-    """Acquires a lock unless a live process holds it. A dead one's lease is seen to run out."""
+    """Acquires a lock unless a live process holds it, and returns whether the lock was acquired."""
+    # Wait until a dead holder's lease has run out. Any other lock needs a short wait, as `is_held` briefly takes it.
+    timeout = 1.2 * LEASE_SECONDS if isinstance(lock, SoftFileLease) else 0.5
     try:
-        lock.acquire(
-            timeout=1.2 * LEASE_SECONDS if isinstance(lock, SoftFileLease) else 0.5
-        )  # `is_held` takes an instant
+        lock.acquire(timeout=timeout)
     except Timeout:
         return False
     return True
@@ -35,8 +42,10 @@ def is_held(path: Path) -> bool:
             return False
         with FileLock(path, timeout=0):
             return False
-    except OSError as error:  # which a Timeout is too; any other means a read-only folder
-        return isinstance(error, Timeout)
+    except Timeout:
+        return True
+    except OSError:  # the folder is read-only
+        return False
 
 
 def _lease(path: Path) -> Path:

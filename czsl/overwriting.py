@@ -1,6 +1,9 @@
-"""The one rule for a file that a user names: replace only what czsl wrote there, of the same kind and unedited.
+"""Decides whether a command may replace a file that the user has named.
 
-Anything else takes --force, and a command's own input is never replaced.
+czsl replaces only a file that czsl wrote, that is of the same kind, and that has not been edited. Replacing any other
+file needs --force, and a command's own input is never replaced. To recognise its files, czsl records a checksum of each
+file that it writes. The checksum of a single file goes into a receipt in the user's cache. The checksums of a folder's
+files go into a manifest in that folder.
 """
 
 import hashlib
@@ -17,7 +20,7 @@ Inputs = Iterable[Path | None]
 
 
 def check_replaceable(path: Path, kind: str, force: bool = False, inputs: Inputs = ()) -> None:
-    """Refuses a path that must not be replaced. Call it before the work too, so that none is wasted."""
+    """Refuses a path that must not be replaced. Call this before the work too, so that no work is wasted."""
     check_file_writable(path)
     written = []
     with suppress(OSError):
@@ -58,32 +61,47 @@ def write_folder(
     An earlier file that is not among `files` is deleted if `is_outdated` says so. The folder itself lists the files
     that czsl wrote, so the folder can move.
     """
-    manifest, ours = folder / f".czsl-{kind}.json", dict[str, list[str]]()
-    with suppress(OSError, InputError):
-        stored = read_json(manifest)
-        ours = {name: [checksum, stored.get("before", {}).get(name)] for name, checksum in stored["files"].items()}
+    manifest = folder / f".czsl-{kind}.json"
+    recorded = _recorded_checksums(manifest)
     checksums = {name: _checksum(content) for name, content in files.items()}
     for name in files:
-        _check(folder / name, kind, [*ours.get(name, ()), checksums[name]], force, ())
-    before = {name: found for name in ours if (found := checksum_of(folder / name)) in ours[name]}
-    write_json(manifest, {"files": {**before, **checksums}, "before": before})  # first, in case this is cut off
+        accepted = [*recorded.get(name, ()), checksums[name]]
+        _check(folder / name, kind, accepted, force, inputs=())
+    unedited = {}
+    for name in recorded:
+        checksum = checksum_of(folder / name)
+        if checksum in recorded[name]:
+            unedited[name] = checksum
+
+    # The manifest first lists both versions of each file. If this command is cut off, either version is recognised.
+    write_json(manifest, {"files": {**unedited, **checksums}, "before": unedited})
     for name, content in files.items():
-        if before.get(name) != checksums[name]:
+        if unedited.get(name) != checksums[name]:
             with replacing(folder / name) as temporary:
                 temporary.write_bytes(content)
     kept = {}
-    for name in before.keys() - files.keys():
+    for name in unedited.keys() - files.keys():
         if not is_outdated(name):
-            kept[name] = before[name]
+            kept[name] = unedited[name]
         elif (folder / name).resolve().is_relative_to(folder.resolve()):
             (folder / name).unlink()
     write_json(manifest, {"files": {**kept, **checksums}})
 
 
+def _recorded_checksums(manifest: Path) -> dict[str, list[str]]:
+    """Returns each file's latest checksum, and its previous checksum if the last write was cut off."""
+    try:
+        stored = read_json(manifest)
+    except (OSError, InputError):
+        return {}
+    before = stored.get("before", {})
+    return {name: [checksum, before.get(name)] for name, checksum in stored["files"].items()}
+
+
 def _check(path: Path, kind: str, written: Container[str | None], force: bool, inputs: Inputs) -> None:
     if not path.exists():
         return
-    if any(each and each.exists() and path.samefile(each) for each in inputs):
+    if any(source and source.exists() and path.samefile(source) for source in inputs):
         raise InputError(f"{path} is an input of this command, so it cannot be its output. Name another file.")
     if not force and checksum_of(path) not in written:
         raise InputError(

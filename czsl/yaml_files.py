@@ -1,4 +1,4 @@
-"""The YAML that people type, and that czsl exports."""
+"""Reads the YAML files that users write, and writes the YAML files that czsl exports."""
 
 import io
 import json
@@ -15,14 +15,17 @@ MAX_YAML_VALUES = 100_000
 def to_yaml(value: object) -> str:
     from ruamel.yaml import YAML
 
-    yaml, text = YAML(), io.StringIO()
-    yaml.width, yaml.version = 4096, (1, 1)  # 1.0e-05, not 1e-05, which PyYAML would read as text
-    yaml.dump(json.loads(json.dumps(value)), text)  # the copy has no shared objects, so the YAML has no anchors
+    yaml = YAML()
+    yaml.width = 4096
+    yaml.version = (1, 1)  # this writes 1.0e-05 instead of 1e-05, which PyYAML would read as text
+    copy = json.loads(json.dumps(value))  # the copy has no shared objects, so the YAML has no anchors
+    text = io.StringIO()
+    yaml.dump(copy, text)
     return text.getvalue().removeprefix("%YAML 1.1\n---\n")
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
-    """A YAML 1.2 mapping: `1e-3` is a number, `no` is text, and a repeated key is an error."""
+    """Reads a mapping in YAML 1.2, where `1e-3` is a number, `no` is text, and a repeated key is an error."""
     from ruamel.yaml import YAML, YAMLError
     from ruamel.yaml.reader import ReaderError
 
@@ -43,12 +46,13 @@ def read_yaml(path: Path) -> dict[str, Any]:
         where = f", line {mark.line + 1}" if mark else ""
         hint = ""
         if b"\t" in content or b"\xc2\xa0" in content:
-            hint = " It holds a tab or a non-breaking space: use plain spaces."
+            hint = " The file holds a tab or a non-breaking space: use plain spaces."
         raise InputError(f"{path}{where} is not valid YAML: {getattr(error, 'problem', error)}.{hint}") from error
     return as_mapping(document, str(path))
 
 
 def as_mapping(value: object, what: str) -> dict[str, Any]:
+    """Refuses anything but a mapping with distinct names. `what` names the value in the message."""
     if not isinstance(value, dict):
         raise InputError(f"{what} must hold 'name: value' lines, with a space after each colon.")
     names = [canonical(name) for name in value]
@@ -58,8 +62,9 @@ def as_mapping(value: object, what: str) -> dict[str, Any]:
 
 
 def _refuse_expansion(document: object, path: Path) -> None:
-    """Aliases let a few lines stand for billions of values."""
-    pending, count = [document], 0
+    """Refuses a document with too many values. With aliases, a few lines can stand for billions of values."""
+    pending = [document]
+    count = 0
     while pending:
         value = pending.pop()
         if isinstance(value, dict | list):

@@ -138,6 +138,7 @@ class Proposer:
     def _stop(self) -> None:
         """Replaces Optuna's `Study.stop`, which works only inside `optimize`.
 
-        A sampler calls `stop` when it has run out of points.
+        Optuna's GridSampler and BruteForceSampler call `stop` when they have run out of points. Without this
+        replacement, a search with such a sampler would end with a RuntimeError at its last trial.
         """
         self._stopped = True

@@ -1,4 +1,9 @@
-"""Why a run failed, and whose fault that is."""
+"""Why a run failed, and whose fault that is.
+
+A `Failure` has a message for the user, and fields for the code. `blame` says whether the failure counts against the
+trial's configuration. `kind` marks the few failures that an executor reacts to, for example by running the job again
+with a larger share of the GPU.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -8,10 +13,12 @@ from czsl.methods.loader.tracebacks import origin, users_traceback
 
 # `unknown` is an error that a bad configuration can raise, and so can a slip in the code.
 Blame = Literal["configuration", "method", "machine", "unknown"]
-_NO_MEMORY, _NO_GPU_MEMORY = "Out of memory", "Out of GPU memory"
-_FULL_GPU = "CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED"
-_RUINOUS = "device-side assert", "illegal memory access", "illegal instruction", "misaligned address"
-_RUINED = "A kernel failed on the GPU"
+Kind = Literal["out of memory", "out of GPU memory", "failed kernel", "other"]
+
+# torch has no error types for these failures of CUDA, so they can be recognised only by these words.
+_FULL_GPU = ("CUDA error: out of memory", "CUBLAS_STATUS_ALLOC_FAILED", "CUDNN_STATUS_ALLOC_FAILED")
+_FAILED_KERNEL = ("device-side assert", "illegal memory access", "illegal instruction", "misaligned address")
+# Errors that show a mistake in the method's code, whatever the configuration.
 _SLIPS = (NameError, UnboundLocalError, AttributeError, ImportError, ModuleNotFoundError, SyntaxError, MethodError)
 
 
@@ -19,8 +26,9 @@ _SLIPS = (NameError, UnboundLocalError, AttributeError, ImportError, ModuleNotFo
 class Failure:
     message: str  # one line, and then any traceback
     blame: Blame
-    origin: str  # equal for failures of one kind
-    cause: BaseException | None = field(default=None, compare=False)  # if it happened in this process
+    origin: str  # equal for failures that have the same source
+    cause: BaseException | None = field(default=None, compare=False)  # the error, if it happened in this process
+    kind: Kind = "other"  # not stored, since only the executor of a running job needs it
 
     @property
     def headline(self) -> str:
@@ -28,57 +36,89 @@ class Failure:
 
     @property
     def excusable(self) -> bool:
-        """Whether it is known to be no fault of the configuration."""
+        """Whether the failure is known to be no fault of the configuration."""
         return self.blame in ("method", "machine")
 
     @property
     def lacks_memory(self) -> bool:
-        return self.message.startswith(_NO_MEMORY)
+        return self.kind == "out of memory"
 
     @property
     def lacks_gpu_memory(self) -> bool:
-        return self.message.startswith(_NO_GPU_MEMORY)
+        return self.kind == "out of GPU memory"
 
     @property
     def ruins_worker(self) -> bool:
-        """Whether its process can never use the GPU again."""
-        return self.message.startswith(_RUINED)
+        """Whether the process in which the run failed can never use the GPU again."""
+        return self.kind == "failed kernel"
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
-        message, blame = _explained(error)
-        return cls(message, blame, origin(error), error)
+        kind = _kind_of(error)
+        return cls(
+            message=_message(error, kind), blame=_blame(error, kind), origin=origin(error), cause=error, kind=kind
+        )
 
     @classmethod
     def from_text(cls, message: str) -> "Failure":
-        """Makes a failure from its message, which is all that format 1 kept."""
-        kind = message.partition(":")[0]
-        if message.startswith(("Its worker died", _NO_GPU_MEMORY)):
-            return cls(message, "machine", kind)
-        return cls(message, "method" if kind in [slip.__name__ for slip in _SLIPS] else "configuration", kind)
+        """Makes a failure from a stored message.
+
+        Format 1 stored no blame, so the blame is guessed from the words that format 1 used. For a later format, the
+        caller replaces this guess with the stored blame. So today's messages can be reworded freely.
+        """
+        error_name = message.partition(":")[0]
+        if message.startswith(("Its worker died", "Out of GPU memory")):
+            return cls(message, "machine", error_name)
+        if error_name in [slip.__name__ for slip in _SLIPS]:
+            return cls(message, "method", error_name)
+        return cls(message, "configuration", error_name)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "cause": None}
+        return {**vars(self), "cause": None}  # an error may hold objects that cannot be pickled
 
 
-def _explained(error: BaseException) -> tuple[str, Blame]:
+def _kind_of(error: BaseException) -> Kind:
     import torch
 
-    said = str(error) if isinstance(error, RuntimeError) else ""
-    if cause := next((words for words in _RUINOUS if words in said), None):
-        advice = "An index or a label is usually out of range. With --device cpu the error names the line."
-        return f"{_RUINED} ({cause}). {advice}\n{users_traceback(error)}", "unknown"
-    if isinstance(error, torch.OutOfMemoryError) or any(words in said for words in _FULL_GPU):
-        return f"{_NO_GPU_MEMORY}, with the whole GPU. Lower the widths or the batch size.", "machine"
+    text = str(error) if isinstance(error, RuntimeError) else ""
+    if any(words in text for words in _FAILED_KERNEL):
+        return "failed kernel"
+    if isinstance(error, torch.OutOfMemoryError) or any(words in text for words in _FULL_GPU):
+        return "out of GPU memory"
     if lacks_memory(error):
-        return f"{_NO_MEMORY}. Lower the widths, the buffer or the batch size, or run fewer trials at once.", "machine"
+        return "out of memory"
+    return "other"
+
+
+def _message(error: BaseException, kind: Kind) -> str:
+    if kind == "failed kernel":
+        cause = next(words for words in _FAILED_KERNEL if words in str(error))
+        advice = "An index or a label is usually out of range. With --device cpu the error names the line."
+        return f"A kernel failed on the GPU ({cause}). {advice}\n{users_traceback(error)}"
+    if kind == "out of GPU memory":
+        return "Out of GPU memory, with the whole GPU. Lower the widths or the batch size."
+    if kind == "out of memory":
+        return "Out of memory. Lower the widths, the buffer or the batch size, or run fewer trials at once."
     if isinstance(error, SystemExit):
-        return f"The method called sys.exit({error.code!r}).\n{users_traceback(error)}", "method"
+        return f"The method called sys.exit({error.code!r}).\n{users_traceback(error)}"
+    if isinstance(error, CzslError):
+        return str(error)
+    return f"{type(error).__name__}: {error}\n{users_traceback(error)}"
+
+
+def _blame(error: BaseException, kind: Kind) -> Blame:
+    import torch
+
+    if kind == "failed kernel":
+        return "unknown"
+    if kind in ("out of memory", "out of GPU memory"):
+        return "machine"
+    if isinstance(error, SystemExit):
+        return "method"
     if isinstance(error, DivergedError):
-        return str(error), "configuration"
-    message = (
-        str(error) if isinstance(error, CzslError) else f"{type(error).__name__}: {error}\n{users_traceback(error)}"
-    )
-    if isinstance(error, OSError | getattr(torch, "AcceleratorError", OSError)):
-        return message, "machine"
-    return message, "method" if isinstance(error, _SLIPS) else "unknown"
+        return "configuration"
+    if isinstance(error, OSError | getattr(torch, "AcceleratorError", OSError)):  # an older torch lacks this type
+        return "machine"
+    if isinstance(error, _SLIPS):
+        return "method"
+    return "unknown"

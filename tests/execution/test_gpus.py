@@ -1,5 +1,6 @@
 """With logical GPUs, and with a stand-in for nvidia-smi."""
 
+import pickle
 from dataclasses import replace
 
 import pytest
@@ -99,6 +100,27 @@ def test_old_full_and_forbidden_gpus_are_left_alone(chosen):
 @pytest.mark.parametrize("words", ["CUDA error: out of memory", "CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling"])
 def test_every_way_of_running_out_of_gpu_memory_gets_the_retry(words):
     assert all(Failure.of(kind(words)).lacks_gpu_memory for kind in (RuntimeError, torch.AcceleratorError))
+
+
+def test_a_methods_own_words_do_not_decide_how_the_executor_reacts():
+    assert not Failure.of(czsl.CzslError("Out of GPU memory slots in my own buffer")).lacks_gpu_memory
+
+
+def test_a_failure_keeps_its_kind_on_the_way_from_a_worker():
+    assert pickle.loads(pickle.dumps(Failure.of(torch.OutOfMemoryError()))).lacks_gpu_memory
+
+
+@pytest.mark.parametrize(
+    ("message", "blame"),
+    [
+        ("Its worker died 4 times.", "machine"),
+        ("Out of GPU memory, with the whole GPU.", "machine"),
+        ("NameError: name 'x' is not defined", "method"),
+        ("ValueError: too wide", "configuration"),
+    ],
+)
+def test_a_failure_of_format_1_gets_its_blame_from_its_message(message, blame):
+    assert Failure.from_text(message).blame == blame
 
 
 @given(st.integers(2, 8), st.sampled_from([16, 24, 40, 80]))

@@ -9,6 +9,7 @@ that each subject comes before the dimensions that depend on it.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,10 @@ class Range:
         return f"{shown(self.low)} to {shown(self.high)}{scale}{_condition_text(self.when)}"
 
     def nearest(self, value: Any) -> Any:
-        inside = self.low if isinstance(value, str) else min(max(value, self.low), self.high)
+        """Returns the range's value that is nearest to `value`. For text or null, that is the low end."""
+        if not _is_number(value):
+            return self.low
+        inside = min(max(value, self.low), self.high)
         if not self.step:
             return inside
         steps = (inside - self.low) / self.step
@@ -52,7 +56,7 @@ class Range:
         return (value - self.low) / (self.high - self.low)
 
     def at_edge(self, value: Any) -> bool:
-        return not isinstance(value, str) and not EDGE < self.position(value) < 1 - EDGE
+        return _is_number(value) and not EDGE < self.position(value) < 1 - EDGE
 
     def grid(self) -> list[Any]:
         """Returns the values that a grid search tries: every step, or a few evenly spaced values without a step."""
@@ -81,10 +85,12 @@ class Choices:
         return ", ".join(map(shown, self.choices)) + _condition_text(self.when)
 
     def nearest(self, value: Any) -> Any:
+        """Returns the choice that is nearest to `value`. If no choice is near, that is the first choice."""
+
         def distance(choice: Any) -> float:
-            if type(choice) is str or type(value) is str:
-                return 0 if choice == value else math.inf
-            return abs(choice - value)
+            if _is_number(choice) and _is_number(value):
+                return abs(choice - value)
+            return 0 if choice == value else math.inf
 
         return min(self.choices, key=distance)
 
@@ -178,6 +184,10 @@ def space_from_dict(stored: Mapping[str, Any]) -> Space:
             arguments = {**entry, "when": when}
             space[name] = Range(**arguments)
     return space
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, Real)
 
 
 def _condition_text(when: Condition) -> str:

@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import czsl
 from czsl.errors import InputError
 from czsl.execution.resources import Resources
 from czsl.hpo.samplers import grid_points
@@ -18,6 +19,17 @@ datasets:
   sun:
     R: 2
     epochs: {choices: [3, 4]}
+"""
+NULLABLE = """
+from dataclasses import dataclass
+from czsl.methods.eszsl import Eszsl, EszslConfig
+
+@dataclass(frozen=True)
+class Config(EszslConfig):
+    weight: float | None = None
+
+class Nullable(Eszsl):
+    config_class = Config
 """
 
 
@@ -92,3 +104,29 @@ def test_a_trial_lies_on_one_gpu():
     nodes = [{"CPU": 16, "GPU": 2}, {"CPU": 3, "GPU": 4}, {"CPU": 8}]
     assert [Resources(gpus_per_trial=share).slots(nodes) for share in (0, 0.4, 0.1, 1)] == [27, 7, 19, 5]
     assert [Resources().resolved([node]).gpus_per_trial for node in nodes[1:]] == [0.25, 0]
+
+
+@pytest.mark.parametrize(
+    ("dimension", "value", "expected"),
+    [
+        (Range(0.5, 4.0), None, 0.5),
+        (Choices((2.0, 3.0)), None, 2.0),
+        (Choices((2.0, None)), None, None),
+        (Choices((None, 2.0, 3.0)), 2.9, 3.0),
+    ],
+)
+def test_null_is_near_only_to_null(dimension, value, expected):
+    assert dimension.nearest(value) == expected
+
+
+def test_null_is_not_at_the_edge_of_a_range():
+    assert not Range(0.5, 4.0).at_edge(None)
+
+
+@pytest.mark.parametrize("dimension", [{"low": 0.5, "high": 4}, {"choices": [0.5, 4]}, {"choices": [None, 4]}])
+def test_a_hyperparameter_whose_default_is_null_can_be_searched(tmp_path, dimension):
+    (tmp_path / "nullable.py").write_text(NULLABLE)
+    method = f"{tmp_path / 'nullable.py'}:Nullable"
+    options = {"in_process": True, "no_mlflow": True, "out": tmp_path / "runs"}
+    study = czsl.search("demo", method, space={"weight": dimension}, trials=2, **options)
+    assert [trial.state for trial in study.record.journal.trials()] == ["complete", "complete"]

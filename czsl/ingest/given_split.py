@@ -86,8 +86,8 @@ def part_in_name(name: str) -> tuple[str | None, str]:
 
     If the name holds no part, this returns None and the whole name.
     """
-    # Xtrain becomes X_train, and trainX becomes train_X.
-    separated = re.sub(r"(?i)^([xy])(?=train|test|val)|(?<=train|.test)(?=[xy]$)", r"\1_", name)
+    separated = re.sub(r"(?i)^([xy])(train|test|val)", r"\1_\2", name)  # Xtrain becomes X_train
+    separated = re.sub(r"(?i)(train|test|val)([xy])$", r"\1_\2", separated)  # trainX becomes train_X
     words = re.split(r"[\s_/.-]+", separated)
     parts = [part for part in map(part_of, words) if part]
     if not parts:

@@ -8,6 +8,7 @@ import pytest
 
 import czsl
 from czsl.data.inspection import unlike_scales
+from czsl.ingest.given_split import part_in_name
 from tests.builders import write_xlsa
 
 IMPORT = ["data", "import", "--features=features.npz", "--attributes=attributes.csv", "--to=ds"]
@@ -239,3 +240,19 @@ def test_a_benchmarks_static_split_stays_and_given_takes_its_test_images(tmp_pat
     given = czsl.load_split(folder, split="given")
     assert {*given.scored} - {*own.test_unseen} == {*own.test_seen}
     assert {*dataset.labels[given.train]} == {*dataset.labels[given.scored]} == {*range(40)}
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("trainX", ("train", "X")),
+        ("testX", ("test", "X")),
+        ("testy", ("test", "y")),
+        ("valX", ("val", "X")),
+        ("Xtest", ("test", "X")),
+        ("cub_testX", ("test", "cub_X")),
+        ("latestX", (None, "latestX")),
+    ],
+)
+def test_a_part_is_found_in_a_name_without_a_separator(name, expected):
+    assert part_in_name(name) == expected

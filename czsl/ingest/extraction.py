@@ -109,7 +109,7 @@ class _Backbone:
             rows = self._forward(torch.stack(images))
             alone = rows[-1:] if self.checked else self._forward(images[-1][None])
         except (RuntimeError, ValueError, TypeError, AttributeError) as error:
-            first_line = str(error).splitlines()[0]
+            first_line = str(error).strip().partition("\n")[0] or type(error).__name__
             raise self._error(f"it does not turn a batch of images into vectors ({first_line})") from error
         if np.linalg.norm(alone[0] - rows[-1]) > 0.02 * np.linalg.norm(rows[-1]):
             raise self._error("it gives one image other features each time")

@@ -26,6 +26,8 @@ def find_images(root: Path) -> list[Path]:
         real_folder = os.path.realpath(folder)
         if real_folder in visited:
             subfolders.clear()
+            if any(os.path.realpath(parent) == real_folder for parent in Path(folder).parents):
+                continue  # this link leads back to a folder above it, whose files are already listed
         else:
             subfolders[:] = [name for name in subfolders if _is_visible(name)]
         visited.add(real_folder)

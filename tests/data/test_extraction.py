@@ -8,7 +8,7 @@ from PIL import Image
 
 from czsl.errors import InputError
 from czsl.ingest.extraction import extract
-from czsl.ingest.images import labelled_images
+from czsl.ingest.images import find_images, labelled_images
 from czsl.ingest.tables import Hints
 
 TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
@@ -89,3 +89,29 @@ def test_images_in_splits_in_nested_folders_or_in_a_list(tmp_path):
     assert labelled_images(tmp_path / "list.csv", Hints())[1] == {"top": ["barn owl", "attic"]}
     with pytest.raises(InputError, match="no column headed 'species'"):
         labelled_images(tmp_path / "list.csv", Hints(label_column="species"))
+
+
+def test_a_link_back_to_a_folder_lists_no_image_twice(tmp_path):
+    (tmp_path / "owl").mkdir()
+    (tmp_path / "owl" / "1.jpg").touch()
+    (tmp_path / "owl" / "again").symlink_to(tmp_path / "owl")
+    assert find_images(tmp_path) == [tmp_path / "owl" / "1.jpg"]
+
+
+def test_a_link_to_a_folder_beside_it_is_followed(tmp_path):
+    """Listing only one of the two would leave the images' class to the order of the file system."""
+    (tmp_path / "owl").mkdir()
+    (tmp_path / "owl" / "1.jpg").touch()
+    (tmp_path / "bird").symlink_to(tmp_path / "owl")
+    assert find_images(tmp_path) == [tmp_path / "bird" / "1.jpg", tmp_path / "owl" / "1.jpg"]
+
+
+def test_a_models_error_without_a_message_is_named_by_its_type(tmp_path, monkeypatch):
+    def fail(*args, **kwargs):
+        raise NotImplementedError
+
+    saved(tmp_path, "IJepa")
+    Image.new("RGB", (8, 8)).save(tmp_path / "a.png")
+    monkeypatch.setattr(hf.IJepaModel, "forward", fail)
+    with pytest.raises(InputError, match=r"into vectors \(NotImplementedError\)"):
+        features([tmp_path / "a.png"], tmp_path)

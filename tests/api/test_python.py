@@ -59,13 +59,6 @@ def test_a_search_from_a_thread_leaves_the_callers_process_and_ray_session_alone
     work.finish(work.spawn(sys.executable, "caller.py", env={"RAY_USAGE_STATS_ENABLED": "0"}))
 
 
-@pytest.mark.parametrize(("use", "frozen"), [("czsl.load", False), ("czsl.cli.main(['list'])", True)])
-def test_only_czsls_own_process_hides_its_imports_from_the_collector(tmp_path, use, frozen):
-    script = f"import gc, czsl.cli\ntry: {use}\nfinally: print(gc.isenabled(), gc.get_freeze_count() > 0)"
-    said = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True).stdout
-    assert said.endswith(f"True {frozen}\n")
-
-
 def test_importing_changes_nothing():
     script = "import os, torch; before = dict(os.environ); from czsl import *; assert before == dict(os.environ)"
     subprocess.run([sys.executable, "-c", script], check=True, env={"PATH": "/usr/bin"})

@@ -100,7 +100,8 @@ def test_pruned_and_failed_trials_are_recorded_as_such_and_never_win(work, on_ra
 
 @pytest.mark.mlflow
 def test_several_methods_get_equal_budgets_and_a_memory_budget_chooses_from_the_front(work, address):
-    words = ["search", "--dataset=demo", "--method=class-norm,eszsl", "--set=epochs=3", "--pareto", "--trials=6"]
+    words = ["search", "--dataset=demo", "--method=class-norm,czsl-cv", "--set=epochs=3", "--pareto", "--trials=6"]
+    words += ["--set=hidden=16"]
     words += ["--address", address, "--device=cpu", "--json"]
     searches = work.call(*words).json["searches"]
     assert [search["trials"]["complete"] for search in searches] == [6, 6]

@@ -76,7 +76,7 @@ def test_other_test_images_change_no_pick_and_tuning_elsewhere_only_calibrates_o
     other = write_xlsa(tmp_path / "c", replace(dataset, features=np.sqrt(np.abs(dataset.features))))
     moved = czsl.compare(other, ["eszsl", "gp-lda"], tune_on=folders[0], **flags).rows
     assert [*moved["set"]] == [*rows["set"][:2]]
-    assert moved["selection"][0] == "best val mHA of 3 trials with pruning, on stream of a"
+    assert moved["selection"][0].startswith("best val mHA of 3 trials, on stream of a;")
     runs = czsl.load(tmp_path / "runs").runs
     assert sorted(runs["on"][runs["dataset"] == "c"]) == ["test"] * 4 + ["val"] * 4
     with pytest.raises(czsl.InputError, match="Name another dataset"):

@@ -63,9 +63,7 @@ def test_a_conditional_space_has_each_distinct_configuration_once(search, sample
     assert study.best.params == study.record.leaders()[0].params
     assert czsl.load(study.record.out).study().record.spec.space == study.record.spec.space
     if sampler == "grid":
-        assert "if retention is ewc or mas" in study.report().read_text() or study.best.params == {
-            "retention": "replay"
-        }
+        assert "if retention is ewc or mas" in str(study.record.spec.space["penalty"])
         assert "replay" in str(study)
 
 
@@ -180,10 +178,10 @@ def test_a_comparison_prunes_every_row_on_request_and_its_time_budget_keeps_them
     found, studies = compare(time_budget="0.001s", trials=6)
     assert (studies.trials.tolist(), "among its first 1 trial" in str(found)) == ([1, 1], True)
     found, studies = compare(trials=6, asha=True, set={"seen_offset": "past"})
-    assert ({*found.rows.selection}, all(studies.pruned)) == (
-        {"best val mHA of 6 trials with pruning, on stream"},
-        True,
-    )
+    assert set(found.rows.selection) == {"best val mHA of 6 trials with pruning, on stream"}
+    pruning = studies[studies.trials == 6]
+    assert len(pruning) == 2
+    assert all(pruning.pruned)
     assert sorted(compare(trials=6)[1].pruned)[:2] == [0, 0]
 
 

@@ -17,7 +17,7 @@ from czsl import fields
 from czsl.errors import InputError, canonical, choose
 from czsl.hpo.space import Choices, Condition, Dimension, Range, Space
 from czsl.methods.loader.method import Method
-from czsl.methods.registry import METHODS
+from czsl.methods.registry import bundled_name
 from czsl.yaml_files import as_mapping, read_yaml
 
 MAX_STEPS = 100_000
@@ -120,9 +120,8 @@ def space_path(given: str, method: str) -> Path:
 
 def bundled_base(method: Method) -> str | None:
     """Returns the name of the nearest bundled method among the method's class and its base classes, if any."""
-    name_by_class = {class_path: name for name, class_path in METHODS.items()}
     for base in method.load().__mro__:
-        name = name_by_class.get(f"{base.__module__}:{base.__name__}")
+        name = bundled_name(base)
         if name:
             return name
     return None

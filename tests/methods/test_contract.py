@@ -139,5 +139,19 @@ def test_every_method_file_is_registered_with_a_space():
         "log",
         "registry",
     }
-    assert {target.partition(":")[0].removeprefix("czsl.methods.") for target in METHODS.values()} == modules
+    assert {learner_class(name).__module__.removeprefix("czsl.methods.") for name in METHODS} == modules
     assert set(METHODS) <= {path.stem for path in SPACES.glob("*.yaml")}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_record_and_its_config_agree_on_one_space(method):
+    assert METHODS[method].needs_one_space == learner_class(method).config_class.needs_one_space
+
+
+def test_every_method_has_a_colour_of_its_own():
+    assert len({method.colour for method in METHODS.values()}) == len(METHODS)
+
+
+def test_every_strongest_space_is_bundled():
+    named = {method.strongest_space.name for method in METHODS.values() if method.strongest_space}
+    assert named <= {path.stem for path in SPACES.glob("*.yaml")}

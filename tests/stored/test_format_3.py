@@ -8,11 +8,15 @@ import numpy as np
 import pytest
 
 import czsl
-from czsl.methods.registry import METHODS
 from czsl.training.recipe import Recipe
 from tests.builders import new_run
 from tests.stored.test_format_2 import ROUNDING, SMALL, VOUCH, check_teaching
 
+# The methods that format 3 had. A method that is bundled later has no stored run.
+METHODS = [
+    *("icgzsl", "bd-cgzsl", "bd-cgzsl-in", "class-norm", "czsl-ca", "czsl-cv", "seq-cada", "seq-cvae", "dvgr"),
+    *("a-czsl", "gp-lda", "eszsl", "zero-shot", "rail", "prior-lda", "gazsl", "lsrgan"),
+]
 ARCHIVE = Path(__file__).with_name("format-3.tar.xz")
 
 

@@ -12,7 +12,7 @@ from czsl.errors import InputError
 from czsl.hashing import digest
 from czsl.methods.loader.program import LoadedProgram, Program, searching
 from czsl.methods.loader.sources import Place, Sources
-from czsl.methods.registry import METHODS, ONE_SPACE_METHODS, REVISIONS, checked_learner, learner_class, method_name
+from czsl.methods.registry import METHODS, REVISIONS, bundled_name, checked_learner, learner_class, method_name
 
 if TYPE_CHECKING:
     from czsl.methods.learner import Learner
@@ -34,14 +34,17 @@ class Method:
         """Loads a method from a name, `module:Class`, `path/to/file.py:Class`, or a class."""
         if not isinstance(given, str):
             learner = checked_learner(given, getattr(given, "__name__", repr(given)))
-            name = f"{learner.__module__}:{learner.__qualname__}"
-            if bundled := {home: bundled for bundled, home in METHODS.items()}.get(name):
+            bundled = bundled_name(learner)
+            if bundled:
                 return cls.of(bundled)
-            # Its globals can hold anything, so nothing shows that it is the same as last time.
-            return cls(name, code=uuid.uuid4().hex[:8], program=Program(learner))
-        if (name := method_name(given)) in METHODS:
+            # A class's globals can hold anything, so czsl cannot tell whether the class is the same as last time.
+            unique_code = uuid.uuid4().hex[:8]
+            return cls(f"{learner.__module__}:{learner.__qualname__}", code=unique_code, program=Program(learner))
+        name = method_name(given)
+        if name in METHODS:
             return cls(name, REVISIONS[name])
-        return (named := cls.named(name)).loaded(named.read())
+        method = cls.named(name)
+        return method.loaded(method.read())
 
     @classmethod
     def named(cls, given: str) -> "Method":
@@ -87,7 +90,7 @@ class Method:
     @property
     def needs_one_space(self) -> bool:
         """Whether the method needs images and classes that one model, such as CLIP, has embedded."""
-        return self.name in ONE_SPACE_METHODS
+        return self.bundled and METHODS[self.name].needs_one_space
 
     @property
     def label(self) -> str:

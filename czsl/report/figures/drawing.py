@@ -39,25 +39,7 @@ STYLE: Any = {
     "svg.hashsalt": "czsl",
 }
 PANEL = 3.3, 2.7  # the width and the height of one panel, in inches
-_BUNDLED_COLOURS = (  # of the bundled methods, in the order of METHODS
-    "#d62728",
-    "#ff9896",
-    "#e377c2",
-    "#2ca02c",
-    "#9467bd",
-    "#8c564b",
-    "#c5b0d5",
-    "#c49c94",
-    "#bcbd22",
-    "#17becf",
-    "#1f77b4",
-    "#ff7f0e",
-    "#7f7f7f",
-    "#e6ab02",
-    "#006d5b",
-    "#98df8a",
-    "#aec7e8",
-)
+_BUNDLED_COLOURS = tuple(method.colour for method in METHODS.values())
 _USER_COLOURS = ("#000000", "#c2007a", "#3b0f9e", "#5c4400")  # of users' own methods
 _LINE_STYLES = ("-", "--", ":", "-.")
 # The standard deviations of each line that has a band. `banded` stores them for `Picture.numbers`.
@@ -195,7 +177,7 @@ def line_styles(methods: Sequence[str]) -> list[dict[str, Any]]:
 
 def _usual_colour(method: str) -> str:
     if method in METHODS:
-        return _BUNDLED_COLOURS[list(METHODS).index(method)]
+        return METHODS[method].colour
     checksum = zlib.crc32(method.encode())
     return _USER_COLOURS[checksum % len(_USER_COLOURS)]
 

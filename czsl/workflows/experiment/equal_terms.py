@@ -6,6 +6,7 @@ from dataclasses import fields, replace
 from czsl.hpo.planning import Tuning
 from czsl.hpo.space_file import bundled_base
 from czsl.methods.loader.method import Method
+from czsl.methods.registry import METHODS
 from czsl.training.recipe import Params, Value
 
 
@@ -13,12 +14,12 @@ def strongest_space(method: Method, fixed: Params) -> object:
     """Returns the space of a row that names none. None stands for the space that the method declares."""
     if method.load().search_space is not None:
         return None
-    match bundled_base(method):
-        case "icgzsl":
-            return "icgzsl-focused"
-        case "class-norm" if fixed.get("retention") in ("ewc", "mas"):
-            return "class-norm-penalty"
-    return None if _defaults(method).keys() - {"seen_offset", *fixed} else {}
+    base = bundled_base(method)
+    strongest = METHODS[base].strongest_space if base else None
+    if strongest and strongest.applies_to(fixed):
+        return strongest.name
+    searchable = _defaults(method).keys() - {"seen_offset", *fixed}
+    return None if searchable else {}
 
 
 def searching_alike(tunings: Sequence[Tuning]) -> list[Tuning]:
@@ -26,9 +27,11 @@ def searching_alike(tunings: Sequence[Tuning]) -> list[Tuning]:
 
     A field that a row fixes stays fixed, and so does one to which the variant gives a default of its own.
     """
-    alike, pairs = [*tunings], [*_variants_and_bases(tunings)]
+    alike = list(tunings)
+    pairs = list(_variants_and_bases(tunings))
     for variant, base in reversed(pairs):  # so that the first variant's range stands
-        own, known = alike[base], _defaults(tunings[base].method)
+        own = alike[base]
+        known = _defaults(tunings[base].method)
         inherited = {name: dimension for name, dimension in tunings[variant].space.items() if name in known}
         alike[base] = replace(own, space={**own.space, **inherited})
     for variant, base in pairs:
@@ -58,11 +61,13 @@ def _variants_and_bases(tunings: Sequence[Tuning]) -> Iterator[tuple[int, int]]:
     """
     for number, tuning in enumerate(tunings):
         if not tuning.method.bundled:
-            bases = {_home(base) for base in tuning.method.load().__mro__[1:]}
-            yield from ((number, other) for other, each in enumerate(tunings) if _home(each.method.load()) in bases)
+            bases = {_class_path(base) for base in tuning.method.load().__mro__[1:]}
+            yield from (
+                (number, other) for other, each in enumerate(tunings) if _class_path(each.method.load()) in bases
+            )
 
 
-def _home(learner: type) -> tuple[str, str]:
+def _class_path(learner: type) -> tuple[str, str]:
     return learner.__module__, learner.__qualname__
 
 

@@ -1,26 +1,10 @@
-"""What is known, and what is not, of how an experiment differs from the paper whose figures it holds."""
+"""The notes that say how an experiment differs from the paper whose figures it reports."""
 
 from collections.abc import Iterator, Sequence
 
+from czsl.methods.registry import METHODS
 from czsl.workflows.experiment.plan import PlannedCell
 from czsl.workflows.experiment.spec import ExperimentSpec, spelt
-
-_CLASSIFIER = "fits its classifier in 300 large steps"
-_BATCH = "has batches of 64, where the README of ICGZSL's code has 128"
-# docs/methods.md has each in full.
-DEPARTURES = {
-    "icgzsl": "follows its released code where that and the paper differ, except in three terms",
-    "bd-cgzsl": f"is rebuilt from ICGZSL's code, and {_BATCH}",
-    "bd-cgzsl-in": f"is rebuilt from ICGZSL's code, and {_BATCH}",
-    "class-norm": "normalises by running averages at test time, and takes the importances of EWC and MAS by batch",
-    **dict.fromkeys(
-        ["czsl-ca", "seq-cada"], f"has the constants of related code, scales attributes, and {_CLASSIFIER}"
-    ),
-    **dict.fromkeys(["czsl-cv", "seq-cvae"], "is a reconstruction, since its description was not available"),
-    **dict.fromkeys(["dvgr", "a-czsl"], f"has other networks and another KL weight than its code, and {_CLASSIFIER}"),
-    "gazsl": "classifies by the nearest generated feature, and picks no step on test",
-    "lsrgan": "has czsl's own loss weights, and picks no step on test",
-}
 
 
 def against_the_paper(spec: ExperimentSpec, plan: Sequence[PlannedCell]) -> Iterator[str]:
@@ -47,7 +31,9 @@ def against_the_paper(spec: ExperimentSpec, plan: Sequence[PlannedCell]) -> Iter
         )
     rows: dict[str, dict[str, None]] = {}
     for planned in run:
-        if departure := DEPARTURES.get(planned.recipes[0].method.name):
+        method = planned.recipes[0].method
+        departure = METHODS[method.name].departure if method.bundled else None
+        if departure:
             rows.setdefault(departure, {})[planned.cell.label] = None
     for departure, labels in rows.items():
         yield f"The method of {', '.join(labels)} {departure}."

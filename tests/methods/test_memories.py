@@ -1,12 +1,15 @@
+from typing import get_args
+
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from czsl.errors import MethodError
 from czsl.methods import Problem, Task
-from czsl.methods.parts.memories import Memory, running_mean
+from czsl.methods.parts.memories import POLICIES, Memory, Policy, running_mean
 
-POLICIES = ["balanced", "reservoir", "ring", "mean-of-features"]
+OF_REAL_EXAMPLES = ["balanced", "reservoir", "ring", "mean-of-features"]
 
 
 def offered(policy, size, counts, seed=0):
@@ -22,7 +25,7 @@ def offered(policy, size, counts, seed=0):
 
 
 @given(
-    st.sampled_from(POLICIES),
+    st.sampled_from(OF_REAL_EXAMPLES),
     st.integers(0, 60),
     st.lists(st.lists(st.integers(1, 12), min_size=1, max_size=4), min_size=1, max_size=4),
 )
@@ -63,3 +66,12 @@ def test_generative_replay_keeps_what_is_classified_correctly():
     memory, attributes = Memory("generative", 0, Problem(3, 3, 3, 1)), torch.eye(3)
     memory.regenerate(attributes, 4, lambda rows: rows * torch.tensor([1, -1, 1]), lambda x, a: x @ a.T)
     assert memory.labels.tolist() == [0] * 4 + [2] * 4
+
+
+def test_a_config_offers_exactly_the_policies_that_have_a_class():
+    assert get_args(Policy) == tuple(POLICIES)
+
+
+def test_a_generative_memory_refuses_real_examples():
+    with pytest.raises(MethodError, match="regenerate"):
+        next(offered("generative", 6, [[4]]))

@@ -1,24 +1,23 @@
 """The examples that a learner keeps from earlier tasks, for replay.
 
-Each example is offered to the memory once, at the end of its task. A policy chooses which examples stay:
+A `Memory` holds the examples. Each example is offered to the memory once, at the end of its task, and the memory's
+policy then chooses which examples stay. Each policy is a small class, and `POLICIES` gives it the name that users write.
 
-- `balanced` shares the slots equally among the classes seen so far, and keeps a random choice of each class.
-- `reservoir` keeps a uniform sample of all examples offered so far, whatever their classes.
-- `ring` shares the slots equally among all classes of the dataset, and keeps the examples that arrive last.
-- `mean-of-features` shares the slots as `ring` does, and keeps the examples nearest to their class's running mean.
-- `generative` keeps no real examples. The learner calls `regenerate` instead of `offer`.
+A policy holds no state. A memory stores only its policy's name, so a saved model does not depend on the policy's class.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Literal, get_args
+from typing import Literal
 
 import torch
 from torch import Tensor
 
-from czsl.errors import choose
+from czsl.errors import MethodError, choose
 from czsl.methods.learner import FeatureStore, Problem, Task
 from czsl.methods.parts.tensors import in_chunks
 
+# The names in `POLICIES`, as the type of a config's field.
 Policy = Literal["balanced", "reservoir", "ring", "mean-of-features", "generative"]
 Generate = Callable[[Tensor], Tensor]
 Score = Callable[[Tensor, Tensor], Tensor]
@@ -31,7 +30,7 @@ class Memory(FeatureStore):
     """Up to `size` stored `features`, with their `labels`. The `policy` chooses which."""
 
     def __init__(self, policy: Policy, size: int, problem: Problem) -> None:
-        self.policy = choose("memory", policy, get_args(Policy))
+        self.policy = choose("memory", policy, POLICIES)
         self.size = size
         self.problem = problem
         self.features = torch.empty(0, problem.width, device=problem.device)
@@ -50,10 +49,7 @@ class Memory(FeatureStore):
     def offer(self, task: Task) -> None:
         """Lets the policy choose among the stored examples and the task's. Call it once, at the end of the task."""
         features, labels = self.joined(task)
-        if self.policy == "reservoir":
-            kept = self._keep_by_reservoir(len(task.labels))
-        else:
-            kept = self._keep_by_class(task, labels)
+        kept = POLICIES[self.policy].rows_to_keep(self, task)
         self.features = features[kept]
         self.labels = labels[kept]
         self.offered += len(task.labels)
@@ -72,53 +68,109 @@ class Memory(FeatureStore):
                 "Those classes will be forgotten. Train for more epochs, or give --set memory=balanced."
             )
 
-    def _keep_by_reservoir(self, arriving: int) -> Tensor:
-        """Returns the rows of `joined` to keep. The n-th example offered takes a slot with probability size / n."""
-        slots = list(range(len(self)))
-        rows = (len(self) + torch.randperm(arriving)).tolist()
+
+class MemoryPolicy(ABC):
+    @abstractmethod
+    def rows_to_keep(self, memory: Memory, task: Task) -> Tensor:
+        """Returns the numbers of up to `memory.size` rows of `memory.joined(task)`. The memory keeps these rows."""
+
+
+class Reservoir(MemoryPolicy):
+    """Keeps a uniform sample of all examples so far. The n-th example takes a slot with probability size / n."""
+
+    def rows_to_keep(self, memory: Memory, task: Task) -> Tensor:
+        arriving = len(task.labels)
+        slots = list(range(len(memory)))
+        rows = (len(memory) + torch.randperm(arriving)).tolist()
         draws = torch.rand(arriving, dtype=torch.float64).tolist()
-        offered = self.offered
+        offered = memory.offered
         for row, draw in zip(rows, draws, strict=True):
             offered += 1
-            if len(slots) < self.size:
+            if len(slots) < memory.size:
                 slots.append(row)
                 continue
             slot = int(draw * offered)
-            if slot < self.size:
+            if slot < memory.size:
                 slots[slot] = row
-        return torch.tensor(slots, dtype=torch.long, device=self.labels.device)
+        return torch.tensor(slots, dtype=torch.long, device=memory.labels.device)
 
-    def _keep_by_class(self, task: Task, labels: Tensor) -> Tensor:
-        """Returns the rows of `joined` to keep: the most preferred rows of each class.
 
-        A class's rows are stored in order of preference. So when its share shrinks, it keeps the first of its rows.
-        """
-        stored_rows = torch.arange(len(self), device=labels.device)
-        task_rows = len(self) + self._preference_order(task)
+class EqualShares(MemoryPolicy):
+    """The base of the policies that give each class an equal share of the slots.
+
+    A class's rows are stored in order of preference. So when its share shrinks, the class keeps the first of its rows.
+    """
+
+    @abstractmethod
+    def preference_order(self, task: Task) -> Tensor:
+        """Returns the task's row numbers, ordered so that the rows to keep come first."""
+
+    def sharing_classes(self, memory: Memory, task: Task) -> int:
+        """The number of classes that share the slots. By default these are all classes of the dataset."""
+        return memory.problem.classes
+
+    def rows_to_keep(self, memory: Memory, task: Task) -> Tensor:
+        labels = torch.cat([memory.labels, task.labels])
+        stored_rows = torch.arange(len(memory), device=labels.device)
+        task_rows = len(memory) + self.preference_order(task)
         rows = torch.cat([stored_rows, task_rows])
         rows = rows[labels[rows].argsort(stable=True)]  # grouped by class, and still in order of preference
         positions = torch.arange(len(rows), device=labels.device)
         class_starts = torch.searchsorted(labels[rows], labels[rows])
         ranks = positions - class_starts
-        classes = len(task.attributes) if self.policy == "balanced" else self.problem.classes
-        per_class = max(1, self.size // classes)
+        per_class = max(1, memory.size // self.sharing_classes(memory, task))
         kept = rows[ranks < per_class]
-        if len(kept) > self.size:  # There are more classes than slots, so randomly chosen classes keep one row each.
-            chosen = torch.randperm(len(kept), device=kept.device)[: self.size]
+        if len(kept) > memory.size:  # There are more classes than slots, so randomly chosen classes keep one row each.
+            chosen = torch.randperm(len(kept), device=kept.device)[: memory.size]
             kept = kept[chosen.sort().values]
         return kept
 
-    def _preference_order(self, task: Task) -> Tensor:
-        """The task's row numbers, ordered so that the rows to keep come first."""
-        arrival = torch.randperm(len(task.labels), device=task.labels.device)
-        if self.policy != "mean-of-features":
-            # `ring` keeps the latest arrivals. The order of arrival is random, so `balanced` gets a uniform choice.
-            return arrival.flip(0)
+
+class Ring(EqualShares):
+    """Keeps the examples of each class that arrive last."""
+
+    def preference_order(self, task: Task) -> Tensor:
+        return arrival_order(task).flip(0)
+
+
+class Balanced(Ring):
+    """Shares the slots among the classes seen so far. Examples arrive in random order, so the choice is uniform."""
+
+    def sharing_classes(self, memory: Memory, task: Task) -> int:
+        return len(task.attributes)
+
+
+class MeanOfFeatures(EqualShares):
+    """Keeps the examples that lie nearest to their class's running mean."""
+
+    def preference_order(self, task: Task) -> Tensor:
+        arrival = arrival_order(task)
         distances = torch.empty(len(arrival), device=arrival.device)
         for label in task.labels.unique():
             rows = arrival[task.labels[arrival] == label]
             distances[rows] = (task.features[rows] - running_mean(task.features[rows])).norm(dim=1)
         return distances.argsort(stable=True)
+
+
+class Generative(MemoryPolicy):
+    """Keeps no real examples. The learner calls `Memory.regenerate` instead of `Memory.offer`."""
+
+    def rows_to_keep(self, memory: Memory, task: Task) -> Tensor:
+        raise MethodError("A generative memory keeps no real examples. Call its regenerate(), and not its offer().")
+
+
+POLICIES: dict[str, MemoryPolicy] = {
+    "balanced": Balanced(),
+    "reservoir": Reservoir(),
+    "ring": Ring(),
+    "mean-of-features": MeanOfFeatures(),
+    "generative": Generative(),
+}
+
+
+def arrival_order(task: Task) -> Tensor:
+    """Returns the task's row numbers in a random order, which stands for the order in which the examples arrive."""
+    return torch.randperm(len(task.labels), device=task.labels.device)
 
 
 def running_mean(rows: Tensor) -> Tensor:

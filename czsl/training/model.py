@@ -18,7 +18,7 @@ from czsl.files import FORMAT
 from czsl.methods import Learner, Problem
 from czsl.methods.loader.method import Method
 from czsl.methods.loader.reopening import reopened
-from czsl.methods.state.snapshot import restore, snapshot
+from czsl.methods.state.snapshot import is_packed, restore, snapshot
 from czsl.overwriting import checksum_of, write_for_user, writing_alone
 from czsl.protocol.calibration import RULES, smoothed_curve_before
 from czsl.protocol.stream import scaled
@@ -129,7 +129,7 @@ class TrainedModel:
         if not method.bundled and not method.sources:  # a class has no record, so its scores must show an edit
             stored["sample"] = torch.from_numpy(self.sample())
         torch.save(stored, content := io.BytesIO())
-        if not method.bundled and not self._predicts_alike(content):
+        if is_packed(stored["learner"]) and not self._predicts_alike(content):
             cause = f"czsl cannot keep {'; '.join(stored['lost']) or 'all of its state'}"
             raise CzslError(f"A saved model would not predict as the trained one does: {cause}. {STATE_ADVICE}")
         return content

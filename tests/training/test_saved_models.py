@@ -10,8 +10,12 @@ from torch import nn
 from torch.nn.functional import normalize
 
 import czsl
+from czsl.errors import CzslError
 from czsl.methods import Learner
+from czsl.methods.eszsl import Eszsl
+from czsl.training.model import TrainedModel
 from czsl.training.sharing import for_sharing
+from tests.builders import new_run
 from tests.training.test_teaching import described, images_of
 
 SMALL = {"classes": 12, "tasks": 3}
@@ -46,6 +50,26 @@ def test_a_class_that_scores_minus_infinity_is_never_right(tmp_path, offset):
     assert run.metrics["mSA"] > 50
     assert run.metrics["mUA"] == 0
     assert run.metrics["top1"] == 0
+
+
+def test_a_bundled_method_that_keeps_a_list_predicts_alike_from_its_file(dataset, tmp_path, monkeypatch):
+    monkeypatch.setattr(Eszsl, "learn", Head.learn)
+    monkeypatch.setattr(Eszsl, "scores", Head.scores)
+    run = czsl.train("demo", "eszsl", set={"seen_offset": 0}, save=tmp_path / "m.pt", out=tmp_path, **SMALL)
+    from_file = czsl.load(tmp_path / "m.pt").scores(dataset.features)
+    np.testing.assert_array_equal(from_file, run.model.scores(dataset.features))
+
+
+def test_a_bundled_method_is_not_saved_without_state_that_its_scores_need(tmp_path, monkeypatch):
+    def learn(self, task):
+        self.scale = lambda scores: 2 * scores
+
+    monkeypatch.setattr(Eszsl, "learn", learn)
+    monkeypatch.setattr(Eszsl, "scores", lambda self, features, rows: self.scale(features[:, : len(rows)]))
+    run = new_run(czsl.data.demo.generate(), "eszsl", seen_offset=0)
+    run.finish()
+    with pytest.raises(CzslError, match="cannot keep scale"):
+        TrainedModel.of(run).save(tmp_path / "m.pt")
 
 
 def with_layer(layer):

@@ -1,8 +1,10 @@
 """Saves and restores a learner's state, as tensors and plain values that `torch.load(weights_only=True)` reads.
 
-The state has one of two forms. A bundled method is stored as its plain state: its tensors, its numbers and the
-`state_dict` of its modules, each under its attribute's name. A user's method may hold any objects, so all of its
-attributes are packed into nodes (see `packing.py`). Either form is restored into a newly made learner.
+One rule holds for bundled and users' methods: every attribute of the learner is stored, or is reported as lost.
+
+In general the attributes are packed into nodes (see `packing.py`). A shorter form, the plain state, has only tensors,
+plain values and the `state_dict` of modules. The plain state names no class, so it survives changes to czsl's classes.
+It is used when it leaves nothing out (see `_plain_state_is_whole`). Either form is restored into a newly made learner.
 """
 
 import copy
@@ -10,7 +12,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from logging import Logger
-from types import ModuleType
+from types import ModuleType, NoneType
 from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor, nn
@@ -20,6 +22,8 @@ from czsl.methods.state.unpacking import Unpacker
 
 PACKED = "__packed__"
 T = TypeVar("T")
+_PLAIN_TYPES = (bool, int, float, str, NoneType)
+_GIVEN_TO_INIT = ("config", "problem")  # a newly made learner already has these attributes
 
 
 class Stateful:
@@ -46,16 +50,41 @@ class Stateful:
 
 
 def plain_state(owner: Stateful) -> dict[str, Any]:
-    """Returns the state that a bundled method needs. It names no class, so it survives changes to czsl's classes."""
+    """Returns the owner's tensors, plain values and modules. Any other attribute, such as a list, is left out."""
     state: dict[str, Any] = {}
     for name, part in vars(owner).items():
         if isinstance(part, nn.Module):
             state[name] = part.state_dict()
         elif isinstance(part, Stateful):
             state[name] = part.state_dict() if _has_own_state(part) else plain_state(part)
-        elif isinstance(part, Tensor) or type(part) in (bool, int, float):
+        elif isinstance(part, Tensor) or type(part) in _PLAIN_TYPES:
             state[name] = part
     return state
+
+
+def _plain_state_is_whole(owner: Stateful) -> bool:
+    """Whether `plain_state` holds everything that the owner has learnt.
+
+    A module's `state_dict` is enough only if `__init__` builds that module in its final shape. The contract tests show
+    this for czsl's own classes. A user's class may grow a layer as it learns, so its state is always packed.
+    """
+    if not type(owner).__module__.startswith("czsl.methods."):
+        return False
+    for name, part in vars(owner).items():
+        if name in _GIVEN_TO_INIT or name in owner.transient:
+            continue
+        if isinstance(part, Stateful):
+            is_plain = _plain_state_is_whole(part)
+        else:
+            is_plain = isinstance(part, nn.Module | Tensor) or type(part) in _PLAIN_TYPES
+        if not is_plain:
+            return False
+    return True
+
+
+def is_packed(state: Mapping[str, Any]) -> bool:
+    """Whether a snapshot's state is packed into nodes. Otherwise it is a plain state."""
+    return "plain" not in state
 
 
 @dataclass(frozen=True)
@@ -65,11 +94,11 @@ class Snapshot:
 
 
 def snapshot(learner: Stateful) -> Snapshot:
-    """Returns the plain state of a bundled method. For a user's method, packs every attribute.
+    """Returns the learner's whole state, and a description of each attribute that could not be stored.
 
-    If a user's learner overrides `state_dict`, the result of that method is packed too.
+    If the learner overrides `state_dict`, the result of that method is packed too.
     """
-    if type(learner).__module__.startswith("czsl.methods."):
+    if _plain_state_is_whole(learner):
         return Snapshot(state={"plain": plain_state(learner)}, lost=[])
     packer = _packer(learner)
     state = {"attributes": packer.attributes(learner)}
@@ -90,7 +119,7 @@ def snapshot(learner: Stateful) -> Snapshot:
 
 def restore(learner: Stateful, state: Mapping[str, Any]) -> None:
     """Loads a snapshot into a newly made learner."""
-    if "plain" in state:
+    if not is_packed(state):
         learner.load_state_dict(state["plain"])
         return
     unpacker = _unpacker(learner)

@@ -1,14 +1,15 @@
 """What every registered method must do."""
 
+from collections import deque
 from dataclasses import fields, replace
 
 import numpy as np
 import pytest
+import torch
 
 from czsl.hpo.space_file import SPACES, WrittenSpace
 from czsl.methods.loader.method import Method
 from czsl.methods.registry import METHODS, learner_class
-from czsl.methods.state.snapshot import plain_state
 from czsl.training.contract import Contract
 from czsl.training.model import TrainedModel
 from tests.builders import new_run, same_state, through_a_file
@@ -22,6 +23,32 @@ VARIANTS = [
     *("lsrgan inductive_loss=creativity", "lsrgan inductive_loss=grw"),
 ]
 SHORT = {"epochs": 2, "steps": 10, "classifier_steps": 10, "generated_per_class": 20}
+
+
+def whole_state(value):
+    """Returns everything that a learner holds. It shares no code with saving, so it sees what saving leaves out."""
+    if isinstance(value, torch.Tensor):
+        return value
+    if isinstance(value, torch.nn.Module):
+        return value.state_dict()
+    if isinstance(value, np.ndarray):
+        return value.tolist()
+    if isinstance(value, list | tuple | deque):
+        return [whole_state(item) for item in value]
+    if isinstance(value, dict):
+        return {key: whole_state(item) for key, item in value.items()}
+    if hasattr(value, "__dict__"):
+        return {name: whole_state(part) for name, part in vars(value).items() if name != "problem"}
+    return value
+
+
+@pytest.mark.parametrize("container", [lambda x: [x], lambda x: {"rows": (x,)}], ids=["list", "dict"])
+def test_learners_that_differ_only_inside_a_container_have_different_states(dataset, container):
+    first = new_run(dataset, "eszsl").learner
+    second = new_run(dataset, "eszsl").learner
+    first.kept = container(torch.zeros(2))
+    second.kept = container(torch.ones(2))
+    assert not same_state(whole_state(first), whole_state(second))
 
 
 @pytest.fixture(params=[*METHODS, *(pytest.param(variant, marks=pytest.mark.slow) for variant in VARIANTS)])
@@ -63,7 +90,7 @@ def test_the_seed_decides_the_result_even_across_a_checkpoint_or_a_saved_model(s
         state, broken = through_a_file(broken.snapshot().state), start()
         broken.restore(state)
     assert np.array_equal(broken.evaluation.gaps, unbroken.evaluation.gaps)
-    assert same_state(plain_state(broken.learner), plain_state(unbroken.learner))
+    assert same_state(whole_state(broken.learner), whole_state(unbroken.learner))
     assert broken.result().logs == unbroken.result().logs
     assert bool(unbroken.result().logs) == hasattr(unbroken.config, "precision")  # all but the closed-form ones
 
@@ -82,7 +109,7 @@ def test_the_seed_decides_the_result_on_two_threads(start, dataset):
     wide = replace(dataset, features=np.tile(dataset.features, 16))  # torch shares only large sums between threads
     first, second = start(wide, threads=2), start(wide, threads=2)
     assert np.array_equal(first.finish().evaluation.gaps, second.finish().evaluation.gaps)
-    assert same_state(plain_state(first.learner), plain_state(second.learner))
+    assert same_state(whole_state(first.learner), whole_state(second.learner))
 
 
 def test_an_inductive_method_learns_nothing_from_unseen_attributes(start):
@@ -96,7 +123,7 @@ def test_an_inductive_method_learns_nothing_from_unseen_attributes(start):
     if plain.config.transductive:
         assert len(plain.task(0).unseen_attributes) == unseen.stop - unseen.start
     else:
-        assert same_state(plain_state(plain.learner), plain_state(scrambled.learner))
+        assert same_state(whole_state(plain.learner), whole_state(scrambled.learner))
         seen = plain.stream.held_out.rows(plain.stream.schedule.seen_classes(0))
         # RAIL asks zero-shot, among all candidates, whether to use what it has learnt.
         assert plain.recipe.method.name == "rail" or np.array_equal(

@@ -192,6 +192,14 @@ def test_a_file_that_changes_between_trials_fails_them_and_mixes_nothing(work):
     assert ("table.txt changed while" in found.err, found.json["trials"]["complete"]) == (True, 1)
 
 
+def test_a_file_that_is_read_on_import_can_be_edited_during_a_search(tmp_path):
+    method = Method.of(write(tmp_path, settings=5))
+    method.for_a_run()
+    (tmp_path / "settings.json").write_text("6")
+    in_a_later_trial = method.for_a_run().load()
+    assert in_a_later_trial.learn.__globals__["SETTINGS"] == 5
+
+
 def test_a_class_is_trained_again_unless_it_is_declared_harmless(tmp_path):
     state = {"sign": 1}
 

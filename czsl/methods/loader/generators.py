@@ -1,4 +1,8 @@
-"""The global random generators of Python, NumPy and torch."""
+"""Seeds the global random generators of Python, NumPy and torch, and restores them afterwards.
+
+A method draws from the global generators. czsl seeds them before each call of the method, and puts the caller's states
+back after the call. Comparing the states before and after the call shows whether the method drew any number.
+"""
 
 import pickle
 import random
@@ -13,17 +17,18 @@ import numpy as np
 if TYPE_CHECKING:
     import torch
 
-ONE_AT_A_TIME = threading.RLock()  # the generators are the whole process's, so two threads' runs must take turns
+# All threads of a process share the generators, so the runs of two threads must take turns.
+ONE_AT_A_TIME = threading.RLock()
 
 
 @dataclass
 class Draws:
-    made: bool = False  # known once the block has ended
+    made: bool = False  # whether a `seeded` block drew any number; set when the block ends
 
 
 @contextmanager
 def seeded(seed: int, device: "torch.device | None" = None) -> Iterator[Draws]:
-    """Seeds them all, with that of `device`, and puts them back afterwards."""
+    """Seeds every global generator, including the generator of `device`. Restores their states afterwards."""
     import torch
 
     with ONE_AT_A_TIME, ExitStack() as undo:
@@ -33,7 +38,8 @@ def seeded(seed: int, device: "torch.device | None" = None) -> Iterator[Draws]:
         torch.default_generator.manual_seed(seed)  # torch.manual_seed would also queue a seed for the caller's GPUs
         if device and device.type == "cuda":
             torch.cuda.manual_seed(seed)
-        before, draws = pickle.dumps(_states(device)), Draws()
+        before = pickle.dumps(_states(device))
+        draws = Draws()
         yield draws
         draws.made = pickle.dumps(_states(device)) != before
 
@@ -57,5 +63,7 @@ def rewinder(device: "torch.device | None") -> Callable[[], None]:
 def _states(device: "torch.device | None") -> list[Any]:
     import torch
 
-    gpu = [torch.cuda.get_rng_state()] if device and device.type == "cuda" else []
-    return [random.getstate(), np.random.get_state(), *(state.numpy() for state in (torch.get_rng_state(), *gpu))]
+    states = [random.getstate(), np.random.get_state(), torch.get_rng_state().numpy()]
+    if device and device.type == "cuda":
+        states.append(torch.cuda.get_rng_state().numpy())
+    return states

@@ -1,4 +1,9 @@
-"""Which method a result came from: its name, and the version of its code."""
+"""Identifies the method that a result came from, by its name and the version of its code.
+
+A `Method` is plain data, so a stored result can name its method without running any code. A bundled method has a
+`revision`. A user's method has a `code`, which is a digest of its files. A user's method is loaded in three steps:
+`named` parses the name, `read` reads the files without running them, and `loaded` runs them.
+"""
 
 import sys
 import uuid
@@ -20,14 +25,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Method:
-    name: str  # a bundled one's, or module:Class
-    revision: int = 1  # of a bundled one
-    code: str | None = None  # names the version of a user's own. Format 1 has none.
-    file: str | None = None  # of its module, where that is one file
+    name: str  # a bundled method's name, or module:Class
+    revision: int = 1  # of a bundled method
+    code: str | None = None  # the version of a user's method; format 1 stored none
+    file: str | None = None  # the file of the method's module, unless that module is part of a package
     files: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)  # as in `Sources.record`
-    # The fields that a harmless edit has added to that version, with their defaults.
+    # The config fields that a harmless edit has added since that version, with their defaults.
     added_fields: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
-    program: Program | None = field(default=None, compare=False, repr=False)  # None for one that was only stored
+    # Runs the method's code. It is None for a bundled method, and for a method that was read from a stored record.
+    program: Program | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, given: object) -> "Method":
@@ -52,17 +58,20 @@ class Method:
         place, _, name = given.rpartition(":")
         if not place.endswith(".py"):
             return cls(given)
-        if not (file := Path(place).expanduser()).is_file():
+        file = Path(place).expanduser()
+        if not file.is_file():
             raise InputError(f"Cannot load the method '{given}': there is no file {file}.")
         return cls(f"{file.stem}:{name}", file=str(file.resolve()))
 
     def read(self) -> Sources:
-        """Reads its files as they are now, without running any."""
+        """Reads the method's files as they are now, without running any of them."""
         module, _, name = self.name.rpartition(":")
         if module == "__main__" or "<locals>" in name:
             raise InputError(f"{name} was defined in a script or a notebook. From Python, pass the class as `method`.")
         if self.file and Path(self.file).is_file():
-            module = module.replace(".", "_") + ("_" if module in (*sys.stdlib_module_names, "czsl") else "")
+            if module in sys.stdlib_module_names or module == "czsl":  # a file such as random.py must not hide these
+                module += "_"
+            module = module.replace(".", "_")
             sources = Sources(module, Path(self.file).parent, {module: Place(self.file, None)})
         else:
             sources = Sources(module, Path.cwd())
@@ -73,15 +82,24 @@ class Method:
                     f"Cannot load the method '{self.name}': no module named '{module}'. "
                     "Write it as path/to/file.py:Class, or as package.module:Class."
                 )
-            sources.folder = Path(place.file).parents[module.count(".") + bool(place.folders)]
+            enclosing_packages = module.count(".") + bool(place.folders)
+            sources.folder = Path(place.file).parents[enclosing_packages]
         with searching(sources.folder):
             sources.read_with_parents(module)
         return sources
 
     def loaded(self, sources: Sources) -> "Method":
-        program, place = LoadedProgram(sources, self.name), sources.places[sources.module]
-        file = None if place.folders or "." in sources.module else place.file
-        return Method(self.name, 1, digest(sources.record)[:8], file, dict(sources.record), program=program)
+        """Runs the files in `sources`, and returns the method together with its class and its version."""
+        program = LoadedProgram(sources, self.name)
+        place = sources.places[sources.module]
+        is_in_a_package = bool(place.folders) or "." in sources.module
+        return Method(
+            self.name,
+            code=digest(sources.record)[:8],
+            file=None if is_in_a_package else place.file,
+            files=dict(sources.record),
+            program=program,
+        )
 
     @property
     def bundled(self) -> bool:
@@ -98,12 +116,12 @@ class Method:
 
     @property
     def superseded(self) -> bool:
-        """Whether czsl has since corrected it."""
+        """Whether czsl has corrected the method since this revision."""
         return self.revision < REVISIONS.get(self.name, 0)
 
     @property
     def resumable(self) -> bool:
-        """Whether a checkpoint holds all of its state. A subclass must say so for itself."""
+        """Whether a checkpoint holds the learner's whole state. A user's class does not inherit this declaration."""
         return self.bundled or bool(vars(self.load()).get("resumable"))
 
     @property
@@ -115,7 +133,7 @@ class Method:
 
     @property
     def sources(self) -> Sources | None:
-        """The recorded files of a method that was named by text."""
+        """The recorded files of a user's method. None for a bundled method, and for a method given as a class."""
         return self.program.sources if self.program else None
 
     def load(self) -> "type[Learner]":
@@ -128,20 +146,33 @@ class Method:
         return replace(self, program=self._program.for_a_run())
 
     def with_files_so_far(self) -> "Method":
+        """Returns the method with `files` extended by the files that it has opened since it was loaded."""
         return replace(self, files=dict(self.sources.record)) if self.sources else self
 
     def to_dict(self) -> dict[str, Any]:
-        places = {"method_file": self.file, "code_files": dict(self.files)}
-        return {"method": self.name, **self.version, **{key: value for key, value in places.items() if value}}
+        stored: dict[str, Any] = {"method": self.name, **self.version}
+        if self.file:
+            stored["method_file"] = self.file
+        if self.files:
+            stored["code_files"] = dict(self.files)
+        return stored
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Method":
-        code, file = (None if stored.get(key) is None else str(stored[key]) for key in ("code", "method_file"))
-        return cls(str(stored["method"]), int(stored.get("revision") or 1), code, file, stored.get("code_files") or {})
+        code = stored.get("code")
+        file = stored.get("method_file")
+        return cls(
+            name=str(stored["method"]),
+            revision=int(stored.get("revision") or 1),
+            code=None if code is None else str(code),
+            file=None if file is None else str(file),
+            files=stored.get("code_files") or {},
+        )
 
     @property
     def _program(self) -> Program:
         return self.program or Program(learner_class(self.name))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "program": None}  # a class that came back from a worker would overwrite the caller's
+        # The program is not pickled. A class that came back from a worker would overwrite the caller's class.
+        return {**vars(self), "program": None}

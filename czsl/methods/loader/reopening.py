@@ -1,4 +1,10 @@
-"""Finding the method of a stored config, model or study again, without running a stranger's or an edited one."""
+"""Loads the method that a stored config, model or study names, unless its code is edited or is a stranger's.
+
+A config may come from anyone, and it names a Python file. So czsl first reads that file without running it, and checks
+two things. The files must match the digests in the config, unless the user gives `--harmless-edit`. The user must also
+have run that code before, unless the user names it with `--method`. `trust` notes each method that the user runs, as
+marker files in the user's cache folder.
+"""
 
 import logging
 from contextlib import suppress
@@ -16,13 +22,18 @@ log = logging.getLogger(__name__)
 
 
 def reopened(stored: Method, given: Method | None, what: str, out: Path, harmless_edit: bool = False) -> Method:
-    """Loads a stored method. `given` is where the user says that it is now, and `what` names the file that it made."""
-    if given and given.name.rpartition(":")[2] != stored.name.rpartition(":")[2]:
+    """Loads a stored method.
+
+    `given` is the method that the user named with --method, if any. `what` is the word that messages use for the stored
+    record, such as "model".
+    """
+    class_name = stored.name.rpartition(":")[2]
+    if given and given.name.rpartition(":")[2] != class_name:
         raise InputError(f"This {what} is of {stored.label}, not {given.label}. Leave out --method.")
     if stored.bundled:
-        return _bundled(stored, what)
+        return _reopened_bundled(stored, what)
     sources = given.sources if given else stored.read()
-    versions = _keeping_texts(stored, sources, out)
+    versions = _versions_with_texts(stored, sources, out)
     difference = versions.difference(stored.files, sources) if sources and not harmless_edit else ""
     if difference and sources and not _declared_equal_before(stored, sources, versions):
         texts = f" from {versions.folder / 'texts'}" if versions.keeps_texts_of(stored) else ""
@@ -33,10 +44,11 @@ def reopened(stored: Method, given: Method | None, what: str, out: Path, harmles
     if given:
         return given
     assert sources
-    very_code, same_place = _markers(sources)
-    if not (very_code.exists() or (harmless_edit and same_place.exists())):
+    has_run_this_code = _code_marker(sources).exists()
+    has_run_this_file = _file_marker(sources).exists()
+    if not (has_run_this_code or (harmless_edit and has_run_this_file)):
         file = sources.places[sources.module].file
-        asked = f"{file}:{stored.name.rpartition(':')[2]}" if stored.file else stored.name
+        asked = f"{file}:{class_name}" if stored.file else stored.name
         raise InputError(
             f"This {what} would run {file}, which you have not run with czsl as it stands. "
             f"If you trust that code, give --method {asked}."
@@ -49,32 +61,49 @@ def trust(method: Method, out: Path) -> None:
 
     The note lists the results folders in which the file ran, since those folders keep its earlier texts.
     """
+    if not method.sources:
+        return
     with suppress(OSError, InputError):  # the cache may be read-only
-        if method.sources and (sources := method.read()).record.items() <= method.files.items():
-            for marker in _markers(sources):
-                marker.parent.mkdir(parents=True, exist_ok=True)
-                folders = marker.read_text().splitlines() if marker.exists() else []
-                marker.write_text("\n".join(dict.fromkeys([str(out.resolve()), *folders])))
+        sources = method.read()
+        is_unedited = sources.record.items() <= method.files.items()
+        if not is_unedited:
+            return
+        for marker in (_code_marker(sources), _file_marker(sources)):
+            marker.parent.mkdir(parents=True, exist_ok=True)
+            earlier_folders = marker.read_text().splitlines() if marker.exists() else []
+            folders = dict.fromkeys([str(out.resolve()), *earlier_folders])
+            marker.write_text("\n".join(folders))
 
 
-def _keeping_texts(stored: Method, sources: Sources | None, out: Path) -> Versions:
+def _versions_with_texts(stored: Method, sources: Sources | None, out: Path) -> Versions:
     """Returns the versions of `out`, or of another results folder if only that one has the stored method's texts."""
     folders = [out]
-    with suppress(OSError):
-        folders += map(Path, _markers(sources)[1].read_text().splitlines()) if sources else []
+    if sources:
+        with suppress(OSError):
+            folders += [Path(line) for line in _file_marker(sources).read_text().splitlines()]
     candidates = [Versions(folder) for folder in folders]
     return next((versions for versions in candidates if versions.keeps_texts_of(stored)), candidates[0])
 
 
-def _markers(sources: Sources) -> tuple[Path, Path]:
-    """Returns two marker files: one for this very code in its place, and one for any code there."""
+def _code_marker(sources: Sources) -> Path:
+    """Returns the marker that exists if the user has run exactly this code from this file."""
+    file = sources.places[sources.module].file
+    return _markers_folder() / digest([file, sources.record])
+
+
+def _file_marker(sources: Sources) -> Path:
+    """Returns the marker that exists if the user has run any code from this file."""
+    file = sources.places[sources.module].file
+    return _markers_folder() / digest(file)
+
+
+def _markers_folder() -> Path:
     from platformdirs import user_cache_path
 
-    file, folder = sources.places[sources.module].file, user_cache_path("czsl") / "methods-run"
-    return folder / digest([file, sources.record]), folder / digest(file)
+    return user_cache_path("czsl") / "methods-run"
 
 
-def _bundled(stored: Method, what: str) -> Method:
+def _reopened_bundled(stored: Method, what: str) -> Method:
     if stored.revision > REVISIONS[stored.name]:
         raise InputError(f"It is for revision {stored.revision} of {stored.label}. Upgrade czsl.")
     if stored.superseded:
@@ -85,7 +114,7 @@ def _bundled(stored: Method, what: str) -> Method:
 
 
 def _declared_equal_before(stored: Method, sources: Sources, versions: Versions) -> bool:
-    """Whether the results folder has the stored files and those of now under one code."""
+    """Whether an earlier `--harmless-edit` has declared the current files equal to the stored method's files."""
     known = versions.of(stored)
     codes = {version.code for version in known if stored.files.items() <= version.files.items()}
     return any(each.code in codes and each.files and not versions.difference(each.files, sources) for each in known)

@@ -1,4 +1,8 @@
-"""Which of a user's files are copied with a method: its Python files, and the files that --include names."""
+"""Chooses the files that are copied with a user's method, to a cluster or into a folder for other people.
+
+Python files are always copied. Any other file may hold a secret or private data, so it is copied only if `--include`
+names it. The log names each file that the method reads and that was left out.
+"""
 
 import logging
 import os
@@ -18,14 +22,19 @@ MAX_INCLUDED_BYTES = 100 * 2**20
 
 def shipped_files(method: Method, versions: Versions, include: Sequence[str]) -> dict[str, bytes]:
     """Returns the files that go to a cluster, by their paths."""
-    if not (sources := method.sources):
+    sources = method.sources
+    if not sources:
         return {}
-    keys = dict.fromkeys([*sources.record, *(key for version in versions.of(method)[:1] for key in version.files)])
-    known = {sources.path(key): sources.python_text(key) for key in keys if not key.startswith(PACKAGE)}
-    files = {str(path): content for path, content in known.items() if content is not None}
-    files = {str(path): path.read_bytes() for path in included(include)} | files
+    keys = list(sources.record)
+    earlier_versions = versions.of(method)
+    if earlier_versions:  # an earlier run shows which files the method opens only while it trains
+        keys.extend(earlier_versions[0].files)
+    texts = {sources.path(key): sources.python_text(key) for key in keys if not key.startswith(PACKAGE)}
+    files = {str(path): path.read_bytes() for path in included(include)}
+    files.update({str(path): text for path, text in texts.items() if text is not None})
     log.info("%s travels with: %s.", method.label, ", ".join(map(sources.key, files)))
-    if left := [sources.key(str(path)) for path in known if str(path) not in files and path.is_file()]:
+    left = [sources.key(str(path)) for path in texts if str(path) not in files and path.is_file()]
+    if left:
         log.info("It also reads %s. Unless the cluster has that in the same place, give --include.", ", ".join(left))
     return files
 
@@ -33,17 +42,23 @@ def shipped_files(method: Method, versions: Versions, include: Sequence[str]) ->
 def included(given: Sequence[str]) -> list[Path]:
     """Lists the files that --include names. In a folder, hidden files and links to folders are skipped."""
     paths = []
-    for path in (Path(each).expanduser().absolute() for each in given):
+    for text in given:
+        path = Path(text).expanduser().absolute()
         if not path.exists():
             raise InputError(f"--include names {path}, which is not there.")
-        inner = (each for each in path.rglob("*") if each.is_file())
-        shown = [
-            each for each in inner if not any(p.startswith((".", "__pycache__")) for p in each.relative_to(path).parts)
-        ]
-        paths += sorted(shown) if path.is_dir() else [path]
+        paths += _visible_files(path) if path.is_dir() else [path]
     if sum(path.stat().st_size for path in paths) > MAX_INCLUDED_BYTES:
         raise InputError(f"--include names over {MAX_INCLUDED_BYTES // 2**20} MB. Put that on the cluster yourself.")
     return paths
+
+
+def _visible_files(folder: Path) -> list[Path]:
+    files = []
+    for path in folder.rglob("*"):
+        is_hidden = any(part.startswith((".", "__pycache__")) for part in path.relative_to(folder).parts)
+        if path.is_file() and not is_hidden:
+            files.append(path)
+    return sorted(files)
 
 
 @dataclass(frozen=True)
@@ -67,7 +82,8 @@ def relocated(
         raise InputError(f"{method.label} is a class with no file to go along. Put it into one, as mine.py:Mine.")
     read = {key: entry for key, entry in method.files.items() if not key.startswith(PACKAGE) and entry != MISSING}
     asked_for = {file_digest(path): path for path in included(include)}
-    contents, left_out = {}, {}
+    contents = {}
+    left_out = {}
     for key, entry in read.items():
         content = python_text(key)
         if content is None and entry in asked_for:
@@ -86,9 +102,10 @@ def relocated(
     log.info("Copied for %s: %s.", method.label, ", ".join(contents))
     if left_out:
         log.warning("%s also reads %s. To copy such a file too, give --include.", method.label, ", ".join(left_out))
-    name = (
-        f"{home}{own_folder}{Path(method.file).name}:{method.name.rpartition(':')[2]}" if method.file else method.name
-    )
+    name = method.name
+    if method.file:
+        class_name = method.name.rpartition(":")[2]
+        name = f"{home}{own_folder}{Path(method.file).name}:{class_name}"
     return Relocated(files, name, left_out)
 
 

@@ -1,4 +1,4 @@
-"""A traceback that starts where the user's code does."""
+"""Describes an error in a user's method."""
 
 import traceback
 from itertools import dropwhile
@@ -8,7 +8,7 @@ from czsl.libraries import is_library
 
 
 def users_traceback(error: BaseException) -> str:
-    """Formats a traceback from the user's first frame on, or whole if no frame is the user's."""
+    """Formats a traceback from the user's first frame on, or all frames if none is the user's."""
     described = traceback.TracebackException.from_exception(error)
     frames = list(dropwhile(lambda frame: is_library(frame.filename), described.stack))
     if frames or isinstance(error, SyntaxError):
@@ -19,4 +19,8 @@ def users_traceback(error: BaseException) -> str:
 def origin(error: BaseException) -> str:
     """Returns a key that is equal for errors of one type from one line, whatever their messages."""
     frames = traceback.extract_tb(error.__traceback__)
-    return " ".join([type(error).__name__, *(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames[-1:])])
+    error_type = type(error).__name__
+    if not frames:
+        return error_type
+    last = frames[-1]
+    return f"{error_type} {Path(last.filename).name}:{last.lineno}"

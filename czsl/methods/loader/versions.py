@@ -1,6 +1,11 @@
-"""The versions of users' methods that a results folder has met. Runs and studies are filed under their `code`.
+"""The versions of users' methods that have run in a results folder. Runs are stored under a version's code.
 
-A version grows by the files that its runs open, and is used again only while every one of them matches.
+Each version is one JSON file in the folder `code/`. A version starts with the files that importing the method reads.
+When a run opens a further file, that file is added to the version. A later command reuses the version only if all of
+its files are unchanged. Otherwise the command begins a new version, and no stored run is reused. With `--harmless-edit`
+the new version takes the earlier version's code, so the stored runs are reused.
+
+`code/texts/` keeps the Python files of each version, so that czsl can show what has changed.
 """
 
 import dataclasses
@@ -29,10 +34,10 @@ MOST_DIFF_LINES = 40
 @dataclass
 class Version:
     method: str
-    code: str  # a harmless edit has that of the version that it goes on with
-    fields: list[str]  # of its config, when that code began
+    code: str  # after a harmless edit, this is the code of the earlier version
+    fields: list[str]  # the config's fields when that code was first used
     id: str = ""
-    loaded: str = ""  # a digest of what importing it read
+    loaded: str = ""  # a digest of the files that importing the method read
     file: str | None = None
     files: dict[str, str] = field(default_factory=dict)
     used: float = 0
@@ -49,7 +54,7 @@ class Versions:
     def resolve_versions(self, method: Method, declared_equal_to: Version | None = None) -> Method:
         """Returns the method with the code under which its results are stored.
 
-        The user may declare it equal to another.
+        `declared_equal_to` is an earlier version, if the user has declared the edits since that version harmless.
         """
         if method.bundled:
             return method
@@ -66,9 +71,17 @@ class Versions:
         earlier = self._in_use.pop(method)
         with self._locked():
             name = self._free_name(earlier.loaded)
-            fields = list(_defaults(method))
-            version = Version(method.name, name, fields, name, earlier.loaded, method.file, dict(earlier.files))
-            version.used, version.first_runs = time.time(), {}
+            version = Version(
+                method=method.name,
+                code=name,
+                fields=list(_defaults(method)),
+                id=name,
+                loaded=earlier.loaded,
+                file=method.file,
+                files=dict(earlier.files),
+                used=time.time(),
+                first_runs={},
+            )
             self._save(version, method.sources)
         return self._use(method, version)
 
@@ -93,28 +106,30 @@ class Versions:
     def matching(self, method: Method) -> Version | None:
         """Finds the version whose files all match.
 
-        Two methods of one call never share one: each may yet open other files.
+        Two methods of one command never share a version, because each method may still open other files.
         """
         taken = {version.id for other, version in self._in_use.items() if other.file != method.file}
         sources = method.sources
         for version in self.of(method):
-            alike = version.loaded == method.code and version.id not in taken
-            if alike and all(sources and sources.now(key) == entry for key, entry in version.files.items()):
+            if version.loaded != method.code or version.id in taken:
+                continue
+            if all(sources and sources.now(key) == entry for key, entry in version.files.items()):
                 return version
         return None
 
     def of(self, method: Method) -> list[Version]:
-        """Lists the versions with that method's name: those in its own file first, and among them the latest."""
+        """Lists the versions with the method's name. Versions of the same file come first, and the latest first."""
         versions = []
         for path in self.folder.glob("*.json"):
-            with suppress(InputError):  # a damaged one is never matched, so its runs are trained again
+            with suppress(InputError):  # a damaged version is never matched, so its runs are trained again
                 versions.append(Version(**read_json(path)["version"]))
         versions = [version for version in versions if version.method == method.name]
         return sorted(versions, key=lambda version: (version.file == method.file, version.used), reverse=True)
 
     def note(self, method: Method, files: Mapping[str, str]) -> list[str]:
-        """Adds what a run has opened. Returns the files that no longer hold what its version has recorded."""
-        if not (version := self._in_use.get(method)) or files.items() <= version.files.items():
+        """Adds the files that a run has opened to the method's version. Returns those that have changed, if any."""
+        version = self._in_use.get(method)
+        if not version or files.items() <= version.files.items():
             return []
         with self._editing(method) as version:
             changed = [key for key, entry in files.items() if version.files.get(key, entry) != entry]
@@ -123,7 +138,7 @@ class Versions:
         return changed
 
     def note_tested(self, method: Method, fingerprint: str) -> int:
-        """Notes that test images score this version. Returns how many of the method's versions they have scored."""
+        """Notes that test images score this version. Returns how many of the method's versions were so scored."""
         if method not in self._in_use or not method.sources:
             return 1
         with self._editing(method) as version:
@@ -132,22 +147,23 @@ class Versions:
         return len({each.code for each in relatives if fingerprint in each.tested_on})
 
     def difference(self, files: Mapping[str, str], sources: Sources) -> str:
-        """The files that differ from a record, and then a diff of those whose texts are kept. Empty if none does."""
+        """Names the files that differ from the record `files`, and adds a diff. Returns "" if no file differs."""
         changed = [key for key, entry in files.items() if not key.startswith(PACKAGE) and sources.now(key) != entry]
         lines: list[str] = []
         for key in changed:
             with suppress(OSError, UnicodeError):
-                then, now = (path.read_text() for path in (self._text(key, files[key]), sources.path(key)))
+                then = self._text_path(key, files[key]).read_text()
+                now = sources.path(key).read_text()
                 lines += difflib.unified_diff(then.splitlines(), now.splitlines(), key, key, n=1, lineterm="")
         return "\n".join([", ".join(changed), *lines[:MOST_DIFF_LINES]])
 
     def text_of(self, method: Method, key: str) -> bytes | None:
         """Returns one of a method's Python files as it was when it ran, if it was kept."""
-        path = self._text(key, method.files[key])
+        path = self._text_path(key, method.files[key])
         return path.read_bytes() if key.endswith(".py") and path.exists() else None
 
     def keeps_texts_of(self, method: Method) -> bool:
-        texts = [self._text(key, entry) for key, entry in method.files.items() if key.endswith(".py")]
+        texts = [self._text_path(key, entry) for key, entry in method.files.items() if key.endswith(".py")]
         return bool(texts) and all(text.exists() for text in texts)
 
     def _use(self, method: Method, version: Version) -> Method:
@@ -160,7 +176,8 @@ class Versions:
         """Yields a resolved method's version as it is stored now, since other commands may use it too, and saves it."""
         with self._locked():
             path = self.folder / f"{self._in_use[method].id}.json"
-            version = self._in_use[method] = Version(**read_json(path)["version"])
+            version = Version(**read_json(path)["version"])
+            self._in_use[method] = version
             yield version
             self._save(version, method.sources)
 
@@ -172,39 +189,55 @@ class Versions:
     def _begin(self, method: Method, declared_equal_to: Version | None) -> Version:
         loaded = str(method.code)
         name = self._free_name(loaded)
-        if not declared_equal_to and (earlier := [each for each in self.of(method) if each.file == method.file]):
-            self._explain(method, earlier[0])
-        code = declared_equal_to.code if declared_equal_to else name
-        fields = declared_equal_to.fields if declared_equal_to else list(_defaults(method))
-        # What the earlier code opened in training, this will too. A change of it must not go unnoticed.
-        known = (
-            {key: method.sources.now(key) for key in declared_equal_to.files}
-            if declared_equal_to and method.sources
-            else {}
+        version = Version(
+            method=method.name,
+            code=name,
+            fields=list(_defaults(method)),
+            id=name,
+            loaded=loaded,
+            file=method.file,
+            files=dict(method.files),
+            first_runs={},
         )
-        version = Version(method.name, code, fields, name, loaded, method.file, {**known, **method.files})
-        version.first_runs = declared_equal_to.first_runs if declared_equal_to else {}
+        if not declared_equal_to:
+            earlier = [each for each in self.of(method) if each.file == method.file]
+            if earlier:
+                self._log_why_new(method, earlier[0])
+            return version
+        version.code = declared_equal_to.code
+        version.fields = declared_equal_to.fields
+        version.first_runs = declared_equal_to.first_runs
+        if method.sources:
+            # The edited method will open the files that the earlier version opened, so their changes must be noticed.
+            opened_earlier = {key: method.sources.now(key) for key in declared_equal_to.files}
+            version.files = opened_earlier | version.files
         return version
 
-    def _explain(self, method: Method, earlier: Version) -> None:
+    def _log_why_new(self, method: Method, earlier: Version) -> None:
         if not method.sources:
             log.info("%s is given as a class, so earlier results serve only with harmless_edit=True.", method.label)
             return
         changed = [key for key, entry in earlier.files.items() if method.sources.now(key) != entry]
+        added = method.files.keys() - earlier.files.keys()
         log.info(
             "%s has changed, in: %s. So nothing that is stored serves. If no score can change, give --harmless-edit.",
-            *(method.label, ", ".join(changed or method.files.keys() - earlier.files.keys())),
+            method.label,
+            ", ".join(changed or added),
         )
 
     def _save(self, version: Version, sources: Sources | None) -> None:
         for key, entry in version.files.items():
             content = sources.python_text(key) if sources else None
-            if content is not None and not self._text(key, entry).exists() and content_digest(key, content) == entry:
-                with replacing(self._text(key, entry)) as temporary:
+            if (
+                content is not None
+                and not self._text_path(key, entry).exists()
+                and content_digest(key, content) == entry
+            ):
+                with replacing(self._text_path(key, entry)) as temporary:
                     temporary.write_bytes(content)
         write_json(self.folder / f"{version.id}.json", {"version": asdict(version)})
 
-    def _text(self, key: str, entry: str) -> Path:
+    def _text_path(self, key: str, entry: str) -> Path:
         return self.folder / "texts" / Path(f"{entry}-{Path(key).name}").name
 
     def _locked(self) -> BaseFileLock:
@@ -219,7 +252,10 @@ def under_version(method: Method, version: Version) -> Method:
 
 
 def _defaults(method: Method) -> dict[str, object]:
-    return {
-        each.name: each.default if each.default_factory is dataclasses.MISSING else each.default_factory()
-        for each in dataclasses.fields(method.load().config_class)
-    }
+    defaults: dict[str, object] = {}
+    for config_field in dataclasses.fields(method.load().config_class):
+        if config_field.default_factory is dataclasses.MISSING:
+            defaults[config_field.name] = config_field.default
+        else:
+            defaults[config_field.name] = config_field.default_factory()
+    return defaults

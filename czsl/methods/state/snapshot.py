@@ -53,6 +53,8 @@ def plain_state(owner: Stateful) -> dict[str, Any]:
     """Returns the owner's tensors, plain values and modules. Any other attribute, such as a list, is left out."""
     state: dict[str, Any] = {}
     for name, part in vars(owner).items():
+        if name in owner.transient:
+            continue
         if isinstance(part, nn.Module):
             state[name] = part.state_dict()
         elif isinstance(part, Stateful):

@@ -1,7 +1,7 @@
 """The examples that a learner keeps from earlier tasks, for replay.
 
 A `Memory` holds the examples. Each example is offered to the memory once, at the end of its task, and the memory's
-policy then chooses which examples stay. Each policy is a small class, and `POLICIES` gives it the name that users write.
+policy then chooses which examples stay. Each policy is a small class, and `POLICIES` lists the classes by name.
 
 A policy holds no state. A memory stores only its policy's name, so a saved model does not depend on the policy's class.
 """

@@ -1,4 +1,9 @@
-"""A run's state between tasks, in a folder or a bucket. Its name is the run's, so it outlives the driver."""
+"""Stores a run's state between tasks, in a folder or a bucket.
+
+A checkpoint is named after its run, so a later command finds the checkpoint even if the first command was killed. The
+file starts with a checksum. It is written under a temporary name and then renamed, and the previous checkpoint is kept.
+So a run can resume even if it was killed while writing, or if its latest checkpoint is damaged.
+"""
 
 import contextlib
 import hashlib
@@ -13,7 +18,8 @@ from czsl.errors import InputError
 from czsl.files import flush_to_disk
 
 CHECKSUM_BYTES = 32
-_LATEST, _PREVIOUS = "pt", "previous.pt"
+_LATEST = "pt"
+_PREVIOUS = "previous.pt"
 
 
 @dataclass(frozen=True)
@@ -23,18 +29,20 @@ class Checkpoints:
     def check(self) -> None:
         from pyarrow import ArrowException
 
+        name = uuid.uuid4().hex
         try:
-            self.save(name := uuid.uuid4().hex, {})
+            self.save(name, {})
         except (OSError, ArrowException) as error:
             raise InputError(f"Cannot write to the place that --checkpoints names: {error}") from error
         self.remove(name)
 
     def save(self, name: str, state: dict[str, Any]) -> None:
-        """Writes a checkpoint. The one before it stays, in case this one is damaged."""
+        """Writes a checkpoint. The previous checkpoint stays, in case the new one gets damaged."""
         import torch
 
-        torch.save(state, content := io.BytesIO())
-        system, folder = self._open()
+        content = io.BytesIO()
+        torch.save(state, content)
+        system, folder = self._file_system()
         system.create_dir(folder)
         partial = f"{folder}/{name}.{uuid.uuid4().hex[:8]}.partial"
         try:
@@ -42,7 +50,8 @@ class Checkpoints:
                 file.write(_checksum(name, content.getbuffer()))
                 file.write(content.getbuffer())
             self._flush(partial)
-            if system.get_file_info(latest := f"{folder}/{name}.{_LATEST}").is_file:
+            latest = f"{folder}/{name}.{_LATEST}"
+            if system.get_file_info(latest).is_file:
                 system.move(latest, f"{folder}/{name}.{_PREVIOUS}")
             system.move(partial, latest)
             self._flush(folder)
@@ -53,21 +62,24 @@ class Checkpoints:
     def states(self, name: str) -> Iterator[dict[str, Any] | None]:
         """Yields the stored states, the latest first, with None for a damaged one."""
         for suffix in (_LATEST, _PREVIOUS):
-            if (content := self._read(f"{name}.{suffix}")) is not None:
-                checksum, rest = content[:CHECKSUM_BYTES], memoryview(content)[CHECKSUM_BYTES:]
-                yield _loaded(rest) if checksum == _checksum(name, rest) else None
+            content = self._read(f"{name}.{suffix}")
+            if content is None:
+                continue
+            checksum = content[:CHECKSUM_BYTES]
+            body = memoryview(content)[CHECKSUM_BYTES:]
+            yield _loaded(body) if checksum == _checksum(name, body) else None
 
     def remove(self, *names: str) -> None:
         from pyarrow import fs
 
-        system, folder = self._open()
+        system, folder = self._file_system()
         with contextlib.suppress(OSError):
             for file in system.get_file_info(fs.FileSelector(folder, allow_not_found=True)):
                 if file.base_name.partition(".")[0] in names:
                     system.delete_file(file.path)
 
     def _read(self, file_name: str) -> bytes | None:
-        system, folder = self._open()
+        system, folder = self._file_system()
         with contextlib.suppress(OSError), system.open_input_stream(f"{folder}/{file_name}") as file:
             return file.read()
         return None
@@ -76,7 +88,7 @@ class Checkpoints:
         if "://" not in self.location:
             flush_to_disk(Path(path))
 
-    def _open(self) -> tuple[Any, str]:
+    def _file_system(self) -> tuple[Any, str]:
         from pyarrow import fs
 
         if "://" in self.location:
@@ -95,5 +107,6 @@ def _loaded(content: bytes | memoryview) -> dict[str, Any] | None:
     import torch
 
     with contextlib.suppress(Exception):  # a foreign file can raise nearly anything
-        return torch.load(io.BytesIO(content), None if torch.cuda.is_available() else "cpu", weights_only=True)
+        location = None if torch.cuda.is_available() else "cpu"
+        return torch.load(io.BytesIO(content), map_location=location, weights_only=True)
     return None

@@ -46,9 +46,10 @@ def read_config(
 ) -> Recipe:
     """Reads a config as a recipe.
 
-    `method` says where the config's own method is now, and `device` where it is to be replayed.
+    `method` is the method that the user named with --method, if any. `device` is the device that will run the config.
     """
-    stored, where = (config, "The config") if isinstance(config, Mapping) else (read_yaml(config), str(config))
+    stored = config if isinstance(config, Mapping) else read_yaml(config)
+    where = "The config" if isinstance(config, Mapping) else str(config)
     try:
         sections = {choose("key", key, _KEYS): value for key, value in upgrade.config(stored).items()}
         recipe = _recipe(sections, lambda own: reopened(own, method, "config", out, harmless_edit))
@@ -60,19 +61,27 @@ def read_config(
 
 
 def _warn_of_other_device(versions: object, device: str) -> None:
-    if isinstance(versions, Mapping) and (then := versions.get("device", device)) != device:
+    if not isinstance(versions, Mapping):
+        return
+    scored_on = versions.get("device", device)
+    if scored_on != device:
         log.warning(
             "This config was scored on %s, and now runs on %s, which rounds and draws otherwise. Its score will differ "
             "as with another seed. To replay it, give --device %s.",
-            *(then, device, then),
+            scored_on,
+            device,
+            scored_on,
         )
 
 
 def _recipe(sections: Mapping[str, Any], reopen: Callable[[Method], Method]) -> Recipe:
-    if missing := [key for key in ("format", "method", "data") if sections.get(key) is None]:
+    missing = [key for key in ("format", "method", "data") if sections.get(key) is None]
+    if missing:
         raise InputError(f"It has no '{missing[0]}'. A config is a file that `czsl export` wrote.")
     check_format(sections["format"], "It")
-    data, protocol, params = (as_mapping(sections.get(key) or {}, key) for key in ("data", "protocol", "params"))
+    data = as_mapping(sections.get("data") or {}, "data")
+    protocol = as_mapping(sections.get("protocol") or {}, "protocol")
+    params = as_mapping(sections.get("params") or {}, "params")
     if not str(sections.get("revision") or 1).isdecimal():
         raise InputError(f"revision must be a whole number, not {sections['revision']!r}.")
     files = {key: str(entry) for key, entry in as_mapping(sections.get("code_files") or {}, "code_files").items()}
@@ -81,16 +90,19 @@ def _recipe(sections: Mapping[str, Any], reopen: Callable[[Method], Method]) -> 
         stored = replace(Method.named(stored.name), files=files)
     method = reopen(stored)
     run = {key: sections[key] for key in RUN_FIELDS if key in sections}
-    protocol = protocol if "scale" in map(canonical, protocol) else {**protocol, "scale": "none"}
+    if "scale" not in map(canonical, protocol):
+        protocol = {**protocol, "scale": "none"}
     recipe = Recipe.new(method, Source.from_dict(data), protocol, params, **run)
-    earlier = {*method.load().config_class.added_fields} - {*map(canonical, params)}
-    recipe = replace(recipe, params={name: value for name, value in recipe.params.items() if name not in earlier})
+    # A field that was added after the config was written stays absent. `Recipe.config` gives it its earlier behaviour.
+    written = {canonical(name) for name in params}
+    added_later = set(method.load().config_class.added_fields) - written
+    recipe = replace(recipe, params={name: value for name, value in recipe.params.items() if name not in added_later})
     upgraded = upgrade.recipe({**sections, "params": recipe.params})
     recipe = replace(recipe, pooled_tasks=fields.parse(Recipe, "pooled_tasks", upgraded["pooled_tasks"]))
-    return _calibrated(recipe, upgraded.get("calibration"))
+    return _with_calibration(recipe, upgraded.get("calibration"))
 
 
-def _calibrated(recipe: Recipe, section: object) -> Recipe:
+def _with_calibration(recipe: Recipe, section: object) -> Recipe:
     if not section:
         return recipe
     stored = {canonical(key): value for key, value in as_mapping(section, "calibration").items()}
@@ -98,7 +110,8 @@ def _calibrated(recipe: Recipe, section: object) -> Recipe:
         recipe = recipe.with_calibration({**stored, "rule": choose("rule", stored["rule"], RULES)})
     except (KeyError, TypeError, ValueError) as error:
         raise InputError("Its 'calibration' is damaged. Delete that section, to have it solved for again.") from error
-    offset, tasks = recipe.known_offset("test"), recipe.protocol.task_count - recipe.skip_last_task
+    offset = recipe.known_offset("test")
+    tasks = recipe.protocol.task_count - recipe.skip_last_task
     if isinstance(offset, tuple) and len(offset) != tasks:
         raise InputError(f"Its 'calibration' has {len(offset)} offsets for {tasks} tasks. Delete that section.")
     return recipe

@@ -1,4 +1,8 @@
-"""What every method must do, tried on a little synthetic data. The bundled methods are held to it too."""
+"""The checks that every method must pass. `czsl check` runs them, and so do the tests of the bundled methods.
+
+The first check, `shapes`, trains the method on a small synthetic dataset, and keeps the finished run. Most other checks
+train again with one thing changed, and compare the result with that run.
+"""
 
 import io
 from collections.abc import Callable, Iterator, Mapping
@@ -30,13 +34,14 @@ LEAST_DROP = 10  # points of unseen accuracy
 
 
 class Contract:
-    """Each check returns what is wrong, or None."""
+    """The checks of one method. Each check returns a message that says what is wrong, or None if the check passes."""
 
     def __init__(self, method: Method, chosen: Mapping[str, Any], quick: bool = False) -> None:
         only_setting = method.load().config_class.only_setting
         protocol = {"setting": only_setting} if only_setting else {"tasks": 3, "classes": 36}
         recipe = Recipe.new(method, Source(), protocol, chosen, threads=1, quick=quick)
-        self.recipe, self.dataset = recipe.with_params({"seen_offset": 0.0}), demo.generate()
+        self.recipe = recipe.with_params({"seen_offset": 0.0})
+        self.dataset = demo.generate()
         if recipe.config.needs_one_space:
             self.dataset = demo.in_one_space(self.dataset)
 
@@ -73,7 +78,7 @@ class Contract:
             run.learner.learn(run.task(0))
         schedule = run.stream.schedule
         candidates = run.stream.attributes[np.r_[schedule.seen_classes(0), schedule.unseen_classes(0)]]
-        before = _module_state(run.learner)
+        before = _module_tensors_with_copies(run.learner)
         with _layers_in_training_mode() as layers:
             first = self._scores(run.stream.held_out.features, candidates, run)
         second = self._scores(run.stream.held_out.features, candidates, run)
@@ -87,17 +92,19 @@ class Contract:
         return None
 
     def on(self, device: torch.device) -> None:
-        """Learns two tasks there, briefly, and scores them."""
-        brief = {
-            name: min(x, most) for name, most in BRIEF.items() if isinstance(x := self.recipe.params.get(name), int)
-        }
+        """Learns and scores two tasks on `device`, with very little training."""
+        brief = {}
+        for name, limit in BRIEF.items():
+            value = self.recipe.params.get(name)
+            if isinstance(value, int):
+                brief[name] = min(value, limit)
         stream = build_stream(self.dataset, self.recipe.protocol, "val")
         run = TrainingLoop(self.recipe.with_params(brief), stream, device)
         for _ in range(min(2, run.tasks)):
             run.step()
 
     def determinism(self) -> str | None:
-        if _alike(self.run, self._finished()):
+        if _same_scores(self.run, self._finished()):
             return None
         return (
             "Two runs with one seed gave different scores. Draw from torch's, NumPy's or Python's global generator, "
@@ -108,11 +115,15 @@ class Contract:
         run = self._start()
         while not run.finished:
             run.step()
-            if (kept := run.snapshot()).lost:
+            kept = run.snapshot()
+            if kept.lost:
                 return f"A checkpoint cannot keep {'; '.join(kept.lost)}. {STATE_ADVICE}"
-            torch.save(kept.state, file := io.BytesIO())
-            (run := self._start()).restore(torch.load(io.BytesIO(file.getbuffer()), weights_only=True))
-        if _alike(self.run, run) or self.determinism():
+            file = io.BytesIO()
+            torch.save(kept.state, file)
+            file.seek(0)
+            run = self._start()
+            run.restore(torch.load(file, weights_only=True))
+        if _same_scores(self.run, run) or self.determinism():
             return None
         return "A run that was resumed from checkpoints gave other scores than one that was not. Leave out `resumable`."
 
@@ -124,12 +135,19 @@ class Contract:
         return None
 
     def independent_images(self) -> str | None:
-        features, attributes = self.run.stream.held_out.features, self.run.stream.attributes
-        scored = [self._scores(rows, attributes) for rows in (features, features, features[:20])]
-        lowest = scored[0][np.isfinite(scored[0])].min()
-        whole, again, few = (np.nan_to_num(scores, neginf=lowest) for scores in scored)
-        tolerance = 0.02 * np.ptp(whole - whole.mean(axis=1, keepdims=True)) + 2 * np.abs(whole - again).max()
-        if np.abs((apart := whole[:20] - few) - apart.mean(axis=1, keepdims=True)).max() <= tolerance:
+        features = self.run.stream.held_out.features
+        attributes = self.run.stream.attributes
+        whole = self._scores(features, attributes)
+        again = self._scores(features, attributes)
+        few = self._scores(features[:20], attributes)
+        lowest = whole[np.isfinite(whole)].min()
+        whole = np.nan_to_num(whole, neginf=lowest)
+        again = np.nan_to_num(again, neginf=lowest)
+        few = np.nan_to_num(few, neginf=lowest)
+        noise = np.abs(whole - again).max()
+        tolerance = 0.02 * np.ptp(_centred(whole)) + 2 * noise
+        difference = _centred(whole[:20] - few)
+        if np.abs(difference).max() <= tolerance:
             return None
         return (
             "An image's scores depend on the other images that it is scored with, so the method learns from test "
@@ -138,10 +156,12 @@ class Contract:
 
     def learns_from_attributes(self) -> str | None:
         """Checks accuracy on unseen classes, which unlike seen ones cannot be told apart without their attributes."""
-        true, shuffled = self.run.result().metrics["top1"], []
+        true = self.run.result().metrics["top1"]
+        shuffled = []
         for seed in range(SHUFFLES):
             attributes = np.random.RandomState(seed).permutation(self.dataset.attributes)
-            shuffled.append(self._finished(replace(self.dataset, attributes=attributes)).result().metrics["top1"])
+            run = self._finished(replace(self.dataset, attributes=attributes))
+            shuffled.append(run.result().metrics["top1"])
         if true >= np.mean(shuffled) + LEAST_DROP:
             return None
         return (
@@ -151,21 +171,26 @@ class Contract:
         )
 
     def _start(self, dataset: Dataset | None = None) -> TrainingLoop:
-        return TrainingLoop(
-            self.recipe, build_stream(dataset or self.dataset, self.recipe.protocol, "val"), torch.device("cpu")
-        )
+        stream = build_stream(dataset or self.dataset, self.recipe.protocol, "val")
+        return TrainingLoop(self.recipe, stream, torch.device("cpu"))
 
     def _finished(self, dataset: Dataset | None = None) -> TrainingLoop:
-        (run := self._start(dataset)).finish()
+        run = self._start(dataset)
+        run.finish()
         return run
 
     def _scores(self, features: np.ndarray, attributes: np.ndarray, run: TrainingLoop | None = None) -> np.ndarray:
         run = run or self.run
         with reproducibly(run.recipe, run.device, "contract"), torch.no_grad():
-            return np.vstack([*Scorer(run.learner, attributes).blocks(features)])
+            return np.vstack(list(Scorer(run.learner, attributes).blocks(features)))
 
 
-def _module_state(learner: Learner) -> list[tuple[torch.Tensor, torch.Tensor]]:
+def _centred(scores: np.ndarray) -> np.ndarray:
+    """Subtracts each image's mean score. Adding a constant to an image's scores changes no prediction."""
+    return scores - scores.mean(axis=1, keepdims=True)
+
+
+def _module_tensors_with_copies(learner: Learner) -> list[tuple[torch.Tensor, torch.Tensor]]:
     """Returns each parameter and buffer of the learner's modules, with a copy of it."""
     modules = held(learner, torch.nn.Module)
     tensors = [tensor for module in modules for tensor in (*module.parameters(), *module.buffers())]
@@ -187,6 +212,7 @@ def _layers_in_training_mode() -> Iterator[set[str]]:
         yield found
 
 
-def _alike(one: TrainingLoop, other: TrainingLoop) -> bool:
-    first, second = one.evaluation, other.evaluation
+def _same_scores(one: TrainingLoop, other: TrainingLoop) -> bool:
+    first = one.evaluation
+    second = other.evaluation
     return np.array_equal(first.gaps, second.gaps) and np.array_equal(first.leads, second.leads)

@@ -29,9 +29,11 @@ def _check_one_space(recipe: Recipe, dataset: Dataset) -> None:
     if not recipe.config.needs_one_space:
         return
     needs = f"{recipe.method.label} needs images and classes that one model embedded, such as CLIP or SigLIP."
-    widths, about = (dataset.features.shape[1], dataset.attributes.shape[1]), dataset.about
-    if widths[0] != widths[1]:
-        raise InputError(f"{needs} Here the features are {widths[0]} wide, and the descriptions {widths[1]}. {HOW}")
+    width = dataset.features.shape[1]
+    described = dataset.attributes.shape[1]
+    if width != described:
+        raise InputError(f"{needs} Here the features are {width} wide, and the descriptions {described}. {HOW}")
+    about = dataset.about
     if about.extractor and about.text_model and not about.one_space:
         raise InputError(
             f"{needs} Here {about.extractor} embedded the images, and {about.text_model} the classes. {HOW}"

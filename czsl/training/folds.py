@@ -1,4 +1,9 @@
-"""Validating on K folds: K learners side by side, so that each image that is not a test image is scored once."""
+"""Validates a recipe on K folds.
+
+The training and validation images are pooled, and dealt into K folds. K learners then go through the tasks side by
+side, and each learner is scored on the one fold that it does not train on. Their outcomes are joined into one
+evaluation, in which each image is scored once.
+"""
 
 from dataclasses import replace
 from typing import Any
@@ -33,9 +38,10 @@ def fold_streams(stream: Stream, count: int, seed: int) -> list[Stream]:
     labels = labels[order]
     labelled = labels < stream.schedule.seen[-1]
     originals = first_equal_rows(features[order])  # equal rows share a fold, and take one turn
-    first = originals == np.arange(len(labels))
-    alone = np.bincount(labels, first)[labels] <= 1
-    folds = np.where(labelled & alone, -1, (first.cumsum() - 1) % count)[originals]
+    is_original = originals == np.arange(len(labels))
+    alone_in_class = np.bincount(labels, is_original)[labels] <= 1
+    turns = (is_original.cumsum() - 1) % count
+    folds = np.where(labelled & alone_in_class, -1, turns)[originals]  # -1 is in no fold
 
     def images(chosen: np.ndarray) -> Images:
         return Images(features[order[chosen]], labels[chosen], ids[order[chosen]])
@@ -44,7 +50,9 @@ def fold_streams(stream: Stream, count: int, seed: int) -> list[Stream]:
         replace(stream, train=images(labelled & (folds != fold)), held_out=images(folds == fold))
         for fold in range(count)
     ]
-    return streams if stream.scaler is None else [*map(standardised, streams)]  # each by its own training images
+    if stream.scaler is None:
+        return streams
+    return [standardised(each) for each in streams]  # each fold is scaled by its own training images
 
 
 class FoldedRun(TrainingLoop):
@@ -59,12 +67,12 @@ class FoldedRun(TrainingLoop):
             TrainingLoop(recipe, each, device, shared.setdefault(fold, {})) for fold, each in enumerate(streams)
         ]
         vars(self).update(vars(self.folds[0]))
-        self._pool()
+        self._join_folds()
 
     def step(self) -> None:
         for run in self.folds:
             run.step()
-        self._pool()
+        self._join_folds()
 
     def snapshot(self) -> Snapshot:
         kept = [run.snapshot() for run in self.folds]
@@ -73,17 +81,17 @@ class FoldedRun(TrainingLoop):
     def restore(self, state: dict[str, Any]) -> None:
         for run, own in zip(self.folds, state["folds"], strict=True):
             run.restore(own)
-        self._pool()
+        self._join_folds()
 
-    def _pool(self) -> None:
+    def _join_folds(self) -> None:
         parts = [run.evaluation for run in self.folds]
         labels = np.concatenate([part.labels for part in parts])
         order = np.argsort(labels, kind="stable")
         ids = np.concatenate([run.stream.held_out.ids for run in self.folds])[order]
-        outcomes: dict[str, Any] = {
-            name: None if getattr(parts[0], name) is None else np.hstack([getattr(x, name) for x in parts])[:, order]
-            for name in OUTCOMES
-        }
+        outcomes: dict[str, Any] = {}
+        for name in OUTCOMES:
+            arrays = [getattr(part, name) for part in parts]
+            outcomes[name] = None if arrays[0] is None else np.hstack(arrays)[:, order]
         empty = Evaluation.empty(self.stream.schedule, labels[order], ids, self.stream.class_names)
         self.evaluation = replace(empty, **outcomes)
         self.seconds = sum(run.seconds for run in self.folds)

@@ -1,4 +1,8 @@
-"""The one loop: a learner through a stream, a task at a time."""
+"""The training loop, which takes one learner through a stream of tasks.
+
+Each `step` learns one task, and then scores the held-out images. Every call of the learner gets its own seed, which is
+derived from the recipe's seed and the task's number. So a run that resumes between two tasks needs no random state.
+"""
 
 import platform
 import time
@@ -33,30 +37,36 @@ class TrainingLoop:
     ) -> None:
         recipe = replace(recipe, method=recipe.method.for_a_run(), threads=recipe.threads or torch.get_num_threads())
         self.recipe = recipe
-        self.stream, self.device, self.config = stream, device, recipe.config
+        self.stream = stream
+        self.device = device
+        self.config = recipe.config
         if device.type == "cuda":
             torch.cuda.init()
         self.log = Log(stream.schedule.tasks)
-        sizes = (
-            stream.train.features.shape[1],
-            stream.attributes.shape[1],
-            len(stream.attributes),
-            stream.schedule.tasks,
-        )
         self._shared = {} if shared is None else shared
-        problem = Problem(*sizes, device, self._shared.setdefault("stream", {}), self.log)
+        problem = Problem(
+            width=stream.train.features.shape[1],
+            attributes=stream.attributes.shape[1],
+            classes=len(stream.attributes),
+            tasks=stream.schedule.tasks,
+            device=device,
+            shared=self._shared.setdefault("stream", {}),
+            log=self.log,
+        )
         with reproducibly(self.recipe, self.device, "start") as draws:
-            self.learner: Learner = recipe.method.load()(_fit_buffer(self.config, stream), problem)
+            learner_class = recipe.method.load()
+            self.learner: Learner = learner_class(_with_scaled_buffer(self.config, stream), problem)
         self.evaluation = Evaluation.empty(
             stream.schedule, stream.held_out.labels, stream.held_out.ids, stream.class_names
         )
-        self.seconds, self.seeded = 0.0, draws.made
+        self.seconds = 0.0
+        self.seeded = draws.made  # whether the learner has drawn a random number, so that the seed matters
         self.memory: int | None = None
         self.first_offset: float | None = None
 
     @property
     def tasks(self) -> int:
-        """How many tasks it learns."""
+        """The number of tasks that the run learns."""
         return self.stream.schedule.scored if self.recipe.skip_last_task else self.stream.schedule.tasks
 
     @property
@@ -64,7 +74,8 @@ class TrainingLoop:
         return self.evaluation.tasks_done == self.tasks
 
     def task(self, number: int) -> Task:
-        stream, schedule = self.stream, self.stream.schedule
+        stream = self.stream
+        schedule = stream.schedule
         rows = stream.train.rows(schedule.new_classes(number))
         unseen = stream.attributes[schedule.unseen_classes(number)]
         return Task(
@@ -77,14 +88,15 @@ class TrainingLoop:
 
     def step(self) -> None:
         """Learns the next task, and scores the held-out images."""
-        started, number, stream = time.perf_counter(), self.evaluation.tasks_done, self.stream
+        started = time.perf_counter()
+        number = self.evaluation.tasks_done
+        stream = self.stream
         if self.first_offset is None and self.recipe.needs_rehearsal(stream.stage):
             self.first_offset = self._rehearse()
         with reproducibly(self.recipe, self.device, "learn", number) as learning:
             self.learner.learn(self.task(number))
-        candidates = stream.attributes[
-            np.r_[stream.schedule.seen_classes(number), stream.schedule.unseen_classes(number)]
-        ]
+        classes = np.r_[stream.schedule.seen_classes(number), stream.schedule.unseen_classes(number)]
+        candidates = stream.attributes[classes]
         try:
             with reproducibly(self.recipe, self.device, "score", number) as scoring, torch.no_grad():
                 blocks = Scorer(self.learner, candidates).blocks(stream.held_out.features)
@@ -94,7 +106,8 @@ class TrainingLoop:
         self.seeded = self.seeded or learning.made or scoring.made
         self.log.end_task(number + 1)
         with self.recipe.method.running():
-            if (kept := self.learner.memory) or declares_memory(self.learner):
+            kept = self.learner.memory
+            if kept or declares_memory(self.learner):
                 self.memory = max(self.memory or 0, int(kept))
         self.seconds += time.perf_counter() - started
 
@@ -123,13 +136,11 @@ class TrainingLoop:
         return result.as_run_of(result.recipe)
 
     def snapshot(self) -> Snapshot:
-        """Returns its state between tasks.
-
-        The task count is the whole random state, since each task's seed derives from it.
-        """
+        """Returns the state of the run between two tasks."""
         with self.recipe.method.running():
             learner = snapshot(self.learner)
-        outcomes = {name: torch.from_numpy(x) for name, x in self.evaluation.arrays().items() if name in OUTCOMES}
+        arrays = self.evaluation.arrays()
+        outcomes = {name: torch.from_numpy(array) for name, array in arrays.items() if name in OUTCOMES}
         state = {
             "learner": learner.state,
             "seconds": self.seconds,
@@ -142,14 +153,18 @@ class TrainingLoop:
         return Snapshot({**state, **outcomes}, learner.lost)
 
     def restore(self, state: dict[str, Any]) -> None:
-        if other := other_libraries(state.get("versions", {})):
+        other = other_libraries(state.get("versions", {}))
+        if other:
             raise CzslError(f"it was written with {other}")
         with self.recipe.method.running():
             restore(self.learner, state["learner"])
         outcomes: dict[str, Any] = {name: state[name].cpu().numpy() if name in state else None for name in OUTCOMES}
         self.evaluation = replace(self.evaluation, **outcomes)
-        self.seconds, self.memory, self.log.points = state["seconds"], state["memory"], state["log"]
-        self.seeded, self.first_offset = state.get("seeded", True), state.get("first_offset")
+        self.seconds = state["seconds"]
+        self.memory = state["memory"]
+        self.log.points = state["log"]
+        self.seeded = state.get("seeded", True)
+        self.first_offset = state.get("first_offset")
         self.log.forget_task()
 
     def _rehearse(self) -> float:
@@ -158,7 +173,8 @@ class TrainingLoop:
         The first task has no earlier task to calibrate on. So we split its classes into three small tasks, and
         calibrate a temporary learner on those.
         """
-        if not (stream := rehearsal_stream(self.stream)):
+        stream = rehearsal_stream(self.stream)
+        if not stream:
             return 0.0
         uncalibrated = self.recipe.with_params({"seen_offset": 0.0})
         rehearsal = TrainingLoop(uncalibrated, stream, self.device, self._shared.setdefault("rehearsal", {}))
@@ -180,7 +196,7 @@ def versions(device: torch.device) -> dict[str, str]:
     return {"czsl": __version__, "python": platform.python_version(), **libraries, "device": device.type, **gpu}
 
 
-def _fit_buffer(config: Config, stream: Stream) -> Config:
+def _with_scaled_buffer(config: Config, stream: Stream) -> Config:
     """Scales the buffer. A stream with a share of the classes gets that share of the buffer."""
     size = getattr(config, "buffer_size", None)
     changes: dict[str, Any] = {"buffer_size": max(1, round(size * stream.class_share))} if size else {}

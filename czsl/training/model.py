@@ -1,6 +1,12 @@
-"""A trained learner, its file, and predictions from it."""
+"""A trained learner, its file, and its predictions.
+
+The file holds the recipe, the classes and a snapshot of the learner's state. It holds only tensors and plain values, so
+reading the file runs no code. To load a model, czsl makes a new learner from the recipe, and restores the snapshot into
+that learner. Before a packed snapshot is written, czsl loads it in this way, and checks that it gives the same scores.
+"""
 
 import io
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -32,7 +38,8 @@ from czsl.training.scoring import Scorer
 from czsl.training.training_rows import attributes_with_rows
 
 PROBE_IMAGES = 64
-ROUNDING, COLUMNS_TRIED = 0.02, 100
+ROUNDING = 0.02  # attributes that differ by less than this share of the largest attribute count as equal
+COLUMNS_TRIED = 100
 STATE_ADVICE = (
     "Store it yourself in state_dict() and load_state_dict(), or name it in the class's `transient` if neither a "
     "score nor later learning depends on it."
@@ -43,28 +50,30 @@ STATE_ADVICE = (
 class TrainedModel:
     recipe: Recipe
     learner: Learner
-    class_names: list[str]  # of its dataset, the seen ones first
+    class_names: list[str]  # all classes of the dataset, with the seen classes first
     attributes: np.ndarray
     seen: int
-    probe: np.ndarray | None = None  # features on which to check that its file predicts as it does
+    probe: np.ndarray | None = None  # features on which the saved file must give the same scores as the live model
     about: About = field(default_factory=About)
     scaler: np.ndarray | None = None
-    tasks: Sequence[Mapping[str, Any]] = ()  # each one that it has learnt: its `classes`, and its count of `images`
-    taught_offset: float | None = None  # solved for since it was trained
-    lost: Sequence[str] = ()  # what its file could not keep of the learner
-    taught: bool = False  # whether it has learnt a task since its run
-    validation: KeptValidation | None = None  # of a model whose offset is solved for
+    tasks: Sequence[Mapping[str, Any]] = ()  # for each learnt task, its `classes` and its number of `images`
+    taught_offset: float | None = None  # the seen offset, if teaching has solved for it again
+    lost: Sequence[str] = ()  # the learner's attributes that the file could not keep
+    taught: bool = False  # whether the model has learnt a task since its run ended
+    validation: KeptValidation | None = None  # kept if the model solves for its seen offset
     row_holders: Sequence[str] | None = ()  # the learner's attributes that hold training rows; None if not known
     _scorers: dict[bytes, Scorer] = field(default_factory=dict, init=False, repr=False)  # the latest only
 
     @property
     def offset(self) -> float:
-        """What is subtracted from the scores of seen classes."""
-        return float(np.ravel(self.recipe.applied_offset)[-1]) if self.taught_offset is None else self.taught_offset
+        """The number that is subtracted from the scores of seen classes."""
+        if self.taught_offset is not None:
+            return self.taught_offset
+        return float(np.ravel(self.recipe.applied_offset)[-1])
 
     @property
     def memory(self) -> int:
-        """The data that it keeps, in feature vectors' worth: its learner's, and the validation rows."""
+        """The size of the kept data, in feature vectors. It includes the learner's memory and the validation rows."""
         with self.recipe.method.running():
             kept = int(self.learner.memory)
         return kept + (len(self.validation.labels) if self.validation else 0)
@@ -72,17 +81,23 @@ class TrainedModel:
     @classmethod
     def of(cls, run: TrainingLoop, calibration: Result | None = None) -> "TrainedModel":
         """Returns the model of a run. `calibration` is the validation run that solved for a test run's offsets."""
-        stream, seen = run.stream, int(run.stream.schedule.seen[run.evaluation.tasks_done - 1])
-        probe = stream.train.features[:: -(-len(stream.train.features) // PROBE_IMAGES)].copy()
-        classes = list(stream.class_names), stream.attributes, seen
-        tasks = [
-            {"classes": [*stream.class_names[new]], "images": len(stream.train.of(new).labels)}
-            for new in map(stream.schedule.new_classes, range(run.evaluation.tasks_done))
-        ]
+        stream = run.stream
+        tasks_done = run.evaluation.tasks_done
+        tasks = []
+        for number in range(tasks_done):
+            new = stream.schedule.new_classes(number)
+            tasks.append({"classes": list(stream.class_names[new]), "images": len(stream.train.of(new).labels)})
         result = run.result()
-        model = cls(result.recipe, run.learner, *classes, probe, stream.about, stream.scaler, tasks)
-        return replace(
-            model,
+        return cls(
+            recipe=result.recipe,
+            learner=run.learner,
+            class_names=list(stream.class_names),
+            attributes=stream.attributes,
+            seen=int(stream.schedule.seen[tasks_done - 1]),
+            probe=probe_rows(stream.train.features),
+            about=stream.about,
+            scaler=stream.scaler,
+            tasks=tasks,
             validation=_kept_validation(run, result if stream.stage == "val" else calibration),
             row_holders=attributes_with_rows(run.learner, stream.train.features),
         )
@@ -95,12 +110,9 @@ class TrainedModel:
             model = cls._from_stored(stored, found, harmless_edit)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} is damaged, or no longer fits its method's code: {error}") from error
-        moved = stored.get("device", "cpu") != model.learner.problem.device.type  # and so rounds otherwise
-        if (
-            "sample" in stored
-            and not (harmless_edit or moved)
-            and not close_scores(stored["sample"].numpy(), model.sample(), 0.01)
-        ):
+        on_other_device = stored.get("device", "cpu") != model.learner.problem.device.type  # which rounds differently
+        must_match_sample = "sample" in stored and not harmless_edit and not on_other_device
+        if must_match_sample and not close_scores(stored["sample"].numpy(), model.sample(), 0.01):
             raise InputError(
                 f"{found.label} no longer scores as it did when {path} was saved. Restore its code, or give "
                 "--harmless-edit to predict with the code of now."
@@ -121,27 +133,26 @@ class TrainedModel:
             write_for_user(path, "model", content, force)
 
     def checked_content(self) -> io.BytesIO:
-        """Returns the file's bytes: tensors and plain values, which run no code.
-
-        Refuses if they would predict otherwise.
-        """
-        stored, method = self._stored(), self.recipe.method
-        if not method.bundled and not method.sources:  # a class has no record, so its scores must show an edit
+        """Returns the file's bytes. Raises an error if the file would not give the same scores as this model."""
+        stored = self._stored()
+        method = self.recipe.method
+        # A method that was given as a class has no recorded files. Only its scores can show a later edit.
+        if not method.bundled and not method.sources:
             stored["sample"] = torch.from_numpy(self.sample())
-        torch.save(stored, content := io.BytesIO())
+        content = _to_bytes(stored)
         if is_packed(stored["learner"]) and not self._predicts_alike(content):
             cause = f"czsl cannot keep {'; '.join(stored['lost']) or 'all of its state'}"
             raise CzslError(f"A saved model would not predict as the trained one does: {cause}. {STATE_ADVICE}")
         return content
 
     def copy(self) -> "TrainedModel":
-        """Returns it as its file would open, with a learner of its own."""
-        torch.save(self._stored(), content := io.BytesIO())
-        return self._from_stored(read_stored(io.BytesIO(content.getbuffer())), self.recipe.method, True)
+        """Returns the model as it would be after saving and loading. The copy has a learner of its own."""
+        stored = _from_bytes(_to_bytes(self._stored()))
+        return self._from_stored(stored, self.recipe.method, declared_harmless=True)
 
     def _stored(self) -> dict[str, Any]:
-        problem, method = self.learner.problem, self.recipe.method
-        with method.running():
+        problem = self.learner.problem
+        with self.recipe.method.running():
             learner = snapshot(self.learner)
         return {
             "format": FORMAT,
@@ -154,9 +165,9 @@ class TrainedModel:
             "seen": self.seen,
             "about": asdict(self.about),
             "scaler": None if self.scaler is None else torch.tensor(self.scaler),
-            "tasks": [*self.tasks],
+            "tasks": list(self.tasks),
             "taught_offset": self.taught_offset,
-            "lost": [*(self.lost or learner.lost)],
+            "lost": list(self.lost or learner.lost),
             "taught": self.taught,
             "validation": self.validation and self.validation.to_tensors(),
             "row_holders": None if self.row_holders is None else list(self.row_holders),
@@ -165,9 +176,10 @@ class TrainedModel:
     def scores(
         self, features: np.ndarray, names: Sequence[str], attributes: np.ndarray, unnamed: bool = False
     ) -> Iterator[np.ndarray]:
-        """Blocks of (images, classes). A class is seen, and gets the seen offset, if it was trained on by that name.
+        """Yields the scores in blocks of (images, classes).
 
-        `unnamed` says that no names confirm the order of the attributes' columns.
+        A class gets the seen offset if the model has learnt a class of that name. `unnamed` means that the attributes'
+        columns have no names, so that their order must be checked by their values.
         """
         features = self.as_trained(features)
         attributes, places = self.described(names, attributes, unnamed)
@@ -186,7 +198,8 @@ class TrainedModel:
         return np.vstack(list(self._blocks(features, self.attributes)))
 
     def _blocks(self, features: np.ndarray, candidates: np.ndarray) -> Iterator[np.ndarray]:
-        problem, key = self.learner.problem, candidates.tobytes()
+        problem = self.learner.problem
+        key = candidates.tobytes()
         with reproducibly(self.recipe, problem.device, "score", problem.tasks - 1), torch.no_grad():
             if key not in self._scorers:
                 self._scorers.clear()
@@ -194,14 +207,14 @@ class TrainedModel:
             yield from self._scorers[key].blocks(features)
 
     def as_trained(self, features: np.ndarray) -> np.ndarray:
-        """The features as the learner takes them."""
+        """Returns the features, scaled as the training features were."""
         _check_width("features", features, self.learner.problem.width)
-        return scaled(np.ascontiguousarray(features), self.scaler)  # another layout rounds otherwise
+        return scaled(np.ascontiguousarray(features), self.scaler)  # another memory layout rounds differently
 
     def described(
         self, names: Sequence[str], attributes: np.ndarray, unnamed: bool
     ) -> tuple[np.ndarray, list[int | None]]:
-        """The attributes as the learner takes them, and each class's place among its own, if it has one."""
+        """Returns the attributes, scaled as in training, and each class's index in `class_names`, or None if absent."""
         _check_width("attributes", attributes, self.learner.problem.attributes)
         lengths = np.linalg.norm(self.attributes, axis=1)
         trained_on_unit_rows = np.allclose(lengths[lengths > 0], 1, atol=1e-3)
@@ -238,28 +251,48 @@ class TrainedModel:
             about=About(**stored.get("about", {})),
             scaler=None if stored.get("scaler") is None else stored["scaler"].cpu().numpy(),
             validation=stored["validation"] and KeptValidation.from_tensors(stored["validation"]),
-            **{name: stored[name] for name in ("tasks", "taught_offset", "lost", "taught", "row_holders")},
+            tasks=stored["tasks"],
+            taught_offset=stored["taught_offset"],
+            lost=stored["lost"],
+            taught=stored["taught"],
+            row_holders=stored["row_holders"],
         )
 
     def _predicts_alike(self, content: io.BytesIO) -> bool:
         if self.probe is None:
             return True
-        live = self._probed()
+        live = self._probe_scores()
         try:
-            again = self._from_stored(read_stored(io.BytesIO(content.getbuffer())), self.recipe.method)
-            stored = replace(again, probe=self.probe)._probed()
+            again = self._from_stored(_from_bytes(content), self.recipe.method)
+            stored = replace(again, probe=self.probe)._probe_scores()
         except Exception:  # the user's code met state that is missing
             return False
         return close_scores(live, stored, 1e-4)  # a GPU's sums differ in their last bits
 
     def sample(self) -> np.ndarray:
-        """Its scores of a few made-up images, since a model's file must hold no real one unasked."""
+        """Returns the scores of a few random feature vectors. Real images could be private, so they are not used."""
         features = np.random.RandomState(0).rand(4, self.learner.problem.width).astype(np.float32)
-        return np.vstack([*self.scores(features, self.class_names, self.attributes)])
+        return np.vstack(list(self.scores(features, self.class_names, self.attributes)))
 
-    def _probed(self) -> np.ndarray:
+    def _probe_scores(self) -> np.ndarray:
         assert self.probe is not None
-        return np.vstack([*self.scores(self.probe, self.class_names, self.attributes)])
+        return np.vstack(list(self.scores(self.probe, self.class_names, self.attributes)))
+
+
+def probe_rows(features: np.ndarray) -> np.ndarray:
+    """Returns a copy of up to `PROBE_IMAGES` evenly spaced rows."""
+    spacing = math.ceil(len(features) / PROBE_IMAGES)
+    return features[::spacing].copy()
+
+
+def _to_bytes(stored: Mapping[str, Any]) -> io.BytesIO:
+    content = io.BytesIO()
+    torch.save(stored, content)
+    return content
+
+
+def _from_bytes(content: io.BytesIO) -> dict[str, Any]:
+    return read_stored(io.BytesIO(content.getbuffer()))
 
 
 def _check_width(what: str, given: np.ndarray, width: int) -> None:
@@ -271,7 +304,8 @@ def _check_column_order(given: np.ndarray, trained: np.ndarray) -> None:
     """Refuses attribute columns that are out of order: a column may have new values, but not another column's."""
     apart = np.abs(given - trained).max(axis=0)
     for column in np.flatnonzero(apart > ROUNDING * np.abs(trained).max())[:COLUMNS_TRIED]:
-        if (others := np.abs(trained - given[:, [column]]).max(axis=0)).min() < apart[column] / 4:
+        others = np.abs(trained - given[:, [column]]).max(axis=0)  # the distance to each column of the model
+        if others.min() < apart[column] / 4:
             raise InputError(
                 f"The attributes are in another order than the model was trained on: for the classes that it knows, "
                 f"column {column + 1} holds what was column {others.argmin() + 1}. Put them in that order."
@@ -285,7 +319,8 @@ def close_scores(scores: np.ndarray, others: np.ndarray, share: float) -> bool:
 
 def _kept_validation(run: TrainingLoop, calibration: Result | None) -> KeptValidation | None:
     """Returns what a calibrated model keeps. A test run has trained on its validation images, so any rows serve."""
-    recipe, stream = run.recipe, run.stream
+    recipe = run.recipe
+    stream = run.stream
     if recipe.seen_offset not in RULES or run.config.only_setting:
         return None
     learnt = stream.schedule.seen_classes(run.evaluation.tasks_done - 1)
@@ -299,6 +334,7 @@ def _kept_validation(run: TrainingLoop, calibration: Result | None) -> KeptValid
 
 
 def _refuse_lost_state(fresh: Learner, state: Mapping[str, Any]) -> None:
+    """Refuses a model of format 1 whose learner has attributes that format 1 did not store."""
     changeable = list | dict | set | np.ndarray | None
     lost = [name for name, value in vars(fresh).items() if name not in state and isinstance(value, changeable)]
     if lost and type(fresh).load_state_dict is Learner.load_state_dict:

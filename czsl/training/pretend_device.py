@@ -1,7 +1,8 @@
 """A pretend device, which finds misplaced tensors without a GPU.
 
 Its tensors compute on the CPU but, like a GPU's, refuse to mix with CPU tensors or to become NumPy arrays.
-Importing this registers the device for good, and rests on private parts of torch, so it gets a process of its own.
+Importing this module registers the device until the process ends, and uses private parts of torch. So czsl imports the
+module only in a child process.
 """
 
 from collections.abc import Iterator
@@ -16,7 +17,9 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("pretend")
-DEVICE, CPU, aten = torch.device("pretend", 0), torch.device("cpu"), torch.ops.aten
+DEVICE = torch.device("pretend", 0)
+CPU = torch.device("cpu")
+aten = torch.ops.aten
 INDEXING = (aten.index.Tensor, aten.index_put_.default, aten.index_put.default, aten._index_put_impl_.default)
 
 
@@ -61,19 +64,26 @@ def placed(held: torch.Tensor) -> OnDevice:
     return OnDevice(held)
 
 
+def is_cpu_array(tensor: Any) -> bool:
+    return not isinstance(tensor, OnDevice) and tensor.dim() > 0
+
+
 def compute(operation: Any, args: Any, kwargs: Any) -> Any:
     tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
-    here, target = any(isinstance(tensor, OnDevice) for tensor in tensors), kwargs.get("device")
-    if not here and (target is None or target.type != DEVICE.type):
+    on_device = any(isinstance(tensor, OnDevice) for tensor in tensors)
+    target = kwargs.get("device")
+    if not on_device and (target is None or target.type != DEVICE.type):
         return operation(*args, **kwargs)
     # A GPU too takes CPU scalars and CPU indices, and copies both ways.
     checked = [args[0], *args[2:3]] if operation in INDEXING else tensors
-    if here and operation != aten.copy_.default and any(not isinstance(x, OnDevice) and x.dim() for x in checked):
+    if on_device and operation != aten.copy_.default and any(map(is_cpu_array, checked)):
         raise RuntimeError(f"Expected all tensors to be on the same device, in {operation}")
     if kwargs.get("generator") is not None:
         raise RuntimeError(f"Expected a generator of the device, in {operation}")
     plain_args, plain_kwargs = tree_map_only(OnDevice, lambda tensor: tensor.held, (args, kwargs))
-    answer = operation(*plain_args, **plain_kwargs | ({"device": CPU} if target else {}))
+    if target:
+        plain_kwargs = {**plain_kwargs, "device": CPU}
+    answer = operation(*plain_args, **plain_kwargs)
     if target == CPU:
         return answer
     given = {id(tensor.held if isinstance(tensor, OnDevice) else tensor): tensor for tensor in tensors}
@@ -88,18 +98,19 @@ class Factories(TorchDispatchMode):
 
 
 class Literals(TorchFunctionMode):
-    """These make their tensors below the dispatcher."""
+    """Handles `torch.tensor` and indexing with lists. Both make tensors where `Factories` cannot see them."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = dict(kwargs or {})
         if function is torch.Tensor.new_tensor:
-            function, args, kwargs = (
-                torch.tensor,
-                args[1:],
-                {"dtype": args[0].dtype, "device": args[0].device, **kwargs},
-            )
-        if function in (torch.tensor, torch.as_tensor) and (device := kwargs.pop("device", None)):
-            return function(*args, **kwargs).to(device)
+            like = args[0]
+            function = torch.tensor
+            args = args[1:]
+            kwargs = {"dtype": like.dtype, "device": like.device, **kwargs}
+        if function in (torch.tensor, torch.as_tensor):
+            device = kwargs.pop("device", None)
+            if device:
+                return function(*args, **kwargs).to(device)
         if function in (torch.Tensor.__getitem__, torch.Tensor.__setitem__) and isinstance(args[0], OnDevice):
             args = (args[0], *(without_lists(x, args[0]) for x in args[1:]))
         return function(*args, **kwargs)

@@ -1,4 +1,8 @@
-"""Making a call's result depend on its recipe alone, and leaving the process as it was."""
+"""Makes the result of a method's call depend on the recipe alone.
+
+The random generators, the number of threads and the floating-point modes all belong to the whole process, and each can
+change a score. `reproducibly` sets them before a call, and restores the caller's settings after the call.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -12,7 +16,7 @@ from czsl.training.recipe import Recipe
 
 @contextmanager
 def reproducibly(recipe: Recipe, device: torch.device, *purpose: str | int) -> Iterator[Draws]:
-    """Sets all that can change a result: the method's modules, the generators, the threads, and the arithmetic."""
+    """Wraps one call of the method. The seed is derived from the recipe's seed and `purpose`, such as `"learn", 2`."""
     seed = derive_seed(recipe.seed, *purpose)
     with recipe.method.running(), seeded(seed, device) as draws, ExitStack() as undo, torch.enable_grad():
         undo.callback(torch.set_num_threads, torch.get_num_threads())
@@ -21,14 +25,15 @@ def reproducibly(recipe: Recipe, device: torch.device, *purpose: str | int) -> I
         torch.set_num_threads(recipe.threads or torch.get_num_threads())
         if not torch.get_deterministic_debug_mode() and torch.get_num_threads() > 1 and device.type == "cpu":
             undo.callback(torch.set_deterministic_debug_mode, 0)
-            torch.set_deterministic_debug_mode("warn")  # or threads race to add indexed rows, as in x[i]'s gradient
-        torch.set_flush_denormal(True)  # weight decay breeds them, and they are many times slower
+            # Otherwise threads add indexed rows in a varying order, as in the gradient of x[i].
+            torch.set_deterministic_debug_mode("warn")
+        torch.set_flush_denormal(True)  # weight decay makes denormal numbers, which are many times slower
         yield draws
 
 
 @contextmanager
 def _full_precision() -> Iterator[None]:
-    """The precision of float32 products is the whole process's, so one user's file would change every method's."""
+    """Computes float32 products in full precision. Otherwise one method's setting would affect all methods."""
     backends = [each for each in (getattr(torch.backends.mkldnn, "matmul", None), torch.backends.cuda.matmul) if each]
     own = [(each, each.fp32_precision) for each in backends if hasattr(each, "fp32_precision")]  # from torch 2.9
     before = "highest"

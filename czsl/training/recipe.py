@@ -1,4 +1,9 @@
-"""Everything that decides a run's score."""
+"""The recipe of a run, which holds everything that decides the run's score.
+
+A run is stored under its recipe's `digest`. The digest leaves out the seen offset, because the offset is applied to the
+scores after training. So one stored run serves every offset. If a rule chooses the offset, the recipe keeps the result
+in `solved`, together with a key that shows whether the result still fits the recipe.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -58,16 +63,18 @@ class Recipe(RunOptions):
         cls, method: Method, data: Source, protocol: Mapping[str, Any], chosen: Mapping[str, Any], **run: Any
     ) -> "Recipe":
         """Makes a recipe. The priority is: what the user chose, the quick budget, the dataset's defaults."""
-        config_class, run = method.load().config_class, fields.parse_all(cls, run)
+        config_class = method.load().config_class
+        run = fields.parse_all(cls, run)
         chosen = fields.parse_all(config_class, chosen)
         budget = config_class.reduced(chosen) if run.get("quick") else {}
-        config = fields.build(config_class, {**config_class.published(data.dataset, chosen), **budget, **chosen})
-        params = {name: [*x] if isinstance(x, tuple) else x for name, x in asdict(config).items()}
+        published = config_class.published(data.dataset, chosen)
+        config = fields.build(config_class, {**published, **budget, **chosen})
+        params = _tuples_as_lists(asdict(config))
         return cls(method, data, resolve_protocol(data, protocol), params, **run).checked()
 
     @property
     def config(self) -> "Config":
-        """What the learner is given. It never learns the seen offset, so one run serves for every offset."""
+        """The config that the learner is given. Its seen offset is always 0, so that one run serves every offset."""
         config_class = self.method.load().config_class
         values = {**config_class.added_fields, **self.params, "seen_offset": 0.0}
         for name, value in values.items():
@@ -99,7 +106,7 @@ class Recipe(RunOptions):
 
     @property
     def has_given_validation(self) -> bool:
-        """Whether its validation images are those that the user gave, so that no seed changes them."""
+        """Whether the validation images are those that the user gave, so that no seed changes them."""
         return self.data.given_validation and self.protocol.uses_own_split
 
     @property
@@ -141,12 +148,12 @@ class Recipe(RunOptions):
         return replace(self, seed=seed, protocol=replace(self.protocol, validation_seed=seed))
 
     def calibration_key(self, stage: Stage) -> str:
-        """Changes with any hyperparameter, the seed, the data, the protocol and the method's code."""
+        """This key changes with any hyperparameter, the seed, the data, the protocol and the method's code."""
         validated = self if stage == "val" else self.for_calibration()
         return digest(replace(validated, threads=None).identity())
 
     def needs_rehearsal(self, stage: Stage) -> bool:
-        """Whether its run must also solve for the first task's offset."""
+        """Whether the run must also solve for the first task's offset."""
         return self.has_offset_by_task and self.protocol.unseen_classes_arrive and self.known_offset(stage) is None
 
     def with_latest_rule(self) -> "Recipe":
@@ -156,7 +163,8 @@ class Recipe(RunOptions):
         return replace(self, solved=None, pooled_tasks=POOLED_TASKS)
 
     def checked(self) -> "Recipe":
-        if (setting := self.config.only_setting) not in (None, self.protocol.setting):
+        setting = self.config.only_setting
+        if setting not in (None, self.protocol.setting):
             raise InputError(f"{self.method.label} does not learn task by task. Give --setting {setting}.")
         if self.skip_last_task and self.protocol.setting != "static":
             raise InputError(
@@ -170,18 +178,23 @@ class Recipe(RunOptions):
         return replace(self, params={**self.params, **params})
 
     def by(self, method: Method) -> "Recipe":
-        """Returns it for a resolved method, without any hyperparameter that was added since and left alone."""
-        added = {name: [*x] if isinstance(x, tuple) else x for name, x in method.added_fields.items()}
-        params = {name: x for name, x in self.params.items() if name not in added or added[name] != x}
+        """Returns the recipe with a resolved method.
+
+        A hyperparameter that a harmless edit has added is left out while it has its default. So the recipe keeps the
+        digest that it had before the edit.
+        """
+        added = _tuples_as_lists(method.added_fields)
+        params = {name: value for name, value in self.params.items() if name not in added or added[name] != value}
         return replace(self, method=method, params=params)
 
     def digest(self, stage: Stage, device: str) -> str:
-        """The name of its run."""
+        """Returns the name under which the recipe's run is stored."""
         uncalibrated = self.with_params({"seen_offset": 0.0})
-        return digest([replace(uncalibrated, protocol=self.protocol.for_stage(stage)).identity(), stage, device])
+        staged = replace(uncalibrated, protocol=self.protocol.for_stage(stage))
+        return digest([staged.identity(), stage, device])
 
     def identity(self) -> dict[str, Any]:
-        """Returns what its digest covers. That leaves out the places of files, which may move."""
+        """Returns the values that the digest covers. The paths of files are left out, because files may move."""
         unsolved = replace(self, solved=None).to_dict()
         stored = {key: value for key, value in unsolved.items() if key not in _NOT_IN_IDENTITY}
         return {**stored, "data": self.data.identity}
@@ -213,8 +226,10 @@ class Recipe(RunOptions):
         """Adds a stored offset, unless `seen_offset` has been edited to ask for something else."""
         if not stored or self.seen_offset not in (stored["rule"], stored["offset"]):
             return self
-        recipe, offset = self.with_params({"seen_offset": stored["rule"]}), as_offset(stored["offset"])
-        return replace(recipe, solved=Solved(offset, str(stored["solved_for"] or recipe.calibration_key("val"))))
+        recipe = self.with_params({"seen_offset": stored["rule"]})
+        offset = as_offset(stored["offset"])
+        solved_for = stored["solved_for"] or recipe.calibration_key("val")
+        return replace(recipe, solved=Solved(offset, str(solved_for)))
 
     def _params_and_calibration(self) -> dict[str, Any]:
         if not self.solved or self.seen_offset not in RULES:
@@ -226,31 +241,38 @@ class Recipe(RunOptions):
         }
 
 
+def _tuples_as_lists(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+
 def as_offset(stored: Any) -> Offset:
     return tuple(map(float, stored)) if isinstance(stored, list | tuple) else float(stored)
 
 
 def resolve_protocol(source: Source, chosen: Mapping[str, Any], noted: About | None = None) -> Protocol:
-    """Makes a protocol. What the user gave with the data holds unless they now choose otherwise.
+    """Makes a protocol from the `chosen` options. The options that were stored with the data are the defaults.
 
-    `noted` is what is noted of data that has been read already.
+    `noted` is the data's description, if the caller has read it already.
     """
     chosen = {**(noted or about(source)).protocol, **fields.parse_all(Protocol, chosen)}
     if chosen.get("setting", "static") != "static" and chosen.get("split") == "given":
-        del chosen["split"]  # those settings know no other
+        del chosen["split"]  # only the static setting can use a given split
     if chosen.get("class_order") is not None:
         chosen["class_order"] = class_order_of(chosen["class_order"])
-    return Protocol(**{"tasks": 1 if chosen.get("setting") == "offline" else source.default_tasks, **chosen})
+    chosen.setdefault("tasks", 1 if chosen.get("setting") == "offline" else source.default_tasks)
+    return Protocol(**chosen)
 
 
 def class_order_of(given: str | Sequence[str]) -> Sequence[str]:
     """Returns the names in a file, in a text with commas, or in a list."""
     if not isinstance(given, str):
         return given
-    if os.path.isfile(path := Path(given).expanduser()):  # noqa: PTH113 (Path.is_file raises on a long text)
+    path = Path(given).expanduser()
+    if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a long text)
         from czsl.ingest.class_tables import read_class_order
 
-        if not (names := read_class_order(path)):
+        names = read_class_order(path)
+        if not names:
             raise InputError(f"{path} has a header, and lists no class.")
         return names
     if "," not in given:
@@ -259,5 +281,5 @@ def class_order_of(given: str | Sequence[str]) -> Sequence[str]:
 
 
 def default_objective(source: Source, protocol: Protocol) -> Searchable:
-    """Plain zero-shot learning has only `top1`."""
+    """Returns mHA, or `top1` for plain zero-shot data, which has no test images of seen classes."""
     return "mHA" if protocol.setting == "static" or about(source).tests_seen else "top1"

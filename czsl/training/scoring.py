@@ -1,4 +1,8 @@
-"""Asking a learner for scores, in blocks of bounded size, and checking what it returns."""
+"""Asks a learner for scores, and checks what the learner returns.
+
+Images are scored in blocks, so that memory use is bounded. The random generators are rewound before each block, and all
+random numbers are drawn on the CPU. So an image's scores depend neither on its block nor on the device's generator.
+"""
 
 import functools
 from collections.abc import Iterator
@@ -19,14 +23,18 @@ _DRAWS_LIKE = torch.rand_like, torch.randn_like, torch.randint_like
 
 
 class Scorer:
-    """A learner's scores for one set of candidates. What it must fit for them is fitted once. Use `torch.no_grad`."""
+    """Scores images against one set of candidate classes. Use it under `torch.no_grad`.
+
+    If the learner must fit a classifier for these candidates, the classifier is fitted only once.
+    """
 
     def __init__(self, learner: Learner, attributes: np.ndarray) -> None:
-        self.device, self.classes = learner.problem.device, len(attributes)
+        self.device = learner.problem.device
+        self.classes = len(attributes)
         candidates = torch.tensor(attributes, device=self.device)
         self._score = functools.partial(_scores, learner, candidates)
         if isinstance(learner, FittingLearner) and type(learner).scores is FittingLearner.scores:
-            with self._drawing():
+            with self._drawing_on_the_cpu():
                 self._score = learner.scorer(candidates)  # type: ignore[assignment]
         self._rewind = rewinder(self.device)
 
@@ -36,22 +44,25 @@ class Scorer:
         for start in range(0, len(features), rows):
             block = features[start : start + rows]
             self._rewind()  # a learner that draws as it scores, as GAZSL does, draws alike for every block
-            with self._drawing():
+            with self._drawing_on_the_cpu():
                 scores = self._score(torch.tensor(block, device=self.device))
             yield _checked(scores, (len(block), self.classes))
 
-    def _drawing(self) -> AbstractContextManager[object]:
+    def _drawing_on_the_cpu(self) -> AbstractContextManager[object]:
         return nullcontext() if self.device.type == "cpu" else DrawsOnTheCpu()
 
 
 class DrawsOnTheCpu(TorchFunctionMode):
-    """A GPU's generator gives other numbers for one seed, so its models would predict otherwise on a CPU."""
+    """Draws random numbers on the CPU, because a GPU's generator gives different numbers for the same seed."""
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         like = args[0].device if function in _DRAWS_LIKE and args else None
-        if (function in _DRAWS or like) and not kwargs.get("generator") and (device := kwargs.get("device") or like):
-            return function(*args, **{**kwargs, "device": "cpu"}).to(device)
+        is_a_draw = function in _DRAWS or like is not None
+        device = kwargs.get("device") or like
+        if is_a_draw and device and not kwargs.get("generator"):
+            on_the_cpu = {**kwargs, "device": "cpu"}
+            return function(*args, **on_the_cpu).to(device)
         return function(*args, **kwargs)
 
 

@@ -1,4 +1,9 @@
-"""A model as it is given to other people: without training rows, and without the paths of this machine."""
+"""Prepares a model for other people, by removing its training rows and the paths of this machine.
+
+czsl tries each attribute of the learner that holds training rows. It resets the attribute to its untrained value, and
+compares the scores. If the scores are the same, the attribute stays reset. Otherwise scoring needs those rows, and the
+model is shared only with `--with-training-rows`.
+"""
 
 from dataclasses import replace
 
@@ -26,7 +31,7 @@ def for_sharing(model: TrainedModel, with_training_rows: bool = False) -> Traine
     expected = shared.learner_scores(features)
     needed = []
     for name in holders:
-        without = _without(shared, name)
+        without = _with_attribute_reset(shared, name)
         if _scores_alike(without, features, expected):
             shared = without
         else:
@@ -61,10 +66,11 @@ def _features_to_try(model: TrainedModel, holders: list[str]) -> np.ndarray:
     return np.vstack(blocks).astype(np.float32)
 
 
-def _without(model: TrainedModel, name: str) -> TrainedModel:
+def _with_attribute_reset(model: TrainedModel, name: str) -> TrainedModel:
     """Returns a copy in which one attribute is as it was before the learner had learnt anything."""
     copy = replace(model.copy(), validation=None)
-    problem, recipe = copy.learner.problem, copy.recipe
+    problem = copy.learner.problem
+    recipe = copy.recipe
     with reproducibly(recipe, problem.device, "start"):
         untrained = recipe.method.load()(recipe.config, problem)
     setattr(copy.learner, name, getattr(untrained, name, None))

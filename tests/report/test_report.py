@@ -78,15 +78,28 @@ def test_the_page_stands_alone_and_names_stay_text(reported, page):
     )
 
 
-def test_a_new_report_takes_the_old_ones_place_and_spares_the_users_files(reported, work):
+def test_a_narrower_report_spares_the_tables_that_a_paper_may_include(reported, work):
     (reported / "notes.tex").write_text("mine")
     (reported / "offline.tex").write_text("edited")
+    dynamic = (reported / "dynamic.tex").read_text()
     work.call("report", "--to", "report", "--dataset", "demo")
-    assert not [*reported.glob("dynamic*"), *reported.glob("figures/*offline*")]
+    assert (reported / "dynamic.tex").read_text() == dynamic
     assert (reported / "offline.tex").read_text() == "edited"
     assert (reported / "notes.tex").read_text() == "mine"
-    (work.folder / "index.html").write_text("mine")
-    assert "give --force" in work.call("report", "--to", ".", code=2).err
+
+
+def test_the_whole_report_takes_the_old_ones_place_and_spares_the_users_files(reported, work):
+    folder = reported.rename(work.folder / "runs" / "report")
+    (folder / "notes.tex").write_text("mine")
+    shutil.rmtree(work.folder / "runs" / "trained")
+    work.call("report")
+    assert not [*folder.glob("dynamic*"), *folder.glob("figures/*offline*")]
+    assert (folder / "notes.tex").read_text() == "mine"
+
+
+def test_a_report_does_not_replace_a_page_of_the_users(copied):
+    (copied.folder / "index.html").write_text("mine")
+    assert "give --force" in copied.call("report", "--to", ".", code=2).err
 
 
 def test_the_mlflow_ui_shows_the_trials_to_whoever_has_its_token(copied, page, monkeypatch):

@@ -8,6 +8,7 @@ from typing import Any
 Record = Mapping[str, Any]
 
 TYPED_DIGITS = 7
+TRANSFER_METRICS = ("BWT", "forgetting")  # the metrics that format 1 computed wrongly
 
 
 def run(stored: Record, path: Path) -> Record:
@@ -54,13 +55,19 @@ def config(stored: Record) -> Record:
 
 def summary(stored: Record) -> Record:
     """Upgrades a run's summary. Before format 3, a user's learner that did not declare its memory had 0."""
-    config, changes = stored["config"], {}
+    config = stored["config"]
+    changes: dict[str, Any] = {}
     if has_wrong_transfer(config) and config["params"]["seen_offset"]:
-        changes = {"BWT": None, "forgetting": None}
+        changes = dict.fromkeys(TRANSFER_METRICS)
     if config["format"] < 3 and ":" in config["method"] and not stored["memory"]:
         changes["memory"] = None
-    later = {"lastH": [None, *stored["curves"]["harmonic"]][-1], "BWT_seen": None, "forgetting_seen": None}
-    return {"seeded": config["method"] not in ("gp-lda", "eszsl"), "parameters": None, **later, **stored, **changes}
+    harmonic = stored["curves"]["harmonic"]
+    absent = {
+        "seeded": config["method"] not in ("gp-lda", "eszsl"),
+        "parameters": None,
+        "lastH": harmonic[-1] if harmonic else None,  # unlike other missing metrics, this one is known from the curve
+    }
+    return {**absent, **stored, **changes}
 
 
 def model(stored: Record) -> dict[str, Any]:

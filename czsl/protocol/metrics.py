@@ -1,11 +1,34 @@
-"""The metrics of `docs/protocol.md`, in percent, over the tasks done so far."""
+"""The metrics of `docs/protocol.md`, in percent, over the tasks done so far.
+
+Each metric has one `Metric` record, at the end of this file. Runs, tables and MLflow take their metrics from these
+records. A result that was stored before a metric was added reads as None in that metric. `czsl/options.py` repeats the
+names as the choices of `--objective`, since that file must not import NumPy. A test holds the two lists equal.
+"""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from czsl.protocol.calibration import harmonic_mean, seen_unseen_curve
 from czsl.protocol.evaluation import Evaluation, Offset
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    """All that czsl knows about one metric."""
+
+    name: str  # the key in stored results, so it must never change
+    meaning: str
+    # Returns at most one value for each task. The metric is the mean of the values, and None if there is no value.
+    values: Callable[[Evaluation, Offset], Sequence[float]]
+    higher_is_better: bool
+    needs_last_task: bool  # if so, the metric is None under `--skip-last-task`
+    changed_by_offset: bool  # whether the seen offset changes the metric
+    needs_seen_images: bool = True  # if so, the metric is None in plain zero-shot learning
+    shown: bool = False  # whether a run and a confirmation print the metric without being asked
+    searchable: bool = False  # whether a search may maximise the metric
+    other_names: tuple[str, ...] = ()  # other spellings that `--metrics` accepts
 
 
 def class_accuracies(evaluation: Evaluation, offset: Offset) -> np.ndarray:
@@ -74,34 +97,120 @@ def areas(evaluation: Evaluation) -> list[float]:
     return [100 * seen_unseen_curve(evaluation, task).area for task in evaluation.scored_tasks]
 
 
-# Each function returns a list of values, at most one for each task. The metric is the mean of that list.
-METRICS: dict[str, Callable[[Evaluation, Offset], Sequence[float]]] = {
-    "mSA": lambda evaluation, offset: curves(evaluation, offset)["seen"],
-    "mUA": lambda evaluation, offset: curves(evaluation, offset)["unseen"],
-    "mHA": lambda evaluation, offset: curves(evaluation, offset)["harmonic"],
+_RECORDS = (
+    Metric(
+        name="mSA",
+        meaning="The accuracy on the seen classes, averaged over the tasks.",
+        values=lambda evaluation, offset: curves(evaluation, offset)["seen"],
+        higher_is_better=True,
+        needs_last_task=True,
+        changed_by_offset=True,
+        shown=True,
+        searchable=True,
+    ),
+    Metric(
+        name="mUA",
+        meaning="The accuracy on the unseen classes, averaged over the tasks.",
+        values=lambda evaluation, offset: curves(evaluation, offset)["unseen"],
+        higher_is_better=True,
+        needs_last_task=False,
+        changed_by_offset=True,
+        shown=True,
+        searchable=True,
+    ),
+    Metric(
+        name="mHA",
+        meaning="The harmonic mean of the seen and the unseen accuracy, averaged over the tasks.",
+        values=lambda evaluation, offset: curves(evaluation, offset)["harmonic"],
+        higher_is_better=True,
+        needs_last_task=False,
+        changed_by_offset=True,
+        shown=True,
+        searchable=True,
+        other_names=("mH",),
+    ),
     # No class is unseen after the last static task. An offset would lower every accuracy except the final accuracies,
     # which would look like backward transfer. So the next two metrics are taken at offset 0.
-    "BWT": lambda evaluation, _: backward_transfers(evaluation, 0),
-    "forgetting": lambda evaluation, _: forgettings(evaluation, 0),
-    "top1": lambda evaluation, _: unseen_only_accuracies(evaluation),
-    "mAUC": lambda evaluation, _: areas(evaluation),
-    "lastH": lambda evaluation, offset: curves(evaluation, offset)["harmonic"][-1:],
+    Metric(
+        name="BWT",
+        meaning="Backward transfer: how much the accuracy on earlier classes has risen by the last task.",
+        values=lambda evaluation, _: backward_transfers(evaluation, 0),
+        higher_is_better=True,
+        needs_last_task=True,
+        changed_by_offset=False,
+    ),
+    Metric(
+        name="forgetting",
+        meaning="How far the accuracy on earlier tasks lies below its best value.",
+        values=lambda evaluation, _: forgettings(evaluation, 0),
+        higher_is_better=False,
+        needs_last_task=True,
+        changed_by_offset=False,
+    ),
     # At an offset of -inf, no unseen class can win. So the next two metrics measure only the seen classes.
-    "BWT_seen": lambda evaluation, _: backward_transfers(evaluation, -np.inf),
-    "forgetting_seen": lambda evaluation, _: forgettings(evaluation, -np.inf),
-}
-TRANSFER_METRICS = ("BWT", "forgetting")
-NEED_THE_LAST_TASK = ("mSA", *TRANSFER_METRICS, "BWT_seen", "forgetting_seen")
-CHANGED_BY_OFFSET = ("mSA", "mUA", "mHA", "lastH")
-LOWER_IS_BETTER = ("forgetting", "forgetting_seen")
-SHOWN = ("mSA", "mUA", "mHA", "BWT_seen", "forgetting_seen", "top1", "mAUC")
+    Metric(
+        name="BWT_seen",
+        meaning="Backward transfer, with only the seen classes as candidates.",
+        values=lambda evaluation, _: backward_transfers(evaluation, -np.inf),
+        higher_is_better=True,
+        needs_last_task=True,
+        changed_by_offset=False,
+        shown=True,
+    ),
+    Metric(
+        name="forgetting_seen",
+        meaning="Forgetting, with only the seen classes as candidates.",
+        values=lambda evaluation, _: forgettings(evaluation, -np.inf),
+        higher_is_better=False,
+        needs_last_task=True,
+        changed_by_offset=False,
+        shown=True,
+    ),
+    Metric(
+        name="top1",
+        meaning="The accuracy on the unseen classes with only those classes as candidates, averaged over the tasks.",
+        values=lambda evaluation, _: unseen_only_accuracies(evaluation),
+        higher_is_better=True,
+        needs_last_task=False,
+        changed_by_offset=False,
+        needs_seen_images=False,
+        shown=True,
+        searchable=True,
+        other_names=("top-1",),
+    ),
+    Metric(
+        name="mAUC",
+        meaning="The area under the curve of seen against unseen accuracy, averaged over the tasks.",
+        values=lambda evaluation, _: areas(evaluation),
+        higher_is_better=True,
+        needs_last_task=False,
+        changed_by_offset=False,
+        shown=True,
+        searchable=True,
+        other_names=("AUC",),
+    ),
+    Metric(
+        name="lastH",
+        meaning="The harmonic mean after the last task that has unseen classes.",
+        values=lambda evaluation, offset: curves(evaluation, offset)["harmonic"][-1:],
+        higher_is_better=True,
+        needs_last_task=False,
+        changed_by_offset=True,
+        searchable=True,
+    ),
+)
+METRICS = {record.name: record for record in _RECORDS}
+NEED_THE_LAST_TASK = tuple(record.name for record in _RECORDS if record.needs_last_task)
+CHANGED_BY_OFFSET = tuple(record.name for record in _RECORDS if record.changed_by_offset)
+SHOWN = tuple(record.name for record in _RECORDS if record.shown)
 
 
 def metric(name: str, evaluation: Evaluation, offset: Offset) -> float | None:
-    """Returns the metric `name`, or None if it is undefined. Plain zero-shot learning defines only `top1`."""
-    if not evaluation.scores_seen and name != "top1":
+    """Returns the metric `name`, or None if the metric is undefined for this run."""
+    record = METRICS[name]
+    if record.needs_seen_images and not evaluation.scores_seen:
         return None
-    values = METRICS[name](evaluation, offset)
+    values = record.values(evaluation, offset)
     return float(np.mean(values)) if len(values) else None
 
 

@@ -16,7 +16,7 @@ from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.gain import Statistic, statistic
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import Stage
-from czsl.storage.experiment import MEASURES, measured
+from czsl.storage.experiment import measured
 from czsl.storage.study import StoredStudy
 from czsl.storage.trained import Trained
 from czsl.training.result import Result
@@ -66,8 +66,6 @@ class Entry:
         return self.label, self.selection, self.stage, ", ".join(self.marks)
 
     def statistic(self, metric: str) -> Statistic | None:
-        if metric not in MEASURES:
-            return None
         return statistic([measured(run, metric) for run in self.runs])
 
 

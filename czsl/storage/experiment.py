@@ -18,7 +18,7 @@ from czsl.errors import InputError, choose
 from czsl.files import read_json, write_json
 from czsl.hashing import digest
 from czsl.protocol.gain import Statistic
-from czsl.protocol.metrics import LOWER_IS_BETTER, METRICS
+from czsl.protocol.metrics import METRICS
 from czsl.protocol.predictions import OwnMetric
 from czsl.protocol.samples import Sample
 from czsl.storage.journal import Trial
@@ -29,9 +29,9 @@ from czsl.training.result import Result
 
 log = logging.getLogger(__name__)
 
-MEASURES = (*METRICS, "memory", "parameters", "seconds")
+COSTS = ("memory", "parameters", "seconds")  # attributes of a `Result`, which a table can show like metrics
+MEASURES = (*METRICS, *COSTS)
 EACH_VARIED = "each"  # a value of `Experiment.curve`, which asks for one curve for each key that is varied
-_OTHER_NAMES = {"top-1": "top1", "AUC": "mAUC", "mH": "mHA", "time": "seconds"}
 
 
 def measures(asked: Any, stored: Iterable[str] = ()) -> tuple[list[str], list[OwnMetric]]:
@@ -44,6 +44,7 @@ def measures(asked: Any, stored: Iterable[str] = ()) -> tuple[list[str], list[Ow
     Returns:
         The names of all the metrics, without duplicates, and the user's own metrics.
     """
+    spellings = _spellings()
     names: list[str] = []
     own_metrics: list[OwnMetric] = []
     entries = asked if isinstance(asked, list | tuple) else [asked]
@@ -59,13 +60,27 @@ def measures(asked: Any, stored: Iterable[str] = ()) -> tuple[list[str], list[Ow
                 names.append(metric.name)
                 own_metrics.append(metric)
             else:
-                name = choose("metric", given, [*MEASURES, *_OTHER_NAMES, *stored])
-                names.append(_OTHER_NAMES.get(name, name))
+                name = choose("metric", given, [*spellings, *stored])
+                names.append(spellings.get(name, name))
     return list(dict.fromkeys(names)), own_metrics
 
 
+def _spellings() -> dict[str, str]:
+    """Maps each accepted spelling of a metric or a cost to its name."""
+    spellings = {name: name for name in (*METRICS, *COSTS)}
+    for record in METRICS.values():
+        spellings |= dict.fromkeys(record.other_names, record.name)
+    spellings["time"] = "seconds"
+    return spellings
+
+
 def measured(result: Result, name: str) -> float | None:
-    return result.metrics[name] if name in result.metrics else getattr(result, name)
+    """Returns a run's metric or cost, or None if the run does not have it."""
+    return getattr(result, name) if name in COSTS else result.metrics.get(name)
+
+
+def _lower_is_better(name: str) -> bool:
+    return name in METRICS and not METRICS[name].higher_is_better
 
 
 @dataclass(frozen=True)
@@ -92,8 +107,7 @@ class Contrast:
             if objective not in METRICS:  # only the user knows which way their metric points
                 return "higher" if self.mean > 0 else "lower"
             is_higher = self.mean > 0
-            higher_is_better = objective not in LOWER_IS_BETTER
-            return "better" if is_higher == higher_is_better else "worse"
+            return "better" if is_higher == METRICS[objective].higher_is_better else "worse"
         return "identical" if self.low == self.high else "not significant"
 
     def reversed(self, label: str) -> "Contrast":
@@ -106,7 +120,7 @@ class Contrast:
         """Whether the interval rules out that the row is worse than its baseline by more than `margin`."""
         if self.low is None or self.high is None:
             return False
-        return self.high < margin if objective in LOWER_IS_BETTER else self.low > -margin
+        return self.high < margin if _lower_is_better(objective) else self.low > -margin
 
 
 @dataclass(frozen=True)
@@ -276,7 +290,7 @@ class Experiment:
         for cell in self.columns[column]:
             if score := cell.metrics.get(metric):
                 scored.append((score.mean, cell))
-        scored.sort(key=lambda pair: pair[0], reverse=metric not in LOWER_IS_BETTER)
+        scored.sort(key=lambda pair: pair[0], reverse=not _lower_is_better(metric))
         cells = [cell for _, cell in scored]
         if metric not in METRICS or len(cells) < 2 or not self.ranked:
             return []

@@ -21,7 +21,6 @@ from czsl.hpo.study_spec import StudySpec
 from czsl.labels import counted
 from czsl.libraries import other_libraries
 from czsl.protocol.calibration import POOLED_TASKS
-from czsl.protocol.metrics import TRANSFER_METRICS
 from czsl.storage.confirmation import StoredConfirmation, scores_of
 from czsl.storage.journal import ENDED, Journal, Trial
 from czsl.storage.runs import Store, read_run
@@ -266,7 +265,7 @@ class StoredStudy:
                 changes[field_name] = scores_of(results)
             else:
                 stored_scores = getattr(confirmation, field_name)
-                changes[field_name] = {**stored_scores, **dict.fromkeys(TRANSFER_METRICS)}
+                changes[field_name] = {**stored_scores, **dict.fromkeys(upgrade.TRANSFER_METRICS)}
         changes["rules"] = {**confirmation.rules, "default": self.spec.default.seen_offset}
         return replace(confirmation, **changes)
 

@@ -21,7 +21,6 @@ from czsl.errors import InputError
 from czsl.files import FORMAT
 from czsl.hashing import digest
 from czsl.labels import assignments
-from czsl.protocol.metrics import TRANSFER_METRICS
 from czsl.storage.confirmation import StoredConfirmation
 from czsl.storage.journal import ENDED, Trial
 from czsl.storage.live import read_live
@@ -31,6 +30,7 @@ from czsl.storage.study import StoredBest, StoredStudy
 from czsl.tracking import database, registry
 from czsl.tracking.records import NOTE, Records, as_text, curves_of, milliseconds, scores_of
 from czsl.training.config_file import config_text
+from czsl.upgrade import TRANSFER_METRICS
 
 log = logging.getLogger(__name__)
 

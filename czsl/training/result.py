@@ -142,7 +142,7 @@ class Result:
             Recipe.from_dict(stored["config"]),
             stage,
             versions=stored["config"].get("versions", {}),
-            metrics={name: stored[name] for name in METRICS},
+            metrics={name: stored.get(name) for name in METRICS},  # None for a metric that was added since
             curves=stored["curves"],
             **{name: stored[name] for name in _FACTS},
         )

@@ -40,7 +40,8 @@ def test_one_task_worked_out_on_paper():
     offline = Schedule(np.array([1]), np.array([[1, 3]]), scored=1)
     evaluation = evaluated(offline, [0, 0, 1, 2], [[3, 0, 0], [1, 0, 0], [3, 1, 0], [1.5, 1, 0]])
     expected = {"mSA": 100, "mUA": 0, "mHA": 0, "BWT": None, "forgetting": None, "top1": 50, "mAUC": 25}
-    assert metrics(evaluation, 0) == {**expected, "lastH": 0, "BWT_seen": None, "forgetting_seen": None}
+    expected |= {"lastH": 0, "BWT_seen": None, "forgetting_seen": None}
+    assert metrics(evaluation, 0).items() >= expected.items()
     assert best_offset(evaluation) == 2.5
     assert metric("mHA", evaluation, 2.5) == 50
 

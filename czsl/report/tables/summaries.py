@@ -4,7 +4,7 @@ from collections.abc import Container, Mapping, Sequence
 
 from czsl.labels import MISSING, assignments, counted, duration, shown
 from czsl.protocol.gain import statistic
-from czsl.protocol.metrics import SHOWN
+from czsl.protocol.metrics import METRICS
 from czsl.report.tables.table import Table
 from czsl.storage.confirmation import StoredConfirmation
 from czsl.storage.study import StoredStudy
@@ -65,14 +65,15 @@ def confirmation_tables(record: StoredConfirmation) -> list[Table]:
     }
     if record.calibration:
         sides["default (calibrated)"] = record.calibration.default
+    names = [name for name, metric in METRICS.items() if metric.shown]
     test_rows = []
     for side, scores in sides.items():
-        cells = [str(scores[name] or MISSING) for name in SHOWN]
+        cells = [str(scores[name] or MISSING) for name in names]
         test_rows.append([side, *cells])
     test_caption = f"Test, mean ± sd over {len(record.test_seeds)} further seeds:"
     return [
         Table("candidates", candidate_caption, ["", "in the search", "fresh seeds"], candidate_rows),
-        Table("test", test_caption, ["", *SHOWN], test_rows, notes=[record.coverage]),
+        Table("test", test_caption, ["", *names], test_rows, notes=[record.coverage]),
     ]
 
 

@@ -208,7 +208,8 @@ class Journal:
         so trying the parameters again costs nothing.
         """
         lost_records = JournalFile(self.path).cut_back()
-        self._storage = JournalStorage(JournalFile(self.path))
+        self._file = JournalFile(self.path)
+        self._storage = JournalStorage(self._file)
         self._open = {}
         self._ended = {}
         existing = self._storage.get_all_studies()

@@ -124,6 +124,17 @@ def test_a_changed_digit_in_the_journal_is_not_trusted_and_its_trials_come_again
     assert "92.5" in next(study.folder.glob("journal.log.damaged-*")).read_text()
 
 
+def test_a_journal_is_no_longer_damaged_once_it_is_repaired(tmp_path, fill):
+    with open_study(tmp_path, plan_of()) as study:
+        fill(study, [11.5, 22.5])
+    path = study.journal.path
+    path.write_text(path.read_text().replace('"mHA": 22.5', '"mHA": 92.5'))
+    with open_study(tmp_path, plan_of()) as study:
+        assert not study.intact
+        study.journal.begin()
+        assert study.intact
+
+
 @pytest.mark.parametrize(
     "damage", [lambda text: text[:100], lambda text: "[]", lambda text: text.replace("100.0", "10.0")]
 )

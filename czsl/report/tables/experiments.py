@@ -12,6 +12,8 @@ from czsl.report.tables.table import Place, Table
 from czsl.report.tables.terms import coverage, protocol_of
 from czsl.storage.experiment import Cell, Contrast, Experiment, Repeat
 
+MOST_SELECTED_PRINTED = 30  # a longer table of selected hyperparameters appears only in the report
+
 
 def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = None) -> list[Table]:
     tables = [
@@ -313,7 +315,15 @@ def _selected(experiment: Experiment) -> Table:
     header = ["Data", "Row", "Study", "Selected", "Seen offset"]
     caption = f"What each search selected, and its offset by task. {protocol_of(experiment, 'val')}"
     name = f"{file_stem(experiment)}-picks"
-    return Table(name, caption, header, list(rows.values()), title="Selected hyperparameters", foldable=["Data"])
+    return Table(
+        name,
+        caption,
+        header,
+        list(rows.values()),
+        title="Selected hyperparameters",
+        foldable=["Data"],
+        report_only=len(rows) > MOST_SELECTED_PRINTED,
+    )
 
 
 def _offsets(repeat: Repeat) -> str:
@@ -345,4 +355,5 @@ def _compute(experiment: Experiment) -> Table:
     )
     header = ["Row", "Data", "Whole trials", "Pruned", "Searching", "A run", "Parameters", "Memory"]
     foldable = ["Data"] if any_searched else ["Data", "Whole trials", "Pruned", "Searching"]
-    return Table(f"{file_stem(experiment)}-compute", caption, header, rows, title="Compute", foldable=foldable)
+    name = f"{file_stem(experiment)}-compute"
+    return Table(name, caption, header, rows, title="Compute", foldable=foldable, report_only=True)

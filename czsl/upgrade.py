@@ -5,6 +5,8 @@ from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
+from czsl.hashing import digest
+
 Record = Mapping[str, Any]
 
 TYPED_DIGITS = 7
@@ -144,6 +146,11 @@ def experiment(stored: Record) -> Record:
             kept["metrics"] = {**cell["metrics"], "parameters": None, **({"memory": None} if undeclared else {})}
         cells.append({**kept, "repeats": repeats, "marks": marks, "contrast": _contrast(cell, stored["cells"])})
     return {**stored, "cells": cells, "overall": [], "independent_repeats": False}
+
+
+def former_stamp(cells: Sequence[Any], objective: str) -> str:
+    """Returns the stamp that format 3 put on MLflow's copy of an experiment. It covered no notes and no contrasts."""
+    return digest([[cell.error, str(cell.metrics.get(objective)), *cell.own_contrasts] for cell in cells])
 
 
 def _used_future_classes(cell: Record) -> bool:

@@ -259,9 +259,17 @@ class Experiment:
         return f"{len(self.runs())} runs: {self.title}"
 
     def stamp(self) -> str:
-        """Returns a digest that changes whenever the results that the experiment shows change."""
-        shown = [[cell.error, str(cell.metrics.get(self.objective)), *cell.own_contrasts] for cell in self.cells]
-        return digest(shown)
+        """Returns a digest that changes whenever the results that the experiment shows change.
+
+        The time is left out, since a run that is trained again has the same scores but takes another time.
+        """
+        cells = []
+        for cell in self.cells:
+            scores = {name: asdict(score) for name, score in cell.metrics.items() if score and name != "seconds"}
+            contrasts = [asdict(each) for each in (cell.contrast, *cell.own_contrasts.values()) if each]
+            cells.append([cell.error, cell.selection, cell.marks, scores, contrasts])
+        findings = [self.finding(column) for column in self.columns]
+        return digest([self.title, self.notes, findings, cells])
 
     def runs(self) -> set[str]:
         repeats = [repeat for cell in self.cells for repeat in cell.repeats]

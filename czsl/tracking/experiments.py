@@ -4,11 +4,14 @@ The parent run's tag `copied` holds the experiment's stamp, and is written last.
 stamp, is out of date or incomplete, so that copy is deleted and made again.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from mlflow.entities import Run
 
+from czsl import upgrade
 from czsl.files import safe_name
 from czsl.storage.experiment import Cell, Experiment
 from czsl.tracking.records import NOTE, OWNER, Records, as_text
@@ -19,7 +22,7 @@ def copy_experiment(records: Records, experiment: Experiment) -> None:
     stamp = experiment.stamp()
     copies = list(records.tagged("experiment", experiment.folder.name))
     copies = [run for run in copies if records.is_ours(run) or OWNER not in run.data.tags]
-    up_to_date_columns = {run.data.tags["column"] for run in copies if run.data.tags.get("copied") == stamp}
+    up_to_date_columns = {run.data.tags["column"] for run in copies if _is_up_to_date(run, experiment, stamp)}
     for run in copies:
         if not records.is_ours(run):
             continue
@@ -32,6 +35,14 @@ def copy_experiment(records: Records, experiment: Experiment) -> None:
         runnable = [cell for cell in cells if not cell.lacks]
         if runnable and column not in up_to_date_columns:
             _copy_column(records, experiment, column, runnable, stamp)
+
+
+def _is_up_to_date(copy: Run, experiment: Experiment, stamp: str) -> bool:
+    copied = copy.data.tags.get("copied")
+    if copied == upgrade.former_stamp(experiment.cells, experiment.objective):
+        # That stamp misses some changes, so the time decides. Replacing every such copy would lose what users added.
+        return copy.info.start_time >= 1000 * experiment.made
+    return copied == stamp
 
 
 def _copy_column(records: Records, experiment: Experiment, column: str, cells: Sequence[Cell], stamp: str) -> None:
@@ -67,12 +78,21 @@ def _description(experiment: Experiment, column: str, cells: Sequence[Cell]) -> 
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     finding = experiment.finding(column) or ""
     paragraphs = [as_text(finding), table, as_text(f"{experiment.title}, on {column}.")]
-    other_columns = [other for other in experiment.columns if other != column]
     for note in experiment.notes:
-        names_another_column = any(f" on {other}" in note for other in other_columns)
-        if f" on {column}" in note or not names_another_column:
+        named = _columns_named(note, experiment)
+        if column in named or not named:
             paragraphs.append(as_text(note))
     return "\n\n".join(paragraphs).strip()[:4900]
+
+
+def _columns_named(note: str, experiment: Experiment) -> list[str]:
+    """Returns the columns that a note names, as in "Memory is unequal on CUB".
+
+    One title may begin with another, as "CUB 2" begins with "CUB". So the longest title is tried first.
+    """
+    longest_first = sorted(experiment.columns, key=len, reverse=True)
+    any_title = "|".join(re.escape(title) for title in longest_first)
+    return re.findall(rf" on ({any_title})(?!\w)", note)
 
 
 def _row(experiment: Experiment, cell: Cell) -> list[str]:

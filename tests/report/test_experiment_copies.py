@@ -1,0 +1,88 @@
+"""What the terminal and MLflow show of a stored experiment."""
+
+import tarfile
+import time
+from dataclasses import replace
+
+import pytest
+
+from czsl.report.tables.experiments import experiment_tables
+from czsl.storage.experiment import Experiment
+from tests.commands import ROOT
+
+
+@pytest.fixture
+def experiment(work):
+    with tarfile.open(ROOT / "tests" / "stored" / "format-3.tar.xz") as archive:
+        archive.extractall(work.folder, filter="data")
+    return Experiment.load(work.folder / "runs" / "experiments" / "compared-b83e9bf1")
+
+
+def with_last_cell(experiment, **changes):
+    return replace(experiment, cells=[*experiment.cells[:-1], replace(experiment.cells[-1], **changes)])
+
+
+def titles_left_to_the_report(experiment):
+    return [table.title for table in experiment_tables(experiment) if table.report_only]
+
+
+def test_only_the_compute_table_is_left_to_the_report(experiment):
+    assert titles_left_to_the_report(experiment) == ["Compute"]
+
+
+@pytest.mark.parametrize(("rows", "left"), [(30, False), (31, True)])
+def test_a_long_table_of_selections_is_left_to_the_report(experiment, rows, left):
+    cell = experiment.cells[0]
+    repeats = [replace(cell.repeats[0], study=f"study-{number}") for number in range(rows)]
+    experiment = replace(experiment, cells=[replace(cell, repeats=repeats)])
+    assert ("Selected hyperparameters" in titles_left_to_the_report(experiment)) == left
+
+
+def test_the_stamp_changes_with_a_note(experiment):
+    assert replace(experiment, notes=["Another note."]).stamp() != experiment.stamp()
+
+
+def test_the_stamp_changes_with_an_interval(experiment):
+    wider = replace(experiment.cells[-1].contrast, low=-99.0)
+    assert with_last_cell(experiment, contrast=wider).stamp() != experiment.stamp()
+
+
+def test_the_stamp_ignores_the_time_and_a_metric_without_a_score(experiment):
+    scores = experiment.cells[-1].metrics
+    changed = {**scores, "seconds": replace(scores["seconds"], mean=1e6), "new": None}
+    assert with_last_cell(experiment, metrics=changed).stamp() == experiment.stamp()
+
+
+def test_a_copy_that_an_earlier_release_made_is_kept_until_the_experiment_runs_again(experiment, work):
+    from czsl.tracking.experiments import copy_experiment
+    from czsl.tracking.records import NOTE, Records
+
+    records = Records(experiment.out, progress=lambda: None)
+
+    def descriptions():
+        runs = records.tagged("experiment", experiment.folder.name)
+        return {run.info.run_id: run.data.tags[NOTE] for run in runs if run.info.lifecycle_stage == "active"}
+
+    before = descriptions()
+    assert before
+    copy_experiment(records, experiment)
+    assert descriptions() == before
+    copy_experiment(records, replace(experiment, notes=["Another note."], made=time.time()))
+    (description,) = descriptions().values()
+    assert "Another note." in description
+
+
+@pytest.mark.parametrize("other", ["CUB2", "CUB 2", "CUB (dynamic)"])
+def test_a_column_gets_its_own_notes_and_the_general_notes(experiment, other):
+    from czsl.tracking.experiments import _description
+
+    cells = [replace(experiment.cells[0], column=column) for column in ("CUB", other)]
+    notes = ["First on CUB: a note.", f"Second on {other}: a note.", "Third, for all."]
+    experiment = replace(experiment, cells=cells, notes=notes)
+
+    def notes_of(cell):
+        description = _description(experiment, cell.column, [cell])
+        return [note for note in notes if note in description]
+
+    assert notes_of(cells[0]) == [notes[0], notes[2]]
+    assert notes_of(cells[1]) == [notes[1], notes[2]]

@@ -1,4 +1,9 @@
-"""Brings a record of an earlier format up to date as it is read. No stored file is rewritten."""
+"""Brings a record of an earlier format up to date as it is read. No stored file is rewritten.
+
+Each kind of record has a function here, which the reader of that record calls first. So the rest of czsl sees only
+today's shape. A missing field is filled because it is absent. The format's number is consulted only where a stored
+value has changed its meaning. A new metric needs no entry here, since a metric that a record lacks reads as None.
+"""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -23,6 +28,39 @@ def run_inside(study: Path, name: str) -> Path | None:
     return study / "runs" / f"{name}.npz" if name.startswith(("val-", "test-")) else None
 
 
+def runs_inside_studies(out: Path) -> list[Path]:
+    """Returns the files of all the runs that format 1 kept in the studies' folders."""
+    return sorted(out.glob("studies/*/runs/[!.]*.npz"))
+
+
+def study(stored: Record, path: Path) -> Record:
+    """Upgrades `study.json`. Before format 3, a study did not note when, how and for what it was used."""
+    return {"used": path.stat().st_mtime, "repeat": False, "provenance": {}, **stored}
+
+
+def trained(stored: Record) -> Record:
+    """Upgrades a record of `czsl train`. Format 1 stored no run beside it, and format 2 noted no provenance."""
+    return {"runs": [], "name": None, "provenance": {}, **stored}
+
+
+def trial(stored: Record, params: Record) -> Record:
+    """Upgrades the attributes of a trial that ran with `params`.
+
+    Before format 3, an offset that the search chose looks like a solved offset. So `recipe` is told that it is not.
+    """
+    if "result" not in stored or not isinstance(params.get("seen_offset"), float):
+        return stored
+    config = {"calibration": None, **stored["result"]["config"]}
+    return {**stored, "result": {**stored["result"], "config": config}}
+
+
+def values_by_task(stored: Record, intermediate_values: Mapping[int, float]) -> Mapping[int, float]:
+    """Returns a trial's value after each task. Earlier formats kept them as Optuna's intermediate values."""
+    if "by_task" in stored:
+        return dict(enumerate(stored["by_task"], start=1))
+    return intermediate_values
+
+
 def has_wrong_transfer(stored: Record) -> bool:
     """Whether BWT and forgetting must be computed again from the runs. Format 1 took them at the offset."""
     return stored["format"] == 1
@@ -42,7 +80,7 @@ def recipe(stored: Record) -> Record:
     offset = (stored.get("params") or {}).get("seen_offset")
     if float(stored["format"]) >= 3 or not isinstance(offset, float) or float(f"{offset:.{TYPED_DIGITS}g}") == offset:
         return stored
-    return {**stored, "calibration": {"rule": "auto", "offset": offset, "solved_for": None}}
+    return {"calibration": {"rule": "auto", "offset": offset, "solved_for": None}, **stored}
 
 
 def blame(message: str, stored: str) -> str:
@@ -108,28 +146,44 @@ def _lost(node: Any, path: str, visited: set[int]) -> Iterator[str]:
         yield from _lost(inner, path or ("" if name == "attributes" else str(name)), visited)
 
 
-def confirmation(stored: Record) -> Record:
-    """Upgrades a confirmation.
+def confirmation(stored: Record, objective: str, default_rule: object) -> Record:
+    """Upgrades a confirmation. `objective` and `default_rule`, the default's `seen_offset`, are those of its study.
 
-    Before format 3, all runs of one side shared an offset. Format 1 kept the default's only in its runs.
+    Format 1's wrong transfer metrics become None. Before format 4, all test seeds shared their validation images.
     """
-    if "offsets" in stored:
-        return stored
+    upgraded = {"objective": objective, "calibration": None, "own_splits": False, **stored}
+    if "offsets" not in stored:
+        upgraded |= _offsets_and_rules(stored, default_rule)
+    if has_wrong_transfer(stored):
+        for side in ("test", "default"):
+            upgraded[side] = {**stored[side], **dict.fromkeys(TRANSFER_METRICS)}
+    return upgraded
+
+
+def _offsets_and_rules(stored: Record, default_rule: object) -> Record:
+    """Before format 3, all runs of one side shared an offset. Format 1 kept the default's offset only in its runs."""
     shared = {
         "winner": stored["result"]["config"]["params"]["seen_offset"],
         "default": stored.get("default_offset"),
         "calibrated default": (stored.get("calibration") or {}).get("offset"),
     }
     runs = stored["runs"]
-    return {
-        **stored,
-        "offsets": {side: [offset] * len(runs[side]) for side, offset in shared.items() if side in runs},
-        "rules": {side: "auto" if offset else offset for side, offset in shared.items() if side in runs},
-    }
+    offsets = {side: [offset] * len(runs[side]) for side, offset in shared.items() if side in runs}
+    rules = {side: "auto" if offset else offset for side, offset in shared.items() if side in runs}
+    if "default_offset" not in stored:
+        rules["default"] = default_rule
+    return {"offsets": offsets, "rules": rules}
 
 
-def experiment(stored: Record) -> Record:
-    """Upgrades an experiment. Before format 3, the seeds of one class order shared one search and one offset."""
+def experiment(stored: Record, path: Path) -> dict[str, Any]:
+    """Upgrades an experiment. Format 2 noted neither its time, nor the leads, nor contrasts in a user's metrics."""
+    stored = _with_repeats(stored)
+    cells = [{"own_contrasts": {}, **cell} for cell in stored["cells"]]
+    return {"made": path.stat().st_mtime, "leads": [], **stored, "cells": cells}
+
+
+def _with_repeats(stored: Record) -> Record:
+    """Before format 3, the seeds of one class order shared one search and one offset."""
     if "independent_repeats" in stored:
         return stored
     cells = []
@@ -172,3 +226,8 @@ def _contrast(cell: Record, cells: Sequence[Record]) -> Record | None:
     if contrast["low"] is None or max(-contrast["low"], contrast["high"]) > 100:
         return {**bare, "untested": "too few repeats"}
     return contrast
+
+
+def is_outdated_description(text: str) -> bool:
+    """Whether format 2 wrote this description of an MLflow experiment or a registered model, and not the user."""
+    return text.startswith("czsl's searches") or "tag 'config' is a file" in text

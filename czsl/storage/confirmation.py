@@ -143,24 +143,23 @@ class StoredConfirmation:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "StoredConfirmation":
-        values = {name: stored.get(name) for name in cls.__dataclass_fields__}
+        values = {name: stored[name] for name in cls.__dataclass_fields__}
         values["result"] = Result.from_summary(stored["result"], "val")
         values["gain"] = Gain(**stored["gain"])
         values["test"] = _scores_from_dict(stored["test"])
         values["default"] = _scores_from_dict(stored["default"])
-        values["own_splits"] = bool(values["own_splits"])
         values["candidates"] = [Candidate(**candidate) for candidate in stored["candidates"]]
         values["offsets"] = {
             side: [None if each is None else as_offset(each) for each in offsets]
             for side, offsets in stored["offsets"].items()
         }
-        if parts := stored.get("calibration"):
+        if parts := stored["calibration"]:
             values["calibration"] = Calibration(
                 default=_scores_from_dict(parts["default"]),
                 gain_from_calibration=Gain(**parts["gain_from_calibration"]),
                 gain_from_tuning=Gain(**parts["gain_from_tuning"]),
             )
-        return cls(**values)  # type: ignore[arg-type]
+        return cls(**values)
 
 
 def scores_of(results: Sequence[Result]) -> Scores:

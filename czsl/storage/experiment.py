@@ -213,8 +213,7 @@ class Cell:
         values["metrics"] = {name: score and Statistic(**score) for name, score in stored["metrics"].items()}
         if stored["contrast"]:
             values["contrast"] = Contrast(**stored["contrast"])
-        own_contrasts = stored.get("own_contrasts", {})
-        values["own_contrasts"] = {name: Contrast(**contrast) for name, contrast in own_contrasts.items()}
+        values["own_contrasts"] = {name: Contrast(**contrast) for name, contrast in stored["own_contrasts"].items()}
         return cls(**values)
 
 
@@ -340,12 +339,11 @@ class Experiment:
     @classmethod
     def load(cls, folder: Path) -> "Experiment":
         path = folder / "experiment.json"
-        stored = dict(upgrade.experiment(read_json(path)))
+        stored = upgrade.experiment(read_json(path), path)
         stored["folder"] = folder
         del stored["format"]
-        stored.setdefault("made", path.stat().st_mtime)
         for key in ("overall", "leads"):
-            stored[key] = [_overall_from_dict(overall) for overall in stored.get(key, ())]
+            stored[key] = [_overall_from_dict(overall) for overall in stored[key]]
         stored["cells"] = [Cell.from_dict(cell) for cell in stored["cells"]]
         return cls(**stored)
 

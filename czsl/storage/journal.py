@@ -287,7 +287,7 @@ class Journal:
     def _trial(self, frozen: FrozenTrial) -> Trial:
         if frozen.number in self._ended:
             return self._ended[frozen.number]
-        stored = frozen.user_attrs
+        stored = upgrade.trial(frozen.user_attrs, frozen.params)
         state = _STATES[frozen.state]
         failure = None
         if "error" in stored:
@@ -295,11 +295,6 @@ class Journal:
             blame = upgrade.blame(failure.message, stored.get("blame", failure.blame))
             failure = replace(failure, blame=cast(Blame, blame))
         result = Result.from_summary(stored["result"], "val") if "result" in stored else None
-        if result and isinstance(frozen.params.get("seen_offset"), float):
-            # The search chose this offset, although the stored result looks as if the run had solved for it.
-            recipe = replace(result.recipe.with_params(frozen.params), solved=None)
-            result = replace(result, recipe=recipe)
-        by_task = dict(enumerate(stored["by_task"], start=1)) if "by_task" in stored else frozen.intermediate_values
         trial = Trial(
             number=frozen.number,
             state=state,
@@ -311,7 +306,7 @@ class Journal:
             ended=frozen.datetime_complete,
             excused=failure is not None and failure.excusable,
             carried_over=stored.get("carried_over", False),
-            by_task=by_task,
+            by_task=upgrade.values_by_task(stored, frozen.intermediate_values),
         )
         if state != "running":
             self._ended[frozen.number] = trial

@@ -107,7 +107,7 @@ def open_study(destination: Destination, provenance: Mapping[str, str] = {}) -> 
             record["named"] = time.time()
         # A study counts as a repeat as long as only comparisons have asked for it.
         is_new = not stored
-        record["repeat"] = destination.repeat and stored.get("repeat", is_new)
+        record["repeat"] = destination.repeat and (is_new or stored["repeat"])
         write_json(path, {**record, "format": FORMAT})
         study = StoredStudy(folder)
         study.spec = spec  # unlike the stored specification, this one holds the method's class

@@ -103,7 +103,7 @@ class Store:
         """Each run's digest and result, without each image's outcome."""
         found = set()
         paths = sorted(self.out.glob("results/[!.]*.npz"))
-        paths += sorted(self.out.glob("studies/*/runs/[!.]*.npz"))  # format 1 kept runs in their study's folder
+        paths += upgrade.runs_inside_studies(self.out)
         for path in paths:
             in_store = path.parent.name == "results"
             try:

@@ -118,7 +118,7 @@ class StoredStudy:
     def __init__(self, folder: Path) -> None:
         path = folder / "study.json"
         self.folder = folder
-        self.stored = read_json(path)
+        self.stored = upgrade.study(read_json(path), path)
         try:
             self.spec = StudySpec.from_dict(self.stored)
             # On a shared MLflow server, the token tells this study from the same search in another results folder.
@@ -126,9 +126,9 @@ class StoredStudy:
         except (KeyError, TypeError, AttributeError, InputError) as error:
             raise DamagedError(f"{path} is damaged ({error!r}).") from error
         self.name: str | None = self.stored.get("name")  # the name that the user gave
-        self.repeat: bool = self.stored.get("repeat", False)  # whether only a comparison has asked for this study
-        self.used: float = self.stored.get("used") or path.stat().st_mtime
-        self.provenance: dict[str, str] = self.stored.get("provenance", {})
+        self.repeat: bool = self.stored["repeat"]  # whether only a comparison has asked for this study
+        self.used: float = self.stored["used"]
+        self.provenance: dict[str, str] = self.stored["provenance"]
         self._warned: set[str] = set()
 
     @functools.cached_property
@@ -215,7 +215,7 @@ class StoredStudy:
         except DamagedError as error:
             self._warn(f"{error} The study counts as unconfirmed until `czsl confirm` has run again.")
             return None
-        upgraded = {"objective": self.spec.objective, **upgrade.confirmation(stored)}
+        upgraded = upgrade.confirmation(stored, self.spec.objective, self.spec.default.seen_offset)
         confirmation = StoredConfirmation.from_dict(upgraded)
         if upgrade.has_wrong_transfer(stored):
             return self._with_corrected_transfer(confirmation)
@@ -257,16 +257,12 @@ class StoredStudy:
         return upgrade.run_inside(self.folder, run) or Store(self.out).path(run)
 
     def _with_corrected_transfer(self, confirmation: StoredConfirmation) -> StoredConfirmation:
-        """Computes BWT and forgetting again from the stored runs. If a side's runs are lost, both become None."""
+        """Computes BWT and forgetting again from the stored runs. If a side's runs are lost, both stay None."""
         changes: dict[str, Any] = {}
         for side, field_name in (("winner", "test"), ("default", "default")):
             results = self.confirmation_runs(confirmation, side)
             if results:
                 changes[field_name] = scores_of(results)
-            else:
-                stored_scores = getattr(confirmation, field_name)
-                changes[field_name] = {**stored_scores, **dict.fromkeys(upgrade.TRANSFER_METRICS)}
-        changes["rules"] = {**confirmation.rules, "default": self.spec.default.seen_offset}
         return replace(confirmation, **changes)
 
     def _warn(self, message: str) -> None:

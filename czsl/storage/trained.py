@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from czsl import upgrade
 from czsl.errors import InputError
 from czsl.files import read_json, safe_name, write_json
 from czsl.hashing import digest
@@ -55,14 +56,14 @@ class Trained:
 def trained_runs(out: Path) -> Iterator[Trained]:
     for path in sorted(out.glob("train/[!.]*.json")):
         try:
-            stored = read_json(path)
+            stored = upgrade.trained(read_json(path))
             yield Trained(
                 path=path,
                 result=Result.from_summary(stored, stored["on"]),
                 asked=stored["asked"],
-                runs=stored.get("runs", []),
-                name=stored.get("name"),
-                provenance=stored.get("provenance", {}),
+                runs=stored["runs"],
+                name=stored["name"],
+                provenance=stored["provenance"],
             )
         except (InputError, KeyError) as error:
             log.warning("The run in %s is left out: %s", path, error)

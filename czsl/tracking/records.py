@@ -15,6 +15,7 @@ from mlflow import MlflowClient
 from mlflow.entities import Dataset, DatasetInput, Metric, Param, Run, RunTag, ViewType
 from mlflow.exceptions import MlflowException
 
+from czsl import upgrade
 from czsl.data.source import Source
 from czsl.files import write_text
 from czsl.locks import file_lock
@@ -99,9 +100,8 @@ class Records:
         assert experiment
         if experiment.lifecycle_stage == "deleted":  # a deleted experiment blocks its name, so no new one can be made
             client.restore_experiment(experiment.experiment_id)
-        # Write the description if there is none, or if it is the one that format 2 wrote.
         description = experiment.tags.get(NOTE)
-        if description is None or description.startswith("czsl's searches"):
+        if description is None or upgrade.is_outdated_description(description):
             on_dataset = f" on {dataset}" if name == dataset else ""
             client.set_experiment_tag(experiment.experiment_id, NOTE, _EXPERIMENT_DESCRIPTION.format(on_dataset))
         return experiment.experiment_id

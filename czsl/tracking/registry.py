@@ -25,6 +25,7 @@ from czsl.tracking.ranking import Rank, reason_to_supersede
 from czsl.tracking.records import as_text
 from czsl.training.config_file import config_text
 from czsl.training.recipe import Recipe
+from czsl.upgrade import is_outdated_description
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,7 @@ def ensure_model(client: MlflowClient, name: str, recipe: Recipe) -> None:
     with contextlib.suppress(MlflowException):  # the model exists already; after any other error the next call fails
         client.create_registered_model(name, description=description)
     current_description = client.get_registered_model(name).description or ""
-    if "tag 'config' is a file" in current_description:  # these words are from the advice that format 2 wrote
+    if is_outdated_description(current_description):
         client.update_registered_model(name, description)
 
 

@@ -83,6 +83,7 @@ def test_a_report_of_stored_results_can_show_a_new_metric(stored, monkeypatch):
     assert any(title.endswith("firstH") for title in header)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stored", ["format-2.tar.xz"], indirect=True)
 def test_mlflow_copies_stored_results_that_lack_a_new_metric(stored, monkeypatch):
     from czsl.tracking import database

@@ -33,7 +33,7 @@ def runs_inside_studies(out: Path) -> list[Path]:
     return sorted(out.glob("studies/*/runs/[!.]*.npz"))
 
 
-def study(stored: Record, path: Path) -> Record:
+def study(stored: Record, path: Path) -> dict[str, Any]:
     """Upgrades `study.json`. Before format 3, a study did not note when, how and for what it was used."""
     return {"used": path.stat().st_mtime, "repeat": False, "provenance": {}, **stored}
 
@@ -113,7 +113,8 @@ def summary(stored: Record) -> Record:
 def model(stored: Record) -> dict[str, Any]:
     """Upgrades a saved model. Before format 4 it kept no validation rows, and did not note its training rows."""
     stored = _with_tasks(stored)
-    method, tasks = stored["recipe"]["method"], stored["recipe"]["protocol"]["tasks"]
+    method = stored["recipe"]["method"]
+    tasks = stored["recipe"]["protocol"]["tasks"]
     bundled_holders = ["features"] if method in ("rail", "lsrgan") else []
     absent = {
         "validation": None,
@@ -127,7 +128,9 @@ def _with_tasks(stored: Record) -> dict[str, Any]:
     """Before format 3, a saved model listed neither its tasks nor what it had lost of a user's learner."""
     if stored["format"] >= 3 and "tasks" in stored:
         return dict(stored)
-    names, count, protocol = stored["class_names"][: stored["seen"]], stored["sizes"][3], stored["recipe"]["protocol"]
+    names = stored["class_names"][: stored["seen"]]
+    protocol = stored["recipe"]["protocol"]
+    count = stored["sizes"][3]
     count -= bool(stored["recipe"].get("skip_last_task"))
     sizes = protocol["tasks"] if isinstance(protocol["tasks"], list | tuple) else None
     ends = [*accumulate(sizes or (len(names) // count + (task < len(names) % count) for task in range(count)))]

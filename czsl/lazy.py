@@ -8,7 +8,7 @@ import importlib
 import os
 import random
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -26,9 +26,6 @@ def environment_kept() -> Iterator[None]:
     finally:
         for name in absent:
             os.environ.pop(name, None)
-
-
-quick_imports = nullcontext  # does nothing; delete this name together with its use in tracking/sync_process.py
 
 
 def exporter(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:

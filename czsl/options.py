@@ -238,8 +238,7 @@ class SweepOptions:
 class MetricOptions:
     metrics: list[Any] = option(
         [],
-        "Of mSA, mUA, mHA, lastH, top1, mAUC, BWT, BWT_seen, forgetting, forgetting_seen, memory, parameters and "
-        "seconds; or your own, as file.py:function",
+        f"Of {', '.join(get_args(Judged))}, memory, parameters and seconds; or your own, as file.py:function",
         metavar="A,B",
     )
 

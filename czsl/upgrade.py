@@ -16,6 +16,15 @@ Record = Mapping[str, Any]
 
 TYPED_DIGITS = 7
 TRANSFER_METRICS = ("BWT", "forgetting")  # the metrics that format 1 computed wrongly
+_SLIPS_OF_FORMAT_1 = (
+    "NameError",
+    "UnboundLocalError",
+    "AttributeError",
+    "ImportError",
+    "ModuleNotFoundError",
+    "SyntaxError",
+    "MethodError",
+)
 
 
 def run(stored: Record, path: Path) -> Record:
@@ -36,6 +45,11 @@ def runs_inside_studies(out: Path) -> list[Path]:
 def study(stored: Record, path: Path) -> dict[str, Any]:
     """Upgrades `study.json`. Before format 3, a study did not note when, how and for what it was used."""
     return {"used": path.stat().st_mtime, "repeat": False, "provenance": {}, **stored}
+
+
+def study_spec(stored: Record) -> Record:
+    """Upgrades what a study searches. Before format 3, no study was bound to a pruner."""
+    return {"overrides": {}, "pruner": None, **stored}
 
 
 def trained(stored: Record) -> Record:
@@ -83,9 +97,26 @@ def recipe(stored: Record) -> Record:
     return {"calibration": {"rule": "auto", "offset": offset, "solved_for": None}, **stored}
 
 
-def blame(message: str, stored: str) -> str:
-    """Upgrades whose fault a failed trial was. Format 3 blamed the configuration for two kills from outside."""
-    return "machine" if message.endswith("That happened twice: is memory short?") else stored
+def blame(stored: Record) -> str:
+    """Returns whose fault a failed trial was.
+
+    Format 1 stored no blame, so it is told from that format's messages. Format 3 blamed the configuration for two
+    kills from outside.
+    """
+    message = stored["error"]
+    if message.endswith("That happened twice: is memory short?"):
+        return "machine"
+    if "blame" in stored:
+        return stored["blame"]
+    if message.startswith(("Its worker died", "Out of GPU memory")):
+        return "machine"
+    return "method" if message.partition(":")[0] in _SLIPS_OF_FORMAT_1 else "configuration"
+
+
+def is_name_of_lambda(stored_name: str, definition: object) -> bool:
+    """Whether a saved model means that function. Before format 3, a space followed the qualified name of a lambda."""
+    qualified_name, _, _ = stored_name.partition(" ")
+    return getattr(definition, "__qualname__", None) == qualified_name
 
 
 def config(stored: Record) -> Record:
@@ -116,7 +147,10 @@ def model(stored: Record) -> dict[str, Any]:
     method = stored["recipe"]["method"]
     tasks = stored["recipe"]["protocol"]["tasks"]
     bundled_holders = ["features"] if method in ("rail", "lsrgan") else []
-    absent = {
+    absent: dict[str, Any] = {
+        "device": "cpu",
+        "about": {},
+        "scaler": None,
         "validation": None,
         "row_holders": None if ":" in method else bundled_holders,
         "taught": len(stored["tasks"]) > (tasks if isinstance(tasks, int) else len(tasks)),
@@ -133,9 +167,9 @@ def _with_tasks(stored: Record) -> dict[str, Any]:
     count = stored["sizes"][3]
     count -= bool(stored["recipe"].get("skip_last_task"))
     sizes = protocol["tasks"] if isinstance(protocol["tasks"], list | tuple) else None
-    ends = [*accumulate(sizes or (len(names) // count + (task < len(names) % count) for task in range(count)))]
+    ends = list(accumulate(sizes or (len(names) // count + (task < len(names) % count) for task in range(count))))
     tasks = [{"classes": names[start:end], "images": None} for start, end in zip([0, *ends], ends, strict=False)]
-    lost = ["all but its tensors and numbers"] if has_state_dict(stored) else [*_lost(stored["learner"], "", set())]
+    lost = ["all but its tensors and numbers"] if has_state_dict(stored) else list(_lost(stored["learner"], "", set()))
     return {**stored, "tasks": tasks, "taught_offset": None, "lost": lost if ":" in stored["recipe"]["method"] else []}
 
 
@@ -182,7 +216,10 @@ def experiment(stored: Record, path: Path) -> dict[str, Any]:
     """Upgrades an experiment. Format 2 noted neither its time, nor the leads, nor contrasts in a user's metrics."""
     stored = _with_repeats(stored)
     cells = [{"own_contrasts": {}, **cell} for cell in stored["cells"]]
-    return {"made": path.stat().st_mtime, "leads": [], **stored, "cells": cells}
+    upgraded = {"made": path.stat().st_mtime, "leads": [], **stored, "cells": cells}
+    if stored.get("design") and not stored["ranked"]:  # format 3 did not write into the document that it is a sweep
+        upgraded["design"] = {**stored["design"], "document": {**stored["design"]["document"], "sweep": True}}
+    return upgraded
 
 
 def _with_repeats(stored: Record) -> Record:

@@ -28,8 +28,6 @@ if TYPE_CHECKING:
 
     from czsl.workflows.plan import Cost
 
-MOST_SELECTED_SHOWN = 30
-
 
 class Comparison(Shown):
     """What a comparison, a sweep or an experiment found. `id` is what `--study` takes."""
@@ -137,9 +135,7 @@ class Comparison(Shown):
         return experiment_tables(self.record)
 
     def parts(self) -> list[Table | str]:
-        # The report has the rest, which would push the result off the screen.
-        too_long = (each.name.endswith("-picks") and len(each.rows) > MOST_SELECTED_SHOWN for each in self._tables)
-        return [x for x, long in zip(self._tables, too_long, strict=True) if not long and x.title != "Compute"]
+        return [table for table in self._tables if not table.report_only]
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

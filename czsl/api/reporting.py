@@ -34,7 +34,5 @@ def write_report(out: Path, chosen: Filter, to: PathLike | None, metrics: Sequen
     from czsl.report import page
 
     folder = out / "report" if to is None else as_path(to, "to")
-    unlisted = to is None and not (folder / ".czsl-report.json").exists()  # release 0.1 kept no list of its files
-    force = truth("force", force) or unlisted
     whole = to is None and not chosen
-    return page.write_report(entries, studies, experiments, folder, shown or None, force, whole)
+    return page.write_report(entries, studies, experiments, folder, shown or None, truth("force", force), whole)

@@ -2,7 +2,7 @@
 
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, overload
@@ -30,7 +30,7 @@ from czsl.storage.removal import runs_of_only
 from czsl.storage.runs import Store
 from czsl.storage.selection import Filter, matching_studies, only_study, without_outranked
 from czsl.storage.study import StoredStudy, stored_studies
-from czsl.storage.trained import trained_runs
+from czsl.storage.trained import all_runs, trained_runs
 from czsl.tracking import database
 from czsl.tracking.sync import MlflowSync
 from czsl.tracking.ui import Ui
@@ -93,7 +93,7 @@ class Results(Shown):
         """A row for each stored run: trials, the runs of confirmations, and those of `train`."""
         import pandas
 
-        rows = {(run, result.offset): _run_row(run, result) for run, result in self._results()}
+        rows = {(run, result.offset): _run_row(run, result) for run, result in all_runs(self.out)}
         return pandas.DataFrame(list(rows.values()))
 
     @public_call()
@@ -257,17 +257,6 @@ class Results(Shown):
     def _experiments(self, name: str) -> list[Experiment]:
         found = stored_experiments(self.out)
         return [each for each in found if canonical(name) in map(canonical, (each.id, each.name, each.folder.name))]
-
-    def _results(self) -> Iterator[tuple[str, Result]]:
-        """Yields every stored run.
-
-        Format 1 stored a trial only in its journal, and a run of `train` only in its record.
-        """
-        trials = (trial for study in stored_studies(self.out) for trial in study.leaders())
-        trained = (each.result for each in trained_runs(self.out) if not each.runs)
-        for result in (*(trial.outcome for trial in trials), *trained):
-            yield result.recipe.digest(result.stage, result.device), result
-        yield from Store(self.out).all()
 
 
 if TYPE_CHECKING:

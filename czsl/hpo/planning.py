@@ -60,21 +60,6 @@ class Tuning:
         )
 
 
-def draft_spec(
-    method: Method,
-    source: Source,
-    space: object,
-    protocol: Mapping[str, Any],
-    fixed: Params,
-    objective: Objective = Objective(),
-    other_datasets: Sequence[str] = (),
-    **run: Any,
-) -> StudySpec:
-    """Makes a study's spec, and checks everything that can be checked without reading the data."""
-    tuning = Tuning.of(method, source.dataset, space, fixed, other_datasets)
-    return tuning.spec(source, protocol, objective, **run)
-
-
 def check_memory_can_vary(spec: StudySpec) -> None:
     """Refuses --pareto for a bundled method whose space cannot change its memory, and warns for a user's method."""
     points: list[dict[str, Any]] = [{}]  # the default, and then the points that change one hyperparameter

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from czsl import upgrade
 from czsl.data.source import Source
 from czsl.errors import InputError
 from czsl.files import safe_name
@@ -11,6 +12,7 @@ from czsl.hashing import digest
 from czsl.hpo.space import Space, active, nearest, space_from_dict, space_to_dict
 from czsl.labels import assignments
 from czsl.methods.loader.method import Method
+from czsl.protocol.metrics import NEED_THE_LAST_TASK
 from czsl.protocol.settings import Protocol
 from czsl.training.recipe import Params, Recipe
 
@@ -30,8 +32,8 @@ class StudySpec:
             raise InputError(
                 "Nothing is left to search, since all of the space is fixed. Use `czsl train` for one configuration."
             )
-        if self.default.skip_last_task and self.objective == "mSA":
-            raise InputError("mSA depends on the last task, so it cannot go with --skip-last-task.")
+        if self.default.skip_last_task and self.objective in NEED_THE_LAST_TASK:
+            raise InputError(f"{self.objective} depends on the last task, so it cannot go with --skip-last-task.")
 
     @property
     def method(self) -> Method:
@@ -97,8 +99,8 @@ class StudySpec:
                 identity[name] = value
         return identity
 
-    def by(self, method: Method) -> "StudySpec":
-        return replace(self, default=self.default.by(method))
+    def with_method(self, method: Method) -> "StudySpec":
+        return replace(self, default=self.default.with_method(method))
 
     def with_source(self, source: Source) -> "StudySpec":
         """Returns the spec on data that has been read, and so has its folder and its fingerprint."""
@@ -157,12 +159,13 @@ class StudySpec:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "StudySpec":
+        stored = upgrade.study_spec(stored)
         return cls(
             default=Recipe.from_dict(stored["default"]),
             space=space_from_dict(stored["space"]),
             space_name=stored["space_name"],
             objective=stored["objective"],
             pareto=stored["pareto"],
-            overrides=stored.get("overrides", {}),
-            pruner=stored.get("pruner"),
+            overrides=stored["overrides"],
+            pruner=stored["pruner"],
         )

@@ -91,7 +91,6 @@ METHODS = {
         departure="has czsl's own loss weights, and picks no step on test",
     ),
 }
-REVISIONS = {name: method.revision for name, method in METHODS.items()}
 
 
 def method_name(given: str) -> str:

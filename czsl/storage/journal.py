@@ -291,9 +291,8 @@ class Journal:
         state = _STATES[frozen.state]
         failure = None
         if "error" in stored:
-            failure = Failure.from_text(stored["error"])
-            blame = upgrade.blame(failure.message, stored.get("blame", failure.blame))
-            failure = replace(failure, blame=cast(Blame, blame))
+            error_name, _, _ = stored["error"].partition(":")
+            failure = Failure(stored["error"], cast(Blame, upgrade.blame(stored)), error_name)
         result = Result.from_summary(stored["result"], "val") if "result" in stored else None
         trial = Trial(
             number=frozen.number,

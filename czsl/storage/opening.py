@@ -84,7 +84,7 @@ def resumption(study: StoredStudy, method: Method, harmless_edit: bool) -> Desti
         changed = f"other code of {stored_method.label}"
     if changed and not harmless_edit:
         raise InputError(f"{name} ran with {changed}. Search again, or give --harmless-edit if no score can change.")
-    return Destination(study.folder, study.spec.by(method))
+    return Destination(study.folder, study.spec.with_method(method))
 
 
 @contextmanager

@@ -9,6 +9,8 @@ from czsl import upgrade
 from czsl.errors import InputError
 from czsl.files import read_json, safe_name, write_json
 from czsl.hashing import digest
+from czsl.storage.runs import Store
+from czsl.storage.study import stored_studies
 from czsl.training.recipe import Params
 from czsl.training.result import Result
 
@@ -67,3 +69,15 @@ def trained_runs(out: Path) -> Iterator[Trained]:
             )
         except (InputError, KeyError) as error:
             log.warning("The run in %s is left out: %s", path, error)
+
+
+def all_runs(out: Path) -> Iterator[tuple[str, Result]]:
+    """Yields the digest and the result of every run in a results folder. A run may come more than once.
+
+    Format 1 stored a trial only in its journal, and a run of `czsl train` only in its record.
+    """
+    results = [trial.outcome for study in stored_studies(out) for trial in study.leaders()]
+    results += [trained.result for trained in trained_runs(out) if not trained.runs]
+    for result in results:
+        yield result.recipe.digest(result.stage, result.device), result
+    yield from Store(out).all()

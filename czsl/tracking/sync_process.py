@@ -19,7 +19,6 @@ from typing import TYPE_CHECKING, Any
 from filelock import BaseFileLock
 
 from czsl.errors import InputError
-from czsl.lazy import quick_imports
 from czsl.locks import file_lock
 from czsl.tracking import database
 
@@ -136,13 +135,12 @@ class Writer:
         _reply(lambda: json.dumps(registered_config(self.records.client, uri)))
 
     def _connect(self) -> None:
-        with quick_imports():  # MLflow loads half of itself as it connects
-            from czsl.tracking.records import Records
+        from czsl.tracking.records import Records
 
-            if database.prepare(self.out):
-                self.rebuilding = True
-            self.records = Records(self.out, _progress)
-            self.ready = True
+        if database.prepare(self.out):
+            self.rebuilding = True
+        self.records = Records(self.out, _progress)
+        self.ready = True
         _progress()
 
 

@@ -237,7 +237,7 @@ class Tracker:
         try:
             registry.register(self.client, self.parent, best, self.study)
         except MlflowException as error:  # many servers have no registry, or let few people write to it
-            reason = database.without_secrets(str(error)).splitlines()[0][:150]
+            reason = database.without_secrets(str(error)).partition("\n")[0][:150]
             log.warning("MLflow has the runs and the best config, but its model registry did not take it (%s).", reason)
 
     def _description_tags(self, best: StoredBest) -> dict[str, str]:

@@ -59,20 +59,6 @@ class Failure:
             message=_message(error, kind), blame=_blame(error, kind), origin=origin(error), cause=error, kind=kind
         )
 
-    @classmethod
-    def from_text(cls, message: str) -> "Failure":
-        """Makes a failure from a stored message.
-
-        Format 1 stored no blame, so the blame is guessed from the words that format 1 used. For a later format, the
-        caller replaces this guess with the stored blame. So today's messages can be reworded freely.
-        """
-        error_name = message.partition(":")[0]
-        if message.startswith(("Its worker died", "Out of GPU memory")):
-            return cls(message, "machine", error_name)
-        if error_name in [slip.__name__ for slip in _SLIPS]:
-            return cls(message, "method", error_name)
-        return cls(message, "configuration", error_name)
-
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "cause": None}  # an error may hold objects that cannot be pickled
 

@@ -110,7 +110,7 @@ class TrainedModel:
             model = cls._from_stored(stored, found, harmless_edit)
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             raise InputError(f"{path} is damaged, or no longer fits its method's code: {error}") from error
-        on_other_device = stored.get("device", "cpu") != model.learner.problem.device.type  # which rounds differently
+        on_other_device = stored["device"] != model.learner.problem.device.type  # which rounds differently
         must_match_sample = "sample" in stored and not harmless_edit and not on_other_device
         if must_match_sample and not close_scores(stored["sample"].numpy(), model.sample(), 0.01):
             raise InputError(
@@ -248,8 +248,8 @@ class TrainedModel:
             stored["class_names"],
             stored["attributes"].cpu().numpy(),
             stored["seen"],
-            about=About(**stored.get("about", {})),
-            scaler=None if stored.get("scaler") is None else stored["scaler"].cpu().numpy(),
+            about=About(**stored["about"]),
+            scaler=None if stored["scaler"] is None else stored["scaler"].cpu().numpy(),
             validation=stored["validation"] and KeptValidation.from_tensors(stored["validation"]),
             tasks=stored["tasks"],
             taught_offset=stored["taught_offset"],

@@ -177,7 +177,7 @@ class Recipe(RunOptions):
     def with_params(self, params: Params) -> "Recipe":
         return replace(self, params={**self.params, **params})
 
-    def by(self, method: Method) -> "Recipe":
+    def with_method(self, method: Method) -> "Recipe":
         """Returns the recipe with a resolved method.
 
         A hyperparameter that a harmless edit has added is left out while it has its default. So the recipe keeps the

@@ -44,10 +44,12 @@ def _version_to_go_on_with(
     def work_done(version: Version) -> int:
         """Counts the trials and runs that the command would not have to train under that version."""
         then = under_version(method, version)
-        wanted = [spec.by(then) for spec in specs if spec.method == method]
+        wanted = [spec.with_method(then) for spec in specs if spec.method == method]
         own = [study for study in studies if (study.spec.method.code or "") == version.code]
         resumed = [study for study in own if any(_is_study_of(study, spec) for spec in wanted)]
-        stored = [recipe for recipe in recipes if recipe.method == method and store.has_run_of(recipe.by(then))]
+        stored = [
+            recipe for recipe in recipes if recipe.method == method and store.has_run_of(recipe.with_method(then))
+        ]
         return sum(study.budget_spent() for study in resumed) + len(stored)
 
     return max(known, key=work_done, default=None)

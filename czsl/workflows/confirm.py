@@ -60,7 +60,7 @@ def reopen_to_confirm(
         raise InputError(
             f"Equal rows crossed the split of {study.folder.name}, so its scores are biased upwards. Search again."
         )
-    return replace(destination, spec=spec), spec.by(current)
+    return replace(destination, spec=spec), spec.with_method(current)
 
 
 @dataclass(frozen=True)

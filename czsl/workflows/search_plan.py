@@ -74,7 +74,7 @@ class SearchPlan(Plan):
         return replace(self, specs=planning.with_data(self.specs, root))
 
     def with_methods(self, versions: Mapping[Method, Method]) -> Self:
-        return replace(self, specs=[spec.by(versions[spec.method]) for spec in self.specs])
+        return replace(self, specs=[spec.with_method(versions[spec.method]) for spec in self.specs])
 
     def runs_by_cell(self) -> list[tuple[Cell, list[Runs]]]:
         listed = []

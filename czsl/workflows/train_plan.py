@@ -29,7 +29,7 @@ def plan_run(request: TrainRequest, store: Store, device: str) -> Recipe:
     recipe = replace(recipe, data=source, threads=_threads(request.threads.cpus_per_trial, recipe))
     check_writable(store.out)
     versions = resolve_versions(store, [recipe.method], recipes=[recipe])
-    return recipe.by(versions[recipe.method]).checked().with_latest_rule()
+    return recipe.with_method(versions[recipe.method]).checked().with_latest_rule()
 
 
 def _threads(cpus_per_trial: float | None, recipe: Recipe) -> int:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import czsl
+from czsl import upgrade
 from czsl.execution import gpus as gpus_module
 from czsl.execution.gpus import CONTEXT_BYTES, Gpu, Gpus, allocator_fraction
 from czsl.execution.ray.executor import OnRay
@@ -120,7 +121,7 @@ def test_a_failure_keeps_its_kind_on_the_way_from_a_worker():
     ],
 )
 def test_a_failure_of_format_1_gets_its_blame_from_its_message(message, blame):
-    assert Failure.from_text(message).blame == blame
+    assert upgrade.blame({"error": message}) == blame
 
 
 @given(st.integers(2, 8), st.sampled_from([16, 24, 40, 80]))

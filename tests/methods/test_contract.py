@@ -16,7 +16,12 @@ from tests.builders import new_run, same_state, through_a_file
 
 VARIANTS = [
     *("icgzsl hallucination=dictionary", "icgzsl hallucination=unseen", "icgzsl memory=generative"),
-    *("icgzsl generator=false", "icgzsl lambda_i=0 lambda_c=0", "icgzsl walk_centres=4 precision=bf16 buffer_size=10"),
+    *(
+        "icgzsl generator=false",
+        "icgzsl lambda_i=0 lambda_c=0",
+        "icgzsl walk_centres=4 precision=bf16",
+        "icgzsl buffer_size=10",
+    ),
     *(f"class-norm retention={kind} buffer_size=50" for kind in ("none", "agem", "ewc", "mas")),
     *("class-norm memory=generative", "czsl-ca memory=ring sampling=textbook", "czsl-ca memory=generative"),
     *("czsl-cv memory=mean-of-features", "gazsl inductive_loss=creativity text=true", "gazsl inductive_loss=grw"),

@@ -91,7 +91,7 @@ def test_a_narrower_report_spares_the_tables_that_a_paper_may_include(reported, 
 def test_the_whole_report_takes_the_old_ones_place_and_spares_the_users_files(reported, work):
     folder = reported.rename(work.folder / "runs" / "report")
     (folder / "notes.tex").write_text("mine")
-    shutil.rmtree(work.folder / "runs" / "trained")
+    shutil.rmtree(work.folder / "runs" / "train")
     work.call("report")
     assert not [*folder.glob("dynamic*"), *folder.glob("figures/*offline*")]
     assert (folder / "notes.tex").read_text() == "mine"

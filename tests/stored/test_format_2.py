@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 import czsl
 from czsl.libraries import other_libraries
-from czsl.methods.registry import REVISIONS
+from czsl.methods.registry import METHODS
 from czsl.storage.runs import read_run
 
 SMALL = ["--dataset", "demo", "--classes", "12", "--tasks", "3"]
@@ -84,7 +85,8 @@ def test_the_study_of_a_users_variant_exports_trains_and_goes_on_if_declared_har
 @pytest.mark.slow
 @pytest.mark.mlflow
 def test_a_search_that_was_cut_off_resumes_by_its_command_and_mlflow_keeps_its_records(stored, monkeypatch):
-    monkeypatch.setitem(REVISIONS, "icgzsl", 1)  # the correction of ICGZSL left its defaults for the demo as they were
+    # The correction of ICGZSL left its defaults for the demo as they were.
+    monkeypatch.setitem(METHODS, "icgzsl", replace(METHODS["icgzsl"], revision=1))
     before = {run.info.run_id for runs in stored.mlflow()[1:] for run in runs}
     stored.call("search", *SMALL, "--set", "epochs=30", "--set", "hidden=16", "--trials", 3, "--in-process", *VOUCH)
     expected = stored.printed["uninterrupted"]

@@ -4,13 +4,14 @@ import json
 import math
 import shutil
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import czsl
-from czsl.methods.registry import REVISIONS, learner_class
+from czsl.methods.registry import METHODS, learner_class
 from czsl.protocol.metrics import class_accuracies
 from czsl.yaml_files import read_yaml
 from tests.builders import new_run
@@ -94,7 +95,8 @@ def test_backward_transfer_is_worked_out_again_or_else_not_shown(gradient):
 def test_an_old_confirmation_is_completed_and_mlflow_is_corrected(gradient, monkeypatch):
     effort = ["--top", 1, "--seeds", 1, "--test-seeds", 2, "--in-process", "--json"]
     assert "since corrected" in gradient.call("confirm", "--study", "5da1f9d6", *effort, code=2).err
-    monkeypatch.setitem(REVISIONS, "icgzsl", 1)  # the correction of ICGZSL left its defaults for the demo as they were
+    # The correction of ICGZSL left its defaults for the demo as they were.
+    monkeypatch.setitem(METHODS, "icgzsl", replace(METHODS["icgzsl"], revision=1))
     outcome = gradient.call("confirm", "--study", "5da1f9d6", *effort)
     assert outcome.json["calibration"]["gain_from_tuning"]
     client, parents, children = gradient.mlflow()

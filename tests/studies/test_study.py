@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 from czsl.data.source import Source
-from czsl.hpo.planning import draft_spec, with_data
+from czsl.hpo.planning import Tuning, with_data
 from czsl.methods.eszsl import EszslConfig
 from czsl.methods.loader.method import Method
-from czsl.methods.registry import REVISIONS
+from czsl.methods.registry import METHODS
 from czsl.options import Budget, Objective
 from czsl.storage import opening
 from czsl.tracking.sync import MlflowSync
@@ -20,7 +20,7 @@ from tests.commands import free_port
 
 def plan_of(protocol={}, fixed={}, objective="mHA", **run):  # noqa: B006
     return with_data(
-        [draft_spec(Method.of("eszsl"), Source(), None, protocol, fixed, Objective(objective), **run)], None
+        [Tuning.of(Method.of("eszsl"), "demo", None, fixed).spec(Source(), protocol, Objective(objective), **run)], None
     )[0]
 
 
@@ -153,7 +153,7 @@ def test_a_damaged_study_blocks_no_other_and_its_search_repairs_it(work, fill, d
 def test_a_corrected_method_starts_afresh_and_its_old_study_is_marked(work, fill, monkeypatch):
     with open_study(work.folder / "runs", plan_of()) as old:
         fill(old, [5])
-    monkeypatch.setitem(REVISIONS, "eszsl", 2)
+    monkeypatch.setitem(METHODS, "eszsl", replace(METHODS["eszsl"], revision=2))
     destination = opening.find_destination(work.folder / "runs", plan_of(), harmless_edit=True)
     assert destination.folder != old.folder
     assert "ran revision 1 of eszsl, which is now at 2" in destination.notice

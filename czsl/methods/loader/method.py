@@ -17,7 +17,7 @@ from czsl.errors import InputError
 from czsl.hashing import digest
 from czsl.methods.loader.program import LoadedProgram, Program, searching
 from czsl.methods.loader.sources import Place, Sources
-from czsl.methods.registry import METHODS, REVISIONS, bundled_name, checked_learner, learner_class, method_name
+from czsl.methods.registry import METHODS, bundled_name, checked_learner, learner_class, method_name
 
 if TYPE_CHECKING:
     from czsl.methods.learner import Learner
@@ -48,7 +48,7 @@ class Method:
             return cls(f"{learner.__module__}:{learner.__qualname__}", code=unique_code, program=Program(learner))
         name = method_name(given)
         if name in METHODS:
-            return cls(name, REVISIONS[name])
+            return cls(name, METHODS[name].revision)
         method = cls.named(name)
         return method.loaded(method.read())
 
@@ -117,7 +117,7 @@ class Method:
     @property
     def superseded(self) -> bool:
         """Whether czsl has corrected the method since this revision."""
-        return self.revision < REVISIONS.get(self.name, 0)
+        return self.bundled and self.revision < METHODS[self.name].revision
 
     @property
     def resumable(self) -> bool:

@@ -16,7 +16,7 @@ from czsl.hashing import digest
 from czsl.methods.loader.method import Method
 from czsl.methods.loader.sources import Sources
 from czsl.methods.loader.versions import Versions
-from czsl.methods.registry import REVISIONS
+from czsl.methods.registry import METHODS
 
 log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def _markers_folder() -> Path:
 
 
 def _reopened_bundled(stored: Method, what: str) -> Method:
-    if stored.revision > REVISIONS[stored.name]:
+    if stored.revision > METHODS[stored.name].revision:
         raise InputError(f"It is for revision {stored.revision} of {stored.label}. Upgrade czsl.")
     if stored.superseded:
         log.warning(

@@ -15,6 +15,7 @@ from typing import Any
 
 import torch
 
+from czsl import upgrade
 from czsl.hashing import digest
 from czsl.libraries import is_library
 
@@ -87,11 +88,7 @@ class Vocabulary:
         """Whether the stored `name` refers to `definition`, which the new learner's `__init__` has made."""
         if not (hasattr(definition, "__name__") or hasattr(definition, "name")):
             return False
-        if self.name(definition) == name:
-            return True
-        # In files older than format 3, a space follows the qualified name of a lambda.
-        qualified_name, _, _ = name.partition(" ")
-        return getattr(definition, "__qualname__", None) == qualified_name
+        return self.name(definition) == name or upgrade.is_name_of_lambda(name, definition)
 
     def find(self, name: str) -> Any:
         """Finds a class or function by its stored name. Returns None if it is not allowed, or not loaded."""

@@ -82,8 +82,8 @@ class ExperimentPlan(Plan):
     def with_methods(self, versions: Mapping[Method, Method]) -> Self:
         cells = []
         for planned in self.cells:
-            recipes = [recipe.by(versions[recipe.method]) for recipe in planned.recipes]
-            study_specs = [study_spec.by(versions[study_spec.method]) for study_spec in planned.study_specs]
+            recipes = [recipe.with_method(versions[recipe.method]) for recipe in planned.recipes]
+            study_specs = [study_spec.with_method(versions[study_spec.method]) for study_spec in planned.study_specs]
             cells.append(replace(planned, recipes=recipes, study_specs=study_specs))
         return replace(self, cells=cells)
 

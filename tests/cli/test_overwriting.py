@@ -9,7 +9,7 @@ import pytest
 import czsl
 from tests.builders import write_xlsa
 from tests.commands import SCRIPTED
-from tests.data.test_safe_reading import IMPORT, tables
+from tests.ingest.test_safe_reading import IMPORT, tables
 
 SMALL = ["--dataset=demo", "--classes=12", "--tasks=3"]
 TRAIN = ["train", *SMALL, "--method=eszsl"]

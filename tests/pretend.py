@@ -32,7 +32,8 @@ def exercise(line):
         TrainedModel.of(run).save(path := Path(folder) / "model.pt")
         model = TrainedModel.load(path)
     (scores,) = model.scores(stream.held_out.features, stream.class_names, stream.attributes)
-    assert (result.device, model.learner.problem.device.type) == (DEVICE.type, DEVICE.type)
+    assert result.device == DEVICE.type
+    assert model.learner.problem.device.type == DEVICE.type
     hits = result.evaluation.hits(stream.schedule.tasks - 1, result.offset)
     assert np.array_equal(scores.argmax(axis=1) == stream.held_out.labels, hits)
 

@@ -173,9 +173,11 @@ def test_list_remove_and_the_runs_that_studies_share(work):
     process = work.start("remove", "many", stdin=subprocess.PIPE)
     process.communicate(b"y\n")
     work.finish(process)
-    assert (sorted(results.runs["on"]), [*results.studies["name"]]) == (["test", "val", "val"], ["few"])
+    assert sorted(results.runs["on"]) == ["test", "val", "val"]
+    assert [*results.studies["name"]] == ["few"]
     client, (parent,), children = work.mlflow()
-    assert (parent.info.run_name, len(children)) == ("few", 2)
+    assert parent.info.run_name == "few"
+    assert len(children) == 2
     assert client.get_model_version_by_alias("demo-eszsl", "best").run_id == parent.info.run_id
 
     results.ui(free_port()).prepare()

@@ -31,7 +31,8 @@ def test_only_an_unedited_file_of_czsls_is_replaced_without_force(copied, datase
     copied.call(*words), copied.call(*words)
     (copied.folder / file).write_bytes(edited := (copied.folder / file).read_bytes() + b"\n% mine")
     refused = copied.call(*words, code=2)
-    assert ("--force" in refused.err, "tasks learnt" in refused.err) == (True, False)
+    assert "--force" in refused.err
+    assert "tasks learnt" not in refused.err
     assert (copied.folder / file).read_bytes() == edited
     copied.call(*words, "--force")
     assert (copied.folder / file).read_bytes() != edited

@@ -42,7 +42,8 @@ def test_a_damaged_stored_run_is_trained_again(work, content):
     before = work.call(*HOARDER, "--json").json
     next(work.folder.glob("runs/results/*.npz")).write_bytes(content)
     after = work.call(*HOARDER, "--harmless-edit", "--json")
-    assert ("is damaged" in after.err, after.json["curves"]) == (True, before["curves"])
+    assert "is damaged" in after.err
+    assert after.json["curves"] == before["curves"]
 
 
 def test_a_run_has_one_thread_unless_it_is_given_more(work, monkeypatch):
@@ -65,7 +66,9 @@ def test_an_empty_file_of_features_is_wrong_input(work):
 )
 def test_a_failure_is_told_as_it_is_with_only_the_users_frames(work, fault, words, traced):
     said = work.call(*HOARDER[:-1], "learners.py:Faulty", "--set", f"fault={fault}", code=1).err
-    assert (words in said, "learners.py" in said, "czsl/" in said) == (True, traced, False)
+    assert words in said
+    assert ("learners.py" in said) == traced
+    assert "czsl/" not in said
 
 
 def test_a_file_that_fails_as_it_is_imported_shows_its_own_line(work):

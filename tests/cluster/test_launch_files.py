@@ -45,7 +45,8 @@ def test_the_ray_up_file_passes_rays_schema(work):
     jsonschema.validate(config, json.loads(files("ray").joinpath("autoscaler/ray-schema.json").read_text()))
     assert config["available_node_types"]["worker"]["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
     passed = arguments_passed(work, folder / "bundle" / "search.sh")
-    assert (f"text={AWKWARD}" in passed, passed[passed.index("--max-concurrent") + 1]) == (True, "12")
+    assert f"text={AWKWARD}" in passed
+    assert passed[passed.index("--max-concurrent") + 1] == "12"
     assert {"czsl", "scripted.py", "space.yaml", "requirements.txt"} <= {
         path.name for path in (folder / "bundle").iterdir()
     }
@@ -54,11 +55,9 @@ def test_the_ray_up_file_passes_rays_schema(work):
 def test_the_rayjob_has_gpus_a_volume_and_a_token(work):
     claim, scripts, job = YAML(typ="safe").load_all(written(work, "kuberay", "--namespace", "no") / "rayjob.yaml")
     cluster = job["spec"]["rayClusterSpec"]
-    assert (job["apiVersion"], job["metadata"]["namespace"], cluster["authOptions"]) == (
-        "ray.io/v1",
-        "no",
-        {"mode": "token"},
-    )
+    assert job["apiVersion"] == "ray.io/v1"
+    assert job["metadata"]["namespace"] == "no"
+    assert cluster["authOptions"] == {"mode": "token"}
     assert (
         cluster["workerGroupSpecs"][0]["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]
         == "1"
@@ -134,7 +133,8 @@ def test_a_sites_settings_come_from_one_file(work, monkeypatch):
     folder = written(work, "kuberay")
     assert next(YAML(typ="safe").load_all(folder / "rayjob.yaml"))["spec"]["storageClassName"] == "fast"
     for pod in pods(folder):
-        assert (pod["imagePullSecrets"], pod["securityContext"]["runAsNonRoot"]) == ([{"name": "lab"}], True)
+        assert pod["imagePullSecrets"] == [{"name": "lab"}]
+        assert pod["securityContext"]["runAsNonRoot"]
         assert [each["operator"] for each in pod["tolerations"]] == ["Exists", "Equal"]
     assert all(
         {"name": "shared-memory", "mountPath": "/dev/shm"} in pod["containers"][0]["volumeMounts"]

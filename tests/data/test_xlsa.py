@@ -40,7 +40,8 @@ def test_every_form_reads_the_same(tmp_path, dataset, form):
     folder = write_xlsa(tmp_path / "own", dataset, **changes.get(form, {}))
     for path in folder.iterdir() if form == "v7.3" else ():
         as_version_7_3(path)
-    assert (read(folder).fingerprint, read(folder).class_names) == (dataset.fingerprint, dataset.class_names)
+    assert read(folder).fingerprint == dataset.fingerprint
+    assert read(folder).class_names == dataset.class_names
 
 
 def spoilt(array, index):
@@ -84,7 +85,8 @@ def test_check_describes_and_warns(work, dataset):
     (folder / "res101.mat").rename(folder / "res101_finetuned.mat")
     assert "only fine-tuned" in work.call("data", "check", "./own", code=2).err
     outcome = work.call("data", "check", "./own", "--features", "res101_finetuned", "--json")
-    assert (outcome.json["images"], outcome.json["unseen_classes"]) == (3200, 10)
+    assert outcome.json["images"] == 3200
+    assert outcome.json["unseen_classes"] == 10
     assert all(words in outcome.err for words in ("synthetic 4 is all zero", "the same description"))
     for name in ("vit.mat", "dino.mat"):
         shutil.copy(folder / "res101_finetuned.mat", folder / name)

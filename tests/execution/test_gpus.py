@@ -63,7 +63,8 @@ def test_the_fix_fits_the_driver_and_the_gpu(gpu, fix):
 
 def test_a_build_runs_only_on_the_generations_that_it_was_built_for():
     blackwell = replace(CUDA_12, listed=(Gpu("B200", 580, 10.0),))
-    assert (blackwell.usable, "+cu130" in blackwell.error("Here")) == (False, True)
+    assert not blackwell.usable
+    assert "+cu130" in blackwell.error("Here")
     assert replace(blackwell, built_for=("sm_90", "compute_90")).usable
     assert replace(CUDA_12, listed=(Gpu("L4", 580, 8.9),)).usable
 
@@ -159,7 +160,9 @@ def test_a_config_from_another_device_is_replayed_with_a_warning(work):
 
 def test_the_doctor_names_what_is_wrong_and_creates_nothing(work, monkeypatch):
     (machine,) = work.call("doctor", "--json").json["machines"]
-    assert (machine["device"], machine["cards"]["torch"], machine["step"]) == ("cpu", torch.__version__, None)
+    assert machine["device"] == "cpu"
+    assert machine["cards"]["torch"] == torch.__version__
+    assert machine["step"] is None
     assert not (work.folder / "runs").exists()
     assert "no NVIDIA GPU" in work.call("doctor", "--device", "cuda", code=1).out
     for uri, problem in ((f"http://me:hunter2@127.0.0.1:{free_port()}", "does not answer"), ("/mlruns", "folder")):

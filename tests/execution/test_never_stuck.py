@@ -121,7 +121,8 @@ def test_a_dead_mlflow_process_is_restarted_and_the_ui_closes_what_a_killed_sear
     wait_for(lambda: not work.processes(), "its processes to end")
     assert work.call("list", "--json").json["running"] == []
     czsl.load(work.folder / "runs").ui(free_port()).prepare()
-    assert (states(), work.mlflow()[1][0].info.status) == (["FINISHED", "FINISHED", "KILLED"], "KILLED")
+    assert states() == ["FINISHED", "FINISHED", "KILLED"]
+    assert work.mlflow()[1][0].info.status == "KILLED"
 
 
 def test_a_timeout_in_process_is_refused_outside_the_main_thread(tmp_path):
@@ -156,7 +157,8 @@ def test_each_line_says_the_time_left_unless_it_is_quiet(work, monkeypatch):
     compare = ["compare", "--dataset=demo", "--tasks=2", "--method=eszsl,gp-lda", "--trials=2", "--seeds=1"]
     assert "[1/2; about 5.0 min left] eszsl" in work.call(*compare, "--in-process").err
     quiet = work.call(*SEARCH, "--in-process", "--quiet")
-    assert (quiet.err.count("trial"), "Best" in quiet.out) == (0, True)
+    assert quiet.err.count("trial") == 0
+    assert "Best" in quiet.out
 
 
 def test_a_closed_terminal_stops_a_search_as_sigterm_does(work):

@@ -91,7 +91,8 @@ def test_pruned_and_failed_trials_are_recorded_as_such_and_never_win(work, on_ra
             == (trial.params["x"] > 0.8)
             == (bool(trial.failure and "diverged" in trial.failure.message))
         )
-        assert (run.data.tags["state"], run.info.status == "FINISHED") == (trial.state, trial.state == "complete")
+        assert run.data.tags["state"] == trial.state
+        assert (run.info.status == "FINISHED") == (trial.state == "complete")
         assert ("val_mHA" in run.data.metrics) == (trial.state == "complete")
         assert trial.state != "pruned" or len(trial.result["curves"]["seen"]) < 4
     assert answer["best"]["value"] == max(trial.result["mHA"] for trial in trials if trial.state == "complete")
@@ -123,7 +124,8 @@ def test_a_device_side_assert_is_the_trials_fault_and_its_worker_is_replaced(wor
     search = work.start("search", *flags, *on_ray)
     outcome = Outcome(search.wait(), *(log.read_text() for log in search.logs))
     assert outcome.json["trials"] == {"complete": 2, "pruned": 0, "failed": 1}
-    assert ("does not count" in outcome.err, "gets a new worker" in outcome.err) == (False, True)
+    assert "does not count" not in outcome.err
+    assert "gets a new worker" in outcome.err
     assert not (work.control / "gpus").read_text().strip()  # a worker without a GPU sees none
 
 

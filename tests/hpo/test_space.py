@@ -86,7 +86,8 @@ def test_a_wrong_space_names_the_cause(tmp_path, content, message):
 def test_a_space_extends_another_line_by_line(tmp_path):
     (tmp_path / "base.yaml").write_text("extends: icgzsl\nR: 2\nepochs: 3")
     space, fixed = read(tmp_path, "Extends: base.yaml\nepochs: {low: 1, high: 4}\ngamma: 0.5")
-    assert ([*space], fixed) == (["lambda_c", "lambda_i", "buffer_size", "epochs"], {"R": 2, "gamma": 0.5})
+    assert [*space] == ["lambda_c", "lambda_i", "buffer_size", "epochs"]
+    assert fixed == {"R": 2, "gamma": 0.5}
 
 
 @given(st.integers(0, 99))

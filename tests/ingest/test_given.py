@@ -130,7 +130,8 @@ def test_the_sixty_images_marked_test_are_the_test_images(work, case, name, file
     split = czsl.load_split(work.folder / "ds")
     if name == "split-column":
         assert (np.flatnonzero(pandas.read_csv(work.folder / file).split == "test") == np.sort(split.scored)).all()
-    assert (len(split.train), len(split.scored)) == (180, 60)
+    assert len(split.train) == 180
+    assert len(split.scored) == 60
 
 
 def test_named_unseen_classes_are_never_trained_on_unless_static_is_asked_for(work, case):
@@ -164,7 +165,9 @@ def test_unlike_scales_are_asked_about_and_standardising_mends_the_score(work, c
     work.call(*IMPORT, "--scale=standard")
     train = ["train", "--dataset=./ds", "--tasks=3", "--method=class-norm", "--quick", "--set=epochs=10", "--json"]
     scaled, raw = work.call(*train, "--save=model.pt").json, work.call(*train, "--scale=none")
-    assert (scaled["mHA"] > 25, raw.json["mHA"] < 5, "--scale standard" in raw.err) == (True, True, True)
+    assert scaled["mHA"] > 25
+    assert raw.json["mHA"] < 5
+    assert "--scale standard" in raw.err
     assert czsl.train(config=raw.json["config"], out=work.folder / "other").metrics["mHA"] == raw.json["mHA"]
     run, data = czsl.train(config=scaled["config"], out=work.folder / "runs"), czsl.load_dataset(work.folder / "ds")
     last = run.predictions.query("task == 3")
@@ -203,7 +206,8 @@ def test_an_empty_test_seen_loc_gives_top1_alone(work, case):
     confirm = ["--trials=2", "--in-process", "--confirm", "--top=1", "--seeds=1", "--test-seeds=2"]
     assert work.call("search", *flags, "--method=eszsl", *confirm).json["confirmation"]["test"]["top1"]["mean"] > 50
     compared = work.call("compare", *flags, "--method=eszsl,gp-lda", "--trials=0", "--seeds=3", "--in-process").json
-    assert (compared["objective"], compared["rows"][1]["difference"]["low"] is None) == ("top1", False)
+    assert compared["objective"] == "top1"
+    assert compared["rows"][1]["difference"]["low"] is not None
     assert "only top1" in work.call("search", *flags, "--objective=mHA", code=2).err
     work.call("report")
 
@@ -211,9 +215,13 @@ def test_an_empty_test_seen_loc_gives_top1_alone(work, case):
 def test_no_test_share_trains_on_every_seen_image(tmp_path, imported):
     table().to_csv(tmp_path / "f.csv", index=False)
     split = czsl.load_split(folder := imported(tmp_path / "f.csv", test_share=0))
-    assert (len(split.train), len(split.scored), len(split.tasks)) == (50, 10, 1)
+    assert len(split.train) == 50
+    assert len(split.scored) == 10
+    assert len(split.tasks) == 1
     run = czsl.train(folder, "eszsl", out=tmp_path / "runs")
-    assert (run.metrics["top1"], run.metrics["mHA"], {*run.predictions.predicted}) == (100, None, {*split.unseen[0]})
+    assert run.metrics["top1"] == 100
+    assert run.metrics["mHA"] is None
+    assert {*run.predictions.predicted} == {*split.unseen[0]}
 
 
 def test_two_validation_classes_get_a_warning(work, case):
@@ -230,7 +238,8 @@ def test_attributes_that_no_seen_class_has_are_named_and_a_closed_form_is_not_to
     attributes = pandas.DataFrame(np.eye(6), NAMES, [f"is {name}" for name in NAMES])
     data = czsl.Dataset.from_arrays(FEATURES, LABELS, attributes, roles=dict.fromkeys(NAMES[3:], "Unseen"))
     czsl.train(data, "eszsl", setting="offline", set={"seen_offset": 0}, out=tmp_path)
-    assert ("near chance" in caplog.text, "longer" in caplog.text) == (True, False)
+    assert "near chance" in caplog.text
+    assert "longer" not in caplog.text
     assert "is dog, is eel, is fox" in czsl.check_dataset(next(tmp_path.glob("datasets/*/*"))).warnings[0]
 
 

@@ -42,7 +42,8 @@ def table(tmp_path, content, names=NAMES, **options):
 @pytest.mark.parametrize("form", SAVED)
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path, form):
     found = table(tmp_path, SAVED[form])
-    assert (found.names, found.vectors.tolist()) == (NAMES, VALUES)
+    assert found.names == NAMES
+    assert found.vectors.tolist() == VALUES
     if form != "transposed":
         assert table(tmp_path, SAVED[form], None).vectors.tolist() == VALUES
 
@@ -148,7 +149,8 @@ def test_texts_and_roles(work, inputs):
     )
     dataset, _ = load(named(str(work.folder / "own"), attributes="text"))
     assert (dataset.attributes @ dataset.attributes.T > 0).tolist() == [[1, 0, 1], [0, 1, 0], [1, 0, 1]]
-    assert (set(dataset.labels[dataset.standard.test_unseen]), list(dataset.standard.validation_classes)) == ({2}, [1])
+    assert set(dataset.labels[dataset.standard.test_unseen]) == {2}
+    assert list(dataset.standard.validation_classes) == [1]
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,8 @@ def test_a_matrix_from_pandas_is_not_read_transposed(tmp_path):
 def test_a_column_that_numbers_things_is_no_feature(tmp_path, caplog, extra):
     pandas.DataFrame(FEATURES).add_prefix("f").assign(label=LABELS, **extra).to_csv(path := tmp_path / "f.csv")
     found = read_features(path)
-    assert (np.allclose(found.matrix, FEATURES), found.labels) == (True, LABELS)
+    assert np.allclose(found.matrix, FEATURES)
+    assert found.labels == LABELS
     assert f"'{next(iter(extra))}' is left out" in caplog.text
 
 
@@ -128,7 +129,8 @@ WRITERS = {
 def test_features_in_the_formats_of_the_field(tmp_path, suffix):
     WRITERS[suffix](path := tmp_path / f"f.{suffix}")
     found = read_features(path)
-    assert (np.array_equal(found.matrix, FEATURES), found.labels) == (True, [*map(str, NUMBERS)])
+    assert np.array_equal(found.matrix, FEATURES)
+    assert found.labels == [*map(str, NUMBERS)]
 
 
 def test_two_matrices_need_a_name_and_nothing_is_unpickled(tmp_path):

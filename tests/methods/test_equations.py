@@ -115,4 +115,5 @@ def test_real_examples_are_taken_in_turn_from_each_candidates_class():
     labels = torch.tensor([2, 0, 2, 0, 0])
     rows, candidates = real_examples(labels, torch.tensor([2, -1, 1, 0]), 3)
     assert candidates.tolist() == [0, 0, 0, 3, 3, 3]
-    assert (set(rows[:3].tolist()), set(rows[3:].tolist())) == ({0, 2}, {1, 3, 4})
+    assert set(rows[:3].tolist()) == {0, 2}
+    assert set(rows[3:].tolist()) == {1, 3, 4}

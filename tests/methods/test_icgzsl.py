@@ -88,7 +88,8 @@ def test_the_inductive_loss(fields):
 def test_the_released_walk_over_real_features_and_its_wider_margin():
     learner, attributes, features, labels = case(released=True, released_slack=0.03)
     config, centres = learner.config, learner.generate(attributes[labels.unique()])
-    assert (config.samples_per_centre, config.lambda_real) == (10, 2.5)
+    assert config.samples_per_centre == 10
+    assert config.lambda_real == 2.5
     slow = literal.walk(config, centres, features, "identity")
     assert_same(learner.real_walk(attributes, features, labels), slow, list(learner.generator.parameters()))
 

@@ -37,7 +37,8 @@ def test_no_offset_would_have_done_better_in_hindsight(seed):
         return sum(before(each, offset) for each in range(max(1, task - 2), task + 1))
 
     offsets = past_offsets(evaluated(schedule, labels, *scores), first=0.25)
-    assert (len(offsets), offsets[0]) == (5, 0.25)
+    assert len(offsets) == 5
+    assert offsets[0] == 0.25
     for task in (1, 2, 3, 4):
         assert literal(task, offsets[task]) >= max(literal(task, x) for x in np.linspace(-5, 5, 101)) - 1e-9
 
@@ -137,4 +138,5 @@ def test_a_prefix_and_fresh_seeds_solve_their_own_offsets(tmp_path):
     for run in study.record.confirmation_runs(record, "winner"):
         flags |= {"set": {**flags["set"], **study.best.params}, "out": tmp_path / "alone"}
         alone = czsl.train("demo", "class-norm", seed=run.recipe.seed, validation_seed=run.recipe.seed, **flags)
-        assert (alone.metrics, tuple(alone.config["calibration"]["offset"])) == (run.metrics, run.offset)
+        assert alone.metrics == run.metrics
+        assert tuple(alone.config["calibration"]["offset"]) == run.offset

@@ -48,7 +48,8 @@ def test_one_task_worked_out_on_paper():
 
 def test_a_class_without_images_drops_out():
     evaluation = evaluated(Schedule(np.array([2]), np.array([[2, 3]]), 1), [0, 0, 2], predicting(0, 1, 2))
-    assert (metric("mSA", evaluation, 0), metric("mUA", evaluation, 0)) == (50, 100)
+    assert metric("mSA", evaluation, 0) == 50
+    assert metric("mUA", evaluation, 0) == 100
 
 
 @given(st.integers(0, 1000))

@@ -168,4 +168,5 @@ def test_neither_test_images_nor_later_tasks_reach_the_scaler_or_a_trial(dataset
         assert np.array_equal(with_noise(np.setdiff1d(range(3200), first.ids), stream.stage).scaler, stream.scaler)
     for stream in (val, *fold_streams(val, 3, 0)):
         first = stream.train.of(stream.schedule.new_classes(0)).features
-        assert (first.mean(axis=0), first.std(axis=0)) == (pytest.approx(0, abs=1e-4), pytest.approx(1, abs=1e-4))
+        assert first.mean(axis=0) == pytest.approx(0, abs=1e-4)
+        assert first.std(axis=0) == pytest.approx(1, abs=1e-4)

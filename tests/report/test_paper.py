@@ -52,7 +52,9 @@ def compiled(folder, more=""):
 
 def test_the_table_compiles_in_two_columns_at_full_size_and_states_its_protocol(compared):
     log, text, sizes = compiled(compared.folder / "report", r"\begin{table*}\small\input{main-tabular}\end{table*}")
-    assert (min(sizes) >= 8, "undefined" in log, "See Table 1." in text) == (True, False, True)
+    assert min(sizes) >= 8
+    assert "undefined" not in log
+    assert "See Table 1." in text
     scores = [f"{row['metrics']['mHA']['mean']:.1f}" for row in compared.found["rows"]]
     assert all(text.count(score) >= 2 for score in scores)  # every row, in the float and in the bare table
     words = " ".join(text.split())
@@ -66,14 +68,19 @@ def test_a_long_and_wide_table_is_broken_up_and_loses_nothing(tmp_path):
         latex.floats(Table("main", "A caption. " * 40, ["Row", *["mHA"] * 15], rows, groups))
     )
     log, text, sizes = compiled(tmp_path)
-    assert (min(sizes) >= 8, "Overfull" in log, "too large" in log) == (True, False, False)
+    assert min(sizes) >= 8
+    assert "Overfull" not in log
+    assert "too large" not in log
     assert len({*re.findall(r"\d+\.\d\d", text)}) == 64 * 15
 
 
 def test_the_best_is_bold_and_the_second_underlined_and_the_margin_is_said(compared):
     text = (compared.folder / "report" / "tables.md").read_text().partition("Paired")[0]
-    assert (text.count("**") // 2, text.count("<ins>"), "± 0.0 " in text) == (4, 4, False)
-    assert ("| Marks" in text, "Marks, in every row: inductive, calibrated" in text) == (False, True)
+    assert text.count("**") // 2 == 4
+    assert text.count("<ins>") == 4
+    assert "± 0.0 " not in text
+    assert "| Marks" not in text
+    assert "Marks, in every row: inductive, calibrated" in text
     for column, finding in compared.found["findings"].items():
         scores = sorted(
             (row["metrics"]["mHA"]["mean"], row["label"]) for row in compared.found["rows"] if row["column"] == column
@@ -134,7 +141,8 @@ def test_an_exported_comparison_is_rebuilt_elsewhere_without_the_users_file(comp
     again = work.call(*rebuild).json
     for row in (*again["rows"], *compared.found["rows"]):
         row["metrics"].pop("seconds")
-    assert (again["rows"], again["findings"]) == (compared.found["rows"], compared.found["findings"])
+    assert again["rows"] == compared.found["rows"]
+    assert again["findings"] == compared.found["findings"]
     assert len([*work.folder.glob("handover/configs/*.yaml")]) == 18
     assert "torch" in (work.folder / "handover" / "versions.yaml").read_text()
     file = work.folder / "handover" / "experiment.yaml"
@@ -159,13 +167,12 @@ def test_a_papers_table_claims_only_what_is_known(work, dataset, monkeypatch):
         "paper: P\ndatasets: cub\nseeds: 1\ntasks: 2\nrows: [{method: seq-cvae, set: {epochs: 1}}]"
     )
     notes = " ".join(work.call("experiment", "e.yaml", "--data-root=data", "--in-process", "--json").json["notes"])
-    assert (
-        "cannot tell" in notes,
-        "is a reconstruction" in notes,
-        "are those of P." in notes.replace("that they are", ""),
-    ) == (True, True, False)
+    assert "cannot tell" in notes
+    assert "is a reconstruction" in notes
+    assert "are those of P." not in notes.replace("that they are", "")
     said = work.call("experiment", "icgzsl-table-7", "--data-root=data", "--in-process", code=2).err
-    assert ("official archive does not hold" in said, "Did you mean" in said) == (True, False)
+    assert "official archive does not hold" in said
+    assert "Did you mean" not in said
 
 
 @pytest.mark.slow
@@ -177,11 +184,9 @@ def test_a_comparison_reads_rightly_in_mlflow(work, dataset):
     runs = work.mlflow()[1]
     (parent,) = (run.data.tags for run in runs if run.data.tags.get("column") == "birds")
     note = parent["mlflow.note.content"]
-    assert (note.startswith(found["findings"]["birds"]), "| class-norm |" in note, "on demo" in note) == (
-        True,
-        True,
-        False,
-    )
+    assert note.startswith(found["findings"]["birds"])
+    assert "| class-norm |" in note
+    assert "on demo" not in note
     cells = [run.data for run in runs if "row" in run.data.tags]
     assert {cell.tags["verdict"] for cell in cells} <= {"the baseline", "worse", "not significant"}
     assert [cell.metrics["difference_mean"] for cell in cells if cell.tags["row"] == "gp-lda"] == [0, 0]

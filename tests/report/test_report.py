@@ -53,7 +53,8 @@ def test_an_unconfirmed_search_is_marked_and_shown_apart_from_test_scores(copied
     (copied.studies()[0].folder / "confirmation.json").unlink()
     copied.call("report")
     (row,) = rows(copied.folder / "runs" / "report" / "static.csv")
-    assert (row["Scored on"], row["Marks"]) == ("val", "inductive, unconfirmed")
+    assert row["Scored on"] == "val"
+    assert row["Marks"] == "inductive, unconfirmed"
 
 
 def test_the_latex_compiles(reported):

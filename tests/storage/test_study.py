@@ -144,7 +144,8 @@ def test_a_damaged_study_blocks_no_other_and_its_search_repairs_it(work, fill, d
             fill(study, [seed])
     (study.folder / "study.json").write_text(damage((study.folder / "study.json").read_text()))
     outcome = work.call("export", "--json")
-    assert (outcome.json["config"]["seed"], "study.json is damaged" in outcome.err) == (1, True)
+    assert outcome.json["config"]["seed"] == 1
+    assert "study.json is damaged" in outcome.err
     with open_study(work.folder / "runs", plan_of(seed=2)) as study:
         assert study.best().value == 2
     assert len(work.call("list", "--json").json["studies"]) == 2
@@ -197,7 +198,8 @@ def test_mlflow_catches_up_once_its_server_is_back(work, fill, monkeypatch, capl
     with open_study(work.folder / "runs", plan_of()) as study, mirrored(study):
         fill(study, [1, 3, 2])
     said = caplog.text + (work.folder / "runs" / "mlflow.log").read_text()
-    assert ("MLflow is behind" in said, "Traceback" in said) == (True, True)
+    assert "MLflow is behind" in said
+    assert "Traceback" in said
 
     work.serve_mlflow(port)
     for _ in range(2):

@@ -32,10 +32,8 @@ def test_it_lists_exports_and_reports_its_scores_and_no_file_changes(stored):
     before = {path: path.read_bytes() for path in (stored.folder / "runs").rglob("*") if path.is_file()}
     assert len(stored.call("list", "--json").json["studies"]) == 6
     study, printed = stored.results.study("confirmed"), stored.printed["confirmed"]
-    assert (study.best.value, study.best.config["params"]) == (
-        printed["best"]["value"],
-        printed["best"]["config"]["params"],
-    )
+    assert study.best.value == printed["best"]["value"]
+    assert study.best.config["params"] == printed["best"]["config"]["params"]
     assert vars(study.confirmation.gain) == printed["confirmation"]["gain"]
     for side, name in (("winner", "test"), ("default", "default")):
         runs = study.record.confirmation_runs(study.record.confirmation(), side)
@@ -49,7 +47,8 @@ def test_it_lists_exports_and_reports_its_scores_and_no_file_changes(stored):
 def test_its_comparison_keeps_its_scores_and_says_what_it_did_not_cover(stored):
     comparison, printed = stored.results.experiment("compare"), stored.printed["compared"]["rows"]
     for row, old, cell in zip(comparison.to_dict()["rows"], printed, comparison.record.cells, strict=True):
-        assert (row["metrics"], row["set"]) == ({**old["metrics"], "parameters": None}, old["set"])
+        assert row["metrics"] == {**old["metrics"], "parameters": None}
+        assert row["set"] == old["set"]
         assert (row["difference"] or {}).get("low") == (old["difference"] or {}).get("low")
         assert "calibrated on future classes" in row["marks"]
         again = [run.metrics["mHA"] for run in comparison.record.results(cell)]

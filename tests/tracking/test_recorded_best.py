@@ -56,10 +56,8 @@ def test_current_code_takes_the_alias_though_the_old_scored_higher(work):
     path.write_text(original.replace("self.config.x**2", "9.0"))
     mended = search(work, *flags, method="scripted.py:Scripted")
     assert mended.json["best"]["value"] < leaky.json["best"]["value"]
-    assert (holder(work, "demo-scripted_Scripted").tags["study"], "current code" in mended.err) == (
-        mended.json["study"],
-        True,
-    )
+    assert holder(work, "demo-scripted_Scripted").tags["study"] == mended.json["study"]
+    assert "current code" in mended.err
     path.write_text(original)
     search(work, *flags, method="scripted.py:Scripted")
     assert holder(work, "demo-scripted_Scripted").tags["study"] == leaky.json["study"]

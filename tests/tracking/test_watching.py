@@ -18,7 +18,8 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
     client, (parent,), done = work.mlflow()
     assert client.get_experiment(parent.info.experiment_id).name == "my runs"
     assert {experiment.name for experiment in client.search_experiments()} <= {"my runs", "Default"}
-    assert (parent.info.status, parent.data.metrics["trials_done"]) == ("RUNNING", 2)
+    assert parent.info.status == "RUNNING"
+    assert parent.data.metrics["trials_done"] == 2
     assert parent.data.metrics["best_so_far_val_mHA"] == max(run.data.metrics["val_mHA"] for run in done[:2])
     page.set_default_timeout(120_000)
     runs = f"http://127.0.0.1:{port}/#/experiments/{parent.info.experiment_id}/runs"
@@ -34,7 +35,8 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
     assert before.data.tags["outcome"] == "not yet tested"
     found = work.call("confirm", "--in-process", "--top", 1, "--seeds", 1, "--test-seeds", 2, "--json").json
     after = client.get_run(parent.info.run_id)
-    assert (after.info.status, after.info.end_time) == ("FINISHED", before.info.end_time)
+    assert after.info.status == "FINISHED"
+    assert after.info.end_time == before.info.end_time
     assert after.data.tags["outcome"] == ("gain" if found["gain"]["low"] > 0 else "no gain")
     page.goto(f"{runs}/{parent.info.run_id}")
     page.reload()  # it would show the parent as it was
@@ -75,9 +77,7 @@ def test_a_server_without_a_registry_gets_the_runs(work):
     uri = f"http://127.0.0.1:{port}"
     said = work.run("search", *SCRIPTED, "--trials", 2, "--in-process", env={"MLFLOW_TRACKING_URI": uri}).err
     _, (parent,), trials = work.mlflow(uri=uri)
-    assert (parent.info.status, len(trials), "registry did not take it" in said, "behind" in said) == (
-        "FINISHED",
-        2,
-        True,
-        False,
-    )
+    assert parent.info.status == "FINISHED"
+    assert len(trials) == 2
+    assert "registry did not take it" in said
+    assert "behind" not in said

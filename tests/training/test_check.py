@@ -22,14 +22,16 @@ def test_a_sound_method_passes(work):
 def test_each_fault_is_found_and_no_other(work, line, failing, words):
     answer = work.call("check", *f"learners.py:{line}".split(), "--device=cpu", "--json", code=1).json
     assert [problem.partition(":")[0] for problem in answer["problems"]] == failing
-    assert (answer["passed"], words in answer["problems"][0]) == (False, True)
+    assert answer["passed"] is False
+    assert words in answer["problems"][0]
 
 
 def test_only_a_learner_that_declares_itself_resumable_is_tried_across_checkpoints():
     outcomes = [
         czsl.check(f"{ROOT}/tests/fragile.py:{name}", device="cpu").outcomes for name in ("Fragile", "Boastful")
     ]
-    assert ("state in and out" in outcomes[0], outcomes[0]["determinism"]) == (False, None)
+    assert "state in and out" not in outcomes[0]
+    assert outcomes[0]["determinism"] is None
     assert "Leave out `resumable`" in outcomes[1]["state in and out"]
 
 
@@ -37,7 +39,8 @@ def test_memories_and_parameters_are_counted_and_what_cannot_be_is_not_called_ze
     methods = [f"{ROOT}/tests/fragile.py:Fragile", f"{ROOT}/tests/learners.py:Hoarder"]
     flags = {"trials": 0, "seeds": 1, "in_process": True, "no_mlflow": True, "out": tmp_path}
     found = czsl.compare("demo", methods, metrics="memory,parameters", **flags)
-    assert (found.rows["memory"][0], [*found.rows["parameters"]]) == (30, [17 * 64, 2 * 17 * 64])
+    assert found.rows["memory"][0] == 30
+    assert [*found.rows["parameters"]] == [17 * 64, 2 * 17 * 64]
     table = found.report().parent / "compare.tex"
     assert "{not declared}" in table.read_text()
 

@@ -27,5 +27,6 @@ def test_a_config_from_before_a_correction_runs_as_it_did_and_is_marked(tmp_path
         name: x for name, x in then.config["params"].items() if name not in ("attribute_gain", "classifier_inputs")
     }
     now = czsl.train(config={**then.config, "revision": 1, "params": params}, out=tmp_path)
-    assert (now.metrics, "since corrected" in now.marks) == (then.metrics, True)
+    assert now.metrics == then.metrics
+    assert "since corrected" in now.marks
     assert "has been corrected" in caplog.text

@@ -63,7 +63,9 @@ def test_it_grows_past_its_first_dataset(saved, work, dataset, method, chosen):
     before = model.evaluate(*new, described(dataset, range(20))).unseen
     model.learn(*new, described(dataset, range(12, 20))).save(work.folder / "taught.pt")
     model = czsl.load(work.folder / "taught.pt")
-    assert (len(model.classes), len(model.tasks), model.tasks[-1]["images"]) == (20, 4, 480)
+    assert len(model.classes) == 20
+    assert len(model.tasks) == 4
+    assert model.tasks[-1]["images"] == 480
     found = model.evaluate(*images_of(dataset, range(20)))
     assert found.seen_classes == [*dataset.class_names[:18]]
     assert model.evaluate(*new).seen > before
@@ -124,7 +126,8 @@ def test_a_failure_halfway_leaves_the_model_as_it_was(saved, dataset, monkeypatc
     monkeypatch.setattr(learner_class("class-norm"), "_retain", lambda *given: 1 / 0)
     with pytest.raises(czsl.CzslError, match="ZeroDivisionError"):
         model.learn(*images_of(dataset, [12, 13]), described(dataset, [12, 13]))
-    assert (np.array_equal(model.scores(dataset.features[::50]), scores), len(model.tasks)) == (True, 3)
+    assert np.array_equal(model.scores(dataset.features[::50]), scores)
+    assert len(model.tasks) == 3
 
 
 def test_more_images_of_a_class_count_as_if_they_had_come_at_once(saved, dataset):
@@ -163,7 +166,8 @@ def test_a_classifier_is_fitted_once_for_a_set_of_candidates(saved, dataset, mon
     model, fits, fit = saved("czsl-cv", set={"epochs": 1, "classifier_steps": 5}), [], GeneratingLearner.scorer
     monkeypatch.setattr(GeneratingLearner, "scorer", lambda *given: fits.append(1) or fit(*given))
     first, second = (model.scores(dataset.features[:9]) for _ in range(2))
-    assert (np.array_equal(first, second), len(fits)) == (True, 1)
+    assert np.array_equal(first, second)
+    assert len(fits) == 1
     model.scores(dataset.features[:9], described(dataset, range(10, 15)))
     assert len(fits) == 2
 
@@ -184,17 +188,18 @@ def test_the_best_config_becomes_a_model_that_mlflow_serves_after_a_move_and_wit
     trained = work.call(
         "train", f"--config={name}@best", "--register", "--with-training-rows", "--save=m.pt", "--json"
     ).json
-    assert (trained["registered"], trained["config"]["params"]["lr"]) == (
-        f"{name}@trained",
-        work.studies()[0].best().params["lr"],
-    )
+    assert trained["registered"] == f"{name}@trained"
+    assert trained["config"]["params"]["lr"] == work.studies()[0].best().params["lr"]
     np.save(work.folder / "x.npy", features := dataset.features[:960:40])
     expected = czsl.load(work.folder / "m.pt").predict(features).tolist()
 
     client, _, (trial, _) = work.mlflow()
     tags, commit = trial.data.tags, work.finish(work.spawn("git", "rev-parse", "HEAD")).out.strip()
-    assert (tags["team"], tags["mlflow.source.git.commit"], tags["git_dirty"]) == ("vision & co", commit, "false")
-    assert (tags["command"].startswith("czsl search --dataset=demo"), trial.info.user_id) == (True, tags["mlflow.user"])
+    assert tags["team"] == "vision & co"
+    assert tags["mlflow.source.git.commit"] == commit
+    assert tags["git_dirty"] == "false"
+    assert tags["command"].startswith("czsl search --dataset=demo")
+    assert trial.info.user_id == tags["mlflow.user"]
     assert client.get_run(trial.info.run_id).inputs.dataset_inputs[0].dataset.digest == dataset.fingerprint
     best = client.get_model_version_by_alias("demo-learners_Hoarder", "best")
     assert all(words in best.description for words in ("lr=", "czsl train --config models:/", "config.yaml"))

@@ -47,11 +47,14 @@ def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_mo
         ("best va", "inductive, calibrated"),
     ]
     assert "confirmed" in study.best.marks
-    assert (confirmation.gain.low > 0, parts.gain_from_tuning.low > 0) == (True, False)
+    assert confirmation.gain.low > 0
+    assert not (parts.gain_from_tuning.low > 0)
     assert study.record.best().outcome == "no gain"  # which is what MLflow shows
 
     note = search(8).export().config["result"]
-    assert (note["marks"][-1], note["trials_confirmed"], note["trials"]) == ("out of date", 6, 8)
+    assert note["marks"][-1] == "out of date"
+    assert note["trials_confirmed"] == 6
+    assert note["trials"] == 8
     assert "covered 6 trials, and the study now has 8" in note["verdict"]
     assert "out of date" in caplog.text
     assert rows(study.report(tmp_path))[-1][1] == "inductive, calibrated, out of date"

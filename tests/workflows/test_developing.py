@@ -95,7 +95,9 @@ def test_an_edit_during_a_search_changes_nothing_in_it(work):
 def test_a_search_whose_trials_all_fail_alike_stops_and_shows_the_users_traceback_once(work, fault, failures, words):
     outcome = work.call(*FAULTY, "--set", f"fault={fault}", "--json", code=1)
     assert outcome.json["trials"] == {"complete": 0, "pruned": 0, "failed": failures}
-    assert (outcome.err.count("Traceback"), outcome.err.count(words), "czsl/training" in outcome.err) == (1, 1, False)
+    assert outcome.err.count("Traceback") == 1
+    assert outcome.err.count(words) == 1
+    assert "czsl/training" not in outcome.err
     assert work.studies()[0].budget_spent() == 0
     assert work.call("logs").out.count(words) == failures
 

@@ -25,7 +25,8 @@ def test_ray_is_told_not_to_upload_the_folder_under_uv(tmp_path):
     (name,) = (
         name for name in driver_environment(Resources(address="auto"), tmp_path) if name.startswith("RAY_ENABLE_UV")
     )
-    assert (hasattr(ray_constants, name), driver_environment(Resources(), tmp_path)[name]) == (True, "0")
+    assert hasattr(ray_constants, name)
+    assert driver_environment(Resources(), tmp_path)[name] == "0"
 
 
 @pytest.mark.slow
@@ -57,14 +58,16 @@ def test_look_ups_are_paged_and_name_few_experiments_at_once(store, monkeypatch)
     monkeypatch.setattr(
         store.client, "search_runs", lambda ids, *a, **k: asked.append(len(ids)) or search(ids, *a, **k)
     )
-    assert (len([*store.tagged("search")]), asked) == (5, [2, 2, 1])
+    assert len([*store.tagged("search")]) == 5
+    assert asked == [2, 2, 1]
 
 
 def test_any_name_that_a_learner_may_log_is_taken_by_mlflow(store):
     run, names = store.create_run(store.experiment("data"), "run", {}, None), ["loss/", "a//b", "a/../b", "a/.", "a/b"]
     store.log(run, metrics=records.curves_of({}, {name: [(1, 1, 0.5)] for name in names}))
     logged = store.client.get_run(run).data.metrics
-    assert (len(logged), "log/a/b" in logged) == (5, True)
+    assert len(logged) == 5
+    assert "log/a/b" in logged
 
 
 @pytest.mark.slow
@@ -77,11 +80,13 @@ def test_a_database_of_another_mlflow_is_migrated_or_else_rebuilt(tmp_path):
     records.Records(tmp_path, lambda: None).experiment("mine")
     command.downgrade(_get_alembic_config(database.tracking_uri(tmp_path)), "-1")
     assert database._schema(path) != now
-    assert (database.prepare(tmp_path), database._schema(path)) == (False, now)
+    assert not database.prepare(tmp_path)
+    assert database._schema(path) == now
     with closing(sqlite3.connect(path)) as connection, connection:
         assert ("mine",) in connection.execute("SELECT name FROM experiments").fetchall()
         connection.execute("UPDATE alembic_version SET version_num = 'of_the_future'")
-    assert (database.prepare(tmp_path), database._schema(path)) == (True, now)
+    assert database.prepare(tmp_path)
+    assert database._schema(path) == now
     assert len([*tmp_path.glob("mlflow.db.damaged-*")]) == 1
 
 

@@ -24,13 +24,15 @@ def test_importances_find_the_field_that_matters():
     )
     tried = [{"x": random.rand(), "idle": 10 ** random.uniform(-1, 1), "kind": "ab"[n % 2]} for n in range(60)]
     scored = [(each, 40 - 40 * (each["x"] - 0.6) ** 2) for each in tried]
-    assert (next(iter(importances(space, scored))), importances(space, scored[:7])) == ("x", None)
+    assert next(iter(importances(space, scored))) == "x"
+    assert importances(space, scored[:7]) is None
 
 
 def test_only_a_confirmation_says_what_to_expect_and_a_search_starts_from_another(work):
     scripted = ["search", *SMALL, "--method", "scripted:Scripted", "--space", "space.yaml", "--json"]
     more = work.call(*scripted, "--trials", 8, "--name", "first").json
-    assert (more["best"]["expected"], more["mattered"]) == (None, {"x": 1})
+    assert more["best"]["expected"] is None
+    assert more["mattered"] == {"x": 1}
     found = work.call(*scripted, "--trials", 8, "--confirm", "--top", 1, "--test-seeds", 2).json
     best, fresh = found["best"], max((each["fresh"] for each in found["confirmation"]["candidates"]), key=sum)
     low, high = t.interval(0.95, 2, np.mean(fresh), sem(fresh))
@@ -38,8 +40,10 @@ def test_only_a_confirmation_says_what_to_expect_and_a_search_starts_from_anothe
 
     warm = work.call(*scripted, "--trials", 2, "--seed", 1, "--start-from", "first", "--name", "second")
     default, carried = czsl.load(work.folder / "runs").study("second").record.journal.trials()[:2]
-    assert (default.params, carried.params) == ({"x": 0.5}, {"x": best["config"]["params"]["x"]})
-    assert (carried.result.recipe.seed, "from a stored run" in warm.err) == (1, False)
+    assert default.params == {"x": 0.5}
+    assert carried.params == {"x": best["config"]["params"]["x"]}
+    assert carried.result.recipe.seed == 1
+    assert "from a stored run" not in warm.err
     assert (
         "none of the hyperparameters"
         in work.call("search", *SMALL, "--method", "eszsl", "--start-from", "first", code=2).err

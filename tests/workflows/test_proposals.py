@@ -40,7 +40,8 @@ def test_a_space_of_three_points_takes_three_trials(work, real_data):
     work.call("data", "import", "--features=features.npz", "--attributes=attributes.csv", "--to=ds")
     flags = ["--tasks=3", "--method=eszsl", "--space=space.yaml", "--trials=10", "--in-process", "--json"]
     found = work.call("search", "--dataset=./ds", *flags)
-    assert (found.json["trials"]["complete"], "only 3 points" in found.err) == (3, True)
+    assert found.json["trials"]["complete"] == 3
+    assert "only 3 points" in found.err
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "random", optuna.samplers.TPESampler(seed=0, n_startup_trials=2)])
@@ -146,7 +147,8 @@ def test_optunas_distributions_samplers_and_pruners_serve(search):
 def test_the_copy_for_optuna_has_each_trials_values_by_task(search):
     study = search(trials=6, pruner=optuna.pruners.HyperbandPruner(1, 4))
     copy, before = study.optuna, study.record.journal.path.read_bytes()
-    assert (copy.best_value, copy.best_params) == (study.best.value, study.best.params)
+    assert copy.best_value == study.best.value
+    assert copy.best_params == study.best.params
     assert [*copy.best_trial.intermediate_values] == [1, 2, 3, 4]
     assert copy.best_trial.intermediate_values[4] == pytest.approx(study.best.value)
     assert len(importlib.import_module("optuna.visualization.matplotlib").plot_intermediate_values(copy).lines) == 6
@@ -163,10 +165,12 @@ def test_a_trial_that_optuna_queued_in_the_journal_is_run_or_refused(search, cap
     study = search(trials=3)
     assert study.trials.state.tolist() == ["complete", "complete", "failed", "failed", "complete"]
     assert study.trials.x.iloc[-1] == 0.125
-    assert ("x=7 is outside the space" in caplog.text, "damaged" in caplog.text) == (True, False)
+    assert "x=7 is outside the space" in caplog.text
+    assert "damaged" not in caplog.text
     theirs.optimize(lambda trial: 99, n_trials=1)
     assert search(trials=3).best.value < 99
-    assert ("nothing from Optuna but `enqueue_trial`" in caplog.text, "is damaged" in caplog.text) == (True, False)
+    assert "nothing from Optuna but `enqueue_trial`" in caplog.text
+    assert "is damaged" not in caplog.text
 
 
 def test_a_comparison_prunes_every_row_on_request_and_its_time_budget_keeps_them_level(tmp_path):
@@ -176,7 +180,8 @@ def test_a_comparison_prunes_every_row_on_request_and_its_time_budget_keeps_them
         return found, czsl.load(tmp_path).studies
 
     found, studies = compare(time_budget="0.001s", trials=6)
-    assert (studies.trials.tolist(), "among its first 1 trial" in str(found)) == ([1, 1], True)
+    assert studies.trials.tolist() == [1, 1]
+    assert "among its first 1 trial" in str(found)
     found, studies = compare(trials=6, asha=True, set={"seen_offset": "past"})
     assert set(found.rows.selection) == {"best val mHA of 6 trials with pruning, on stream"}
     pruning = studies[studies.trials == 6]
@@ -188,7 +193,9 @@ def test_a_comparison_prunes_every_row_on_request_and_its_time_budget_keeps_them
 def test_a_dry_run_counts_the_trials_that_are_left_and_writes_nothing(work):
     flags = ["search", "--dataset=demo", "--tasks=2", "--method=eszsl", "--in-process", "--json"]
     found = work.call(*flags, "--dry-run").json
-    assert (found["runs"], found["seconds"] > 0, (work.folder / "runs").exists()) == (40, True, False)
+    assert found["runs"] == 40
+    assert found["seconds"] > 0
+    assert not (work.folder / "runs").exists()
     work.call(*flags, "--trials=2")
     assert work.call(*flags, "--dry-run").json["runs"] == 38
 
@@ -196,5 +203,7 @@ def test_a_dry_run_counts_the_trials_that_are_left_and_writes_nothing(work):
 def test_methods_and_their_hyperparameters_are_listed(work):
     assert {"icgzsl", "eszsl"} < {row["name"] for row in work.call("methods", "--json").json["methods"]}
     rows = {row["name"]: row for row in work.call("methods", "ICGZSL", "--json").json["hyperparameters"]}
-    assert (rows["gamma"]["default"], rows["gamma"]["searched"], rows["epochs"]["searched"]) == (0.7, "0.3 to 1", None)
+    assert rows["gamma"]["default"] == 0.7
+    assert rows["gamma"]["searched"] == "0.3 to 1"
+    assert rows["epochs"]["searched"] is None
     assert "the score falls as it grows" in work.call("methods", "scripted.py:Scripted").out

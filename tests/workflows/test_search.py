@@ -172,4 +172,5 @@ def test_three_searches_share_an_empty_folder(work):
     assert [point["memory"] for point in work.finish(pareto).json["pareto"]] == [0]
     assert work.finish(timed).json["trials"] == {"complete": 1, "pruned": 0, "failed": 0}
     _, parents, children = work.mlflow()
-    assert (sorted(run.info.status for run in parents), len(children)) == (["FAILED", "FINISHED", "FINISHED"], 8)
+    assert sorted(run.info.status for run in parents) == ["FAILED", "FINISHED", "FINISHED"]
+    assert len(children) == 8

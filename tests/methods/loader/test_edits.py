@@ -145,7 +145,8 @@ def test_the_callers_own_stale_import_is_neither_used_nor_replaced(tmp_path, mon
     stale = importlib.import_module("utils")
     try:
         edited = curves(write(tmp_path, helper=2), tmp_path / "runs")
-        assert (sys.modules["utils"] is stale, "mine" in sys.modules) == (True, False)
+        assert sys.modules["utils"] is stale
+        assert "mine" not in sys.modules
     finally:
         del sys.modules["utils"]
     assert edited == curves(write(tmp_path / "copy", helper=2), tmp_path / "other")
@@ -189,7 +190,8 @@ def test_a_file_that_changes_between_trials_fails_them_and_mixes_nothing(work):
     )
     edit(work.folder / "mine.py", "import argparse", "import os, argparse")
     found = work.call("search", *FLAGS, "--method=mine.py:Mine", "--in-process", "--json", code=1)
-    assert ("table.txt changed while" in found.err, found.json["trials"]["complete"]) == (True, 1)
+    assert "table.txt changed while" in found.err
+    assert found.json["trials"]["complete"] == 1
 
 
 def test_a_file_that_is_read_on_import_can_be_edited_during_a_search(tmp_path):
@@ -266,7 +268,8 @@ def test_adding_an_option_can_be_declared_harmless_and_trains_nothing_again(work
     edit(work.folder / "mine.py", '"anything")\n', '"anything")\n    widths: list[int] = option([1, 2], "new")\n')
     assert "2 trials already" in work.call(*search, "--harmless-edit").err
     work.call(*compare)
-    assert ({*work.folder.glob("runs/results/*.npz")}, len([*work.folder.glob("runs/experiments/*")])) == (runs, 1)
+    assert {*work.folder.glob("runs/results/*.npz")} == runs
+    assert len([*work.folder.glob("runs/experiments/*")]) == 1
 
     found = work.call(*compare, "--set", "widths=[3, 4,5]", "--json").json
     assert found["rows"][1]["set"]["widths"] == [3, 4, 5]
@@ -296,8 +299,10 @@ def test_a_change_of_folder_and_output_from_c_stay_the_learners_own(work):
     edit(work.folder / "mine.py", "        CALLS.append", lines)
     edit(work.folder / "mine.py", "import argparse", "import ctypes, os, argparse")
     found = work.run("train", *FLAGS, "--method=mine.py:Mine", "--set=seen_offset=past", "--json")
-    assert (found.json["on"], "from C" in found.err) == ("test", True)
-    assert (len([*work.folder.glob("runs/results/*.npz")]), (work.folder / "parts" / "runs").exists()) == (2, False)
+    assert found.json["on"] == "test"
+    assert "from C" in found.err
+    assert len([*work.folder.glob("runs/results/*.npz")]) == 2
+    assert not (work.folder / "parts" / "runs").exists()
 
 
 def test_a_worker_without_the_users_folder_runs_what_was_shipped(tmp_path):
@@ -311,7 +316,8 @@ def test_a_worker_without_the_users_folder_runs_what_was_shipped(tmp_path):
     )
     shutil.rmtree(tmp_path / "project")
     program = LoadedProgram(sources.on_this_machine(), "mine:Mine")
-    assert (program.learner.learn.__globals__["SETTINGS"], program.sources.record) == (5, sources.record)
+    assert program.learner.learn.__globals__["SETTINGS"] == 5
+    assert program.sources.record == sources.record
     with program.running():
         assert Path(importlib.import_module("parts.late").__file__).exists()
         assert importlib.import_module("dynamic").VALUE == 1

@@ -78,7 +78,8 @@ def test_many_steps_give_the_same_losses_gradients_and_weights_and_a_unit_wakes(
 def test_the_path_follows_the_density():
     network, inputs = SkippingMlp.like(mlp(4, 200, 3)), torch.randn(30, 4)
     network(inputs)
-    assert (network.skipping, round(network.density, 1)) == (False, 0.5)
+    assert not network.skipping
+    assert round(network.density, 1) == 0.5
     torch.nn.init.constant_(network[0].bias, -0.3)
     network(inputs)
     assert network.skipping
@@ -119,6 +120,7 @@ def test_skipping_the_last_task_keeps_mha_and_leaves_what_needs_it_null(work):
     whole, short = (work.call(*flags, *more).json for more in ([], ["--skip-last-task"]))
     assert [short[name] for name in ("mHA", "mUA", "top1")] == [whole[name] for name in ("mHA", "mUA", "top1")]
     assert [short[name] for name in ("mSA", "BWT", "forgetting")] == [None] * 3
-    assert (len(short["curves"]["seen"]), len(whole["curves"]["seen"])) == (2, 3)
+    assert len(short["curves"]["seen"]) == 2
+    assert len(whole["curves"]["seen"]) == 3
     assert "is scored" in work.call(*flags, "--skip-last-task", "--setting", "dynamic", code=2).err
     assert "lack its classes" in work.call(*flags, "--skip-last-task", "--save", "m.pt", code=2).err

@@ -107,7 +107,9 @@ def test_what_was_one_object_is_one_again_and_generators_go_on():
     learner.generators = np.random.default_rng(1), np.random.RandomState(1), random.Random(1), torch.Generator()
     back = reopened(learner)
     back.a[0] += 1
-    assert (back.a is back.b is back.a[2], back.a[1].tolist(), table.sum()) == (True, [1, 1], 0)
+    assert back.a is back.b is back.a[2]
+    assert back.a[1].tolist() == [1, 1]
+    assert table.sum() == 0
     draws = [
         [*(each.random() for each in one.generators[:3]), torch.rand(1, generator=one.generators[3])]
         for one in (learner, back)
@@ -161,7 +163,8 @@ def test_normalised_layers_and_parsed_arguments_are_kept(wrap):
     kept = snapshot(learner)
     assert not kept.lost
     restore(back := new(Normalised), through_a_file(kept.state))
-    assert (back.layer(torch.ones(3)).tolist(), back.arguments.scale) == (learner.layer(torch.ones(3)).tolist(), 2)
+    assert back.layer(torch.ones(3)).tolist() == learner.layer(torch.ones(3)).tolist()
+    assert back.arguments.scale == 2
 
 
 def test_what_cannot_be_kept_is_named():
@@ -189,7 +192,9 @@ def test_a_learner_that_stores_its_own_state_as_it_had_to_still_does():
     kept = snapshot(learner)
     assert not kept.lost
     restore(back := new(Careful), through_a_file(kept.state))
-    assert (torch.equal(back.head.weight, learner.head.weight), [*back.count], back.forgotten) == (True, [0], [1, 2])
+    assert torch.equal(back.head.weight, learner.head.weight)
+    assert [*back.count] == [0]
+    assert back.forgotten == [1, 2]
 
 
 @pytest.mark.parametrize(

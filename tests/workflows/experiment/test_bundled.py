@@ -54,8 +54,10 @@ def test_what_is_lacking_is_listed_and_other_data_is_called_incomparable(work, d
         "experiment", "icgzsl-table-2", "--data-root", "data", *tiny, "--seeds", 2, "--in-process", "--json"
     )
     cells = {(row["label"], row["dataset"]): row for row in found.json["rows"]}
-    assert (cells["DEM", "sun"]["state"], cells["DEM", "sun"]["published"]) == ("not run", {"mHA": "25.6"})
-    assert (cells["GAZSL", "apy"]["state"], cells["GAZSL", "sun"]["state"]) == ("not run", "complete")
+    assert cells["DEM", "sun"]["state"] == "not run"
+    assert cells["DEM", "sun"]["published"] == {"mHA": "25.6"}
+    assert cells["GAZSL", "apy"]["state"] == "not run"
+    assert cells["GAZSL", "sun"]["state"] == "complete"
     assert cells["GAZSL + GRW", "sun"]["difference"]["baseline"] == "GAZSL"
     assert re.search(r"\[24.0\] +\d+\.\d ± \d+\.\d \[26.7\]", found.err)
     assert all(words in found.err for words in ("NOT comparable", "official features", "transductive", "awa2, apy"))

@@ -26,7 +26,9 @@ def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
     outcome = work.call("compare", *SMALL, *methods, *failing, "--trials", 3, "--seeds", 3, "--json", code=1)
     first, second, own, failed = rows = outcome.json["rows"]
     assert [row["state"] for row in rows] == ["complete"] * 3 + ["failed"]
-    assert ("netwrok" in failed["error"], failed["metrics"], first["difference"]) == (True, {}, None)
+    assert "netwrok" in failed["error"]
+    assert failed["metrics"] == {}
+    assert first["difference"] is None
     assert all("calibrated" in row["marks"] and row["metrics"]["mHA"]["n"] == 3 for row in rows[:3])
     assert own["difference"]["mean"] == pytest.approx(own["metrics"]["mHA"]["mean"] - first["metrics"]["mHA"]["mean"])
     assert own["metrics"]["memory"] is None
@@ -36,7 +38,8 @@ def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
     record = results.experiment("compare").record
     for repeat, pick in zip(record.cells[1].repeats, second["picks"], strict=True):
         trials = results.study(repeat.study).trials
-        assert (len(trials), pick["ridge"]) == (3, trials["ridge"][trials["value"].idxmax()])
+        assert len(trials) == 3
+        assert pick["ridge"] == trials["ridge"][trials["value"].idxmax()]
     assert len({repeat.study for repeat in record.cells[1].repeats}) == 3
     baseline, other = (record.results(cell) for cell in record.cells[:2])
     assert [run.recipe.seed for run in baseline] == [run.recipe.seed for run in other]
@@ -49,7 +52,8 @@ def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
     with table.open(encoding="utf-8-sig") as file:
         header, *lines = csv.reader(file)
     assert [title.rpartition(" ")[2] for title in header[1:5]] == ["mHA", "BWT", "top1", "seconds"]
-    assert (lines[2][0], lines[3][1]) == (f"'{LABEL}", "failed")
+    assert lines[2][0] == f"'{LABEL}"
+    assert lines[3][1] == "failed"
     assert "\\textbf" in table.with_suffix(".tex").read_text()
     assert list(report.glob("figures/differences-*.pdf"))
     if shutil.which("pdflatex"):
@@ -99,15 +103,14 @@ def test_a_sweep_labels_its_rows_pairs_its_orders_and_sets_no_best(work):
     found = work.call("sweep", *SMALL, *vary, "--on", "val", "--json")
     rows = found.json["rows"]
     assert [row["label"] for row in rows] == [f"x={x} split_seed={seed}" for x in (0, 0.9) for seed in (0, 1)]
-    assert (rows[2]["set"], rows[2]["metrics"]["mHA"]["n"]) == ({"x": 0.9, "split_seed": 0}, 8)
+    assert rows[2]["set"] == {"x": 0.9, "split_seed": 0}
+    assert rows[2]["metrics"]["mHA"]["n"] == 8
     assert rows[2]["difference"]["low"] < rows[2]["difference"]["mean"] < -10
     assert "Scored on validation images" in found.err
     results = czsl.load(work.folder / "runs")
-    assert (results.studies.empty, set(results.runs["order_seed"]), set(results.runs["on"])) == (
-        True,
-        {1, 2, 3, 4},
-        {"val"},
-    )
+    assert results.studies.empty
+    assert set(results.runs["order_seed"]) == {1, 2, 3, 4}
+    assert set(results.runs["on"]) == {"val"}
     assert list(results.report(method="Scripted").parent.glob("figures/curve-*.svg"))
 
 
@@ -131,7 +134,8 @@ def test_a_dry_run_counts_and_trains_nothing(work):
     found = work.call(
         "compare", *SMALL, "--method", "icgzsl,gp-lda", "--trials", 7, "--orders", 2, "--dry-run", "--json"
     ).json
-    assert (found["runs"], [row["runs"] for row in found["rows"]]) == (160, [80, 80])
+    assert found["runs"] == 160
+    assert [row["runs"] for row in found["rows"]] == [80, 80]
     assert all(row["seconds"] > 0 for row in found["rows"])
     assert not (work.folder / "runs").exists()
 

@@ -132,8 +132,10 @@ def test_a_variant_and_its_base_search_the_same_inherited_fields():
 
     base, same, small, other = (planned.study_specs[0].space for planned in slots("icgzsl", Same, Small, "class-norm"))
     assert [*base.items()] == [*same.items()]
-    assert (base["lr_d"], "R" in base) == (Range(1e-3, 2e-3), True)
-    assert ({*small} ^ {*base}, "R" in other) == ({"own", "buffer_size"}, False)
+    assert base["lr_d"] == Range(1e-3, 2e-3)
+    assert "R" in base
+    assert {*small} ^ {*base} == {"own", "buffer_size"}
+    assert "R" not in other
     assert "R" not in slots("icgzsl R=2", Same)[0].study_specs[0].space
 
 
@@ -154,11 +156,9 @@ def test_a_method_with_nothing_to_tune_takes_part_as_it_is():
         learn, scores = Rugged.learn, Rugged.scores
 
     for planned in slots(Plain, "eszsl alpha=1 lambda_a=1"):
-        assert (planned.study_specs, len(planned.recipes), planned.cell.selection.endswith("nothing to tune")) == (
-            (),
-            5,
-            True,
-        )
+        assert planned.study_specs == ()
+        assert len(planned.recipes) == 5
+        assert planned.cell.selection.endswith("nothing to tune")
 
 
 def experiment(work, text, *flags):
@@ -172,20 +172,24 @@ def test_a_file_calibrates_its_rows_alike_and_a_mix_gets_no_verdict(work):
     _, alike, mixed = found.json["rows"]
     assert "offset" in alike["selection"]
     assert alike["difference"]["level"] == 0.95
-    assert (mixed["verdict"], mixed["difference"]["low"]) == ("no verdict: calibrated differently", None)
+    assert mixed["verdict"] == "no verdict: calibrated differently"
+    assert mixed["difference"]["low"] is None
     assert " *" not in found.err
 
 
 def test_only_the_contrasts_that_were_asked_for_are_made_and_corrected_for(work, dataset):
     rows = "rows: [eszsl, gp-lda, {method: gp-lda, label: wide, set: {width: 0.29}, against: GP-LDA}]"
     first, second, third = experiment(work, rows).json["rows"]
-    assert (first["difference"], second["difference"]) == (None, None)
-    assert (third["difference"]["baseline"], third["difference"]["level"]) == ("gp-lda", 0.95)
+    assert first["difference"] is None
+    assert second["difference"] is None
+    assert third["difference"]["baseline"] == "gp-lda"
+    assert third["difference"]["level"] == 0.95
 
     write_xlsa(work.folder / "twin", dataset)
     found = experiment(work, rows, "--against", "eszsl", "--margin", 5, "--dataset", "demo,./twin").json
     assert [(row["difference"] or {}).get("baseline") for row in found["rows"]] == [None, "eszsl", "gp-lda"] * 2
-    assert (found["rows"][2]["no_worse"], found["rows"][2]["difference"]["level"]) == (True, 1 - 0.05 / 4)
+    assert found["rows"][2]["no_worse"]
+    assert found["rows"][2]["difference"]["level"] == 1 - 0.05 / 4
     assert experiment(work, rows, "--against", "gp-lda", "--margin", 2).json["rows"][0]["no_worse"] is False
     # The same images twice are no more evidence than once.
     single = experiment(work, rows, "--against", "eszsl", "--margin", 5).json["rows"][1]["difference"]
@@ -202,7 +206,8 @@ def test_two_repeats_of_a_random_method_give_no_interval(work):
         "--in-process",
         "--json",
     )
-    assert (found.json["rows"][1]["difference"]["low"], found.json["on"]) == (None, "val")
+    assert found.json["rows"][1]["difference"]["low"] is None
+    assert found.json["on"] == "val"
     assert "Give --seeds 5 or more" in found.err
 
 

@@ -19,7 +19,7 @@ from czsl.protocol.settings import Protocol
 Group = TypeVar("Group")
 
 
-class Given(dict[str, Any], Generic[Group]):
+class OnlyGiven(dict[str, Any], Generic[Group]):
     """Only those options of a group that the user gave. The others come from a dataset, a file or an earlier call."""
 
 
@@ -47,7 +47,7 @@ class Request:
         """Returns the groups of options that the request holds, in the order of its help."""
         groups: list[type] = []
         for kind in fields.type_hints(cls).values():
-            if get_origin(kind) is Given:
+            if get_origin(kind) is OnlyGiven:
                 groups += get_args(kind)
             elif issubclass(kind, Request):
                 groups += kind.groups()
@@ -62,8 +62,8 @@ class Request:
 
         parts: dict[str, Any] = {}
         for name, kind in fields.type_hints(cls).items():
-            if get_origin(kind) is Given:
-                parts[name] = Given(given(get_args(kind)[0]))
+            if get_origin(kind) is OnlyGiven:
+                parts[name] = OnlyGiven(given(get_args(kind)[0]))
             elif issubclass(kind, Request):
                 parts[name] = kind._built(parsed)
             else:
@@ -78,14 +78,14 @@ class DataRequest(Request):
 
 @dataclass(frozen=True)
 class SplitRequest(DataRequest):
-    protocol: Given[Protocol]
+    protocol: OnlyGiven[Protocol]
 
 
 @dataclass(frozen=True)
 class RunRequest(SplitRequest):
     """What decides a run, besides its dataset and its method."""
 
-    options: Given[o.RunOptions]
+    options: OnlyGiven[o.RunOptions]
     fixed: o.FixedOptions
 
 
@@ -94,24 +94,24 @@ class SessionRequest(Request):
     """Where runs are trained, and where they are recorded."""
 
     reuse: o.Reuse
-    tracking: Given[o.Tracking]
-    resources: Given[o.ResourceOptions]
+    tracking: OnlyGiven[o.Tracking]
+    resources: OnlyGiven[o.ResourceOptions]
     verbosity: o.Verbosity
 
 
 @dataclass(frozen=True)
 class SearchRequest(Request):
     datasets: o.Datasets
-    methods: Given[o.Methods]
+    methods: OnlyGiven[o.Methods]
     run: RunRequest
     space: o.SpaceOptions
-    objective: Given[o.Objective]
+    objective: OnlyGiven[o.Objective]
     output: o.Output
     budget: o.Budget
     search: o.SearchOptions
     dry_run: o.DryRun
     metrics: o.MetricOptions
-    confirmation: Given[o.ConfirmOptions]
+    confirmation: OnlyGiven[o.ConfirmOptions]
     session: SessionRequest
 
 
@@ -153,7 +153,7 @@ class TrainRequest(Request):
 class ExperimentRequest(Request):
     datasets: o.Datasets
     run: RunRequest
-    options: Given[o.ExperimentOptions]
+    options: OnlyGiven[o.ExperimentOptions]
     time: o.TimeBudget
     comparison: o.ComparisonOptions
     dry_run: o.DryRun
@@ -185,8 +185,8 @@ class CheckRequest(Request):
 
 @dataclass(frozen=True)
 class ImportRequest(Request):
-    classes: Given[o.ClassOptions]
-    table: Given[o.TableOptions]
+    classes: OnlyGiven[o.ClassOptions]
+    table: OnlyGiven[o.TableOptions]
     overwrite: o.Overwrite
 
 
@@ -200,21 +200,21 @@ class DescribeRequest(Request):
 @dataclass(frozen=True)
 class PredictRequest(Request):
     files: o.PredictOptions
-    table: Given[o.TableOptions]
+    table: OnlyGiven[o.TableOptions]
     overwrite: o.Overwrite
 
 
 @dataclass(frozen=True)
 class LearnRequest(Request):
     files: o.LearnOptions
-    table: Given[o.TableOptions]
+    table: OnlyGiven[o.TableOptions]
     overwrite: o.Overwrite
 
 
 @dataclass(frozen=True)
 class EvaluateRequest(Request):
     files: o.ModelInput
-    table: Given[o.TableOptions]
+    table: OnlyGiven[o.TableOptions]
 
 
 @dataclass(frozen=True)
@@ -226,5 +226,5 @@ class RegisterRequest(Request):
 
 @dataclass(frozen=True)
 class DoctorRequest(Request):
-    where: Given[o.DoctorOptions]
+    where: OnlyGiven[o.DoctorOptions]
     output: o.Output

@@ -8,9 +8,9 @@ from typing import Any, Literal, Unpack
 
 from czsl.api.calls import public_call
 from czsl.api.keywords import CommandKeywords, PathLike
+from czsl.cluster.bundling import Bundler, code_files, places_in_bundle
 from czsl.cluster.launchers import LAUNCHERS, LaunchFolder, Work
 from czsl.cluster.options import Cluster, KubeRay, Slurm
-from czsl.cluster.packing import Packer, code_files, places_in_bundle
 from czsl.errors import InputError, choose
 from czsl.execution.resources import Resources
 from czsl.fields import as_path, truth
@@ -65,12 +65,12 @@ def launch(
         plan.with_data(request.run.data.data_root)  # a download happens now, since compute nodes are often offline
 
     places = places_in_bundle(plan.methods)
-    packer = Packer(out, places, IMAGE_FOLDER if isinstance(cluster, KubeRay) else "", shares_files)
-    moved = {flag: packer.flag(flag, value) for flag, value in flags.items()}
+    bundler = Bundler(out, places, IMAGE_FOLDER if isinstance(cluster, KubeRay) else "", shares_files)
+    moved = {flag: bundler.flag(flag, value) for flag, value in flags.items()}
     code = code_files(places, out, resources.include)
     for_workers = [path for path in code if resources.include or not path.endswith(".py")]
     if for_workers and not shares_files:
-        moved["include"] = [packer.top + path for path in for_workers]  # the head node passes these on
+        moved["include"] = [bundler.top + path for path in for_workers]  # the head node passes these on
     homes = [(place, method.sources.folder) for method, place in places.items() if method.sources]
     work = Work(
         command=name,
@@ -79,8 +79,8 @@ def launch(
         resources=resources,
         force=truth("force", force),
         code=code,
-        files=packer.files,
-        datasets=packer.datasets,
+        files=bundler.files,
+        datasets=bundler.datasets,
         neighbours=[*homes, ("", Path.cwd())],
     )
     return LAUNCHERS[cluster.launcher](work, asdict(cluster))

@@ -23,7 +23,7 @@ from czsl.tracking import database
 from czsl.tracking.sync import MlflowSync
 from czsl.training.recipe import Params
 from czsl.workflows.code_versions import resolve_versions
-from czsl.workflows.plan import Cost, Plan, forecast
+from czsl.workflows.plan import Cost, Plan
 from czsl.workflows.replay import replaying
 
 log = logging.getLogger(__name__)
@@ -90,6 +90,7 @@ def prepare(plan: P, request: SearchRequest | ExperimentRequest) -> tuple[Sessio
 def costs_here(plan: Plan, request: SearchRequest | ExperimentRequest) -> tuple[list[Cost], int]:
     """Returns what a plan would cost on this machine, and how many runs this machine trains at a time."""
     from czsl.execution.in_process import InProcess
+    from czsl.workflows.forecast import forecast
 
     here = replace(Resources(**request.session.resources), address=None, wait_for_nodes=Seconds(0))
     nodes = [here.local_node()]

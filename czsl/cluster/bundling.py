@@ -25,7 +25,7 @@ from czsl.yaml_files import read_yaml, to_yaml
 _KNOWN = *BENCHMARK_TASKS, DEMO
 
 
-class Packer:
+class Bundler:
     """Rewrites options for the job's folder, which holds the user's code and YAML files under their bare names."""
 
     def __init__(self, out: Path, places: Mapping[Method, str], top: str, shares_files: bool) -> None:

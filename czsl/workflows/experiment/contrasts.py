@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from czsl.options import ExperimentOptions
+from czsl.options import ADVISED_REPEATS, ExperimentOptions
 from czsl.protocol.gain import LEVEL, Difference, holm_levels
 from czsl.protocol.predictions import OwnMetric
 from czsl.protocol.samples import Sample
@@ -119,6 +119,8 @@ def _contrast(baseline: str, difference: Difference, level: float) -> Contrast:
     if not (gain := difference.interval(level)).informative:
         return Contrast(baseline, gain.mean, untested="too few repeats")
     needed = None if gain.distinguishable else difference.repeats_needed(level)
+    if needed:
+        needed = max(needed, ADVISED_REPEATS)  # so that the table never advises fewer than its notes and a dry run do
     low = max(gain.low, min(gain.mean, -MOST_POINTS))
     high = min(gain.high, max(gain.mean, MOST_POINTS))
     return Contrast(baseline, gain.mean, low, high, level, difference.detectable(level), needed)

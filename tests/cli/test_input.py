@@ -106,20 +106,36 @@ def test_auto_is_solved_on_validation_before_a_test_run(work):
     assert val["mHA"] != test["mHA"]
 
 
-def test_a_saved_model_tells_apart_classes_that_it_never_met(work, dataset):
+NEW_NAMES = ["=1+1", "b, c", "d", "e"]
+
+
+@pytest.fixture
+def predict(work, dataset):
+    """The command that applies a saved model to the images of four classes that it never met."""
     work.call("train", "--dataset", "demo", "--classes", 36, "--method", "gp-lda", "--save", "model.pt")
-    new, names = dataset.labels >= 36, ["=1+1", "b, c", "d", "e"]
-    np.save(work.folder / "new.npy", dataset.features[new])
+    np.save(work.folder / "new.npy", dataset.features[dataset.labels >= 36])
     rows = (
-        f'"{name}",' + ",".join(map(str, 7 * row)) for name, row in zip(names, dataset.attributes[36:], strict=True)
+        f'"{name}",' + ",".join(map(str, 7 * row)) for name, row in zip(NEW_NAMES, dataset.attributes[36:], strict=True)
     )
     (work.folder / "new.csv").write_text("\n".join(rows))
-    words = ["predict", "--model", "model.pt", "--features", "new.npy", "--attributes", "new.csv"]
-    predicted = work.call(*words, "--json").json["predictions"]
-    assert np.mean([names.index(name) for name in predicted] == dataset.labels[new] - 36) > 0.6
-    assert ",'=1+1," in work.call(*words).out
+    return ["predict", "--model", "model.pt", "--features", "new.npy", "--attributes", "new.csv"]
 
+
+def test_a_saved_model_tells_apart_classes_that_it_never_met(work, dataset, predict):
+    predicted = work.call(*predict, "--json").json["predictions"]
+    true = dataset.labels[dataset.labels >= 36] - 36
+    assert np.mean([NEW_NAMES.index(name) for name in predicted] == true) > 0.6
+
+
+def test_a_predicted_name_is_never_a_formula(work, predict):
+    assert ",'=1+1," in work.call(*predict).out
+
+
+def test_features_of_another_width_are_refused(work, dataset, predict):
     np.save(work.folder / "new.npy", dataset.features[:, :9])
-    assert "64 wide" in work.call(*words, code=2).err
+    assert "64 wide" in work.call(*predict, code=2).err
+
+
+def test_a_file_that_holds_code_is_no_model(work, predict):
     torch.save({"format": 1, "code": shlex.shlex}, work.folder / "model.pt")
-    assert "not a model" in work.call(*words, code=2).err
+    assert "not a model" in work.call(*predict, code=2).err

@@ -38,11 +38,15 @@ def test_only_an_unedited_file_of_czsls_is_replaced_without_force(copied, datase
     assert (copied.folder / file).read_bytes() != edited
 
 
-def test_neither_a_file_of_another_kind_nor_an_input_is_replaced(work, dataset):
+def test_a_file_of_another_kind_is_not_replaced(work):
+    czsl.train("demo", "eszsl", out=work.folder / "runs").export(work.folder / "c.yaml")
+    assert "--force" in work.call(*TRAIN, "--save=c.yaml", code=2).err
+
+
+def test_an_input_is_not_replaced_even_with_force(work, dataset):
     czsl.train("demo", "eszsl", save=work.folder / "m.pt", out=work.folder / "runs").export(work.folder / "c.yaml")
     np.savetxt(work.folder / "x.csv", dataset.features[:3], delimiter=",")
     (work.folder / "link.csv").symlink_to("x.csv")
-    assert "--force" in work.call(*TRAIN, "--save=c.yaml", code=2).err
     for words in (
         ["predict", "--model=m.pt", "--features=link.csv", "--to=x.csv"],
         ["predict", "--model=m.pt", "--features=x.csv", "--to=m.pt"],

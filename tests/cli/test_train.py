@@ -28,11 +28,24 @@ def test_names_as_long_as_a_file_system_allows_lose_nothing(work, dataset):
     assert len(czsl.load(work.folder / "runs").runs) == 1
 
 
-def test_prints_and_logged_values_show_and_a_finished_run_is_not_trained_again(work):
-    first, second, third = (work.call(*HOARDER, "--harmless-edit", *more) for more in ([], [], ["--rerun"]))
-    assert ["task 2 at lr" in outcome.out for outcome in (first, second, third)] == [True, False, True]
-    assert ("[3/3] tasks learnt" in first.err, ", loss " in first.err, "stored already" in second.err) == (True,) * 3
+def test_prints_and_logged_values_show(work):
+    outcome = work.call(*HOARDER, "--harmless-edit")
+    assert "task 2 at lr" in outcome.out
+    assert "[3/3] tasks learnt" in outcome.err
+    assert ", loss " in outcome.err
+
+
+def test_a_finished_run_is_not_trained_again(work):
+    first = work.call(*HOARDER, "--harmless-edit")
+    second = work.call(*HOARDER, "--harmless-edit")
+    assert "task 2 at lr" not in second.out
+    assert "stored already" in second.err
     assert first.out.splitlines()[-2] == second.out.splitlines()[-2]
+
+
+def test_a_rerun_trains_again_and_replaces_the_log(work):
+    work.call(*HOARDER, "--harmless-edit")
+    assert "task 2 at lr" in work.call(*HOARDER, "--harmless-edit", "--rerun").out
     run = czsl.load(work.folder / "runs").runs["run"].item()
     assert work.call("logs", "--run", run).out.count("task 2 at lr") == 1
 

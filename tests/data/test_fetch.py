@@ -52,9 +52,13 @@ def test_a_failed_download_installs_nothing_and_says_the_ways_forward(work, mock
     assert [path.name for path in fetch.cache_root().iterdir()] in ([], [".fetch.lock"])
 
 
-def test_a_local_zip_never_replaces_a_dataset_and_has_a_limit(work, archive, monkeypatch):
+def test_a_local_zip_never_replaces_a_dataset(work, archive):
     (work.folder / "x.zip").write_bytes(archive)
     assert "installed" in work.call("data", "fetch", "x.zip", "--data-root", "root").out
     assert "left as it is" in work.call("data", "fetch", "x.zip", "--data-root", "root").out
+
+
+def test_a_zip_with_too_many_files_is_refused(work, archive, monkeypatch):
+    (work.folder / "x.zip").write_bytes(archive)
     monkeypatch.setattr(fetch, "MAX_ARCHIVE_FILES", 2)
     assert "over 2 files" in work.call("data", "fetch", "x.zip", "--data-root", "other", code=2).err

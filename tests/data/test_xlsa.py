@@ -78,19 +78,37 @@ def test_an_impostor_is_named(tmp_path, dataset, content, message):
         read(tmp_path / "own")
 
 
-def test_check_describes_and_warns(work, dataset):
-    attributes = dataset.attributes.copy()
-    attributes[3], attributes[6] = 0, attributes[5]
-    folder = write_xlsa(work.folder / "own", dataset, att=attributes.T)
-    (folder / "res101.mat").rename(folder / "res101_finetuned.mat")
+@pytest.fixture
+def fine_tuned(work, dataset):
+    """The folder ./own, whose only features are fine-tuned."""
+    folder = write_xlsa(work.folder / "own", dataset)
+    return (folder / "res101.mat").rename(folder / "res101_finetuned.mat")
+
+
+def test_check_refuses_fine_tuned_features_that_were_not_asked_for(work, fine_tuned):
     assert "only fine-tuned" in work.call("data", "check", "./own", code=2).err
-    outcome = work.call("data", "check", "./own", "--features", "res101_finetuned", "--json")
-    assert outcome.json["images"] == 3200
-    assert outcome.json["unseen_classes"] == 10
-    assert all(words in outcome.err for words in ("synthetic 4 is all zero", "the same description"))
+
+
+def test_check_describes_the_features_that_were_asked_for(work, fine_tuned):
+    facts = work.call("data", "check", "./own", "--features", "res101_finetuned", "--json").json
+    assert facts["images"] == 3200
+    assert facts["unseen_classes"] == 10
+
+
+def test_check_asks_which_of_several_features_to_use(work, fine_tuned):
     for name in ("vit.mat", "dino.mat"):
-        shutil.copy(folder / "res101_finetuned.mat", folder / name)
+        shutil.copy(fine_tuned, fine_tuned.with_name(name))
     assert "Choose with --features" in work.call("data", "check", "./own", code=2).err
+
+
+def test_check_warns_of_descriptions_that_cannot_tell_classes_apart(work, dataset):
+    attributes = dataset.attributes.copy()
+    attributes[3] = 0
+    attributes[6] = attributes[5]
+    write_xlsa(work.folder / "own", dataset, att=attributes.T)
+    said = work.call("data", "check", "./own", "--json").err
+    assert "synthetic 4 is all zero" in said
+    assert "the same description" in said
 
 
 @pytest.mark.parametrize(

@@ -51,8 +51,12 @@ def read(tmp_path, content, dataset="cub"):
 )
 def test_ranges_choices_constants_and_overrides(tmp_path, content):
     common = {"lr_d": Range(0.001, 1.0, log=True), "memory": Choices(("ring", "reservoir"))}
-    assert read(tmp_path, content) == ({**common, "R": Range(0, 10, step=5)}, {"epochs": 5})
-    assert read(tmp_path, content, "sun") == ({**common, "epochs": Choices((3, 4))}, {"R": 2})
+    space, fixed = read(tmp_path, content)
+    assert space == {**common, "R": Range(0, 10, step=5)}
+    assert fixed == {"epochs": 5}
+    space, fixed = read(tmp_path, content, "sun")
+    assert space == {**common, "epochs": Choices((3, 4))}
+    assert fixed == {"R": 2}
 
 
 @pytest.mark.parametrize(
@@ -104,7 +108,11 @@ def test_the_edge_of_a_log_range_is_judged_on_its_own_scale():
 def test_a_trial_lies_on_one_gpu():
     nodes = [{"CPU": 16, "GPU": 2}, {"CPU": 3, "GPU": 4}, {"CPU": 8}]
     assert [Resources(gpus_per_trial=share).slots(nodes) for share in (0, 0.4, 0.1, 1)] == [27, 7, 19, 5]
-    assert [Resources().resolved([node]).gpus_per_trial for node in nodes[1:]] == [0.25, 0]
+
+
+def test_a_trials_default_share_of_a_gpu_follows_the_node():
+    assert Resources().resolved([{"CPU": 3, "GPU": 4}]).gpus_per_trial == 0.25
+    assert Resources().resolved([{"CPU": 8}]).gpus_per_trial == 0
 
 
 @pytest.mark.parametrize(

@@ -79,16 +79,30 @@ def test_a_timm_model_is_refused_with_the_cure(tmp_path):
         features([tmp_path / "a.png"], tmp_path)
 
 
-def test_images_in_splits_in_nested_folders_or_in_a_list(tmp_path):
+@pytest.fixture
+def images(tmp_path):
     for name in ("split/train/owl/1.jpg", "split/test/owl/2.jpg", "nested/a/attic/1.jpg", "nested/b/barn/in/1.jpg"):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).touch()
     (tmp_path / "list.csv").write_text("Label;Path\nbarn owl;split/test/owl/2.jpg\nattic;nested/a/attic/1.jpg\n")
-    assert labelled_images(tmp_path / "split", Hints())[1] == {"top": ["owl", "owl"]}
-    assert labelled_images(tmp_path / "nested", Hints())[1]["path"] == ["a/attic", "b/barn/in"]
-    assert labelled_images(tmp_path / "list.csv", Hints())[1] == {"top": ["barn owl", "attic"]}
+    return tmp_path
+
+
+def test_the_folder_of_a_split_is_no_class(images):
+    assert labelled_images(images / "split", Hints())[1] == {"top": ["owl", "owl"]}
+
+
+def test_images_in_nested_folders_can_be_labelled_by_their_path(images):
+    assert labelled_images(images / "nested", Hints())[1]["path"] == ["a/attic", "b/barn/in"]
+
+
+def test_images_can_be_labelled_by_a_list(images):
+    assert labelled_images(images / "list.csv", Hints())[1] == {"top": ["barn owl", "attic"]}
+
+
+def test_a_label_column_that_the_list_lacks_is_refused(images):
     with pytest.raises(InputError, match="no column headed 'species'"):
-        labelled_images(tmp_path / "list.csv", Hints(label_column="species"))
+        labelled_images(images / "list.csv", Hints(label_column="species"))
 
 
 def test_a_link_back_to_a_folder_lists_no_image_twice(tmp_path):

@@ -202,7 +202,9 @@ def test_an_empty_test_seen_loc_gives_top1_alone(work, case):
     case("plain-zsl-split")
     flags = ["--dataset=./data", "--setting=offline", "--json"]
     found = work.call("train", *flags, "--method=eszsl").json
-    assert (found["top1"] > 50, found["mSA"], found["mUA"], found["mHA"], found["mAUC"]) == (True, *[None] * 4)
+    assert found["top1"] > 50
+    for name in ("mSA", "mUA", "mHA", "mAUC"):
+        assert found[name] is None, name
     confirm = ["--trials=2", "--in-process", "--confirm", "--top=1", "--seeds=1", "--test-seeds=2"]
     assert work.call("search", *flags, "--method=eszsl", *confirm).json["confirmation"]["test"]["top1"]["mean"] > 50
     compared = work.call("compare", *flags, "--method=eszsl,gp-lda", "--trials=0", "--seeds=3", "--in-process").json
@@ -234,18 +236,32 @@ def test_two_validation_classes_get_a_warning(work, case):
     )
 
 
-def test_attributes_that_no_seen_class_has_are_named_and_a_closed_form_is_not_told_to_train_longer(tmp_path, caplog):
+@pytest.fixture
+def disjoint():
+    """A dataset in which no two classes share an attribute."""
     attributes = pandas.DataFrame(np.eye(6), NAMES, [f"is {name}" for name in NAMES])
-    data = czsl.Dataset.from_arrays(FEATURES, LABELS, attributes, roles=dict.fromkeys(NAMES[3:], "Unseen"))
-    czsl.train(data, "eszsl", setting="offline", set={"seen_offset": 0}, out=tmp_path)
+    return czsl.Dataset.from_arrays(FEATURES, LABELS, attributes, roles=dict.fromkeys(NAMES[3:], "Unseen"))
+
+
+def test_a_closed_form_near_chance_is_not_told_to_train_longer(disjoint, tmp_path, caplog):
+    czsl.train(disjoint, "eszsl", setting="offline", set={"seen_offset": 0}, out=tmp_path)
     assert "near chance" in caplog.text
     assert "longer" not in caplog.text
+
+
+def test_attributes_that_no_seen_class_has_are_named(disjoint, tmp_path):
+    czsl.train(disjoint, "eszsl", setting="offline", set={"seen_offset": 0}, out=tmp_path)
     assert "is dog, is eel, is fox" in czsl.check_dataset(next(tmp_path.glob("datasets/*/*"))).warnings[0]
 
 
-def test_a_benchmarks_static_split_stays_and_given_takes_its_test_images(tmp_path, dataset):
+def test_a_benchmarks_static_split_is_not_its_own_by_default(tmp_path, dataset):
     folder, own = write_xlsa(tmp_path / "bench", dataset), dataset.standard
     assert {*czsl.load_split(folder).scored} == {*czsl.load_split("demo").scored} != {*own.test_seen}
+
+
+def test_the_given_split_takes_a_benchmarks_test_images(tmp_path, dataset):
+    folder = write_xlsa(tmp_path / "bench", dataset)
+    own = dataset.standard
     given = czsl.load_split(folder, split="given")
     assert {*given.scored} - {*own.test_unseen} == {*own.test_seen}
     assert {*dataset.labels[given.train]} == {*dataset.labels[given.scored]} == {*range(40)}

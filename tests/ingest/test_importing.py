@@ -122,10 +122,12 @@ def test_features_are_joined_to_attributes_by_name(work, inputs, given):
     np.testing.assert_allclose(dataset.features, inputs[0], rtol=1e-6)
     assert [dataset.class_names[label] for label in dataset.labels] == list(inputs[1])
     np.testing.assert_allclose(dataset.attributes, VALUES / np.linalg.norm(VALUES, axis=1, keepdims=True), rtol=1e-6)
-    assert (
-        "already holds"
-        in work.call("data", "import", "--features", "f.npz", "--attributes", "a.csv", "--to", "own", code=2).err
-    )
+
+
+def test_an_import_does_not_replace_a_dataset(work, inputs):
+    words = ["data", "import", "--features", "f.npz", "--attributes", "a.csv", "--to", "own"]
+    work.call(*words)
+    assert "already holds" in work.call(*words, code=2).err
 
 
 def test_texts_and_roles(work, inputs):

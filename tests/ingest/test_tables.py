@@ -133,11 +133,15 @@ def test_features_in_the_formats_of_the_field(tmp_path, suffix):
     assert found.labels == [*map(str, NUMBERS)]
 
 
-def test_two_matrices_need_a_name_and_nothing_is_unpickled(tmp_path):
+def test_two_matrices_need_a_name(tmp_path):
     torch.save({**TENSORS, "logits": torch.ones(24, 6)}, path := tmp_path / "f.pt")
     with pytest.raises(InputError, match="--features-array"):
         read_features(path)
     assert np.array_equal(read_features(path, hints=Hints(features_array="x")).matrix, FEATURES)
+
+
+def test_nothing_is_unpickled(tmp_path):
+    path = tmp_path / "f.pt"
     torch.save({"x": pandas.DataFrame(FEATURES)}, path)
     with pytest.raises(InputError, match="unpickles nothing"):
         read_features(path)

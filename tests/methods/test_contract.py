@@ -164,7 +164,7 @@ def test_a_search_space_fits_its_config_and_holds_its_default(path):
         assert space or path.stem == "zero-shot"
 
 
-def test_every_method_file_is_registered_with_a_space():
+def test_every_method_file_is_registered():
     modules = {path.stem for path in (SPACES.parent / "czsl" / "methods").glob("*.py")} - {
         "__init__",
         "learner",
@@ -172,6 +172,9 @@ def test_every_method_file_is_registered_with_a_space():
         "registry",
     }
     assert {learner_class(name).__module__.removeprefix("czsl.methods.") for name in METHODS} == modules
+
+
+def test_every_method_has_a_search_space():
     assert set(METHODS) <= {path.stem for path in SPACES.glob("*.yaml")}
 
 

@@ -85,15 +85,23 @@ def test_the_inductive_loss(fields):
     )
 
 
-def test_the_released_walk_over_real_features_and_its_wider_margin():
+def test_the_released_settings():
+    learner, _, _, _ = case(released=True)
+    assert learner.config.samples_per_centre == 10
+    assert learner.config.lambda_real == 2.5
+
+
+def test_the_released_walk_over_real_features():
     learner, attributes, features, labels = case(released=True, released_slack=0.03)
-    config, centres = learner.config, learner.generate(attributes[labels.unique()])
-    assert config.samples_per_centre == 10
-    assert config.lambda_real == 2.5
-    slow = literal.walk(config, centres, features, "identity")
+    centres = learner.generate(attributes[labels.unique()])
+    slow = literal.walk(learner.config, centres, features, "identity")
     assert_same(learner.real_walk(attributes, features, labels), slow, list(learner.generator.parameters()))
 
-    alignment, generated = Alignment.of(attributes, attributes, learner.means, 3), torch.rand(CLASSES, WIDTH)
+
+def test_the_released_alignment_has_a_wider_margin():
+    learner, attributes, _, _ = case(released=True, released_slack=0.03)
+    alignment = Alignment.of(attributes, attributes, learner.means, 3)
+    generated = torch.rand(CLASSES, WIDTH)
     gaps = literal.cos(learner.means[alignment.neighbours], generated[:, None]) - alignment.similarities
     expected = ((gaps - 0.01 - 0.03).relu() ** 2 + (-gaps - 0.01).relu() ** 2).sum(dim=1)
     torch.testing.assert_close(alignment.excess(generated, torch.arange(CLASSES), 0.01, 0.03), expected)
@@ -125,24 +133,32 @@ def test_a_step_reads_nothing_back_and_has_static_shapes(fields):
         labels.unique()
 
 
-def test_imagined_attributes_lie_between_two_classes_and_are_capped():
+def test_imagined_attributes_lie_between_two_classes():
     rows = interpolate(torch.eye(6), 200)
     mixed = rows[(rows > 0).sum(dim=1) == 2]
     assert len(mixed) > 100
     assert 0.2 <= mixed[mixed > 0].min() <= mixed.max() <= 0.8
-    cap_norms(table := torch.tensor([[3.0, 4.0], [0.3, 0.4]]), torch.tensor(1.0))
+
+
+def test_only_a_norm_above_the_cap_is_reduced():
+    table = torch.tensor([[3.0, 4.0], [0.3, 0.4]])
+    cap_norms(table, torch.tensor(1.0))
     torch.testing.assert_close(table, torch.tensor([[0.6, 0.8], [0.3, 0.4]]))
 
 
 @pytest.mark.parametrize(
-    ("dataset", "chosen", "expected"),
+    ("dataset", "chosen", "lambda_c", "lambda_i", "steps"),
     [
-        ("sun", {}, (1, 5, 5)),
-        ("awa1", {}, (10, 0.5, 3)),
-        ("awa2", {"hallucination": "dictionary"}, (10, 5, 3)),
-        ("apy", {}, (1, 1, 3)),
+        ("sun", {}, 1, 5, 5),
+        ("awa1", {}, 10, 0.5, 3),
+        ("awa2", {"hallucination": "dictionary"}, 10, 5, 3),
+        ("apy", {}, 1, 1, 3),
     ],
 )
-def test_the_defaults_are_the_published_ones(dataset, chosen, expected):
+def test_the_defaults_are_the_published_ones(dataset, chosen, lambda_c, lambda_i, steps):
     config = Recipe.new(Method.of("icgzsl"), Source(dataset), {}, chosen).config
-    assert (config.lambda_c, config.lambda_i, config.R, config.gamma, config.buffer_size) == (*expected, 0.7, 5000)
+    assert config.lambda_c == lambda_c
+    assert config.lambda_i == lambda_i
+    assert steps == config.R
+    assert config.gamma == 0.7
+    assert config.buffer_size == 5000

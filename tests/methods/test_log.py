@@ -22,16 +22,22 @@ def test_however_much_is_logged_a_run_keeps_a_few_true_means(steps_by_task):
     assert means == pytest.approx([part.mean() for part in np.split(everything, ends[:-1])])
 
 
-def test_a_tensor_is_logged_as_it_was_and_what_is_no_number_is_refused():
+def test_a_tensor_is_logged_as_it_was():
     log, tensor = Log(), torch.ones(())
     log.add({"a": tensor, "b": float("nan")})
     tensor += 1
     log.end_task(1)
     assert log.points == {"a": [(1, 1, 1)], "b": [(1, 1, None)]}
+
+
+def test_what_is_no_single_number_is_refused():
     with pytest.raises(ValueError, match="single numbers"):
-        log.add({"a": torch.ones(2)})
+        Log().add({"a": torch.ones(2)})
+
+
+def test_too_many_names_are_refused():
     with pytest.raises(ValueError, match="up to 32 names"):
-        log.add({f"class_{number}": 0 for number in range(99)})
+        Log().add({f"class_{number}": 0 for number in range(99)})
 
 
 @pytest.mark.parametrize(

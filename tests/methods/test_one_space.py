@@ -92,24 +92,47 @@ def imported(work, dataset):
     )
 
 
-def test_data_in_one_space_gets_prior_lda_and_a_row_for_zero_shot(work, imported):
-    assert "not in one space" in imported("--attributes=att.csv", "--one-space", "--to=wrong", code=2).err
-    assert "prior-lda" not in imported("--attributes=names.csv", "--to=unsaid").out
-    assert "--method prior-lda" in imported("--attributes=names.csv", "--one-space", "--to=birds").out
+def compared_rows(work, methods):
     flags = ["--tasks=3", "--trials=0", "--seeds=1", "--in-process", "--json"]
+    return work.call("compare", "--dataset=./birds", f"--method={methods}", *flags).json["rows"]
 
-    def rows(dataset, methods):
-        return work.call("compare", f"--dataset=./{dataset}", f"--method={methods}", *flags).json["rows"]
 
-    assert [row["label"] for row in rows("birds", "prior-lda")] == ["zero-shot", "prior-lda"]
-    assert [row["label"] for row in rows("unsaid", "eszsl,gp-lda")] == ["eszsl", "gp-lda"]
-    found = rows("birds", "eszsl,gp-lda")
-    assert [row["label"] for row in found] == ["eszsl", "gp-lda", "zero-shot"]
-    assert all("backbone has met these classes" in row["marks"] for row in found)
+@pytest.fixture
+def birds(imported):
+    """The outcome of importing ./birds as data in one space."""
+    return imported("--attributes=names.csv", "--one-space", "--to=birds")
+
+
+def test_descriptions_of_another_width_cannot_be_declared_in_one_space(imported):
+    assert "not in one space" in imported("--attributes=att.csv", "--one-space", "--to=wrong", code=2).err
+
+
+def test_data_is_not_taken_to_be_in_one_space_unless_that_is_declared(work, imported):
+    assert "prior-lda" not in imported("--attributes=names.csv", "--to=birds").out
+    assert [row["label"] for row in compared_rows(work, "eszsl,gp-lda")] == ["eszsl", "gp-lda"]
+
+
+def test_prior_lda_is_suggested_for_data_in_one_space(birds):
+    assert "--method prior-lda" in birds.out
+
+
+def test_a_single_method_in_one_space_is_compared_with_zero_shot(work, birds):
+    assert [row["label"] for row in compared_rows(work, "prior-lda")] == ["zero-shot", "prior-lda"]
+
+
+def test_a_comparison_in_one_space_gets_a_row_for_zero_shot_and_marks_every_row(work, birds):
+    rows = compared_rows(work, "eszsl,gp-lda")
+    assert [row["label"] for row in rows] == ["eszsl", "gp-lda", "zero-shot"]
+    assert all("backbone has met these classes" in row["marks"] for row in rows)
+
+
+def test_a_method_that_needs_one_space_refuses_scaled_features(work, birds):
     assert "--scale none" in work.call("train", "--dataset=./birds", "--method=rail", "--scale=standard", code=2).err
 
 
-def test_a_users_prompts_describe_the_classes_and_any_further_one(work, imported, monkeypatch):
+@pytest.fixture
+def read(monkeypatch):
+    """The texts that a stand-in for the text model has been given."""
     read = []
 
     def embed(given, model, whole=False):
@@ -117,12 +140,23 @@ def test_a_users_prompts_describe_the_classes_and_any_further_one(work, imported
         return np.array([np.random.RandomState(sum(text.encode())).randn(64) for text in given])
 
     monkeypatch.setattr(texts, "embed", embed)
+    return read
+
+
+def test_a_prompt_without_a_place_for_the_name_is_refused(imported, read):
     assert "no place for a class's name" in imported("--prompt=a map", "--to=birds", code=2).err
+
+
+def test_a_users_prompts_describe_the_classes_and_any_further_one(work, imported, read):
     imported("--prompt=a map of {}, from above.", "--prompt=the song of NAME", "--one-space", "--to=birds")
     assert read[0] == "a map of bird a, from above.\n\nthe song of bird a"
     work.call("train", "--dataset=./birds", "--method=prior-lda", "--tasks=3", "--save=m.pt")
     work.call("predict", "--model=m.pt", "--features=x.npy", "--class=Barn_Owl")
     assert read[-1] == "a map of barn owl, from above.\n\nthe song of barn owl"
+
+
+def test_a_later_description_has_its_own_prompt_and_is_not_in_one_space(work, imported, read):
+    imported("--prompt=a map of {}, from above.", "--one-space", "--to=birds")
     work.call("data", "describe", "./birds", "--as=rays", "--prompt=an X-ray of {}")
     assert read[-1] == "an X-ray of bird l"
     assert not czsl.load_dataset(work.folder / "birds", attributes="rays").about.one_space

@@ -99,25 +99,50 @@ def test_every_method_gets_through_a_rehearsal_of_one_class_a_task(dataset, meth
     assert np.isfinite(run.first_offset)
 
 
-@pytest.mark.parametrize("rule", ["past", "auto"])
-def test_an_export_replays_its_offset_and_any_other_run_solves_its_own(tmp_path, rule):
-    def train(out, *dataset, **flags):
-        run = czsl.train(*dataset, out=tmp_path / out, **flags)
-        return run.metrics, run.config["calibration"]["offset"]
+@pytest.fixture(params=["past", "auto"])
+def rule(request):
+    return request.param
 
-    first = czsl.train("demo", "eszsl", set={"seen_offset": rule}, out=tmp_path / "first", **SMALL)
-    first.export(file := tmp_path / "e.yaml")
-    assert train("replay", config=file) == (first.metrics, first.config["calibration"]["offset"])
+
+@pytest.fixture
+def exported(tmp_path, rule):
+    """A calibrated run, whose config is in e.yaml."""
+    run = czsl.train("demo", "eszsl", set={"seen_offset": rule}, out=tmp_path / "first", **SMALL)
+    run.export(tmp_path / "e.yaml")
+    return run
+
+
+def assert_same_outcome(run, other):
+    assert run.config["calibration"]["offset"] == other.config["calibration"]["offset"]
+    assert run.metrics == other.metrics
+
+
+def test_an_export_replays_its_offset_without_a_validation_run(tmp_path, exported):
+    replayed = czsl.train(config=tmp_path / "e.yaml", out=tmp_path / "replay")
+    assert_same_outcome(replayed, exported)
     assert set(czsl.load(tmp_path / "replay").runs["on"]) == {"test"}
 
+
+def test_an_export_that_is_run_with_other_options_solves_its_own_offset(tmp_path, exported, rule):
     for change in ({"set": {"lambda_a": 10}}, {"classes": 30}, {"split_seed": 1}, {"tasks": 4}):
-        afresh = {**SMALL, **change, "set": {"seen_offset": rule, **change.get("set", {})}}
-        assert train("changed", config=file, **change) == train("afresh", "demo", "eszsl", **afresh)
-    (config := read_yaml(file))["params"]["lambda_a"] = 10
+        changed = czsl.train(config=tmp_path / "e.yaml", out=tmp_path / "changed", **change)
+        options = {**SMALL, **change, "set": {"seen_offset": rule, **change.get("set", {})}}
+        afresh = czsl.train("demo", "eszsl", out=tmp_path / "afresh", **options)
+        assert_same_outcome(changed, afresh)
+
+
+def test_an_edited_export_solves_its_own_offset(tmp_path, exported, rule):
+    file = tmp_path / "e.yaml"
+    config = read_yaml(file)
+    config["params"]["lambda_a"] = 10
     file.write_text(to_yaml(config))
-    assert train("changed", config=file) == train(
-        "afresh", "demo", "eszsl", set={"seen_offset": rule, "lambda_a": 10}, **SMALL
-    )
+    edited = czsl.train(config=file, out=tmp_path / "edited")
+    afresh = czsl.train("demo", "eszsl", set={"seen_offset": rule, "lambda_a": 10}, out=tmp_path / "afresh", **SMALL)
+    assert_same_outcome(edited, afresh)
+
+
+def test_an_export_that_is_given_a_fixed_offset_is_no_longer_calibrated(tmp_path, exported):
+    config = read_yaml(tmp_path / "e.yaml")
     config["params"]["seen_offset"] = 0.125
     assert "calibration" not in czsl.train(config=config, out=tmp_path).config
 
@@ -135,7 +160,9 @@ def test_a_prefix_and_fresh_seeds_solve_their_own_offsets(tmp_path):
     flags = {"classes": 24, "tasks": 4, "out": tmp_path, "set": {"epochs": 3, "seen_offset": "past"}}
     study = czsl.search("demo", "class-norm", select_on="prefix", trials=2, in_process=True, no_mlflow=True, **flags)
     record = study.confirm(top=1, seeds=1, test_seeds=2).record
-    for run in study.record.confirmation_runs(record, "winner"):
+    runs = study.record.confirmation_runs(record, "winner")
+    assert len(runs) == 2
+    for run in runs:
         flags |= {"set": {**flags["set"], **study.best.params}, "out": tmp_path / "alone"}
         alone = czsl.train("demo", "class-norm", seed=run.recipe.seed, validation_seed=run.recipe.seed, **flags)
         assert alone.metrics == run.metrics

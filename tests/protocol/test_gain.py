@@ -43,7 +43,9 @@ def test_the_gain_is_the_mean_difference_and_its_seed_part_is_students():
     """Every image of a run is right or every one is wrong, so resampling them changes nothing."""
     random = np.random.RandomState(0)
     gain = paired_gain("top1", [runs(random, level, 0, 1)[0] for level in (1, 1, 1, 0)], runs(random, 0, 0))
-    assert (gain.mean, gain.high - gain.mean, gain.mean - gain.low) == pytest.approx((75, 79.561, 79.561), abs=1e-3)
+    assert gain.mean == pytest.approx(75, abs=1e-3)
+    assert gain.high - gain.mean == pytest.approx(79.561, abs=1e-3)
+    assert gain.mean - gain.low == pytest.approx(79.561, abs=1e-3)
 
 
 def test_a_large_gain_is_found():
@@ -101,7 +103,9 @@ def test_with_class_orders_the_interval_covers_them():
         sides = [[runs(random, 0.5 + 0.15 * random.randn(), 0, 3) for _ in range(4)] for _ in range(2)]
         over_all, over_one = (Sample.of("mHA", sides[0][:n], 40) - Sample.of("mHA", sides[1][:n], 40) for n in (4, 1))
         found.append([over_all.interval().distinguishable, over_one.interval().distinguishable])
-    assert np.mean(found, axis=0)[0] <= 0.05 < 0.2 < np.mean(found, axis=0)[1]
+    claimed_over_all, claimed_over_one = np.mean(found, axis=0)
+    assert claimed_over_all <= 0.05
+    assert claimed_over_one > 0.2
 
 
 @pytest.mark.parametrize("name", ["mSA", "mUA", "mHA"])

@@ -62,12 +62,14 @@ def test_a_new_metric_changes_no_id_of_a_run(stored, monkeypatch):
         return {name: result.recipe.digest(result.stage, result.device) for name, result in runs}
 
     before = ids()
+    assert before
     add_metric(monkeypatch)
     assert ids() == before
 
 
 def test_a_new_metric_is_null_in_stored_trials_and_confirmations(stored, monkeypatch):
     add_metric(monkeypatch)
+    assert any(study.leaders() for study in stored.studies())
     for study in stored.studies():
         assert all(trial.outcome.metrics["firstH"] is None for trial in study.leaders())
         if confirmation := study.confirmation():

@@ -52,17 +52,31 @@ def test_a_class_without_images_drops_out():
     assert metric("mUA", evaluation, 0) == 100
 
 
+LABELS = np.arange(18) % 3
+OFFSETS = np.linspace(-4, 4, 33) + 0.013
+
+
+def random_scores(seed):
+    random = np.random.RandomState(seed)
+    return [random.randn(18, 3) + np.eye(3)[LABELS] for _ in range(3)]
+
+
 @given(st.integers(0, 1000))
-def test_no_offset_beats_the_solved_one_and_an_offset_is_a_subtraction(seed):
-    random, labels = np.random.RandomState(seed), np.arange(18) % 3
-    scores = [random.randn(18, 3) + np.eye(3)[labels] for _ in range(3)]
-    evaluation = evaluated(STATIC, labels, *scores)
+def test_no_offset_beats_the_solved_one(seed):
+    evaluation = evaluated(STATIC, LABELS, *random_scores(seed))
     best = metric("mHA", evaluation, best_offset(evaluation))
-    for offset in np.linspace(-4, 4, 33) + 0.013:
-        shifted = [each - offset * (np.arange(3) < seen) for each, seen in zip(scores, STATIC.seen, strict=True)]
-        literal = [[100 * np.mean(each.argmax(1)[labels == c] == c) for c in range(3)] for each in shifted]
-        assert class_accuracies(evaluation, offset) == pytest.approx(np.array(literal))
+    for offset in OFFSETS:
         assert metric("mHA", evaluation, offset) <= best + 1e-9
+
+
+@given(st.integers(0, 1000))
+def test_an_offset_is_subtracted_from_the_seen_classes_scores(seed):
+    scores = random_scores(seed)
+    evaluation = evaluated(STATIC, LABELS, *scores)
+    for offset in OFFSETS:
+        shifted = [each - offset * (np.arange(3) < seen) for each, seen in zip(scores, STATIC.seen, strict=True)]
+        literal = [[100 * np.mean(each.argmax(1)[c == LABELS] == c) for c in range(3)] for each in shifted]
+        assert class_accuracies(evaluation, offset) == pytest.approx(np.array(literal))
 
 
 def test_calibration_does_not_pass_for_backward_transfer():
@@ -70,4 +84,6 @@ def test_calibration_does_not_pass_for_backward_transfer():
     labels, scores = [0, 1, 2], [[2, 1.5, 0], [0, 2, 1.5], [0, 0, 2]]
     evaluation = evaluated(STATIC, labels, scores, scores, scores)
     assert class_accuracies(evaluation, 1)[:, 0].tolist() == [0, 100, 100]
-    assert [metrics(evaluation, offset)[name] for offset in (0, 1) for name in ("BWT", "forgetting")] == [0] * 4
+    for offset in (0, 1):
+        assert metrics(evaluation, offset)["BWT"] == 0
+        assert metrics(evaluation, offset)["forgetting"] == 0

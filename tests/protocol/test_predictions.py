@@ -80,25 +80,38 @@ def test_a_metric_of_ones_own_gets_the_interval_of_the_built_in_one_that_it_equa
     czsl.compare("demo", ["eszsl", "gp-lda"], metrics=["top1", share_right], name="main", **options)
     found = czsl.load(tmp_path).experiment("main")
     row = found.rows.iloc[1]
-    assert (100 * row.share_right, 100 * row.share_right_difference) == pytest.approx((row.top1, row.difference))
+    assert 100 * row.share_right == pytest.approx(row.top1)
+    assert 100 * row.share_right_difference == pytest.approx(row.difference)
     assert 100 * (row.share_right_high - row.share_right_low) == pytest.approx(row.high - row.low, rel=0.25)
     assert (100 * found.repeats.share_right).tolist() == pytest.approx(found.repeats.top1.tolist())
     assert found.run("GP-LDA", repeat=2).measure(share_right) == {"share_right": found.repeats.share_right[3]}
     assert "Differences in your own metrics" in found.report().read_text()
 
 
-def test_a_search_takes_last_h_and_reports_a_metric_from_a_file(work):
+@pytest.fixture
+def own_metric(work):
+    """The flags of a run that reports the metric `right` of the user's file."""
     (work.folder / "mine.py").write_text("def right(t):\n    return (t.true == t.predicted).mean()\nbad = len")
-    flags = ["--dataset=demo", "--tasks=12,4,4", "--classes=20", "--method=eszsl", "--json", "--metrics=mine.py:right"]
+    return ["--dataset=demo", "--tasks=12,4,4", "--classes=20", "--method=eszsl", "--json", "--metrics=mine.py:right"]
+
+
+def test_a_search_takes_last_h_and_reports_a_metric_from_a_file(work, own_metric):
     more = ["--objective=lastH", "--trials=3", "--in-process", "--confirm", "--top=1", "--seeds=1", "--test-seeds=2"]
-    found = work.call("search", *flags, *more).json
+    found = work.call("search", *own_metric, *more).json
     replayed = czsl.train(config=found["best"]["config"], on="val", out=work.folder / "runs")
     assert found["best"]["value"] == replayed.curves.harmonic[2]
     assert found["metrics"]["right"]["val"] == (replayed.predictions.eval("true == predicted")).mean()
-    assert found["metrics"]["right"]["gain"]["low"] <= found["metrics"]["right"]["gain"]["high"]
-    assert 0 < work.call("train", *flags).json["right"] < 1
+    gain = found["metrics"]["right"]["gain"]
+    assert gain["low"] <= gain["mean"] <= gain["high"]
     assert work.call("export", "--tasks=12,4,4", "--json").json["config"]["protocol"]["tasks"] == [12, 4, 4]
-    assert "no function 'wrong'" in work.call("train", *flags, "--metrics=mine.py:wrong", code=2).err
+
+
+def test_train_reports_a_metric_from_a_file(work, own_metric):
+    assert 0 < work.call("train", *own_metric).json["right"] < 1
+
+
+def test_a_metric_that_its_file_lacks_is_refused(work, own_metric):
+    assert "no function 'wrong'" in work.call("train", *own_metric, "--metrics=mine.py:wrong", code=2).err
 
 
 @pytest.mark.parametrize(
@@ -117,6 +130,10 @@ def test_a_class_order_from_a_file(tmp_path, text):
     run = czsl.train(data, "eszsl", tasks=[1, 3], class_order=tmp_path / "order.txt", out=tmp_path)
     (tmp_path / "order.txt").unlink()
     assert [*czsl.train(config=run.config, out=tmp_path / "other").confusion()] == [*"cabd"]
+
+
+def test_a_class_order_that_lacks_a_class_is_refused(tmp_path):
+    data = czsl.Dataset.from_arrays(np.random.rand(20, 2), np.arange(20) % 4, np.eye(4), class_names=[*"abcd"])
     with pytest.raises(czsl.InputError, match="lists 3 of 4 classes, and lacks b"):
         czsl.train(data, "eszsl", tasks=2, class_order=["c", "a", "d"], out=tmp_path)
 

@@ -45,10 +45,16 @@ def test_no_test_image_is_trained_or_validated_on(kind, tasks, split_seed, order
         assert set(val.class_names) == set(test.class_names[: test.schedule.seen[1]])
 
 
-def test_the_split_is_64_16_20_and_classes_are_dealt_evenly():
+def test_the_split_is_64_16_20():
     val, test = (build_stream(NUMBERED, Protocol(tasks=6), stage) for stage in ("val", "test"))
-    assert [set(np.bincount(part.labels)) for part in (val.train, val.held_out, test.held_out)] == [{51}, {13}, {16}]
-    assert test.schedule.seen.tolist() == [7, 14, 21, 28, 34, 40]
+    assert set(np.bincount(val.train.labels)) == {51}
+    assert set(np.bincount(val.held_out.labels)) == {13}
+    assert set(np.bincount(test.held_out.labels)) == {16}
+
+
+def test_classes_are_dealt_evenly_to_the_tasks():
+    stream = build_stream(NUMBERED, Protocol(tasks=6), "test")
+    assert stream.schedule.seen.tolist() == [7, 14, 21, 28, 34, 40]
 
 
 def test_the_reference_split_is_that_of_the_released_code():

@@ -64,19 +64,15 @@ def test_a_studys_name_never_changes(tmp_path):
 def test_what_makes_scores_incomparable_makes_a_new_study():
     spec = plan_of()
     changes = [{"protocol": {"tasks": 4}}, {"fixed": {"alpha": 1}}, {"seed": 1}, {"quick": True}, {"objective": "top1"}]
-    moved, changed = (
-        replace(spec.default, data=replace(spec.source, **{key: "other"})) for key in ("folder", "fingerprint")
-    )
-    assert (
-        len(
-            {
-                spec.folder_name,
-                replace(spec, default=changed).folder_name,
-                *(plan_of(**change).folder_name for change in changes),
-            }
-        )
-        == 7
-    )
+    on_other_data = replace(spec.default, data=replace(spec.source, fingerprint="other"))
+    specs = [spec, replace(spec, default=on_other_data), *(plan_of(**change) for change in changes)]
+    names = [each.folder_name for each in specs]
+    assert len(set(names)) == 7, names
+
+
+def test_moving_the_data_or_renaming_the_space_makes_no_new_study():
+    spec = plan_of()
+    moved = replace(spec.default, data=replace(spec.source, folder="other"))
     assert replace(spec, default=moved, space_name="renamed").folder_name == spec.folder_name
 
 
@@ -135,29 +131,45 @@ def test_a_journal_is_no_longer_damaged_once_it_is_repaired(tmp_path, fill):
         assert study.intact
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda text: text[:100], lambda text: "[]", lambda text: text.replace("100.0", "10.0")]
+@pytest.fixture(
+    params=[lambda text: text[:100], lambda text: "[]", lambda text: text.replace("100.0", "10.0")],
+    ids=["cut short", "a list", "a changed digit"],
 )
-def test_a_damaged_study_blocks_no_other_and_its_search_repairs_it(work, fill, damage):
+def second_study_damaged(request, work, fill):
     for seed in (1, 2):
         with open_study(work.folder / "runs", plan_of(seed=seed)) as study:
             fill(study, [seed])
-    (study.folder / "study.json").write_text(damage((study.folder / "study.json").read_text()))
+    path = study.folder / "study.json"
+    path.write_text(request.param(path.read_text()))
+
+
+def test_a_damaged_study_blocks_no_other(work, second_study_damaged):
     outcome = work.call("export", "--json")
     assert outcome.json["config"]["seed"] == 1
     assert "study.json is damaged" in outcome.err
+
+
+def test_a_damaged_study_is_repaired_by_its_search(work, second_study_damaged):
     with open_study(work.folder / "runs", plan_of(seed=2)) as study:
         assert study.best().value == 2
     assert len(work.call("list", "--json").json["studies"]) == 2
 
 
-def test_a_corrected_method_starts_afresh_and_its_old_study_is_marked(work, fill, monkeypatch):
+@pytest.fixture
+def before_a_correction(work, fill, monkeypatch):
     with open_study(work.folder / "runs", plan_of()) as old:
         fill(old, [5])
     monkeypatch.setitem(METHODS, "eszsl", replace(METHODS["eszsl"], revision=2))
+    return old
+
+
+def test_a_corrected_method_starts_afresh(work, before_a_correction):
     destination = opening.find_destination(work.folder / "runs", plan_of(), harmless_edit=True)
-    assert destination.folder != old.folder
+    assert destination.folder != before_a_correction.folder
     assert "ran revision 1 of eszsl, which is now at 2" in destination.notice
+
+
+def test_a_study_from_before_a_correction_is_marked(work, before_a_correction):
     assert "since corrected" in work.call("export", "--to", "old.yaml").out
     assert "since corrected" in work.call("confirm", code=2).err
     assert "has been corrected" in work.call("train", "--config", "old.yaml").err

@@ -26,13 +26,15 @@ def test_each_fault_is_found_and_no_other(work, line, failing, words):
     assert words in answer["problems"][0]
 
 
-def test_only_a_learner_that_declares_itself_resumable_is_tried_across_checkpoints():
-    outcomes = [
-        czsl.check(f"{ROOT}/tests/fragile.py:{name}", device="cpu").outcomes for name in ("Fragile", "Boastful")
-    ]
-    assert "state in and out" not in outcomes[0]
-    assert outcomes[0]["determinism"] is None
-    assert "Leave out `resumable`" in outcomes[1]["state in and out"]
+def test_a_learner_that_is_not_declared_resumable_is_not_tried_across_checkpoints():
+    outcomes = czsl.check(f"{ROOT}/tests/fragile.py:Fragile", device="cpu").outcomes
+    assert "state in and out" not in outcomes
+    assert outcomes["determinism"] is None
+
+
+def test_a_learner_that_is_wrongly_declared_resumable_is_found():
+    outcomes = czsl.check(f"{ROOT}/tests/fragile.py:Boastful", device="cpu").outcomes
+    assert "Leave out `resumable`" in outcomes["state in and out"]
 
 
 def test_memories_and_parameters_are_counted_and_what_cannot_be_is_not_called_zero(tmp_path):

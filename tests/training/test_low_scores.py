@@ -7,11 +7,18 @@ from czsl.training.low_scores import warnings
 from tests.builders import new_run
 
 
-def test_an_untrained_method_and_an_uncalibrated_one_are_told_apart(dataset):
+def test_an_untrained_method_is_said_to_be_near_chance(dataset):
     untrained = new_run(dataset, "class-norm", lr=1e-12, epochs=1, hidden=1).finish()
     assert "near chance" in next(warnings(untrained))
+
+
+def test_a_sound_run_gets_no_warning(dataset):
     valid = new_run(dataset, "eszsl").finish()
     assert not [*warnings(valid)]
+
+
+def test_an_uncalibrated_method_is_told_to_calibrate(dataset):
+    valid = new_run(dataset, "eszsl").finish()
     smothered = replace(valid, evaluation=replace(valid.evaluation, gaps=valid.evaluation.gaps + 100))
     assert "seen_offset=past" in next(warnings(smothered.at_offset(0)))
 

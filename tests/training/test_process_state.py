@@ -45,10 +45,13 @@ def test_every_generator_is_rewound_between_blocks(monkeypatch):
     monkeypatch.setattr(torch.cuda, "get_rng_state", lambda: states[-1])
     monkeypatch.setattr(torch.cuda, "set_rng_state", states.append)
     rewind = generators.rewinder(torch.device("cuda"))
-    drawn = np.random.rand(), torch.rand(1)
+    from_numpy = np.random.rand()
+    from_torch = torch.rand(1)
     states.append(torch.tensor([2], dtype=torch.uint8))
     rewind()
-    assert (np.random.rand(), torch.rand(1), int(states[-1])) == (*drawn, 1)
+    assert np.random.rand() == from_numpy
+    assert torch.rand(1) == from_torch
+    assert int(states[-1]) == 1
 
 
 def test_scoring_on_a_device_draws_from_the_cpus_generator():
@@ -83,9 +86,12 @@ def test_a_variant_cannot_have_its_step_recorded_as_a_graph(tmp_path):
         czsl.train("demo", Variant, set={"cuda_graph": True}, out=tmp_path)
 
 
-def test_an_optimiser_is_capturable_only_for_a_graph(monkeypatch):
+def test_an_optimiser_is_not_capturable_without_a_graph(monkeypatch):
     monkeypatch.setattr(torch.Tensor, "is_cuda", True)
     assert not adam([torch.ones(2, requires_grad=True)], 0.1).defaults["capturable"]
+
+
+def test_a_step_is_recorded_as_a_graph_on_a_gpu_if_that_is_asked_for():
     config = Method.of("icgzsl").load().config_class(cuda_graph=True, hidden=2)
     learner = Icgzsl(config, Problem(2, 2, 2, 1))
     learner.problem.device = torch.device("cuda")

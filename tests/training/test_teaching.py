@@ -100,7 +100,7 @@ def test_a_fixed_offset_stays_when_the_model_is_taught(saved, dataset):
     assert fixed.learn(*images_of(dataset, range(12, 21)), described(dataset, range(12, 21))).seen_offset == 0.25
 
 
-def test_what_it_cannot_learn_is_refused_and_leaves_it_whole(saved, work, dataset):
+def test_what_it_cannot_learn_is_refused_and_leaves_it_whole(saved, dataset):
     model, probe = saved("gp-lda"), dataset.features[::50]
     scores = model.scores(probe)
     for arguments, words in (
@@ -115,6 +115,9 @@ def test_what_it_cannot_learn_is_refused_and_leaves_it_whole(saved, work, datase
         with pytest.raises(czsl.InputError, match=words):
             model.learn(*arguments)
     assert np.array_equal(model.scores(probe), scores)
+
+
+def test_a_model_of_an_offline_method_cannot_be_taught(work, dataset):
     offline = czsl.train("demo", "gazsl", setting="offline", set={"steps": 2}, out=work.folder / "runs").model
     with pytest.raises(czsl.InputError, match="cannot go on"):
         offline.learn(*images_of(dataset, [3]))
@@ -138,27 +141,39 @@ def test_more_images_of_a_class_count_as_if_they_had_come_at_once(saved, dataset
     np.testing.assert_allclose(once.scores(features), twice.scores(features), atol=1e-5)
 
 
-def test_the_commands_teach_and_evaluate(saved, work, dataset):
+@pytest.fixture
+def learn(saved, work, dataset):
+    """The command that teaches m.pt three classes. all.npz has learnt, new and only described classes."""
     saved("gp-lda")
     for name, classes in (("new", range(12, 15)), ("all", range(10, 17))):
         features, labels = images_of(dataset, classes)
         np.savez(work.folder / f"{name}.npz", features=features, labels=labels)
     rows = described(dataset, range(12, 17)).items()
     (work.folder / "a.csv").write_text("\n".join(",".join([name, *map(str, row)]) for name, row in rows))
-    learn, old = (
-        ["learn", "--model=m.pt", "--features=new.npz", "--attributes=a.csv"],
-        (work.folder / "m.pt").read_bytes(),
-    )
+    return ["learn", "--model=m.pt", "--features=new.npz", "--attributes=a.csv"]
+
+
+def test_the_command_learn_writes_a_new_model_and_keeps_the_old_one(work, learn):
+    old = (work.folder / "m.pt").read_bytes()
     assert "is being taught" in work.call(*learn, "--to=m.pt", code=2).err
-    assert "could never give" in work.call("evaluate", "--model=m.pt", "--features=all.npz", code=2).err
     assert "15 classes in 4 tasks, and chooses among 17" in work.call(*learn, "--to=n.pt").out
     assert (work.folder / "m.pt").read_bytes() == old
+
+
+def test_the_command_evaluate_refuses_labels_that_the_model_does_not_know(work, learn):
+    assert "could never give" in work.call("evaluate", "--model=m.pt", "--features=all.npz", code=2).err
+
+
+def test_the_command_evaluate_reports_the_accuracy_of_the_models_predictions(work, learn, dataset):
+    work.call(*learn, "--to=n.pt")
     found = work.call("evaluate", "--model=n.pt", "--features=all.npz", "--json").json
+    features, labels = images_of(dataset, range(10, 17))
     right = czsl.load(work.folder / "n.pt").predict(features) == labels
-    seen, unseen = 100 * right[:400].mean(), 100 * right[400:].mean()
-    assert [found[name] for name in ("seen", "unseen", "harmonic")] == pytest.approx(
-        [seen, unseen, 2 / (1 / seen + 1 / unseen)]
-    )
+    seen = 100 * right[:400].mean()
+    unseen = 100 * right[400:].mean()
+    assert found["seen"] == pytest.approx(seen)
+    assert found["unseen"] == pytest.approx(unseen)
+    assert found["harmonic"] == pytest.approx(2 / (1 / seen + 1 / unseen))
     assert found["per_class"]["synthetic 17"] == pytest.approx(100 * right[-80:].mean())
 
 

@@ -134,6 +134,11 @@ def test_comments_docstrings_layout_and_the_way_it_is_named_are_no_edit(work, mo
     edit(work.folder / "utils.py", "    return 1", "    # a remark\n    return (\n1)")
     monkeypatch.chdir(work.folder)
     assert Method.of("mine.py:Mine") == Method.of("mine:Mine") == before
+
+
+def test_the_version_of_a_package_that_czsl_does_not_need_is_recorded(work, monkeypatch):
+    before = Method.of(write(work.folder))
+    monkeypatch.chdir(work.folder)
     assert "package numpy" not in before.files
     edit(work.folder / "utils.py", "def", "import sklearn\ndef")
     assert Method.of("mine:Mine").files["package sklearn"] == libraries.installed_version("sklearn") != ""
@@ -288,7 +293,8 @@ def test_a_run_from_another_torch_is_trained_again_unless_declared_harmless(work
     )
     assert czsl.train("demo", "eszsl", on="val", harmless_edit=True, **flags).seconds == 99
     assert czsl.search("demo", "eszsl", **ONE_TRIAL, harmless_edit=True, **flags).id == study.id
-    assert czsl.train("demo", "eszsl", on="val", **flags).seconds < 99 == read_run(store.path(run)).seconds
+    assert czsl.train("demo", "eszsl", on="val", **flags).seconds < 99
+    assert read_run(store.path(run)).seconds == 99
     assert czsl.search("demo", "eszsl", **ONE_TRIAL, **flags).id != study.id
     assert json.loads(path.read_text())["libraries"] == {"torch": "2.6.0"}
 

@@ -52,11 +52,14 @@ def test_the_reservoir_keeps_every_example_equally_often():
     assert shares.tolist() == pytest.approx([0.2] * 30, abs=0.05)
 
 
-def test_mean_of_features_follows_its_recurrence_and_drops_an_outlier():
+def test_the_running_mean_follows_its_recurrence():
     rows, mean = torch.rand(6, 3), None
     for row in rows:
         mean = row if mean is None else 0.7 * mean + 0.3 * row
     torch.testing.assert_close(running_mean(rows), mean)
+
+
+def test_mean_of_features_drops_an_outlier():
     memory, features = Memory("mean-of-features", 9, Problem(1, 1, 1, 1)), torch.tensor([[100.0]] + [[0.0]] * 9)
     memory.offer(Task(0, features, torch.zeros(10, dtype=torch.long), torch.zeros(1, 1)))
     assert memory.features.tolist() == [[0]] * 9

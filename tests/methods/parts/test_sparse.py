@@ -115,12 +115,23 @@ def test_the_estimate_is_a_rows_time_for_every_row_of_every_epoch(dataset, monke
     assert estimate.estimate_seconds(run.recipe, run.stream, run.device) == pytest.approx(0.01 * rows)
 
 
-def test_skipping_the_last_task_keeps_mha_and_leaves_what_needs_it_null(work):
-    flags = ["train", *(f"--{name}={value}" for name, value in SMALL.items()), "--set", "epochs=1", "--json"]
-    whole, short = (work.call(*flags, *more).json for more in ([], ["--skip-last-task"]))
-    assert [short[name] for name in ("mHA", "mUA", "top1")] == [whole[name] for name in ("mHA", "mUA", "top1")]
-    assert [short[name] for name in ("mSA", "BWT", "forgetting")] == [None] * 3
+TRAIN = ["train", *(f"--{name}={value}" for name, value in SMALL.items()), "--set", "epochs=1", "--json"]
+
+
+def test_skipping_the_last_task_changes_only_what_needs_that_task(work):
+    whole = work.call(*TRAIN).json
+    short = work.call(*TRAIN, "--skip-last-task").json
+    for name in ("mHA", "mUA", "top1"):
+        assert short[name] == whole[name], name
+    for name in ("mSA", "BWT", "forgetting"):
+        assert short[name] is None, name
     assert len(short["curves"]["seen"]) == 2
     assert len(whole["curves"]["seen"]) == 3
-    assert "is scored" in work.call(*flags, "--skip-last-task", "--setting", "dynamic", code=2).err
-    assert "lack its classes" in work.call(*flags, "--skip-last-task", "--save", "m.pt", code=2).err
+
+
+def test_a_last_task_that_is_scored_cannot_be_skipped(work):
+    assert "is scored" in work.call(*TRAIN, "--skip-last-task", "--setting", "dynamic", code=2).err
+
+
+def test_the_last_task_cannot_be_skipped_for_a_saved_model(work):
+    assert "lack its classes" in work.call(*TRAIN, "--skip-last-task", "--save", "m.pt", code=2).err

@@ -100,21 +100,25 @@ def test_nested_state_comes_back_as_it_was(values):
     assert described([back.kept, back.first]) == described([values, values[0]])
 
 
-def test_what_was_one_object_is_one_again_and_generators_go_on():
+def test_what_was_one_object_is_one_again():
     learner, table = new(), torch.zeros(3, 2)
     learner.a = learner.b = [table, table[1]]
     learner.a.append(learner.a)
-    learner.generators = np.random.default_rng(1), np.random.RandomState(1), random.Random(1), torch.Generator()
     back = reopened(learner)
     back.a[0] += 1
     assert back.a is back.b is back.a[2]
     assert back.a[1].tolist() == [1, 1]
     assert table.sum() == 0
-    draws = [
-        [*(each.random() for each in one.generators[:3]), torch.rand(1, generator=one.generators[3])]
-        for one in (learner, back)
-    ]
-    assert draws[0] == draws[1]
+
+
+def test_generators_go_on_where_they_were():
+    learner = new()
+    learner.generators = np.random.default_rng(1), np.random.RandomState(1), random.Random(1)
+    learner.of_torch = torch.Generator().manual_seed(1)  # unseeded, it would match a new one with no state restored
+    back = reopened(learner)
+    for original, restored in zip(learner.generators, back.generators, strict=True):
+        assert restored.random() == original.random()
+    assert torch.rand(1, generator=back.of_torch) == torch.rand(1, generator=learner.of_torch)
 
 
 def test_layers_and_optimisers_that_were_made_while_learning_come_back_joined():

@@ -9,7 +9,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
-from tests.commands import ROOT, SCRIPTED
+from tests.commands import ROOT, SCRIPTED, Workspace
 
 AWKWARD = """a b 'c' "d" $HOME `id` $(id) \\ %j; é"""
 
@@ -26,17 +26,37 @@ def arguments_passed(work, script):
     return work.finish(work.spawn("bash", script, env={"PATH": f"{work.control}:/usr/bin:/bin"})).out.splitlines()
 
 
-@pytest.mark.parametrize(
-    "words", ["slurm", "slurm --nodes 3 --partition gpu --account a --sbatch=--mem=9G", "ray-job", "kuberay", "ray-up"]
+# A launch takes seconds to write. So the tests that only read one share it, and run on the same worker.
+shares_a_launch = pytest.mark.xdist_group("launch files")
+
+
+@pytest.fixture(
+    scope="module",
+    params=["slurm", "slurm --nodes 3 --partition gpu --account a --sbatch=--mem=9G", "ray-job", "kuberay", "ray-up"],
 )
-def test_scripts_pass_shellcheck_and_hold_no_secret(work, monkeypatch, words):
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", "http://me:hunter2@127.0.0.1:1")
-    monkeypatch.setenv("RAY_AUTH_TOKEN", "hunter2")
-    folder = written(work, *words.split())
-    assert not [path for path in folder.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
-    if not shutil.which("shellcheck"):
-        pytest.skip("shellcheck is not installed")
-    assert subprocess.run(["shellcheck", *folder.rglob("*.sh"), *folder.glob("*.sbatch")]).returncode == 0
+def each_launch(request, tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch, Workspace(tmp_path_factory.mktemp("launch")) as work:
+        patch.setenv("MLFLOW_TRACKING_URI", "http://me:hunter2@127.0.0.1:1")
+        patch.setenv("RAY_AUTH_TOKEN", "hunter2")
+        return written(work, *request.param.split())
+
+
+@pytest.fixture(scope="module")
+def kuberay(tmp_path_factory):
+    with Workspace(tmp_path_factory.mktemp("kuberay")) as work:
+        return written(work, "kuberay", "--namespace", "no")
+
+
+@shares_a_launch
+def test_no_file_of_a_launch_holds_a_secret(each_launch):
+    assert not [path for path in each_launch.rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()]
+
+
+@pytest.mark.skipif(not shutil.which("shellcheck"), reason="shellcheck is not installed")
+@shares_a_launch
+def test_scripts_pass_shellcheck(each_launch):
+    scripts = [*each_launch.rglob("*.sh"), *each_launch.glob("*.sbatch")]
+    assert subprocess.run(["shellcheck", *scripts]).returncode == 0
 
 
 def test_the_ray_up_file_passes_rays_schema(work):
@@ -44,6 +64,10 @@ def test_the_ray_up_file_passes_rays_schema(work):
     config = YAML(typ="safe").load(folder / "cluster.yaml")
     jsonschema.validate(config, json.loads(files("ray").joinpath("autoscaler/ray-schema.json").read_text()))
     assert config["available_node_types"]["worker"]["node_config"]["InstanceMarketOptions"] == {"MarketType": "spot"}
+
+
+def test_the_bundle_of_ray_up_holds_the_search(work):
+    folder = written(work, "ray-up", "--max-workers", 3)
     passed = arguments_passed(work, folder / "bundle" / "search.sh")
     assert f"text={AWKWARD}" in passed
     assert passed[passed.index("--max-concurrent") + 1] == "12"
@@ -52,19 +76,34 @@ def test_the_ray_up_file_passes_rays_schema(work):
     }
 
 
-def test_the_rayjob_has_gpus_a_volume_and_a_token(work):
-    claim, scripts, job = YAML(typ="safe").load_all(written(work, "kuberay", "--namespace", "no") / "rayjob.yaml")
+@pytest.fixture
+def rayjob(kuberay):
+    """The documents of rayjob.yaml: the volume's claim, the scripts and the job."""
+    return list(YAML(typ="safe").load_all(kuberay / "rayjob.yaml"))
+
+
+@shares_a_launch
+def test_the_rayjob_asks_for_its_namespace_a_token_and_a_gpu(rayjob):
+    _, _, job = rayjob
     cluster = job["spec"]["rayClusterSpec"]
+    worker = cluster["workerGroupSpecs"][0]["template"]["spec"]["containers"][0]
     assert job["apiVersion"] == "ray.io/v1"
     assert job["metadata"]["namespace"] == "no"
     assert cluster["authOptions"] == {"mode": "token"}
-    assert (
-        cluster["workerGroupSpecs"][0]["template"]["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"]
-        == "1"
-    )
-    results, mounted, _ = cluster["headGroupSpec"]["template"]["spec"]["volumes"]
+    assert worker["resources"]["limits"]["nvidia.com/gpu"] == "1"
+
+
+@shares_a_launch
+def test_the_rayjob_mounts_its_results_and_its_scripts(rayjob):
+    claim, scripts, job = rayjob
+    results, mounted, _ = job["spec"]["rayClusterSpec"]["headGroupSpec"]["template"]["spec"]["volumes"]
     assert results["persistentVolumeClaim"]["claimName"] == claim["metadata"]["name"]
     assert mounted["configMap"]["name"] == scripts["metadata"]["name"]
+
+
+@shares_a_launch
+def test_the_rayjobs_scripts_hold_the_search(work, rayjob):
+    _, scripts, _ = rayjob
     assert scripts["data"]["space.yaml"] == (work.folder / "space.yaml").read_text()
     (work.folder / "search.sh").write_text(scripts["data"]["search.sh"])
     assert {f"text={AWKWARD}", "/results/runs"} <= set(arguments_passed(work, "search.sh"))
@@ -74,6 +113,9 @@ def test_kuberay_says_what_is_missing_before_it_submits(work):
     outcome = work.call("launch", "kuberay", "--", *SCRIPTED, code=2)
     assert "--image" in outcome.err
     assert "KubeRay operator" in outcome.out
+
+
+def test_kuberay_runs_the_named_image_on_gpus(work):
     folder = written(work, "kuberay", "--image", "example.org/lab/czsl:3")
     assert "LD_LIBRARY_PATH=/usr/local/nvidia/lib64" in (folder / "Dockerfile").read_text()
     assert "example.org/lab/czsl:3-" in (folder / "rayjob.yaml").read_text()
@@ -89,7 +131,8 @@ def test_the_cluster_gets_this_build_of_torch_unless_it_cannot_serve(work, monke
     monkeypatch.setattr(metadata, "version", lambda name: f"2.13.0{here}" if name == "torch" else installed(name))
     lines = (written(work, "ray-up", "--gpus", gpus) / "bundle" / "requirements.txt").read_text().splitlines()
     assert f"torch==2.13.0{there}" in lines
-    assert (f"--extra-index-url https://download.pytorch.org/whl/{there[1:]}" in lines) == bool(there)
+    indexes = [line for line in lines if line.startswith("--extra-index-url")]
+    assert indexes == ([f"--extra-index-url https://download.pytorch.org/whl/{there[1:]}"] if there else [])
 
 
 def test_setup_installs_the_build_that_is_chosen(work):
@@ -119,28 +162,45 @@ def launched(work, launcher, *words, code=0):
     return outcome.err if code else Path(outcome.out.removeprefix("Wrote ").partition(": ")[0])
 
 
-def test_a_sites_settings_come_from_one_file(work, monkeypatch):
+@pytest.fixture
+def site(work, monkeypatch):
     (work.folder / "site.yaml").write_text(
         "Slurm: {setup: [module load cuda/12.6], memory: 64G, partition: gpu, nodes: 2}\n"
         "kuberay:\n  pull-secret: lab\n  storage_class: fast\n"
         "  tolerations: ['nvidia.com/gpu:NoSchedule', {key: team, operator: Equal, value: '1'}]\n"
     )
     monkeypatch.setenv("CZSL_SITE", str(work.folder / "site.yaml"))
+
+
+def test_slurm_takes_a_sites_settings_unless_a_flag_overrides_them(work, site):
     script = (written(work, "slurm", "--nodes=1") / "job.sbatch").read_text()
-    assert all(
-        line in script.splitlines() for line in ("module load cuda/12.6", "#SBATCH --mem=64G", "#SBATCH --nodes=1")
-    )
+    for line in ("module load cuda/12.6", "#SBATCH --mem=64G", "#SBATCH --nodes=1"):
+        assert line in script.splitlines()
+
+
+def test_kuberay_takes_a_sites_settings(work, site):
     folder = written(work, "kuberay")
     assert next(YAML(typ="safe").load_all(folder / "rayjob.yaml"))["spec"]["storageClassName"] == "fast"
     for pod in pods(folder):
         assert pod["imagePullSecrets"] == [{"name": "lab"}]
-        assert pod["securityContext"]["runAsNonRoot"]
         assert [each["operator"] for each in pod["tolerations"]] == ["Exists", "Equal"]
-    assert all(
-        {"name": "shared-memory", "mountPath": "/dev/shm"} in pod["containers"][0]["volumeMounts"]
-        for pod in pods(folder)[:2]
-    )
-    assert "USER 1000" in (folder / "Dockerfile").read_text()
+
+
+@shares_a_launch
+def test_rays_pods_have_shared_memory(kuberay):
+    head, worker, _ = pods(kuberay)
+    for pod in (head, worker):
+        assert {"name": "shared-memory", "mountPath": "/dev/shm"} in pod["containers"][0]["volumeMounts"]
+
+
+@shares_a_launch
+def test_nothing_on_kubernetes_runs_as_root(kuberay):
+    for pod in pods(kuberay):
+        assert pod["securityContext"]["runAsNonRoot"]
+    assert "USER 1000" in (kuberay / "Dockerfile").read_text()
+
+
+def test_a_misspelt_setting_of_a_site_is_refused(work, site):
     (work.folder / "site.yaml").write_text("slurm: {partiton: gpu}")
     assert "partition" in launched(work, "slurm", "--", *SCRIPTED, code=2)
 
@@ -163,14 +223,26 @@ def test_other_code_or_another_command_gets_another_image_and_name(work):
     assert len({pods(folder)[0]["containers"][0]["image"] for folder in (search, edited)}) == 2
 
 
-@pytest.mark.parametrize(("state", "code"), [("Running", 1), ("Complete", 0), ("", 0)])
-def test_a_running_job_is_not_deleted_and_its_results_can_be_fetched(work, state, code):
-    folder, kubectl = written(work, "kuberay"), work.control / "kubectl"
+def with_kubectl(work, state):
+    """Returns an environment whose `kubectl` reports the job's state, and otherwise only prints its arguments."""
+    kubectl = work.control / "kubectl"
     kubectl.write_text(f'#!/bin/sh\n[ "$1" = get ] && printf "{state}" || echo "$@"\n')
     kubectl.chmod(0o755)
-    path = {"PATH": f"{work.control}:/usr/bin:/bin"}
-    assert ("delete rayjob" in work.finish(work.spawn(folder / "submit.sh", env=path), code).out) == (not code)
-    assert "-fetch:/results/runs here" in work.finish(work.spawn(folder / "fetch.sh", "here", env=path)).out
+    return {"PATH": f"{work.control}:/usr/bin:/bin"}
+
+
+@pytest.mark.parametrize(("state", "code"), [("Running", 1), ("Complete", 0), ("", 0)])
+@shares_a_launch
+def test_a_running_job_is_not_deleted(work, kuberay, state, code):
+    said = work.finish(work.spawn(kuberay / "submit.sh", env=with_kubectl(work, state)), code).out
+    assert ("delete rayjob" in said) == (not code)
+
+
+@pytest.mark.parametrize("state", ["Running", "Complete", ""])
+@shares_a_launch
+def test_a_jobs_results_can_be_fetched(work, kuberay, state):
+    said = work.finish(work.spawn(kuberay / "fetch.sh", "here", env=with_kubectl(work, state))).out
+    assert "-fetch:/results/runs here" in said
 
 
 def test_two_files_of_one_name_both_travel(work):

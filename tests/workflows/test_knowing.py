@@ -28,30 +28,40 @@ def test_importances_find_the_field_that_matters():
     assert importances(space, scored[:7]) is None
 
 
-def test_only_a_confirmation_says_what_to_expect_and_a_search_starts_from_another(work):
-    scripted = ["search", *SMALL, "--method", "scripted:Scripted", "--space", "space.yaml", "--json"]
-    more = work.call(*scripted, "--trials", 8, "--name", "first").json
-    assert more["best"]["expected"] is None
-    assert more["mattered"] == {"x": 1}
-    found = work.call(*scripted, "--trials", 8, "--confirm", "--top", 1, "--test-seeds", 2).json
-    best, fresh = found["best"], max((each["fresh"] for each in found["confirmation"]["candidates"]), key=sum)
-    low, high = t.interval(0.95, 2, np.mean(fresh), sem(fresh))
-    assert best["expected"] == pytest.approx({"mean": np.mean(fresh), "low": low, "high": high})
+SCRIPTED = ["search", *SMALL, "--method", "scripted:Scripted", "--space", "space.yaml", "--json"]
 
-    warm = work.call(*scripted, "--trials", 2, "--seed", 1, "--start-from", "first", "--name", "second")
+
+def test_only_a_confirmation_says_what_to_expect(work):
+    unconfirmed = work.call(*SCRIPTED, "--trials", 8).json
+    assert unconfirmed["best"]["expected"] is None
+    assert unconfirmed["mattered"] == {"x": 1}
+    found = work.call(*SCRIPTED, "--trials", 8, "--confirm", "--top", 1, "--test-seeds", 2).json
+    fresh = max((each["fresh"] for each in found["confirmation"]["candidates"]), key=sum)
+    low, high = t.interval(0.95, 2, np.mean(fresh), sem(fresh))
+    assert found["best"]["expected"] == pytest.approx({"mean": np.mean(fresh), "low": low, "high": high})
+
+
+def test_a_search_starts_from_the_best_of_another(work):
+    confirm = ["--confirm", "--top", 1, "--test-seeds", 2]
+    best = work.call(*SCRIPTED, "--trials", 8, "--name", "first", *confirm).json["best"]
+    warm = work.call(*SCRIPTED, "--trials", 2, "--seed", 1, "--start-from", "first", "--name", "second")
     default, carried = czsl.load(work.folder / "runs").study("second").record.journal.trials()[:2]
     assert default.params == {"x": 0.5}
     assert carried.params == {"x": best["config"]["params"]["x"]}
     assert carried.result.recipe.seed == 1
     assert "from a stored run" not in warm.err
-    assert (
-        "none of the hyperparameters"
-        in work.call("search", *SMALL, "--method", "eszsl", "--start-from", "first", code=2).err
-    )
 
-    steady = work.call("search", *SMALL, "--method", "gp-lda", "--trials", 8, "--folds", 3, "--json").json["best"]
-    assert steady["expected"] is None
-    assert czsl.train(config=steady["config"], on="val", out=work.folder / "other").metrics["mHA"] == steady["value"]
+
+def test_a_search_cannot_start_from_one_with_other_hyperparameters(work):
+    work.call(*SCRIPTED, "--trials", 1, "--name", "first")
+    refused = work.call("search", *SMALL, "--method", "eszsl", "--start-from", "first", code=2)
+    assert "none of the hyperparameters" in refused.err
+
+
+def test_the_score_of_a_search_on_folds_is_that_of_its_config(work):
+    best = work.call("search", *SMALL, "--method", "gp-lda", "--trials", 8, "--folds", 3, "--json").json["best"]
+    assert best["expected"] is None
+    assert czsl.train(config=best["config"], on="val", out=work.folder / "other").metrics["mHA"] == best["value"]
 
 
 @pytest.mark.parametrize("protocol", [{"tasks": 3, "classes": 12}, {"setting": "dynamic", "tasks": 2}])
@@ -96,4 +106,4 @@ def test_repeating_a_comparison_reads_each_study_only_a_few_times(work, monkeypa
     reads, read = [], study_module.read_json
     monkeypatch.setattr(study_module, "read_json", lambda path: reads.append(path) or read(path))
     work.call(*compare)
-    assert len(reads) <= 5 * 20
+    assert 0 < len(reads) <= 5 * 20

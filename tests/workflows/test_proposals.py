@@ -139,6 +139,9 @@ def test_optunas_distributions_samplers_and_pruners_serve(search):
         (0.5, "complete"),
         (1.0, "pruned"),
     ]
+
+
+def test_a_pruners_class_is_refused_in_place_of_an_instance(search):
     with pytest.raises(czsl.InputError, match="instance of Optuna's BasePruner"):
         search(pruner=optuna.pruners.MedianPruner)
 
@@ -156,10 +159,13 @@ def test_the_copy_for_optuna_has_each_trials_values_by_task(search):
     assert study.record.journal.path.read_bytes() == before
 
 
-def test_a_trial_that_optuna_queued_in_the_journal_is_run_or_refused(search, caplog):
-    study = search(trials=2)
+def opened_by_optuna(study):
     storage = JournalStorage(JournalFileBackend(str(study.record.journal.path)))
-    theirs = optuna.create_study(storage=storage, study_name=study.folder.name, load_if_exists=True)
+    return optuna.create_study(storage=storage, study_name=study.folder.name, load_if_exists=True)
+
+
+def test_a_trial_that_optuna_queued_in_the_journal_is_run_or_refused(search, caplog):
+    theirs = opened_by_optuna(search(trials=2))
     for params in ({"x": 7}, {"y": 1}, {"x": 0.125}):
         theirs.enqueue_trial(params)
     study = search(trials=3)
@@ -167,27 +173,37 @@ def test_a_trial_that_optuna_queued_in_the_journal_is_run_or_refused(search, cap
     assert study.trials.x.iloc[-1] == 0.125
     assert "x=7 is outside the space" in caplog.text
     assert "damaged" not in caplog.text
-    theirs.optimize(lambda trial: 99, n_trials=1)
-    assert search(trials=3).best.value < 99
+
+
+def test_a_score_that_optuna_wrote_in_the_journal_is_ignored(search, caplog):
+    opened_by_optuna(search(trials=2)).optimize(lambda trial: 99, n_trials=1)
+    assert search(trials=2).best.value < 99
     assert "nothing from Optuna but `enqueue_trial`" in caplog.text
     assert "is damaged" not in caplog.text
 
 
-def test_a_comparison_prunes_every_row_on_request_and_its_time_budget_keeps_them_level(tmp_path):
-    def compare(**options):
-        small = {"classes": 12, "tasks": 4, "in_process": True, "no_mlflow": True, "seeds": 1}
-        found = czsl.compare("demo", ["eszsl", "gp-lda"], out=tmp_path, **small, **options)
-        return found, czsl.load(tmp_path).studies
+def compare(out, **options):
+    small = {"classes": 12, "tasks": 4, "in_process": True, "no_mlflow": True, "seeds": 1}
+    return czsl.compare("demo", ["eszsl", "gp-lda"], out=out, **small, **options)
 
-    found, studies = compare(time_budget="0.001s", trials=6)
-    assert studies.trials.tolist() == [1, 1]
+
+def test_a_time_budget_gives_every_row_the_same_number_of_trials(tmp_path):
+    found = compare(tmp_path, time_budget="0.001s", trials=6)
+    assert czsl.load(tmp_path).studies.trials.tolist() == [1, 1]
     assert "among its first 1 trial" in str(found)
-    found, studies = compare(trials=6, asha=True, set={"seen_offset": "past"})
+
+
+def test_a_comparison_prunes_every_row_on_request(tmp_path):
+    found = compare(tmp_path, trials=6, asha=True, set={"seen_offset": "past"})
+    studies = czsl.load(tmp_path).studies
     assert set(found.rows.selection) == {"best val mHA of 6 trials with pruning, on stream"}
-    pruning = studies[studies.trials == 6]
-    assert len(pruning) == 2
-    assert all(pruning.pruned)
-    assert sorted(compare(trials=6)[1].pruned)[:2] == [0, 0]
+    assert studies.trials.tolist() == [6, 6]
+    assert all(studies.pruned)
+
+
+def test_a_plain_comparison_prunes_nothing(tmp_path):
+    compare(tmp_path, trials=6)
+    assert czsl.load(tmp_path).studies.pruned.tolist() == [0, 0]
 
 
 def test_a_dry_run_counts_the_trials_that_are_left_and_writes_nothing(work):
@@ -200,10 +216,16 @@ def test_a_dry_run_counts_the_trials_that_are_left_and_writes_nothing(work):
     assert work.call(*flags, "--dry-run").json["runs"] == 38
 
 
-def test_methods_and_their_hyperparameters_are_listed(work):
+def test_the_methods_are_listed(work):
     assert {"icgzsl", "eszsl"} < {row["name"] for row in work.call("methods", "--json").json["methods"]}
+
+
+def test_a_methods_hyperparameters_are_listed(work):
     rows = {row["name"]: row for row in work.call("methods", "ICGZSL", "--json").json["hyperparameters"]}
     assert rows["gamma"]["default"] == 0.7
     assert rows["gamma"]["searched"] == "0.3 to 1"
     assert rows["epochs"]["searched"] is None
+
+
+def test_the_hyperparameters_of_a_users_method_are_listed_with_their_help(work):
     assert "the score falls as it grows" in work.call("methods", "scripted.py:Scripted").out

@@ -13,41 +13,84 @@ import czsl
 from czsl.protocol.samples import paired_gain
 from czsl.protocol.splits import hold_out
 from tests.builders import write_xlsa
+from tests.commands import Workspace
 
 SMALL = ["--dataset", "demo", "--classes", 18, "--tasks", 3, "--in-process"]
 LABEL = "=my_own & 100% <b>"
 
 
-@pytest.mark.mlflow
-def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
+# One worker runs all the tests that read `compared` or `swept`, so that each experiment runs once.
+shares_an_experiment = pytest.mark.xdist_group("experiments")
+
+
+@pytest.fixture(scope="module")
+def compared(tmp_path_factory):
+    """A comparison of two bundled methods, a user's method and a method that fails. Tests read it, or change a copy."""
     methods = ["--method", "eszsl,gp-lda", "--method", f"scripted.py:Scripted label='{LABEL}'", "--space", "space.yaml"]
     failing = ["--method", "learners.py:Faulty fault=typo space=lr.yaml"]
-    (work.folder / "lr.yaml").write_text("lr: {low: 0.01, high: 0.1}\n")
-    outcome = work.call("compare", *SMALL, *methods, *failing, "--trials", 3, "--seeds", 3, "--json", code=1)
-    first, second, own, failed = rows = outcome.json["rows"]
-    assert [row["state"] for row in rows] == ["complete"] * 3 + ["failed"]
-    assert "netwrok" in failed["error"]
-    assert failed["metrics"] == {}
-    assert first["difference"] is None
-    assert all("calibrated" in row["marks"] and row["metrics"]["mHA"]["n"] == 3 for row in rows[:3])
-    assert own["difference"]["mean"] == pytest.approx(own["metrics"]["mHA"]["mean"] - first["metrics"]["mHA"]["mean"])
-    assert own["metrics"]["memory"] is None
-    assert not any("Memory is unequal" in note for note in outcome.json["notes"])
+    with Workspace(tmp_path_factory.mktemp("compared"), with_mlflow=True) as work:
+        (work.folder / "lr.yaml").write_text("lr: {low: 0.01, high: 0.1}\n")
+        work.outcome = work.call("compare", *SMALL, *methods, *failing, "--trials", 3, "--seeds", 3, "--json", code=1)
+        work.results = czsl.load(work.folder / "runs")
+        yield work
 
-    results = czsl.load(work.folder / "runs")
-    record = results.experiment("compare").record
-    for repeat, pick in zip(record.cells[1].repeats, second["picks"], strict=True):
-        trials = results.study(repeat.study).trials
+
+@shares_an_experiment
+def test_a_method_that_fails_fails_only_its_own_row(compared):
+    rows = compared.outcome.json["rows"]
+    assert [row["state"] for row in rows] == ["complete"] * 3 + ["failed"]
+    assert "netwrok" in rows[3]["error"]
+    assert rows[3]["metrics"] == {}
+
+
+@shares_an_experiment
+def test_every_row_is_calibrated_and_tested_alike(compared):
+    for row in compared.outcome.json["rows"][:3]:
+        assert "calibrated" in row["marks"]
+        assert row["metrics"]["mHA"]["n"] == 3
+
+
+@shares_an_experiment
+def test_a_difference_is_from_the_first_row(compared):
+    first, _, own, _ = compared.outcome.json["rows"]
+    assert first["difference"] is None
+    assert own["difference"]["mean"] == pytest.approx(own["metrics"]["mHA"]["mean"] - first["metrics"]["mHA"]["mean"])
+
+
+@shares_an_experiment
+def test_memory_that_is_not_declared_is_not_called_unequal(compared):
+    found = compared.outcome.json
+    assert found["rows"][2]["metrics"]["memory"] is None
+    assert not any("Memory is unequal" in note for note in found["notes"])
+
+
+@shares_an_experiment
+def test_each_repeat_picks_the_best_trial_of_its_own_search(compared):
+    repeats = compared.results.experiment("compare").record.cells[1].repeats
+    for repeat, pick in zip(repeats, compared.outcome.json["rows"][1]["picks"], strict=True):
+        trials = compared.results.study(repeat.study).trials
         assert len(trials) == 3
         assert pick["ridge"] == trials["ridge"][trials["value"].idxmax()]
-    assert len({repeat.study for repeat in record.cells[1].repeats}) == 3
+    assert len({repeat.study for repeat in repeats}) == 3
+
+
+@shares_an_experiment
+def test_an_interval_rests_on_runs_that_are_paired_by_their_seed(compared):
+    record = compared.results.experiment("compare").record
     baseline, other = (record.results(cell) for cell in record.cells[:2])
     assert [run.recipe.seed for run in baseline] == [run.recipe.seed for run in other]
     alone = paired_gain("mHA", [run.scored for run in other], [run.scored for run in baseline])
-    assert second["difference"]["low"] <= alone.low + 1e-9  # Holm never narrows it
-    assert {run.data.tags.get("row") for run in work.mlflow()[1]} >= {"eszsl", "gp-lda", LABEL}
+    assert compared.outcome.json["rows"][1]["difference"]["low"] <= alone.low + 1e-9  # Holm never narrows it
 
-    report = results.report(metrics="mHA,BWT,top-1,time").parent
+
+@shares_an_experiment
+def test_mlflow_has_the_rows_of_a_comparison(compared):
+    assert {run.data.tags.get("row") for run in compared.mlflow()[1]} >= {"eszsl", "gp-lda", LABEL}
+
+
+@shares_an_experiment
+def test_a_comparison_is_reported(compared):
+    report = compared.results.report(metrics="mHA,BWT,top-1,time").parent
     table = report / "compare.csv"
     with table.open(encoding="utf-8-sig") as file:
         header, *lines = csv.reader(file)
@@ -60,9 +103,13 @@ def test_a_comparison_tunes_alike_tests_alike_and_is_reported(work):
         latex = subprocess.run(["pdflatex", "-halt-on-error", "tables"], cwd=report, input=b"", capture_output=True)
         assert latex.returncode == 0, latex.stdout
 
-    work.call("remove", record.id, "--yes")
+
+@shares_an_experiment
+def test_removing_a_comparison_removes_its_rows_and_its_test_runs(compared, work):
+    shutil.copytree(compared.folder / "runs", work.folder / "runs")
+    work.call("remove", compared.results.experiment("compare").record.id, "--yes")
     assert not any("row" in run.data.tags for run in work.mlflow()[1])
-    assert set(results.runs["on"]) == {"val"}
+    assert set(czsl.load(work.folder / "runs").runs["on"]) == {"val"}
 
 
 @pytest.mark.slow
@@ -87,31 +134,44 @@ def test_other_test_images_change_no_pick_and_tuning_elsewhere_only_calibrates_o
         czsl.compare(other, ["eszsl", "gp-lda"], tune_on=other, **flags)
 
 
-def test_a_sweep_labels_its_rows_pairs_its_orders_and_sets_no_best(work):
-    vary = [
-        "--method",
-        "scripted:Scripted",
-        "--vary",
-        "X=0,0.9",
-        "--vary",
-        "split-seed=0,1",
-        "--seeds",
-        2,
-        "--orders",
-        4,
-    ]
-    found = work.call("sweep", *SMALL, *vary, "--on", "val", "--json")
-    rows = found.json["rows"]
+@pytest.fixture(scope="module")
+def swept(tmp_path_factory):
+    vary = ["--method", "scripted:Scripted", "--vary", "X=0,0.9", "--vary", "split-seed=0,1"]
+    with Workspace(tmp_path_factory.mktemp("swept")) as work:
+        work.outcome = work.call("sweep", *SMALL, *vary, "--seeds", 2, "--orders", 4, "--on", "val", "--json")
+        work.results = czsl.load(work.folder / "runs")
+        yield work
+
+
+@shares_an_experiment
+def test_a_sweep_labels_its_rows_by_what_it_varies(swept):
+    rows = swept.outcome.json["rows"]
     assert [row["label"] for row in rows] == [f"x={x} split_seed={seed}" for x in (0, 0.9) for seed in (0, 1)]
     assert rows[2]["set"] == {"x": 0.9, "split_seed": 0}
-    assert rows[2]["metrics"]["mHA"]["n"] == 8
-    assert rows[2]["difference"]["low"] < rows[2]["difference"]["mean"] < -10
-    assert "Scored on validation images" in found.err
-    results = czsl.load(work.folder / "runs")
-    assert results.studies.empty
-    assert set(results.runs["order_seed"]) == {1, 2, 3, 4}
-    assert set(results.runs["on"]) == {"val"}
-    assert list(results.report(method="Scripted").parent.glob("figures/curve-*.svg"))
+
+
+@shares_an_experiment
+def test_a_sweep_compares_its_rows_over_every_order_and_seed(swept):
+    row = swept.outcome.json["rows"][2]
+    assert set(swept.results.runs["order_seed"]) == {1, 2, 3, 4}
+    assert row["metrics"]["mHA"]["n"] == 8
+    assert row["difference"]["low"] < row["difference"]["mean"] < -10
+
+
+@shares_an_experiment
+def test_a_sweep_on_validation_images_scores_no_others_and_says_so(swept):
+    assert set(swept.results.runs["on"]) == {"val"}
+    assert "Scored on validation images" in swept.outcome.err
+
+
+@shares_an_experiment
+def test_a_sweep_makes_no_study(swept):
+    assert swept.results.studies.empty
+
+
+@shares_an_experiment
+def test_the_report_of_a_sweep_has_its_curves(swept):
+    assert list(swept.results.report(method="Scripted").parent.glob("figures/curve-*.svg"))
 
 
 @pytest.mark.slow

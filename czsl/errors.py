@@ -5,13 +5,27 @@ from collections.abc import Iterable
 
 
 class CzslError(Exception):
-    """czsl could not do what was asked. The message says why."""
+    """The base class of czsl's errors. A call raises this error when it fails for a reason that czsl can explain.
+
+    Example:
+        >>> try:
+        ...     czsl.load("no-such-folder")
+        ... except czsl.CzslError as error:
+        ...     print(error)
+        There is no results folder or model at no-such-folder.
+    """
 
     exit_code = 1
 
 
 class InputError(CzslError):
-    """The user's input is wrong. The message names the cause and the fix."""
+    """The error that a call raises when an argument or a file is wrong. The message names the cause and the fix.
+
+    Example:
+        >>> czsl.train("demo", "eszsl", seed=-1)
+        Traceback (most recent call last):
+        czsl.errors.InputError: seed must be at least 0, not -1.
+    """
 
     exit_code = 2
 

@@ -24,27 +24,31 @@ DEFAULT_BACKBONE = "microsoft/resnet-101"
 Searchable = Literal["mHA", "mUA", "mSA", "top1", "mAUC", "lastH"]
 Judged = Literal[Searchable, "BWT", "forgetting", "BWT_seen", "forgetting_seen"]
 
-_DATASET = "sun, cub, awa1, awa2, apy, demo, or a folder"
-_METHOD = "icgzsl (default), another bundled method, path/to/file.py:Class or module:Class"
-_NAME = "A name for it, which serves wherever its id does"
+_DATASET = "The dataset: sun, cub, awa1, awa2, apy, demo, or a folder"
+_METHOD = "The method: icgzsl (default), another bundled method, path/to/file.py:Class or module:Class"
 
 
 @dataclass(frozen=True)
 class Datasets:
-    dataset: list[Any] = option([], f"{_DATASET}; or several", metavar="NAME")
+    dataset: list[Any] = option([], f"{_DATASET}. You may give several datasets", metavar="NAME")
 
 
 @dataclass(frozen=True)
 class Methods:
-    method: list[Any] = option([], f"{_METHOD}; or several", metavar="NAME")
+    method: list[Any] = option([], f"{_METHOD}. You may give several methods", metavar="NAME")
 
 
 @dataclass(frozen=True)
 class DataOptions:
     data_root: Path | None = option(None, "The folder that holds the datasets. Default: $CZSL_DATA, or the cache")
-    features: str | None = option(None, "The feature file. Default: res101, or the only one", metavar="NAME")
+    features: str | None = option(
+        None, "The name of the dataset's feature file. Default: res101, or the only feature file", metavar="NAME"
+    )
     attributes: str | None = option(
-        None, "The class descriptions, NAME_splits.mat, or A+B for both. Default: att", metavar="NAME"
+        None,
+        "The class descriptions to use. NAME reads the file NAME_splits.mat, and A+B joins two descriptions. "
+        "Default: att",
+        metavar="NAME",
     )
 
 
@@ -52,12 +56,20 @@ class DataOptions:
 class RunOptions:
     """What a run takes besides its method, data and protocol. All are stored in its config, and enter its id."""
 
-    seed: int = option(0, "Seeds the learner and the sampler", low=0, high=MAX_SEED, metavar="N")
-    quick: bool = option(False, "The method's reduced budget, recorded as such", mark="quick")
-    skip_last_task: bool = option(
-        False, "Static mHA does not need it. mSA and BWT are then null", mark="last task skipped"
+    seed: int = option(
+        0, "The random seed of the learner and of the search's sampler", low=0, high=MAX_SEED, metavar="N"
     )
-    folds: int = option(1, "Validate on K folds, at K times the cost", low=1, high=10, metavar="K", mark="{} folds")
+    quick: bool = option(
+        False, "Use the method's reduced training budget. The results are marked as quick", mark="quick"
+    )
+    skip_last_task: bool = option(
+        False,
+        "Do not train the last task, which mHA does not need in the static setting. mSA and BWT are then null",
+        mark="last task skipped",
+    )
+    folds: int = option(
+        1, "The number of validation folds. K folds cost K times as much", low=1, high=10, metavar="K", mark="{} folds"
+    )
 
     def changed_options(self) -> dict[str, Any]:
         """Returns the options that are not at their defaults. Only they enter an id, so a new option changes no id."""
@@ -71,8 +83,12 @@ class RunOptions:
 
 @dataclass(frozen=True)
 class FixedOptions:
-    set: dict[str, Any] = option({}, "Fixes a hyperparameter, which takes it out of the search", metavar="KEY=VALUE")
-    precision: Literal["float32", "bf16"] | None = option(None, "Short for setting the hyperparameter precision")
+    set: dict[str, Any] = option(
+        {}, "Fix a hyperparameter at a value, so that the hyperparameter is not searched", metavar="KEY=VALUE"
+    )
+    precision: Literal["float32", "bf16"] | None = option(
+        None, "The floating-point precision of training. This option sets the hyperparameter precision"
+    )
 
     @property
     def values(self) -> dict[str, Any]:
@@ -87,33 +103,41 @@ class FixedOptions:
 class SpaceOptions:
     space: Any = option(
         None,
-        "A search space, or a bundled one such as wide. A comparison gives it to your own methods. "
-        "Default: the method's",
+        "The search space: a YAML file, or the name of a bundled space such as wide. A comparison applies this space "
+        "to your own methods. Default: the method's own space",
         metavar="FILE",
     )
 
 
 @dataclass(frozen=True)
 class Objective:
-    objective: Searchable = option("mHA", "The metric to maximise")
-    pareto: bool = option(False, "Search for accuracy against memory")
+    objective: Searchable = option("mHA", "The metric that the search maximises")
+    pareto: bool = option(False, "Search for the best trade-offs between accuracy and memory")
 
 
 @dataclass(frozen=True)
 class TimeBudget:
-    time_budget: Seconds = option(math.inf, "Start no trial after this long, such as 45m or 2h")
+    time_budget: Seconds = option(math.inf, "The time after which no new trial starts, such as 45m or 2h")
 
 
 @dataclass(frozen=True)
 class Budget(TimeBudget):
     trials: int | None = option(
-        None, f"The total wanted. Default: {TRIALS}, or {QUICK_TRIALS} with --quick", low=1, high=MAX_TRIALS
+        None,
+        f"The total number of trials, including those of a study that is resumed. Default: {TRIALS}, or "
+        f"{QUICK_TRIALS} with --quick",
+        low=1,
+        high=MAX_TRIALS,
     )
-    sampler: Literal["tpe", "gp", "random", "grid"] | OptunaObject = option("tpe", "How trials are proposed")
+    sampler: Literal["tpe", "gp", "random", "grid"] | OptunaObject = option(
+        "tpe", "The algorithm that proposes each trial's hyperparameters"
+    )
     pruner: Literal["none", "asha"] | OptunaObject | None = option(
-        None, "asha stops the trials that trail after the first tasks. Default: none"
+        None,
+        "The rule that stops trials early. asha stops the trials that score worse than others after the first tasks. "
+        "Default: none",
     )
-    asha: bool = option(False, "Short for the pruner asha")
+    asha: bool = option(False, "Use the pruner asha")
 
     def __post_init__(self) -> None:
         if self.asha and self.pruner not in (None, "asha"):
@@ -133,21 +157,29 @@ class Budget(TimeBudget):
 
 @dataclass(frozen=True)
 class SearchOptions:
-    name: str | None = option(None, _NAME)
-    start_from: list[Any] = option([], "Try first what did best in that study or config", metavar="STUDY_OR_CONFIG")
-    confirm: bool = option(False, "Then confirm the result, as `czsl confirm` does")
+    name: str | None = option(None, "A name for the study, which you can use in place of the study's id")
+    start_from: list[Any] = option(
+        [],
+        "An earlier study or an exported config, whose best hyperparameters the search tries first",
+        metavar="STUDY_OR_CONFIG",
+    )
+    confirm: bool = option(False, "Confirm the result after the search, as `czsl confirm` does")
 
 
 @dataclass(frozen=True)
 class DryRun:
-    dry_run: bool = option(False, "Count the runs and estimate their time, and train nothing")
+    dry_run: bool = option(False, "Count the runs and estimate their time, without training")
 
 
 @dataclass(frozen=True)
 class ConfirmOptions:
-    top: int = option(3, "Best trials to rerun when confirming", low=1, high=100)
-    seeds: int = option(3, "Fresh validation seeds for each", low=1, high=100)
-    test_seeds: int = option(5, "Seeds of the test runs", low=2, high=100)
+    top: int = option(3, "The number of best trials that a confirmation runs again", low=1, high=100)
+    seeds: int = option(
+        3, "The number of fresh seeds on which a confirmation validates each configuration", low=1, high=100
+    )
+    test_seeds: int = option(
+        5, "The number of seeds on which a confirmation tests the winner and the default", low=2, high=100
+    )
 
 
 @dataclass(frozen=True)
@@ -158,12 +190,18 @@ class DatasetAndMethod:
 
 @dataclass(frozen=True)
 class TrainOptions:
-    config: Any = option(None, "An exported config, or models:/NAME@best. Other options override it", metavar="FILE")
-    on: Literal["val", "test"] = option("test", "The images to score. For test, it trains on train + validation")
-    save: Path | None = option(None, "A file for the model, which `czsl predict` takes")
+    config: Any = option(
+        None,
+        "The config to train: an exported file, or models:/NAME@best from MLflow. Other options override the config",
+        metavar="FILE",
+    )
+    on: Literal["val", "test"] = option(
+        "test", "The images to score. A test run trains on the training and validation images together"
+    )
+    save: Path | None = option(None, "The file in which to save the model, for `czsl predict`")
     register: bool = option(False, "Put the model into MLflow's registry, under the alias trained")
     diagnostics: bool = option(False, "Draw the analyses of ICGZSL's paper")
-    rerun: bool = option(False, "Train it even if this very run is stored")
+    rerun: bool = option(False, "Train again even if the same run is already stored")
     name: str | None = option(None, "The name of the run's row in a report")
 
     @property
@@ -184,20 +222,26 @@ class ExperimentOptions:
         high=MAX_TRIALS,
     )
     pruner: Literal["none", "asha"] = option(
-        "none", "asha stops the trials that trail after the first tasks, which is unfair to a method that starts slowly"
+        "none",
+        "The rule that stops trials early. asha stops the trials that score worse than others after the first tasks, "
+        "which is unfair to a method that starts slowly",
     )
     seeds: int = option(
         ADVISED_REPEATS,
-        "Whole repeats of each row, each with its own validation images, search and run",
+        "The number of repeats of each row. Each repeat has its own validation images, search and run",
         low=1,
         high=1000,
     )
-    orders: int = option(1, "Repeat it all in N class orders", low=1, high=1000, metavar="N")
-    draw_roles: bool = option(False, "In each of the --orders, also draw anew which classes are unseen")
+    orders: int = option(
+        1, "The number of class orders in which the whole experiment is repeated", low=1, high=1000, metavar="N"
+    )
+    draw_roles: bool = option(
+        False, "For each class order, also draw again which classes are unseen. This option needs --orders"
+    )
     on: Literal["val", "test"] = option("test", "The images to score. Default: test; in a sweep, val")
-    objective: Judged = option("mHA", "The metric that is tuned and judged")
+    objective: Judged = option("mHA", "The metric that the searches maximise, and by which the rows are judged")
     margin: float | None = option(
-        None, "Also judge whether a row is no worse by more than X points", above=0, high=100, metavar="X"
+        None, "Also judge whether each row is at most X points worse than its baseline", above=0, high=100, metavar="X"
     )
 
     def __post_init__(self) -> None:
@@ -221,16 +265,22 @@ class ExperimentOptions:
 
 @dataclass(frozen=True)
 class ComparisonOptions:
-    asha: bool = option(False, "Short for the pruner asha")
-    against: str | None = option(None, "The row that the others are judged against. Default: the first", metavar="ROW")
-    tune_on: Any = option(None, "Select the hyperparameters on this other dataset", metavar="DATASET")
-    name: str | None = option(None, _NAME)
+    asha: bool = option(False, "Use the pruner asha")
+    against: str | None = option(
+        None, "The baseline row, against which the other rows are judged. Default: the first row", metavar="ROW"
+    )
+    tune_on: Any = option(None, "Another dataset, on which the hyperparameters are selected", metavar="DATASET")
+    name: str | None = option(None, "A name for the experiment, which you can use in place of the experiment's id")
 
 
 @dataclass(frozen=True)
 class SweepOptions:
-    vary: dict[str, Any] = option({}, "A hyperparameter or a protocol option, with its values", metavar="KEY=A,B,C")
-    one_at_a_time: bool = option(False, "Vary each key alone, with the others unchanged, and not in every combination")
+    vary: dict[str, Any] = option(
+        {}, "A hyperparameter or a protocol option to vary, with the values to try", metavar="KEY=A,B,C"
+    )
+    one_at_a_time: bool = option(
+        False, "Vary one key at a time and leave the other keys unchanged, instead of trying every combination"
+    )
     config: Any = option(None, "An exported config, which every row starts from", metavar="FILE")
 
 
@@ -238,14 +288,15 @@ class SweepOptions:
 class MetricOptions:
     metrics: list[Any] = option(
         [],
-        f"Of {', '.join(get_args(Judged))}, memory, parameters and seconds; or your own, as file.py:function",
+        f"The metrics to show. Choose from {', '.join(get_args(Judged))}, memory, parameters and seconds, or give "
+        "your own metric as file.py:function",
         metavar="A,B",
     )
 
 
 @dataclass(frozen=True)
 class StudyChoice:
-    study: str | None = option(None, "One study, by its id or its name", metavar="ID")
+    study: str | None = option(None, "The id or the name of the study to use", metavar="ID")
 
 
 @dataclass(frozen=True)
@@ -259,7 +310,9 @@ class Output:
 
 @dataclass(frozen=True)
 class Reuse:
-    harmless_edit: bool = option(False, "Declare that a change of your code, torch or NumPy changes no score")
+    harmless_edit: bool = option(
+        False, "Declare that a change of your code, torch or NumPy changes no score, so that stored results stay valid"
+    )
 
 
 @dataclass(frozen=True)
@@ -276,13 +329,15 @@ class Include:
 
 @dataclass(frozen=True)
 class Sharing(Include):
-    with_training_rows: bool = option(False, "Register the model even if it needs its training features to score")
+    with_training_rows: bool = option(
+        False, "Register the model even if the model must include its training features in order to score images"
+    )
 
 
 @dataclass(frozen=True)
 class Threads:
     cpus_per_trial: float | None = option(
-        None, "The run's thread count. Default: the config's, or 1", low=0.001, high=1024
+        None, "The number of threads that the run uses. Default: the config's number, or 1", low=0.001, high=1024
     )
 
 
@@ -293,15 +348,17 @@ class Verbosity:
 
 @dataclass(frozen=True)
 class Tags:
-    tag: dict[str, Any] = option({}, "A tag for its runs in MLflow", metavar="KEY=VALUE")
+    tag: dict[str, Any] = option({}, "A tag to put on this command's runs in MLflow", metavar="KEY=VALUE")
 
 
 @dataclass(frozen=True)
 class Tracking(Tags):
     mlflow_experiment: str | None = option(
-        None, "Where runs go in MLflow. Default: $MLFLOW_EXPERIMENT_NAME, or the dataset's", metavar="NAME"
+        None,
+        "The MLflow experiment that receives the runs. Default: $MLFLOW_EXPERIMENT_NAME, or the dataset's experiment",
+        metavar="NAME",
     )
-    no_mlflow: bool = option(False, "Write nothing to MLflow now. `czsl ui` catches up later")
+    no_mlflow: bool = option(False, "Write nothing to MLflow now. `czsl ui` copies the results to MLflow later")
 
     def __post_init__(self) -> None:
         if self.no_mlflow and self.mlflow_experiment:
@@ -312,27 +369,47 @@ class Tracking(Tags):
 
 @dataclass(frozen=True)
 class DeviceOptions:
-    device: Literal["auto", "cpu", "cuda"] = option("auto", "Default: auto, a GPU if there is one")
+    device: Literal["auto", "cpu", "cuda"] = option(
+        "auto", "The device to train on. Default: auto, which uses a GPU if there is one"
+    )
 
 
 @dataclass(frozen=True)
 class DoctorOptions(DeviceOptions):
-    address: str | None = option(None, "Examine every node of this Ray cluster, or of `auto`", metavar="HOST:PORT")
+    address: str | None = option(
+        None,
+        "The address of a Ray cluster whose nodes are all examined. `auto` finds a running cluster",
+        metavar="HOST:PORT",
+    )
 
 
 @dataclass(frozen=True)
 class ResourceOptions(DeviceOptions):
-    in_process: bool = option(False, "One run at a time, without Ray, so that print and breakpoint() work")
-    cpus_per_trial: float = option(1, "Also the trial's thread count", low=0.001)
-    gpus_per_trial: float | None = option(None, "A share of a GPU. Default: 0.25 if there is one", low=0, high=1)
-    max_concurrent: int | None = option(None, "The most trials at a time. Default: all that fit", low=1)
-    cpus: int | None = option(None, "The CPUs of this machine to use. Default: all", low=1, high=4096)
-    gpus: int | None = option(None, "The GPUs of this machine to use. Default: all", low=0, high=64)
-    address: str | None = option(None, "Join this Ray cluster, or `auto`, instead of starting Ray", metavar="HOST:PORT")
-    wait_for_nodes: Seconds = option(0, "How long to wait for a node that fits a trial")
-    checkpoints: str | None = option(None, "A folder or bucket that every node reaches", metavar="PLACE")
-    checkpoint_every: Seconds = option(300, "The least time between a trial's checkpoints. Default: 5m")
-    trial_timeout: Seconds = option(math.inf, "Fail any run that takes longer than this, such as 30m")
+    in_process: bool = option(
+        False, "Train one run at a time in this process, without Ray, so that print and breakpoint() work"
+    )
+    cpus_per_trial: float = option(
+        1, "The number of CPUs for each trial, which is also the trial's number of threads", low=0.001
+    )
+    gpus_per_trial: float | None = option(
+        None, "The share of a GPU that each trial gets. Default: 0.25 if there is a GPU", low=0, high=1
+    )
+    max_concurrent: int | None = option(
+        None, "The largest number of trials that run at the same time. Default: as many as fit", low=1
+    )
+    cpus: int | None = option(None, "The number of this machine's CPUs to use. Default: all", low=1, high=4096)
+    gpus: int | None = option(None, "The number of this machine's GPUs to use. Default: all", low=0, high=64)
+    address: str | None = option(
+        None,
+        "The address of a Ray cluster to join instead of starting Ray. `auto` finds a running cluster",
+        metavar="HOST:PORT",
+    )
+    wait_for_nodes: Seconds = option(0, "How long to wait for a node that is large enough for a trial")
+    checkpoints: str | None = option(
+        None, "The folder or bucket for checkpoints, which every node must be able to reach", metavar="PLACE"
+    )
+    checkpoint_every: Seconds = option(300, "The shortest time between two checkpoints of a trial. Default: 5m")
+    trial_timeout: Seconds = option(math.inf, "The time after which a run counts as failed, such as 30m")
     include: list[str] = option([], "A further file or folder that your method needs on the cluster", metavar="PATH")
 
     def __post_init__(self) -> None:
@@ -350,39 +427,63 @@ class ResourceOptions(DeviceOptions):
 
 @dataclass(frozen=True)
 class EncodingOptions:
-    encoding: str | None = option(None, "Of text files, such as cp1251 or gbk. Default: UTF-8", metavar="NAME")
+    encoding: str | None = option(
+        None, "The encoding of your text files, such as cp1251 or gbk. Default: UTF-8", metavar="NAME"
+    )
 
 
 @dataclass(frozen=True)
 class TableOptions(EncodingOptions):
     """What the user says about their files, where those are ambiguous."""
 
-    decimal: Literal[",", "."] | None = option(None, "A table's decimal mark, where it is ambiguous")
+    decimal: Literal[",", "."] | None = option(None, "The decimal mark of a table whose numbers are ambiguous")
     label_column: str | None = option(None, "The column with each image's class", metavar="TITLE")
-    split_column: str | None = option(None, "The column that says train or test", metavar="TITLE")
+    split_column: str | None = option(
+        None, "The column that says whether each image is for training, validation or test", metavar="TITLE"
+    )
     header: list[str] = option(
-        [], "Whether a first row of numbers is a header. FILE:yes is for one file", metavar="yes|no"
+        [],
+        "Whether a table's first row is a header, if that row holds numbers. FILE:yes applies to one file only",
+        metavar="yes|no",
     )
     name_column: str | None = option(None, "The column of the attribute table that names the classes", metavar="TITLE")
     drop: list[str] = option([], "A column to leave out", metavar="TITLE")
-    keep: list[str] = option([], "A column to use although it looks like a numbering", metavar="TITLE")
-    classes_in: Literal["rows", "columns"] | None = option(None, "Where the attribute table has its classes")
-    class_names: Path | None = option(None, "A list that names a matrix's rows, and numbered labels")
-    features_array: str | None = option(None, "The array that holds the features", metavar="NAME")
-    labels_array: str | None = option(None, "The array that holds the labels", metavar="NAME")
-    attributes_array: str | None = option(None, "The array that holds the attributes", metavar="NAME")
+    keep: list[str] = option(
+        [], "A column to use even though the column seems to number the rows or the classes", metavar="TITLE"
+    )
+    classes_in: Literal["rows", "columns"] | None = option(
+        None, "Whether the classes are the rows or the columns of the attribute table"
+    )
+    class_names: Path | None = option(
+        None, "A file of class names, for a matrix without names and for labels that are numbers"
+    )
+    features_array: str | None = option(
+        None, "The name of the array of features, in a file with several arrays", metavar="NAME"
+    )
+    labels_array: str | None = option(
+        None, "The name of the array of labels, in a file with several arrays", metavar="NAME"
+    )
+    attributes_array: str | None = option(
+        None, "The name of the array of attributes, in a file with several arrays", metavar="NAME"
+    )
 
 
 @dataclass(frozen=True)
 class TextOptions:
-    descriptions: Path | None = option(None, "Texts: a table, a folder or JSON")
+    descriptions: Path | None = option(None, "A table, a folder or a JSON file with a text about each class")
     text_model: str | None = option(
-        None, "Describes the classes by their names, or by --descriptions, which else use TF-IDF", metavar="NAME"
+        None,
+        "The text model that turns the classes' names, or their descriptions, into vectors. Without a text model, "
+        "descriptions are turned into TF-IDF vectors",
+        metavar="NAME",
     )
     prompts: list[str] = option(
-        [], "A sentence with {} for a class's name. Several are averaged. Default: a photo of a {}", metavar="TEXT"
+        [],
+        "A sentence for the text model, in which {} stands for a class's name. The vectors of several sentences are "
+        "averaged. Default: a photo of a {}",
+        metavar="TEXT",
     )
-    one_space: bool = option(False, "Say that one model, such as CLIP, embedded both the features and the classes")
+    one_space: bool = option(False, "Declare that one model, such as CLIP, embedded both the images and the classes")
 
     def __post_init__(self) -> None:
         if self.prompts and self.descriptions:
@@ -391,22 +492,38 @@ class TextOptions:
 
 @dataclass(frozen=True)
 class ClassOptions(TextOptions):
-    attributes: Path | None = option(None, "Each class's numbers: a table, a matrix or JSON")
-    roles: Path | None = option(None, "A table of classes, each seen, val or unseen. Default: drawn")
-    seed: int = option(0, "Draws the roles and the test images", low=0)
-    test_share: float | None = option(
-        None, "Of a seen class's images. 0 is plain zero-shot learning. Default: 0.2", low=0, high=0.9, metavar="X"
+    attributes: Path | None = option(None, "A table, a matrix or a JSON file with each class's attributes")
+    roles: Path | None = option(
+        None, "A table that gives each class the role seen, val or unseen. Default: the roles are drawn at random"
     )
-    scale: Literal["standard", "none"] | None = option(None, "The dataset's default for the protocol's option scale")
+    seed: int = option(0, "The seed that draws the classes' roles and the test images", low=0)
+    test_share: float | None = option(
+        None,
+        "The share of each seen class's images that become test images. 0 gives plain zero-shot learning. Default: 0.2",
+        low=0,
+        high=0.9,
+        metavar="X",
+    )
+    scale: Literal["standard", "none"] | None = option(
+        None, "Whether runs on this dataset standardise the features, unless a run sets the option scale itself"
+    )
 
 
 @dataclass(frozen=True)
 class ModelInput:
-    features: Path | None = option(None, "In any form that `czsl data import` takes")
-    labels: Path | None = option(None, "Each image's class, unless the features' file has it")
-    images: Path | None = option(None, "A folder of photographs, or one. Its folders name their classes")
-    attributes: Path | None = option(None, "A table of candidate classes. Default: the model's own")
-    classes: list[str] = option([], "A further class: its name, or NAME: a sentence", metavar="TEXT")
+    features: Path | None = option(None, "A file of image features, in any form that `czsl data import` takes")
+    labels: Path | None = option(None, "A file with each image's class, if the file of features has no labels")
+    images: Path | None = option(
+        None, "A photograph, or a folder of photographs. The name of a photograph's folder is the photograph's class"
+    )
+    attributes: Path | None = option(
+        None, "A table of candidate classes and their attributes. Default: the model's own classes"
+    )
+    classes: list[str] = option(
+        [],
+        "A further candidate class. Give the class's name, or a name and a description as NAME: a sentence",
+        metavar="TEXT",
+    )
 
     def __post_init__(self) -> None:
         if self.features and self.images:
@@ -417,11 +534,15 @@ class ModelInput:
 
 @dataclass(frozen=True)
 class PredictOptions(ModelInput):
-    top: int | None = option(None, "Classes to give for each image. Default: 1, or 3 with --images", low=1, high=100)
-    to: Path | None = option(None, "A CSV file to write")
+    top: int | None = option(
+        None, "The number of likeliest classes to give for each image. Default: 1, or 3 with --images", low=1, high=100
+    )
+    to: Path | None = option(None, "The CSV file in which to write the predictions")
 
 
 @dataclass(frozen=True)
 class LearnOptions(ModelInput):
-    attributes: Path | None = option(None, "A table of further classes, with or without images")
-    to: Path | None = option(None, "A file for the model that has learnt them")
+    attributes: Path | None = option(
+        None, "A table of further classes and their attributes. A class in the table does not need images"
+    )
+    to: Path | None = option(None, "The file in which to save the model after it has learnt")

@@ -18,18 +18,24 @@ from czsl.training.contract import Contract
 
 @dataclass(frozen=True, repr=False)
 class Check(Shown):
-    """What `czsl.check` found."""
+    """The result of `czsl.check`, which says whether a method behaves as czsl requires.
 
-    outcomes: Mapping[str, str | None]  # what each part of the contract found wrong
+    Example:
+        >>> result = czsl.check("eszsl", device="cpu")
+        >>> result.problems
+        []
+    """
+
+    outcomes: Mapping[str, str | None]  # the problem that each check found, or None if the check passed
 
     @property
     def problems(self) -> list[str]:
-        """Each part of the contract that failed, with the cause."""
+        """The name of each check that failed, with the cause."""
         return [f"{name}: {problem}" for name, problem in self.outcomes.items() if problem]
 
     @property
     def passed(self) -> bool:
-        """Whether there is no problem."""
+        """Whether the method passed every check."""
         return not self.problems
 
     def parts(self) -> list[Table | str]:
@@ -45,16 +51,26 @@ def check(
     quick: bool = False,
     device: Literal["auto", "cpu", "cuda"] = "auto",
 ) -> Check:
-    """Runs a method through the contract that the bundled ones keep, on a little synthetic data. Nothing is stored.
+    """Checks on a small synthetic dataset that a method behaves as czsl requires. Nothing is stored.
+
+    For example, the scores must have the right shape, and two runs with the same seed must give the same scores.
 
     Args:
         method: a bundled method's name, a `Learner` class, `path/to/file.py:Class` or `package.module:Class`.
-        set: hyperparameters to fix, such as a small budget.
-        quick: uses its reduced budget.
-        device: `auto` also tries it on a GPU, or on a pretend one if there is none. `cpu` does not.
+        set: the hyperparameters to fix, such as a small number of epochs.
+        quick: whether to use the method's reduced training budget.
+        device: with `auto`, the method also runs on a GPU, or on a simulated GPU if the machine has none. `cuda`
+            requires a real GPU, and `cpu` skips the GPU check.
+
+    Returns:
+        A `Check`, which lists the problems.
 
     Raises:
-        InputError: if an argument is wrong. A method that fails the contract raises nothing.
+        InputError: if an argument is wrong. A method that fails a check raises no error.
+
+    Example:
+        >>> czsl.check("eszsl", device="cpu").passed
+        True
     """
     request = CheckRequest.of({"set": set, "quick": quick, "device": device})
     loaded = Method.of(method)

@@ -49,16 +49,30 @@ def compare(
 def compare(
     dataset: Datasets, methods: Methods | None = None, *, dry_run: bool = False, **options: Unpack[CompareKeywords]
 ) -> Comparison | Forecast:
-    """Repeats a whole search, calibration and test run of each method, and judges each method against the first.
+    """Compares methods on equal terms, and judges each method against the first method.
 
-    Each of `methods` is as for `search`, or a dict of `method` and any of `set`, `space` and `label`. Each repeat
-    takes the seen offset `past` or no offset, whichever scores higher on validation, unless `set` has `seen_offset`.
+    Each repeat has its own search, calibration and test run. A repeat uses the seen offset `past` or no offset,
+    whichever scores higher on validation images, unless `set` fixes `seen_offset`.
+
+    Args:
+        dataset: a dataset's name, a dataset's folder or a `czsl.Dataset`, or a list of these.
+        methods: the methods to compare. Give each method as in `czsl.search`, or as a dict with the key `method` and
+            any of the keys `set`, `space` and `label`.
+        dry_run: whether to only count the runs and estimate their time.
 
     Returns:
-        The comparison, whose `rows` are a DataFrame. A cell that fails raises nothing: see its `errors`.
+        The `Comparison`, or a `Forecast` with `dry_run=True`. A method that fails raises no error, and is listed in the
+        comparison's `errors`.
 
     Raises:
         InputError: if an argument is wrong. Nothing has run by then.
+
+    Example:
+        >>> comparison = czsl.compare(
+        ...     "demo", ["eszsl", "gp-lda"], trials=0, seeds=2, in_process=True, no_mlflow=True
+        ... )
+        >>> list(comparison.rows["label"])
+        ['eszsl', 'gp-lda']
     """
     if methods is not None and "method" in options:
         raise InputError("methods and method are one argument. Keep one.")
@@ -91,9 +105,23 @@ def sweep(
     dry_run: bool = False,
     **options: Unpack[SweepKeywords],
 ) -> Comparison | Forecast:
-    """Runs one method over every combination of some values, on validation images, and judges each against the first.
+    """Runs one method with every combination of the values in `vary`, and judges each combination against the first.
 
-    `vary` is a dict such as `{"lambda_i": [0, 1, 10]}`. It returns and raises as `compare` does.
+    By default, a sweep is scored on validation images.
+
+    Args:
+        dataset: a dataset's name, a dataset's folder or a `czsl.Dataset`, or a list of these.
+        method: a bundled method's name, a `Learner` class, `path/to/file.py:Class` or `package.module:Class`.
+        dry_run: whether to only count the runs and estimate their time.
+
+    Returns:
+        A `Comparison` with a row for each combination, or a `Forecast` with `dry_run=True`. Failures are reported as in
+        `czsl.compare`.
+
+    Example:
+        >>> sweep = czsl.sweep("demo", "eszsl", vary={"alpha": [1, 100]}, seeds=2, in_process=True, no_mlflow=True)
+        >>> len(sweep.rows)
+        2
     """
     request = SweepRequest.of({"dataset": dataset, "method": method, "dry_run": dry_run, **options})
     return _run(sweep_spec(request), request.experiment)
@@ -116,16 +144,39 @@ def experiment(
 def experiment(
     file: PathLike, dataset: Datasets | None = None, *, dry_run: bool = False, **options: Unpack[ExperimentKeywords]
 ) -> Comparison | Forecast:
-    """Runs the rows × datasets of a YAML file, or of a bundled experiment. The options narrow or shrink it.
+    """Runs every row of an experiment file on every dataset of that file.
 
-    It returns and raises as `compare` does.
+    A row is a method with its settings. The options override the file, for example to make the experiment smaller.
+
+    Args:
+        file: the path of a YAML file, or a name from `czsl.bundled_experiments()`.
+        dataset: the dataset, or the list of datasets, to run on. The default is the datasets of the file.
+        dry_run: whether to only count the runs and estimate their time.
+
+    Returns:
+        The `Comparison`, or a `Forecast` with `dry_run=True`. Failures are reported as in `czsl.compare`.
+
+    Example:
+        >>> from pathlib import Path
+        >>> _ = Path("two.yaml").write_text("{title: Two methods, datasets: [demo], seeds: 2, rows: [eszsl, gp-lda]}")
+        >>> comparison = czsl.experiment("two.yaml", in_process=True, no_mlflow=True)
+        >>> list(comparison.rows["label"])
+        ['eszsl', 'gp-lda']
     """
     request = ExperimentRequest.of({"dataset": dataset, "dry_run": dry_run, **options})
     return _run(file_spec(file, request), request)
 
 
 def bundled_experiments() -> dict[str, str]:
-    """The name and the title of each experiment that comes with czsl."""
+    """Lists the experiments that come with czsl.
+
+    Returns:
+        A dict from each experiment's name to its title. `czsl.experiment` takes these names.
+
+    Example:
+        >>> "icgzsl-table-1" in czsl.bundled_experiments()
+        True
+    """
     return {name: read_yaml(path)["title"] for name, path in spec_file.bundled_experiments().items()}
 
 

@@ -30,7 +30,28 @@ if TYPE_CHECKING:
 
 
 class Comparison(Shown):
-    """What a comparison, a sweep or an experiment found. `id` is what `--study` takes."""
+    """The result of `czsl.compare`, `czsl.sweep` or `czsl.experiment`.
+
+    A comparison has a *cell* for each row, such as a method, on each dataset. Each cell is run several times, and those
+    runs are the cell's *repeats*. `Results.experiment` opens a stored comparison.
+
+    Attributes:
+        id: the comparison's id, which `--study` and `Results.experiment` take.
+        notes: remarks that a reader of the scores should know.
+
+    Example:
+        >>> comparison = czsl.compare(
+        ...     "demo", ["eszsl", "gp-lda"], trials=0, seeds=2, in_process=True, no_mlflow=True
+        ... )
+        >>> len(comparison.rows), len(comparison.repeats), comparison.errors
+        (2, 4, [])
+        >>> comparison.run("gp-lda", repeat=2).config["method"]
+        'gp-lda'
+        >>> comparison.report("comparison-report").name
+        'index.html'
+        >>> comparison.export("for-a-colleague").name
+        'experiment.yaml'
+    """
 
     def __init__(self, record: Experiment) -> None:
         self.record = record
@@ -39,7 +60,12 @@ class Comparison(Shown):
 
     @property
     def rows(self) -> "pandas.DataFrame":
-        """A row for each cell: each metric's mean and `_std`, and its `difference`, from `low` to `high`."""
+        """A table with a row for each cell.
+
+        Each metric has a column for its mean, such as `mHA`, and a column for its standard deviation, such as
+        `mHA_std`. `difference` is the cell's gain over its baseline in the objective, with an interval from `low` to
+        `high`.
+        """
         import pandas
 
         rows = []
@@ -61,7 +87,7 @@ class Comparison(Shown):
     @cached_property
     @public_call()
     def runs(self) -> list[Run]:
-        """Every scored run, in the order of `repeats`."""
+        """Every scored run, in the order of the rows of `repeats`."""
         record = self.record
         store = Store(record.out)
 
@@ -78,7 +104,7 @@ class Comparison(Shown):
 
     @property
     def repeats(self) -> "pandas.DataFrame":
-        """A row for each scored run: its `label`, `dataset`, `repeat` from 1, `seed`, `order_seed` and metrics."""
+        """A table of the scored runs, with their `label`, `dataset`, `repeat`, `seed`, `order_seed` and metrics."""
         import pandas
 
         places = [(cell, *each) for cell in self.record.cells for each in enumerate(cell.repeats, start=1)]
@@ -91,7 +117,16 @@ class Comparison(Shown):
 
     @public_call()
     def run(self, label: str, dataset: str | None = None, repeat: int = 1) -> Run:
-        """One of `runs`. `dataset` is needed if there are several."""
+        """Finds one scored run of the comparison.
+
+        Args:
+            label: the label of the run's row, as in `rows`.
+            dataset: the name of the run's dataset. You need this argument only if the comparison has several datasets.
+            repeat: the number of the repeat, counted from 1.
+
+        Returns:
+            The `Run`.
+        """
         table = self.repeats
         table = table[table.label == choose("row", label, table.label.unique())]
         if dataset is not None or table.column.nunique() > 1:
@@ -103,16 +138,29 @@ class Comparison(Shown):
 
     @property
     def errors(self) -> list[str]:
-        """A message for each cell that failed."""
+        """An error message for each cell that failed."""
         return [f"{cell.label} failed on {cell.column}: {cell.error}" for cell in self.record.cells if cell.error]
 
     def report(self, to: PathLike | None = None, *, metrics: Sequence[str] | None = None, force: bool = False) -> Path:
-        """Writes its tables and figures into the folder `to`, and returns the page."""
+        """Writes the comparison's tables and figures, and an HTML page that shows them.
+
+        Args:
+            to: the folder to write into. The default is `report` in the results folder.
+            metrics: the names of the metrics to show in place of the usual metrics.
+            force: whether to replace files that czsl did not write, or that were edited.
+
+        Returns:
+            The path of the report's HTML page.
+        """
         return write_report(self.record.out, Filter({"study": self.record.folder.name}), to, metrics, force)
 
     @public_call()
     def figures(self) -> "dict[str, Figure]":
-        """Its figures, as far as it has them: `accuracy` by task, `differences`, tuning `budget`, a sweep's `curve`."""
+        """Returns the comparison's Matplotlib figures in a dict, by name.
+
+        Depending on the comparison, the names are `accuracy` (after each task), `differences`, `budget` (the score
+        against the number of trials) and `curve` (the score against a sweep's values).
+        """
         from czsl.report.figures.drawing import by_kind
         from czsl.report.figures.experiments import experiment_pictures
 
@@ -120,9 +168,16 @@ class Comparison(Shown):
 
     @public_call()
     def export(self, to: PathLike, *, include: Sequence[PathLike] = (), force: bool = False) -> Path:
-        """Writes the folder `to`, from which a colleague can rebuild it. Returns the file for `czsl.experiment`.
+        """Writes a folder from which a colleague can run the comparison again.
 
-        Of your method's files, only the Python files are copied, and the files that `include` names.
+        Args:
+            to: the folder to write.
+            include: further files or folders that your method reads. Otherwise only the method's Python files are
+                copied.
+            force: whether to replace files that czsl did not write, or that were edited.
+
+        Returns:
+            The path of the experiment file in that folder, which `czsl.experiment` takes.
         """
         from czsl.report.handover import write_handover
 
@@ -138,7 +193,7 @@ class Comparison(Shown):
         return [table for table in self._tables if not table.report_only]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns the dict that the command prints with `--json`."""
         record = self.record
         facts = {"experiment": record.folder.name, "on": record.stage, "objective": record.objective}
         return {
@@ -172,20 +227,26 @@ class Comparison(Shown):
 
 @dataclass(frozen=True, repr=False)
 class Forecast(Shown):
-    """What `dry_run` returns."""
+    """An estimate of what a search or a comparison would cost. A call with `dry_run=True` returns a forecast.
 
-    costs: Sequence["Cost"]
-    slots: int  # the runs that go at a time
-    notes: Sequence[str] = ()
+    Example:
+        >>> forecast = czsl.search("demo", "gp-lda", trials=3, in_process=True, dry_run=True)
+        >>> forecast.runs, forecast.slots
+        (3, 1)
+    """
+
+    costs: Sequence["Cost"]  # the number of runs and their time, for each method on each dataset
+    slots: int  # how many runs this machine trains at a time
+    notes: Sequence[str] = ()  # advice on the planned work
 
     @property
     def runs(self) -> int:
-        """How many there would be."""
+        """The number of runs that the call would make. The trials that a resumed study already has do not count."""
         return sum(cost.runs for cost in self.costs)
 
     @property
     def seconds(self) -> float:
-        """The estimated wall time."""
+        """The estimated time from the start of the call to its end, in seconds."""
         return sum(cost.seconds or 0 for cost in self.costs) / self.slots
 
     def parts(self) -> list[Table | str]:
@@ -212,7 +273,7 @@ class Forecast(Shown):
         ]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns the dict that the command prints with `--json`."""
         rows = [{**_row(cost.cell), "runs": cost.runs, "seconds": cost.seconds} for cost in self.costs]
         return {"runs": self.runs, "seconds": self.seconds, "rows": rows, "notes": list(self.notes)}
 

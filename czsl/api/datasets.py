@@ -28,12 +28,18 @@ from czsl.workflows.datasets import read_dataset
 
 @dataclass(frozen=True, repr=False)
 class DatasetCheck(Shown):
-    """What a dataset holds, and what is wrong with it."""
+    """The result of `czsl.check_dataset`, which says what a dataset holds and what is wrong with the dataset.
 
-    title: str
-    facts: Mapping[str, Any]
-    warnings: list[str]
-    error: str | None  # why no run could use it
+    Example:
+        >>> result = czsl.check_dataset("demo")
+        >>> result.title, result.facts["classes"]
+        ('demo (synthetic)', 40)
+    """
+
+    title: str  # the dataset's name, and the files that were read
+    facts: Mapping[str, Any]  # facts such as the numbers of images and classes, by name
+    warnings: list[str]  # problems that do not stop every run
+    error: str | None  # the reason why no run can use the dataset, or None
 
     def parts(self) -> list[Table | str]:
         spelt = {name: " to ".join(map(str, x)) if isinstance(x, list) else x for name, x in self.facts.items()}
@@ -43,7 +49,18 @@ class DatasetCheck(Shown):
 @takes(DataRequest)
 @public_call()
 def check_dataset(dataset: DatasetLike, **options: Unpack[DataKeywords]) -> DatasetCheck:
-    """Describes a dataset, given as a name, a folder or a `Dataset`, and says what is wrong with it."""
+    """Describes a dataset, and looks for problems in the dataset.
+
+    Args:
+        dataset: a dataset's name, a dataset's folder or a `czsl.Dataset`.
+
+    Returns:
+        A `DatasetCheck`, with the facts and the problems.
+
+    Example:
+        >>> czsl.check_dataset("demo").error is None
+        True
+    """
     found, source = read_dataset(dataset, DataRequest.of(options).data)
     warnings = inspection.warnings(found)
     errors = {}
@@ -65,7 +82,19 @@ def check_dataset(dataset: DatasetLike, **options: Unpack[DataKeywords]) -> Data
 @takes(DataRequest)
 @public_call()
 def load_dataset(dataset: PathLike, **options: Unpack[DataKeywords]) -> Dataset:
-    """Reads a dataset's arrays. Its `standard` is its own split, with rows counted from 0."""
+    """Reads a dataset into memory.
+
+    Args:
+        dataset: a dataset's name or folder.
+
+    Returns:
+        The `Dataset`, which holds NumPy arrays.
+
+    Example:
+        >>> demo = czsl.load_dataset("demo")
+        >>> demo.features.shape, demo.attributes.shape
+        ((3200, 64), (40, 16))
+    """
     data = DataRequest.of(options).data
     named = sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes)
     return replace(sources.load(named, data.data_root)[0], name=f"{named.dataset}-arrays")
@@ -73,18 +102,40 @@ def load_dataset(dataset: PathLike, **options: Unpack[DataKeywords]) -> Dataset:
 
 @dataclass(frozen=True)
 class Split:
-    """The images and the classes of a run."""
+    """The images and the classes that a run uses. `czsl.load_split` returns a split.
 
-    train: np.ndarray  # rows of the dataset, from 0
-    scored: np.ndarray  # likewise
-    tasks: list[list[str]]  # the classes that each task brings
-    unseen: list[list[str]]  # the unseen candidates after each task
+    Example:
+        >>> split = czsl.load_split("demo", tasks=4)
+        >>> [len(classes) for classes in split.tasks]
+        [10, 10, 10, 10]
+        >>> [len(classes) for classes in split.unseen]
+        [30, 20, 10, 0]
+    """
+
+    train: np.ndarray  # the training images, as row numbers of the dataset, counted from 0
+    scored: np.ndarray  # the validation or test images, as row numbers too
+    tasks: list[list[str]]  # the names of the classes that each task brings
+    unseen: list[list[str]]  # the names of the unseen candidate classes after each task
 
 
 @takes(SplitRequest)
 @public_call()
 def load_split(dataset: DatasetLike, on: Literal["val", "test"] = "test", **options: Unpack[SplitKeywords]) -> Split:
-    """Returns the split that a run with these options has, for a loop of your own."""
+    """Finds the images and the classes that a run with these options uses, so that your own code can use them too.
+
+    Args:
+        dataset: a dataset's name, a dataset's folder or a `czsl.Dataset`.
+        on: `val` for the split of a validation run, or `test` for the split of a test run. A test run trains on the
+            training and validation images together.
+
+    Returns:
+        The `Split`.
+
+    Example:
+        >>> split = czsl.load_split("demo", on="test")
+        >>> czsl.load_dataset("demo").features[split.train].shape
+        (2560, 64)
+    """
     request = SplitRequest.of(options)
     stage = cast(Stage, choose("stage", on, ["val", "test"]))
     found, source = read_dataset(dataset, request.data)
@@ -97,9 +148,17 @@ def load_split(dataset: DatasetLike, on: Literal["val", "test"] = "test", **opti
 
 @public_call()
 def fetch_datasets(source: str | None = None, *, data_root: PathLike | None = None) -> dict[Path, bool]:
-    """Installs the benchmarks from the official archive, or from `source`: a zip file or a URL.
+    """Installs the benchmark datasets. A dataset that is already installed is left as it is.
 
-    Returns each dataset's folder, and whether it is new. One that was there already is left as it is.
+    Args:
+        source: the path or the URL of a zip file. The default is the official archive, which is downloaded.
+        data_root: the folder to install into. The default is `$CZSL_DATA`, or else czsl's cache.
+
+    Returns:
+        A dict from each dataset's folder to whether this call installed the dataset.
+
+    Example:
+        >>> installed = czsl.fetch_datasets(data_root="datasets")  # doctest: +SKIP
     """
     root = sources.install_root(None if data_root is None else as_path(data_root, "data_root"))
     return {root / name: new for name, new in fetch(source, root).items()}

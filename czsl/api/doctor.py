@@ -25,12 +25,18 @@ LEAST_DISK = GIB
 
 @dataclass(frozen=True, repr=False)
 class Diagnosis(Shown):
-    """What `czsl.doctor` found."""
+    """The result of `czsl.doctor`, which describes the machines that a search would use.
 
-    machines: list[Machine]
-    store: str
-    problems: list[str]
-    advice: list[str]
+    Example:
+        >>> diagnosis = czsl.doctor(device="cpu")
+        >>> [machine.device for machine in diagnosis.machines]
+        ['cpu']
+    """
+
+    machines: list[Machine]  # each machine's device, cores, memory and free disk space
+    store: str  # a description of where MLflow stores its records
+    problems: list[str]  # the problems that you must fix before a search
+    advice: list[str]  # suggestions that you may ignore
 
     def parts(self) -> list[Table | str]:
         facts = [self._facts(machine) for machine in self.machines]
@@ -40,6 +46,7 @@ class Diagnosis(Shown):
         return [table, f"MLflow store: {self.store}", "\n".join(found) or "Nothing is wrong."]
 
     def to_dict(self) -> dict[str, Any]:
+        """Returns the dict that the command prints with `--json`."""
         found = {"passed": not self.problems, "problems": self.problems, "advice": self.advice}
         machines = [{"cards" if key == "gpus" else key: x for key, x in asdict(each).items()} for each in self.machines]
         return {**found, "machines": machines, "mlflow": self.store}
@@ -60,7 +67,16 @@ class Diagnosis(Shown):
 @takes(DoctorRequest)
 @public_call()
 def doctor(**options: Unpack[DoctorKeywords]) -> Diagnosis:
-    """Says what a search would use, runs one tiny step on the device, and names what is wrong."""
+    """Checks that this machine, or a Ray cluster, can run a search. The check trains one tiny step on the device.
+
+    Returns:
+        A `Diagnosis`, which lists the hardware and the problems.
+
+    Example:
+        >>> diagnosis = czsl.doctor(device="cpu")
+        >>> len(diagnosis.machines)
+        1
+    """
     request = DoctorRequest.of(options)
     resources = Resources(**request.where)
     out = request.output.out

@@ -42,12 +42,27 @@ def launch(
     site: PathLike | None = None,
     **options: Unpack[CommandKeywords],
 ) -> LaunchFolder:
-    """Writes the files that run a command on a cluster. Nothing is submitted until the result's `submit()`.
+    """Writes the files that run a command on a cluster. Nothing is submitted until you call the result's `submit()`.
 
-    `cluster` is a `czsl.Slurm`, `RayJob`, `KubeRay` or `RayUp`. The options are the command's, with names and files in
-    place of objects. `file` is an experiment's file. With `json`, the job prints JSON. `site` is a file of
-    defaults for `cluster`. Data is checked only for Slurm, which shares this machine's files. For the others, data
-    paths are the head node's.
+    The data is checked only for Slurm, whose nodes share this machine's files. For the other clusters, a data path is a
+    path on the head node.
+
+    Args:
+        cluster: a `czsl.Slurm`, `czsl.RayJob`, `czsl.KubeRay` or `czsl.RayUp`.
+        command: the command to run on the cluster.
+        file: the experiment file, if the command is `experiment`.
+        json: whether the job prints its result as JSON.
+        force: whether to replace files that czsl did not write, or that were edited.
+        site: a YAML file with default options for `cluster`.
+        **options: the options of the command. Give names and files, because Python objects cannot be launched.
+
+    Returns:
+        The `LaunchFolder`, which says where the files are.
+
+    Example:
+        >>> launch = czsl.launch(czsl.Slurm(gpus=0), "search", dataset="demo", method="eszsl", trials=3)
+        >>> (launch.folder / "job.sbatch").exists()
+        True
     """
     name = choose("command", command, REQUESTS)
     if file is not None and name != "experiment":

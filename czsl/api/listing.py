@@ -20,23 +20,41 @@ from czsl.report.tables.table import Table
 
 @dataclass(frozen=True, repr=False)
 class Listing(Shown):
-    """The bundled methods, or one method's hyperparameters."""
+    """A table of the bundled methods, or of one method's hyperparameters. `czsl.list_methods` returns a listing.
 
-    kind: str  # methods or hyperparameters
-    rows: list[dict[str, Any]]
+    Example:
+        >>> listing = czsl.list_methods()
+        >>> listing.kind, list(listing.rows[0])
+        ('methods', ['name', 'kind', 'about'])
+    """
+
+    kind: str  # either `methods` or `hyperparameters`
+    rows: list[dict[str, Any]]  # a dict for each method, or for each hyperparameter
 
     def parts(self) -> list[Table | str]:
         cells = [["" if value is None else shown(value) for value in row.values()] for row in self.rows]
         return [Table(self.kind, "", list(self.rows[0]), cells)]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns the dict that the command prints with `--json`."""
         return {self.kind: self.rows}
 
 
 @public_call()
 def list_methods(method: MethodLike | None = None) -> Listing:
-    """Lists the bundled methods or, given a method, its hyperparameters and its default search space."""
+    """Lists the bundled methods, or the hyperparameters of one method.
+
+    Args:
+        method: the method whose hyperparameters you want, given as in `czsl.search`. Without this argument, the bundled
+            methods are listed.
+
+    Returns:
+        A `Listing`. A hyperparameter's row has its default, its default search range and its meaning.
+
+    Example:
+        >>> [row["name"] for row in czsl.list_methods("eszsl").rows]
+        ['seen_offset', 'alpha', 'lambda_a']
+    """
     if method is None:
         return Listing("methods", [_summary(name) for name in METHODS])
     found = Method.of(method)

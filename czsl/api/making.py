@@ -36,19 +36,29 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class NewDataset:
-    """Where a dataset was written."""
+    """The place of a dataset that `czsl.import_dataset` or `czsl.extract_dataset` has written.
 
-    folder: Path
-    features: str  # the name of its feature file
+    Example:
+        >>> import numpy as np, pandas as pd
+        >>> demo = czsl.load_dataset("demo")
+        >>> np.savez("images.npz", features=demo.features, labels=np.array(demo.class_names)[demo.labels])
+        >>> pd.DataFrame(demo.attributes, index=demo.class_names).add_prefix("a").to_csv("attributes.csv")
+        >>> new = czsl.import_dataset("images.npz", attributes="attributes.csv", to="new-data")
+        >>> new.folder.name, new.features, new.must_name_features
+        ('new-data', 'features', False)
+    """
+
+    folder: Path  # the dataset's folder, which you can pass as `dataset`
+    features: str  # the name of the dataset's feature file
 
     @property
     def must_name_features(self) -> bool:
-        """Whether a command must name `features` to take that file."""
+        """Whether a command needs the option `features` in order to use this feature file."""
         return xlsa.is_fine_tuned(self.features) or len(xlsa.feature_files(self.folder)) > 1
 
     @property
     def one_space(self) -> str | None:
-        """The description that is in the features' own space, if there is one."""
+        """The name of the class description that lies in the same space as the features, as with CLIP, or None."""
         found = xlsa.attribute_files(self.folder)
         return next((name for name in found if xlsa.read_about(self.folder, self.features, name).one_space), None)
 
@@ -58,10 +68,24 @@ class NewDataset:
 def import_dataset(
     features: PathLike, labels: PathLike | None = None, *, to: PathLike, **options: Unpack[ImportKeywords]
 ) -> NewDataset:
-    """Makes a dataset in the folder `to` from a file of features, joined to their classes' descriptions by name.
+    """Makes a dataset from a file of image features. Images are matched to class descriptions by the class's name.
 
-    `features` is NumPy, HDF5, .mat, Parquet, tensors or a table, or a folder with a file for each class.
-    `labels` has each image's class, unless that file has.
+    Args:
+        features: a NumPy, HDF5, .mat, Parquet or tensor file, a table, or a folder with a file for each class.
+        labels: a file with each image's class. Leave this argument out if the file of features has the labels.
+        to: the folder for the new dataset.
+
+    Returns:
+        A `NewDataset`, whose `folder` you can pass as `dataset` to the other functions.
+
+    Example:
+        >>> import numpy as np, pandas as pd
+        >>> demo = czsl.load_dataset("demo")
+        >>> np.savez("images.npz", features=demo.features, labels=np.array(demo.class_names)[demo.labels])
+        >>> pd.DataFrame(demo.attributes, index=demo.class_names).add_prefix("a").to_csv("attributes.csv")
+        >>> new = czsl.import_dataset("images.npz", attributes="attributes.csv", to="my-data")
+        >>> czsl.load_dataset(new.folder).features.shape
+        (3200, 64)
     """
     features = as_path(features, "features")
     to = as_path(to, "to")
@@ -92,10 +116,22 @@ def extract_dataset(
     class_folders: Literal["top", "leaf", "path"] | None = None,
     **options: Unpack[ImportKeywords],
 ) -> NewDataset:
-    """Makes a dataset in the folder `to` from images: a folder for each class, or a table of paths and labels.
+    """Makes a dataset from photographs, by extracting their features with a pretrained model.
 
-    Called again, it resumes. `model` is on Hugging Face, or in a folder. `class_folders` says which of nested folders
-    name the classes.
+    If the extraction is interrupted, the same call resumes the extraction.
+
+    Args:
+        images: a folder that has a folder for each class, or a table of paths and labels.
+        to: the folder for the new dataset.
+        model: the pretrained model's name on Hugging Face, or the model's folder.
+        class_folders: which nested folders name the classes. For `birds/gull/1.jpg`, `top` takes the outer folder,
+            `leaf` takes the inner folder, and `path` takes both.
+
+    Returns:
+        A `NewDataset`, whose `folder` you can pass as `dataset` to the other functions.
+
+    Example:
+        >>> new = czsl.extract_dataset("photos", attributes="attributes.csv", to="birds")  # doctest: +SKIP
     """
     from czsl.ingest.extraction import extract
 
@@ -144,9 +180,27 @@ def extract_dataset(
 def describe_classes(
     dataset: PathLike, name: str, *, to: PathLike | None = None, **options: Unpack[DescribeKeywords]
 ) -> Path:
-    """Adds a description of a dataset's classes, from their names or from texts, and returns its file.
+    """Adds a class description to a dataset. The description has a vector for each class, made from a name or a text.
 
-    `attributes=name` then chooses it. It goes into the dataset's folder, or into `to`, which links to the other files.
+    Args:
+        dataset: a dataset's name or folder.
+        name: the name of the new description. Other calls then choose the description with `attributes=name`.
+        to: a new folder for the description, with links to the dataset's other files. By default, the description goes
+            into the dataset's own folder.
+
+    Returns:
+        The path of the description's file.
+
+    Example:
+        >>> import numpy as np, pandas as pd
+        >>> demo = czsl.load_dataset("demo")
+        >>> np.savez("images.npz", features=demo.features, labels=np.array(demo.class_names)[demo.labels])
+        >>> pd.DataFrame(demo.attributes, index=demo.class_names).add_prefix("a").to_csv("attributes.csv")
+        >>> new = czsl.import_dataset("images.npz", attributes="attributes.csv", to="described")
+        >>> texts = {name: f"A bird with {number} spots." for number, name in enumerate(demo.class_names, start=10)}
+        >>> pd.Series(texts).to_json("texts.json")
+        >>> czsl.describe_classes(new.folder, "texts", descriptions="texts.json").name
+        'texts_splits.mat'
     """
     request = DescribeRequest.of(options)
     to = None if to is None else as_path(to, "to")

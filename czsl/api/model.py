@@ -26,7 +26,21 @@ if TYPE_CHECKING:
 
 
 class Model:
-    """A trained model, from `run.model` or from `czsl.load`."""
+    """A trained model, which can classify images and learn further tasks. Get a model from `Run.model` or `czsl.load`.
+
+    Example:
+        >>> demo = czsl.load_dataset("demo")
+        >>> model = czsl.train("demo", "eszsl").model
+        >>> len(model.classes), len(model.tasks)
+        (40, 5)
+        >>> model.predict(demo.features[:3]).shape
+        (3,)
+        >>> model.scores(demo.features[:3]).shape
+        (3, 40)
+        >>> model.evaluate(demo.features[:3], ["synthetic 1"] * 3).images
+        {'synthetic 1': 3}
+        >>> model.save("model.pt")
+    """
 
     def __init__(self, record: "TrainedModel", file: Path | None = None) -> None:
         self.record = record
@@ -35,35 +49,41 @@ class Model:
 
     @property
     def classes(self) -> list[str]:
-        """The classes that it chooses among, in the order of the columns of `scores`. The seen ones come first."""
+        """The names of the candidate classes, in the order of the columns of `scores`. Seen classes come first."""
         return list(self.record.class_names)
 
     @property
     def tasks(self) -> list[dict[str, Any]]:
-        """Each task that it has learnt: its `classes`, and its count of `images`, which release 0.2 did not note."""
+        """A dict for each task that the model has learnt, with the task's `classes` and its number of `images`.
+
+        Release 0.2 did not record the number of images.
+        """
         return [{**task, "classes": list(task["classes"])} for task in self.record.tasks]
 
     @property
     def memory(self) -> int:
-        """The data that it keeps, in feature vectors' worth. The validation rows of a calibrated model count too."""
+        """The size of the data that the model keeps, in feature vectors, including rows kept for calibration."""
         return self.record.memory
 
     @property
     def seen_offset(self) -> float:
-        """What is subtracted from the scores of the classes that it has learnt."""
+        """The number that is subtracted from the scores of the classes that the model has learnt."""
         return self.record.offset
 
     @public_call()
     def predict(
         self, features: ArrayLike, attributes: arrays.Attributes | None = None, class_names: Sequence[str] | None = None
     ) -> np.ndarray:
-        """Each image's class: its name, or its number where the classes have only numbers.
+        """Predicts the class of each image.
 
         Args:
-            features: a row for each image.
-            attributes: other candidate classes than its dataset's, in any form that `Dataset.from_arrays` takes.
-                A class counts as seen if it was trained on under that name.
+            features: a matrix with a row for each image.
+            attributes: candidate classes to use in place of the model's own, in any form that `Dataset.from_arrays`
+                takes. A class counts as seen if the model has learnt a class of that name.
             class_names: the name of each row of `attributes`.
+
+        Returns:
+            An array with a class name for each image. If all class names are numbers, the array holds integers.
         """
         candidates = Candidates.of_arrays(self.record, attributes, class_names)
         names = candidates.names
@@ -76,7 +96,16 @@ class Model:
     def scores(
         self, features: ArrayLike, attributes: arrays.Attributes | None = None, class_names: Sequence[str] | None = None
     ) -> np.ndarray:
-        """Each image's score for each class, less the seen offset. The arguments are those of `predict`."""
+        """Scores each image for each candidate class. A higher score means a likelier class.
+
+        Args:
+            features: a matrix with a row for each image.
+            attributes: candidate classes to use in place of the model's own, as in `predict`.
+            class_names: the name of each row of `attributes`.
+
+        Returns:
+            A matrix of shape (images, classes). The seen offset is already subtracted from the seen classes' scores.
+        """
         candidates = Candidates.of_arrays(self.record, attributes, class_names)
         return np.vstack(list(candidates.blocks_of_scores(self.record, self._matrix(features))))
 
@@ -88,7 +117,17 @@ class Model:
         attributes: arrays.Attributes | None = None,
         class_names: Sequence[str] | None = None,
     ) -> Accuracies:
-        """Its seen, unseen, harmonic and per-class accuracy. `labels` name classes, and the rest is as in `predict`."""
+        """Measures the model's accuracy on labelled images.
+
+        Args:
+            features: a matrix with a row for each image.
+            labels: each image's class, as the class's name or as its position in `class_names`.
+            attributes: candidate classes to use in place of the model's own, as in `predict`.
+            class_names: the name of each row of `attributes`.
+
+        Returns:
+            The `Accuracies`: seen, unseen, harmonic and per class.
+        """
         candidates = Candidates.of_arrays(self.record, attributes, class_names)
         return evaluated(self.record, self._labelled(features, labels, class_names), candidates)
 
@@ -100,17 +139,28 @@ class Model:
         attributes: arrays.Attributes | None = None,
         class_names: Sequence[str] | None = None,
     ) -> Self:
-        """Teaches it one more task, and returns it. If that fails, it stays as it was.
+        """Teaches the model one more task. If the teaching fails, the model stays as it was.
 
         Args:
-            features: a row for each image.
-            labels: each image's class: its name, or its place in `class_names`.
-            attributes: classes that it does not know yet, as for `predict`. One without images becomes a candidate.
-                Where a text model described the other classes, a name alone will do.
+            features: a matrix with a row for each image.
+            labels: each image's class, as the class's name or as its position in `class_names`.
+            attributes: the classes that the model does not know yet, in a form that `predict` takes. A class without
+                images becomes an unseen candidate. If a text model described the model's classes, a new class needs
+                only its name in `labels`.
             class_names: the name of each row of `attributes`.
 
+        Returns:
+            This model, which has been changed in place.
+
         Raises:
-            InputError: if its method cannot go on, or cannot take more images of a class that it has learnt.
+            InputError: if the method cannot learn a further task, or cannot take more images of a learnt class.
+
+        Example:
+            >>> demo = czsl.load_dataset("demo")
+            >>> model = czsl.train("demo", "eszsl", classes=20).model
+            >>> new_images = demo.features[demo.labels == 20]
+            >>> model.learn(new_images, ["heron"] * len(new_images), {"heron": demo.attributes[20]})
+            <Model: eszsl on demo (synthetic), 21 classes>
         """
         further = Candidates.of_arrays(self.record, attributes, class_names)
         self.record = self._taught(self._labelled(features, labels, class_names), further)
@@ -118,14 +168,35 @@ class Model:
 
     @public_call()
     def extract(self, images: PathLike) -> np.ndarray:
-        """The features of a photograph, or of a folder's in the order of their paths, as its own were extracted."""
+        """Extracts features from photographs, with the pretrained model that extracted this model's training features.
+
+        Args:
+            images: a photograph, or a folder of photographs.
+
+        Returns:
+            A matrix with a row for each photograph that can be read, in the order of the paths.
+
+        Example:
+            >>> features = czsl.load("birds.pt").extract("photos")  # doctest: +SKIP
+        """
         found = GivenImages.find(o.ModelInput(images=as_path(images, "images")), self.record.about, Hints())
         return found.extracted(self.record.about)[1]
 
     @takes(PredictRequest)
     @public_call()
     def predict_files(self, **options: Unpack[PredictKeywords]) -> Predictions:
-        """Classifies a file of features or a folder of photographs, among any classes that are described to it."""
+        """Classifies a file of features, or a folder of photographs. The options may describe other candidate classes.
+
+        Returns:
+            The `Predictions`, with the likeliest classes of each image.
+
+        Example:
+            >>> import numpy as np
+            >>> np.save("three.npy", czsl.load_dataset("demo").features[:3])
+            >>> model = czsl.train("demo", "eszsl").model
+            >>> len(model.predict_files(features="three.npy").classes)
+            3
+        """
         request = PredictRequest.of(options)
         asked = request.files
         hints = Hints(**request.table)
@@ -141,7 +212,18 @@ class Model:
     @takes(EvaluateRequest)
     @public_call()
     def evaluate_files(self, **options: Unpack[EvaluateKeywords]) -> Accuracies:
-        """`evaluate`, on a file of features or a folder of photographs for each class."""
+        """Measures the model's accuracy on a file of features, or on a folder of photographs for each class.
+
+        Returns:
+            The `Accuracies`, as from `evaluate`.
+
+        Example:
+            >>> import numpy as np
+            >>> np.savez("labelled.npz", features=czsl.load_dataset("demo").features[:9], labels=["synthetic 1"] * 9)
+            >>> model = czsl.train("demo", "eszsl").model
+            >>> model.evaluate_files(features="labelled.npz").images
+            {'synthetic 1': 9}
+        """
         request = EvaluateRequest.of(options)
         images, candidates = self._read(request.files, Hints(**request.table), labelled=True)
         return evaluated(self.record, images, candidates)
@@ -149,7 +231,20 @@ class Model:
     @takes(LearnRequest)
     @public_call()
     def learn_files(self, **options: Unpack[LearnKeywords]) -> Self:
-        """`learn`, from a file of features or a folder of photographs. With neither, it only adds candidates."""
+        """Teaches the model one more task, from a file of features or a folder of photographs.
+
+        Without features or photographs, the call only adds candidate classes to the model.
+
+        Returns:
+            This model, which has been changed in place.
+
+        Example:
+            >>> import numpy as np
+            >>> np.savez("more.npz", features=czsl.load_dataset("demo").features[:9], labels=["synthetic 1"] * 9)
+            >>> model = czsl.train("demo", "eszsl").model
+            >>> len(model.learn_files(features="more.npz").tasks)
+            6
+        """
         request = LearnRequest.of(options)
         asked = request.files
         hints = Hints(**request.table)
@@ -168,19 +263,31 @@ class Model:
     @takes(RegisterRequest)
     @public_call()
     def register(self, name: str | None = None, **options: Unpack[RegisterKeywords]) -> str:
-        """Puts it into MLflow's registry under the alias `trained`, and returns its URI.
+        """Puts the model into MLflow's registry, under the alias `trained`.
 
-        The default `name` is its dataset's and its method's, as in `cub-gp-lda`. The registered model
-        holds no replay memory and no validation rows, so keep the model's own file if you want to teach it later.
+        The registered model holds no replay memory and no validation rows. So keep the model's own file if you want to
+        teach the model later.
+
+        Args:
+            name: the model's name in the registry. The default joins the dataset and the method, as in `cub-gp-lda`.
+
+        Returns:
+            The model's URI in MLflow.
+
+        Example:
+            >>> czsl.train("demo", "eszsl").model.register("my-model")
+            'models:/my-model@trained'
         """
         request = RegisterRequest.of(options)
         return register_model(self.record, name, request.output.out, request.tags.tag, request.sharing)
 
     @public_call()
     def save(self, to: PathLike, *, force: bool = False) -> None:
-        """Writes the file `to`, for `czsl.load` and `czsl predict`.
+        """Writes the model into a file, which `czsl.load` and `czsl predict` can open.
 
-        `force` replaces a file that is not a model, or a taught model that this one did not come from.
+        Args:
+            to: the file to write.
+            force: whether to replace a file that is not a model, or a taught model that this model did not come from.
         """
         path = as_path(to, "to")
         self.record.save(path, truth("force", force), self._ancestor)

@@ -21,15 +21,25 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Predictions:
-    """What `Model.predict_files` found."""
+    """The likeliest classes of each image. `Model.predict_files` returns the predictions.
 
-    images: Sequence[object]  # each one's number or file
-    classes: list[list[str]]  # each one's likeliest
-    scores: list[list[float]]
-    agreeing: int | None  # with the labels that came with them, if those name any of the candidates
+    Example:
+        >>> import numpy as np
+        >>> np.save("three.npy", czsl.load_dataset("demo").features[:3])
+        >>> predictions = czsl.train("demo", "eszsl").model.predict_files(features="three.npy", top=2)
+        >>> predictions.images
+        [1, 2, 3]
+        >>> predictions.to_csv().splitlines()[0]
+        'image,class,score,class_2,score_2'
+    """
+
+    images: Sequence[object]  # each image's file, or its row number counted from 1
+    classes: list[list[str]]  # each image's likeliest classes, with the likeliest first
+    scores: list[list[float]]  # the scores of those classes
+    agreeing: int | None  # how many predictions equal the images' labels, or None if no label names a candidate class
 
     def to_csv(self) -> str:
-        """A row for each image, with its likeliest classes and their scores."""
+        """Returns CSV text with a row for each image, which has the likeliest classes and their scores."""
         further = (f"{title}_{rank + 1}" for rank in range(1, len(self.classes[0])) for title in ("class", "score"))
         rows = (
             [image, *(cell for name, score in ranked for cell in (name, round(score, 6)))]
@@ -38,7 +48,7 @@ class Predictions:
         return to_csv([["image", "class", "score", *further], *rows])
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns the dict that the command prints with `--json`."""
         return {
             "predictions": [names[0] for names in self.classes],
             "scores": [_finite(scores[0]) for scores in self.scores],
@@ -73,17 +83,26 @@ def predicted(model: "TrainedModel", images: GivenImages, candidates: Candidates
 
 @dataclass(frozen=True, repr=False)
 class Accuracies(Shown):
-    """What `Model.evaluate` found, in percent. A mean is over the classes that have images, or None if none has."""
+    """A model's accuracies in percent. `Model.evaluate` and `Model.evaluate_files` return the accuracies.
 
-    seen: float | None
-    unseen: float | None
-    harmonic: float | None
-    per_class: dict[str, float]
-    images: dict[str, int]  # of each class
-    seen_classes: list[str]
+    Each mean is taken over the classes that have images. A mean is None if no such class exists.
+
+    Example:
+        >>> model = czsl.train("demo", "eszsl").model
+        >>> accuracies = model.evaluate(czsl.load_dataset("demo").features[:3], ["synthetic 1"] * 3)
+        >>> accuracies.seen_classes, accuracies.unseen
+        (['synthetic 1'], None)
+    """
+
+    seen: float | None  # the mean accuracy of the classes that the model has learnt
+    unseen: float | None  # the mean accuracy of the other classes
+    harmonic: float | None  # the harmonic mean of `seen` and `unseen`
+    per_class: dict[str, float]  # each class's accuracy, by the class's name
+    images: dict[str, int]  # each class's number of images
+    seen_classes: list[str]  # the classes in `per_class` that the model has learnt
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns the dict that the command prints with `--json`."""
         return asdict(self)
 
     def parts(self) -> list[Table | str]:

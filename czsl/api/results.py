@@ -48,15 +48,26 @@ def load(path: PathLike, *, method: MethodLike | None = None, harmless_edit: boo
 def load(
     path: PathLike = "runs", *, method: MethodLike | None = None, harmless_edit: bool = False
 ) -> "Results | Model":
-    """Opens a results folder, or a model's file.
+    """Opens a results folder, or the file of a saved model.
 
     Args:
-        path: what `out` or `save` was given.
-        method: for a model of a user's method, where that is. It is needed unless you have run that very code.
-        harmless_edit: declares that edits of that code change no prediction.
+        path: a results folder, as given to `out`, or a model's file, as given to `save`.
+        method: the method of the saved model, if that method is your own. You need this argument unless you have
+            already run the same code.
+        harmless_edit: declares that your edits of the method's code change no prediction.
+
+    Returns:
+        The `Results` for a folder, or the `Model` for a file.
 
     Raises:
-        InputError: if it is neither.
+        InputError: if the path is neither a folder nor a model's file.
+
+    Example:
+        >>> run = czsl.train("demo", "eszsl", save="model.pt")
+        >>> czsl.load("model.pt")
+        <Model: eszsl on demo (synthetic), 40 classes>
+        >>> "eszsl" in set(czsl.load("runs").runs["method"])
+        True
     """
     path = as_path(path, "path")
     if path.is_file():
@@ -72,9 +83,26 @@ def load(
 
 
 class Results(Shown):
-    """A results folder.
+    """The studies, comparisons and runs in a results folder. Get the results from `czsl.load` or `czsl.Results(out)`.
 
-    Its methods filter by `study`, an id or a name, and by the options of `czsl.search` that say what was searched.
+    Args:
+        out: the results folder. The default is `runs`.
+
+    Example:
+        >>> study = czsl.search("demo", "eszsl", trials=3, in_process=True, no_mlflow=True)
+        >>> results = czsl.Results("runs")
+        >>> results.study(dataset="demo", method="eszsl").id == study.id
+        True
+        >>> len(results.finished(study.id).trials)
+        3
+        >>> [path.name for path in results.export("exported.yaml", study=study.id)]
+        ['exported.yaml']
+        >>> results.report("report", study=study.id).name
+        'index.html'
+        >>> results.holds_experiment(study.id)
+        False
+        >>> full_name, description = results.contents(study.id)
+        >>> printed = results.output(results.runs["run"][0])
     """
 
     def __init__(self, out: PathLike | None = None) -> None:
@@ -82,7 +110,7 @@ class Results(Shown):
 
     @property
     def studies(self) -> "pandas.DataFrame":
-        """A row for each study."""
+        """A table with a row for each study."""
         import pandas
 
         return pandas.DataFrame(self._listing())
@@ -90,7 +118,7 @@ class Results(Shown):
     @property
     @public_call()
     def runs(self) -> "pandas.DataFrame":
-        """A row for each stored run: trials, the runs of confirmations, and those of `train`."""
+        """A table with a row for each stored run, including trials, confirmations and the runs of `czsl.train`."""
         import pandas
 
         rows = {(run, result.offset): _run_row(run, result) for run, result in all_runs(self.out)}
@@ -98,14 +126,39 @@ class Results(Shown):
 
     @public_call()
     def study(self, study: str | None = None, **filters: Unpack[FilterKeywords]) -> Study:
-        """The one study that matches. A quick search is passed over for a full one on the same terms."""
+        """Finds one study. If a quick search and a full search on the same terms both match, the full search is chosen.
+
+        Args:
+            study: the study's id or name.
+            **filters: options of `czsl.search` that the study must match, such as `method="eszsl"`.
+
+        Returns:
+            The `Study`.
+
+        Raises:
+            InputError: if no study matches, or if several studies match.
+        """
         chosen = _filter(filters, study)
         found = matching_studies(self.out, chosen, finished=False)
         return Study(only_study(without_outranked([each for each in found if each.leaders()] or found)))
 
     @public_call()
     def experiment(self, name: str) -> Comparison:
-        """The comparison, sweep or experiment with that id, or the latest of that name."""
+        """Opens a stored comparison, sweep or experiment.
+
+        Args:
+            name: the id or the name. If several experiments have that name, the latest is opened.
+
+        Returns:
+            The `Comparison`.
+
+        Example:
+            >>> comparison = czsl.compare(
+            ...     "demo", ["eszsl", "gp-lda"], trials=0, seeds=2, in_process=True, no_mlflow=True
+            ... )
+            >>> len(czsl.Results("runs").experiment(comparison.id).rows)
+            2
+        """
         if not (found := self._experiments(name)):
             raise InputError(f"{self.out} holds no experiment '{name}'. `czsl list` shows what it has.")
         return Comparison(max(found, key=lambda each: each.made))
@@ -120,18 +173,47 @@ class Results(Shown):
         study: str | None = None,
         **filters: Unpack[FilterKeywords],
     ) -> Path:
-        """Writes the tables and figures of all that matches into the folder `to`, and returns the page."""
+        """Writes the tables and figures of all matching results, and an HTML page that shows them.
+
+        Args:
+            to: the folder to write into. The default is `report` in the results folder.
+            metrics: the names of the metrics to show in place of the usual metrics.
+            force: whether to replace files that czsl did not write, or that were edited.
+            study: the id or the name of one study or experiment to report.
+            **filters: options of `czsl.search` that the results must match, such as `method="eszsl"`.
+
+        Returns:
+            The path of the report's HTML page.
+        """
         return write_report(self.out, _filter(filters, study), to, metrics, force)
 
     @public_call()
     def contents(self, study: str) -> tuple[str, str]:
-        """The full name of that study or experiment, and what it holds in words."""
+        """Describes what a study or an experiment holds, for example before you remove the study.
+
+        Args:
+            study: the id or the name of the study or experiment.
+
+        Returns:
+            The full name, and a description of the contents in words.
+        """
         record = self._named(study)
         return record.folder.name, record.contents()
 
     @public_call()
     def remove(self, study: str) -> None:
-        """Deletes that study or experiment, the runs that nothing else refers to, and its records in MLflow."""
+        """Deletes a study or an experiment, its records in MLflow, and the runs that nothing else uses.
+
+        Args:
+            study: the id or the name of the study or experiment.
+
+        Example:
+            >>> study = czsl.search("demo", "eszsl", trials=1, out="scratch", in_process=True, no_mlflow=True)
+            >>> results = czsl.Results("scratch")
+            >>> results.remove(study.id)
+            >>> len(results.studies)
+            0
+        """
         record = self._named(study)
         with locked(record.folder):
             doomed = runs_of_only(self.out, record)
@@ -144,7 +226,15 @@ class Results(Shown):
 
     @public_call()
     def finished(self, study: str | None = None, **filters: Unpack[FilterKeywords]) -> Study:
-        """The one study that matches and has a best configuration."""
+        """Finds one study, as `study` does, but only among the studies that have a best configuration.
+
+        Args:
+            study: the study's id or name.
+            **filters: options of `czsl.search` that the study must match, such as `method="eszsl"`.
+
+        Returns:
+            The `Study`.
+        """
         return Study(only_study(without_outranked(matching_studies(self.out, _filter(filters, study)))))
 
     @public_call()
@@ -158,7 +248,19 @@ class Results(Shown):
         study: str | None = None,
         **filters: Unpack[FilterKeywords],
     ) -> dict[Path, Best]:
-        """Writes the best config of the one study that matches, or of `every` one, into the file or the folder `to`."""
+        """Writes a study's best configuration as YAML, for `czsl train --config`.
+
+        Args:
+            to: the file to write, or an existing folder to write into. With `every`, `to` is always a folder.
+            every: whether to export every matching study. Otherwise exactly one study must match.
+            memory_budget: the most data that the configuration may keep, in feature vectors.
+            force: whether to replace files that czsl did not write, or that were edited.
+            study: the study's id or name.
+            **filters: options of `czsl.search` that the study must match, such as `method="eszsl"`.
+
+        Returns:
+            A dict from each written file to the `Best` configuration in that file.
+        """
         to = as_path(to, "to")
         every = truth("every", every)
         force = truth("force", force)
@@ -173,7 +275,18 @@ class Results(Shown):
         return {path: each.export(path, memory_budget=memory_budget, force=force) for path, each in places.items()}
 
     def ui(self, port: int = 5000) -> Ui:
-        """MLflow's UI on these results, not yet started."""
+        """Prepares MLflow's web interface for these results, without starting the server.
+
+        Args:
+            port: the port on which the server will listen.
+
+        Returns:
+            The `Ui`. Call its `start()` to start the server.
+
+        Example:
+            >>> czsl.Results("runs").ui(port=5001).port
+            5001
+        """
         for study in stored_studies(self.out):
             drawn = max((path.stat().st_mtime for path in study.folder.glob("figures/*")), default=0)
             if drawn < study.used and not is_running(study.folder):  # it was last worked on without MLflow
@@ -183,18 +296,32 @@ class Results(Shown):
 
     @public_call()
     def output(self, run: str) -> str:
-        """What the run with that digest printed."""
+        """Reads what a run printed.
+
+        Args:
+            run: the run's id, as in the column `run` of `runs`.
+
+        Returns:
+            The printed text.
+        """
         store = Store(self.out)
         if not run.isalnum() or not (store.output_path(run).exists() or store.path(run).exists()):
             raise InputError(f"{self.out} holds no run '{run}'.")
         return store.output(run)
 
     def to_dict(self) -> dict[str, Any]:
-        """What `czsl list --json` prints."""
+        """Returns the dict that `czsl list --json` prints."""
         return {"studies": self._listing(), "experiments": self._experiment_listing(), "running": self._running()}
 
     def holds_experiment(self, name: str) -> bool:
-        """Whether that name or id means a comparison, a sweep or an experiment, and no study."""
+        """Tells experiments from studies.
+
+        Args:
+            name: an id or a name.
+
+        Returns:
+            True if a comparison, a sweep or an experiment has that id or name, and no study has.
+        """
         return bool(self._experiments(name)) and not any(map(Filter({"study": name}).matches, stored_studies(self.out)))
 
     def _named(self, name: str) -> StoredStudy | Experiment:

@@ -32,16 +32,27 @@ log = logging.getLogger(__name__)
 
 
 class Run(Shown):
-    """One trained configuration.
+    """One trained and scored configuration. Get a run from `czsl.train` or `Comparison.run`.
 
     Attributes:
-        metrics: each metric in percent, or None where it is undefined.
-        config: what replays it, with `czsl.train(config=...)`.
-        seconds: how long it trained.
-        marks: what a reader must know before comparing its score with another.
-        path: the file with each class's accuracy after each task.
-        diagnostics: the analyses that `diagnostics=True` asks for.
-        registered: its model's URI in MLflow, after `register=True`.
+        metrics: each metric in percent, by name. A metric that is undefined is None.
+        config: the dict that repeats this run, with `czsl.train(config=...)`.
+        seconds: how long the training took.
+        marks: labels such as `calibrated`, which a reader must know before comparing this run with another run.
+        path: the file that has each class's accuracy after each task.
+        diagnostics: the analyses that `diagnostics=True` asks for, or None.
+        registered: the model's URI in MLflow after `register=True`, or None.
+
+    Example:
+        >>> run = czsl.train("demo", "eszsl")
+        >>> run.per_class.shape
+        (5, 40)
+        >>> list(run.measure("mHA", "mAUC"))
+        ['mHA', 'mAUC']
+        >>> run.confusion(task=2).shape
+        (40, 40)
+        >>> figure = run.plot_confusion("confusion.png")
+        >>> run.export("run.yaml")
     """
 
     def __init__(
@@ -65,7 +76,7 @@ class Run(Shown):
 
     @property
     def curves(self) -> "pandas.DataFrame":
-        """The seen, unseen and harmonic accuracy after each task."""
+        """A table of the seen, unseen and harmonic accuracy after each task."""
         import pandas
 
         columns = {name: dict(enumerate(values, start=1)) for name, values in self.record.curves.items()}
@@ -73,7 +84,7 @@ class Run(Shown):
 
     @property
     def logs(self) -> "pandas.DataFrame":
-        """What the learner gave to `self.log`: a row for each name and stretch of steps."""
+        """A table of the numbers that the learner gave to `self.log`. Each row has a mean over consecutive steps."""
         import pandas
 
         rows = [(name, *point) for name, points in self.record.logs.items() for point in points]
@@ -81,10 +92,11 @@ class Run(Shown):
 
     @property
     def predictions(self) -> "pandas.DataFrame":
-        """A row for each `task`, from 1, and scored `image`, a row of the dataset from 0.
+        """A table with a row for each `task`, counted from 1, and each scored `image`, counted from 0 in the dataset.
 
-        `true` and `predicted` are class names, and `seen` says whether the true class had been learnt. `best_seen`,
-        `best_unseen` and the `gap` between their scores give the prediction under any other offset.
+        `true` and `predicted` are class names, and `seen` says whether the true class had been learnt. `best_seen` and
+        `best_unseen` are the likeliest seen class and the likeliest unseen class. With the `gap` between their scores,
+        you can work out the prediction under any other seen offset.
         """
         return predictions(*self._with_predictions().scored)
 
@@ -97,7 +109,14 @@ class Run(Shown):
 
     @public_call()
     def confusion(self, task: int | None = None) -> "pandas.DataFrame":
-        """Counts of images by true class, in rows, and predicted class, after `task`. The default is the last."""
+        """Computes the confusion matrix after one task.
+
+        Args:
+            task: the task's number, counted from 1. The default is the last task.
+
+        Returns:
+            A table of image counts, with a row for each true class and a column for each predicted class.
+        """
         import pandas
 
         evaluation = self._with_predictions().scored[0]
@@ -111,7 +130,16 @@ class Run(Shown):
 
     @public_call()
     def plot_confusion(self, to: PathLike | None = None, *, task: int | None = None, force: bool = False) -> "Figure":
-        """Draws `confusion(task)`, and writes it into the file `to`: a PDF, SVG or PNG."""
+        """Draws the confusion matrix after one task.
+
+        Args:
+            to: a PDF, SVG or PNG file to write. By default, no file is written.
+            task: the task's number, counted from 1. The default is the last task.
+            force: whether to replace files that czsl did not write, or that were edited.
+
+        Returns:
+            The Matplotlib figure.
+        """
         from czsl.report.figures.confusion import confusion_picture
         from czsl.report.figures.drawing import styled
 
@@ -130,7 +158,7 @@ class Run(Shown):
 
     @public_call()
     def figures(self) -> "dict[str, Figure]":
-        """Its `accuracy` by task, and its `seen-unseen` curve."""
+        """Returns a dict of Matplotlib figures: the `accuracy` after each task, and the `seen-unseen` curve."""
         from czsl.report.figures.drawing import by_kind
         from czsl.report.figures.runs import run_pictures
 
@@ -138,7 +166,14 @@ class Run(Shown):
 
     @public_call()
     def measure(self, *metrics: MetricLike) -> dict[str, Any]:
-        """Works out these metrics, adds them to `metrics`, and returns them. One may be a function of `predictions`."""
+        """Computes further metrics, and adds them to the run's `metrics`.
+
+        Args:
+            *metrics: each metric's name, or your own function that takes the table `predictions`.
+
+        Returns:
+            A dict from each metric's name to its value.
+        """
         self._shown, own = measures(metrics)
         self.metrics |= {each.name: each(*self._with_predictions().scored) for each in own}
         self.metrics |= {name: measured(self.record, name) for name in self._shown if name not in self.metrics}
@@ -146,7 +181,7 @@ class Run(Shown):
 
     @cached_property
     def model(self) -> Model:
-        """The trained model. A run that was stored already is trained again for it."""
+        """The trained model. A stored run keeps no model, so a run that was reused is trained again first."""
         if not self._model:
             self._train("A stored run has no model, so it is trained again.")
         assert self._model
@@ -154,14 +189,19 @@ class Run(Shown):
 
     @public_call()
     def export(self, to: PathLike, *, force: bool = False) -> None:
-        """Writes its config as YAML into the file `to`, for `czsl train --config`."""
+        """Writes the run's config as YAML, for `czsl train --config`.
+
+        Args:
+            to: the file to write.
+            force: whether to replace files that czsl did not write, or that were edited.
+        """
         write_for_user(as_path(to, "to"), "config", config_text(self.config).encode(), truth("force", force))
 
     def parts(self) -> list[Table | str]:
         return [summaries.run_table(self.record, {name: self.metrics[name] for name in self._shown})]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns the dict that the command prints with `--json`."""
         answer = {**self.metrics, **self.record.summary(), "on": self.record.stage, "logs": self.record.logs}
         if self.registered:
             answer["registered"] = self.registered

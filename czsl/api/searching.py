@@ -25,7 +25,19 @@ Methods = MethodLike | Sequence[MethodLike]
 
 
 class SearchError(CzslError):
-    """A search found nothing, or had to stop. `studies` has every study of the call, each with its `error` or None."""
+    """The error that `czsl.search` raises when no trial succeeded, or when a search had to stop.
+
+    Attributes:
+        studies: every study of the call. A study's `error` says why that search failed, or is None.
+
+    Example:
+        >>> try:
+        ...     studies = czsl.search("demo", ["eszsl"], trials=3, in_process=True, no_mlflow=True)
+        ... except czsl.SearchError as error:
+        ...     studies = error.studies
+        >>> [study.error for study in studies]
+        [None]
+    """
 
     def __init__(self, message: str, studies: Sequence[Study] = ()) -> None:
         super().__init__(message)
@@ -49,18 +61,30 @@ def search(
 def search(
     dataset: Datasets, method: Methods = "icgzsl", *, dry_run: bool = False, **options: Unpack[SearchKeywords]
 ) -> Study | list[Study] | Forecast:
-    """Searches a method's hyperparameters on validation images. Called again, it resumes.
+    """Searches for the hyperparameters with which a method scores best on validation images.
 
-    `dataset` may also be a `czsl.Dataset`, `method` a `Learner` class, and `space` a dict such as
+    Calling the function again with the same arguments resumes the search. In Python, `space` may also be a dict such as
     `{"lr": {"low": 1e-4, "high": 1e-2, "log": True}}`, whose entries may be Optuna's distributions. `sampler` and
     `pruner` may be Optuna's objects.
 
+    Args:
+        dataset: a dataset's name, a dataset's folder or a `czsl.Dataset`, or a list of these.
+        method: a bundled method's name, a `Learner` class, `path/to/file.py:Class` or `package.module:Class`, or a list
+            of these.
+        dry_run: whether to only count the runs and estimate their time.
+
     Returns:
-        The study. For a list of datasets or of methods, a list of studies with equal budgets.
+        The `Study`. For a list of datasets or of methods, the result is a list of studies with equal budgets. With
+        `dry_run=True`, the result is a `Forecast`.
 
     Raises:
         InputError: if an argument is wrong. Nothing has run by then.
         SearchError: if no trial succeeded, or the search had to stop.
+
+    Example:
+        >>> study = czsl.search("demo", "eszsl", trials=3, in_process=True, no_mlflow=True)
+        >>> sorted(study.best.params)
+        ['alpha', 'lambda_a']
     """
     request = SearchRequest.of({"dataset": dataset, "method": method, "dry_run": dry_run, **options})
     set_verbosity(request.session.verbosity)

@@ -46,18 +46,26 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, repr=False)
 class Best(Shown):
-    """A study's best configuration."""
+    """A study's best configuration. Get this object from `Study.best` or `Study.export`.
 
-    value: float  # its validation score, in the search
-    params: Mapping[str, Any]  # the hyperparameters that were searched
-    config: dict[str, Any]  # all that `czsl.train(config=...)` needs
-    marks: list[str]  # what a reader must know before comparing its score with another
-    trial: int | None  # its number
-    caveat: str | None  # why its score may not hold
-    expected: verdicts.Expected | None  # `mean`, `low` and `high` on a confirmation's fresh seeds; None before one
+    Example:
+        >>> study = czsl.search("demo", "eszsl", trials=3, in_process=True, no_mlflow=True)
+        >>> best = study.best
+        >>> sorted(best.params)
+        ['alpha', 'lambda_a']
+        >>> run = czsl.train(config=best.config)
+    """
+
+    value: float  # the configuration's validation score in the search
+    params: Mapping[str, Any]  # the values of the hyperparameters that were searched
+    config: dict[str, Any]  # everything that `czsl.train(config=...)` needs
+    marks: list[str]  # labels such as `calibrated`, which a reader must know before comparing scores
+    trial: int | None  # the trial's number, or None for a default that lies outside the search space
+    caveat: str | None  # a reason why the score may not hold, or None
+    expected: verdicts.Expected | None  # the validation score on a confirmation's fresh seeds, or None before that
 
     def to_yaml(self) -> str:
-        """The config as `export` writes it."""
+        """Returns the config as the YAML text that `Study.export` writes."""
         return config_text(self.config)
 
     @classmethod
@@ -71,14 +79,23 @@ class Best(Shown):
 
 @dataclass(frozen=True, repr=False)
 class Confirmation(Shown):
-    """A selected configuration's test scores, and its gain over the default."""
+    """The test scores of the configuration that a confirmation selected, and its gain over the default configuration.
+
+    Get a confirmation from `Study.confirm` or `Study.confirmation`.
+
+    Example:
+        >>> study = czsl.search("demo", "eszsl", trials=3, in_process=True, no_mlflow=True)
+        >>> confirmation = study.confirm(top=1, seeds=2, test_seeds=2)
+        >>> confirmation.test["mHA"].n, confirmation.default["mHA"].n
+        (2, 2)
+    """
 
     distinguishable: bool  # whether the gain over the default is significant
-    gain: Gain  # over the default, on test
-    verdict: str  # in words
-    test: verdicts.Scores  # the selected configuration's `mean`, `std` and `n`, by metric
-    default: verdicts.Scores  # the default's, likewise
-    calibration: verdicts.Calibration | None  # the gain's two parts, if only the selected configuration is calibrated
+    gain: Gain  # the selected configuration's gain over the default, on test images
+    verdict: str  # the conclusion, in words
+    test: verdicts.Scores  # the selected configuration's test scores, as a `Statistic` for each metric
+    default: verdicts.Scores  # the default configuration's test scores, in the same form
+    calibration: verdicts.Calibration | None  # the gain's two parts, if the default is not calibrated in the same way
     config: dict[str, Any]  # the selected configuration
     record: verdicts.StoredConfirmation = field(compare=False)
 
@@ -86,14 +103,30 @@ class Confirmation(Shown):
         return [*summaries.confirmation_tables(self.record), self.verdict]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns the dict that the command prints with `--json`."""
         plain = self.record.to_dict()
         keys = "gain", "distinguishable", "verdict", "test", "default", "candidates", "calibration", "trials"
         return {"config": self.config, **{key: plain[key] for key in keys}}
 
 
 class Study(Shown):
-    """One search of one method on one dataset. `error` says why it stopped, if it had to."""
+    """One search of one method on one dataset. Get a study from `czsl.search` or `Results.study`.
+
+    Attributes:
+        error: the reason why the search had to stop, or None.
+
+    Example:
+        >>> study = czsl.search("demo", "eszsl", trials=3, in_process=True, no_mlflow=True)
+        >>> list(study.trials["state"])
+        ['complete', 'complete', 'complete']
+        >>> printed = study.output(trial=0)
+        >>> confirmation = study.confirm(top=1, seeds=2, test_seeds=2)
+        >>> list(study.measure("mAUC")["mAUC"])
+        ['val', 'test', 'gain']
+        >>> best = study.export("best.yaml")
+        >>> study.report("study-report").name
+        'index.html'
+    """
 
     def __init__(
         self,
@@ -110,28 +143,28 @@ class Study(Shown):
 
     @property
     def folder(self) -> Path:
-        """Where it is stored."""
+        """The folder in which the study is stored."""
         return self.record.folder
 
     @property
     def id(self) -> str:
-        """What `--study` takes."""
+        """The study's id, which `--study` and `Results.study` take."""
         return self.record.id
 
     @property
     def name(self) -> str | None:
-        """The name that its search was given."""
+        """The name that you gave to the search, or None."""
         return self.record.name
 
     @property
     def best(self) -> Best | None:
-        """The configuration that a confirmation selected if there is one, and otherwise the best trial."""
+        """The configuration that a confirmation selected, or else the best trial. None if no trial has finished."""
         best = self.record.best()
         return Best.of(best) if best else None
 
     @property
     def trials(self) -> "pandas.DataFrame":
-        """A row for each trial: its state, its objective as `value`, its parameters and its validation metrics."""
+        """A table of the trials, with their state, objective (`value`), hyperparameters and validation metrics."""
         import pandas
 
         rows = []
@@ -153,12 +186,12 @@ class Study(Shown):
 
     @property
     def optuna(self) -> "optuna.Study":
-        """A copy in memory, with each trial's values by task, for Optuna's plots and importances."""
+        """A copy of the study for Optuna's plots and importances. Each trial has its value after each task."""
         return self.record.journal.in_memory()
 
     @property
     def confirmation(self) -> Confirmation | None:
-        """The latest, or None before `confirm`."""
+        """The study's latest confirmation, or None if the study has not been confirmed."""
         best = self.record.best()
         if not best or not best.confirmation:
             return None
@@ -179,10 +212,18 @@ class Study(Shown):
     def confirm(
         self, *, method: MethodLike | None = None, data_root: PathLike | None = None, **options: Unpack[ConfirmKeywords]
     ) -> Confirmation:
-        """Reruns the best trials and the default on fresh seeds, selects one, and tests it against the default.
+        """Checks whether the search found a real gain over the method's default configuration.
 
-        `method` and `data_root` say where those are now, if they have moved. Without any option about resources, it
-        runs where the search did.
+        The best trials and the default run again on fresh seeds, and the winner is selected on validation images. The
+        winner and the default are then scored on test images. If you give no option about resources, the confirmation
+        uses the resources of the search.
+
+        Args:
+            method: the study's method, if the method's file has moved or the method was given as a class.
+            data_root: the folder that holds the datasets, if that folder has moved.
+
+        Returns:
+            The `Confirmation`.
         """
         request = ConfirmRequest.of(options)
         asked = request.session
@@ -206,12 +247,15 @@ class Study(Shown):
 
     @public_call()
     def export(self, to: PathLike | None = None, *, memory_budget: int | None = None, force: bool = False) -> Best:
-        """Returns the best configuration, and writes it as YAML for `czsl train --config`.
+        """Writes the best configuration as YAML, for `czsl train --config`.
 
         Args:
-            to: the file.
-            memory_budget: the most feature vectors' worth that the configuration may keep.
-            force: replaces a file that is not an unedited config of czsl's.
+            to: the file to write. By default, no file is written.
+            memory_budget: the most data that the configuration may keep, in feature vectors.
+            force: whether to replace files that czsl did not write, or that were edited.
+
+        Returns:
+            The `Best` configuration within the memory budget.
         """
         best = self._stored_best(math.inf if memory_budget is None else memory_budget)
         if best.confirmation and best.caveat:
@@ -222,16 +266,24 @@ class Study(Shown):
 
     @public_call()
     def measure(self, *metrics: MetricLike) -> dict[str, dict[str, Any]]:
-        """Scores the best configuration in further metrics, which may be functions of a run's predictions.
+        """Scores the best configuration in further metrics.
 
-        Each has its `val` score and, after a confirmation, its `test` score and its `gain` over the default.
+        Args:
+            *metrics: each metric's name, or your own function that takes the table `Run.predictions`.
+
+        Returns:
+            A dict for each metric, by name, with the validation score under `val`. After a confirmation, the dict also
+            has the `test` score and, except for costs such as `seconds`, the `gain` over the default.
         """
         self.measured = measure(self.record, self._stored_best(), *measures(metrics))
         return self.measured
 
     @public_call()
     def figures(self) -> "dict[str, Figure]":
-        """Its `progress`, each hyperparameter's `effects`, `accuracy` by task, and the others of its report."""
+        """Returns the Matplotlib figures of the study's report in a dict, by name.
+
+        The names include `progress`, `effects` (of each hyperparameter) and `accuracy` (after each task).
+        """
         from czsl.report.figures.drawing import by_kind
         from czsl.report.page import pictures_of
 
@@ -239,30 +291,38 @@ class Study(Shown):
         return by_kind(pictures_of(self.record))
 
     def report(self, to: PathLike | None = None, *, force: bool = False) -> Path:
-        """Writes this study's tables and figures into the folder `to`, and returns the page."""
+        """Writes the study's tables and figures, and an HTML page that shows them.
+
+        Args:
+            to: the folder to write into. The default is `report` in the results folder.
+            force: whether to replace files that czsl did not write, or that were edited.
+
+        Returns:
+            The path of the report's HTML page.
+        """
         return write_report(self.record.out, Filter({"study": self.folder.name}), to, None, force)
 
     def edge_warnings(self) -> list[str]:
-        """A sentence for each of the best hyperparameters that lies at the edge of its range."""
+        """Returns a warning for each hyperparameter whose best value lies at the edge of its search range."""
         space = self.record.spec.space
         best = self._stored_best()
         at_edge = {name: value for name, value in best.params.items() if space[name].at_edge(value)}
         return [f"{name}={shown(x)} is at the edge of its range, {space[name]}." for name, x in at_edge.items()]
 
     def next_step(self) -> tuple[str, list[str]]:
-        """The command that is most worth running next: the reason, and its words after `czsl`."""
+        """Suggests the next command to run. Returns the reason, and the command's words after `czsl`."""
         return advice.next_step(self.record)
 
     def leaderboard(self) -> str:
-        """The best trials, as a table in text."""
+        """Returns a table of the best trials, as text."""
         return formats.text(summaries.leaders_table(self.record))
 
     def outputs(self) -> dict[int, str]:
-        """The `output` of every trial, by its number."""
+        """Returns a dict from each trial's number to the text that the trial printed."""
         return {trial.number: self.output(trial.number) for trial in self.record.journal.trials()}
 
     def what_mattered(self) -> str | None:
-        """A sentence with each searched hyperparameter's importance. None with too few trials."""
+        """Returns a sentence with each searched hyperparameter's importance, or None if there are too few trials."""
         found = self.record.importances()
         if not found or len(found) < 2:
             return None
@@ -270,7 +330,14 @@ class Study(Shown):
         return f"Optuna's importances, which take no account of seed noise: {shares}."
 
     def output(self, trial: int) -> str:
-        """What that trial printed, and its traceback if it failed."""
+        """Reads what a trial printed.
+
+        Args:
+            trial: the trial's number, counted from 0.
+
+        Returns:
+            The printed text, with the traceback if the trial failed.
+        """
         trials = {each.number: each for each in self.record.journal.trials()}
         if trial not in trials:
             raise InputError(f"{self.record.folder.name} has no trial {trial}. It has {len(trials)}, counted from 0.")
@@ -284,7 +351,7 @@ class Study(Shown):
         return [summaries.leaders_table(self.record), *(best.parts() if best else [])]
 
     def to_dict(self) -> dict[str, Any]:
-        """What `--json` prints."""
+        """Returns the dict that the command prints with `--json`."""
         best = self.best
         record = self.record
         answer: dict[str, Any] = {"study": record.folder.name, "name": self.name, "trials": record.counts()}

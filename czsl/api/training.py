@@ -35,13 +35,26 @@ from czsl.workflows.train_plan import plan_run
 def train(
     dataset: DatasetLike | None = None, method: MethodLike | None = None, **options: Unpack[TrainKeywords]
 ) -> Run:
-    """Trains one configuration in this process, unless that very run is stored in `out` already.
+    """Trains and scores one configuration in this process. If `out` already holds the same run, that run is reused.
 
-    `dataset` may also be a `czsl.Dataset`, `method` a `Learner` class, and `config` a dict such as `study.best.config`.
+    In Python, `config` may also be a dict, such as `study.best.config`.
+
+    Args:
+        dataset: a dataset's name, a dataset's folder or a `czsl.Dataset`. The default is the dataset of `config`.
+        method: a bundled method's name, a `Learner` class, `path/to/file.py:Class` or `package.module:Class`. The
+            default is the method of `config`, or else `icgzsl`.
+
+    Returns:
+        The `Run`, which has the scores and the trained model.
 
     Raises:
         InputError: if an argument is wrong.
-        CzslError: if the method fails. Its own exception is the `__cause__`.
+        CzslError: if the method fails. The method's own exception is the error's `__cause__`.
+
+    Example:
+        >>> run = czsl.train("demo", "eszsl", set={"alpha": 10}, tasks=4)
+        >>> len(run.curves)
+        4
     """
     request = TrainRequest.of({"dataset": dataset, "method": method, **options})
     set_verbosity(request.verbosity)

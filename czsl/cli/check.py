@@ -14,9 +14,9 @@ from czsl.cli import options, output
 @options.flags(o.DeviceOptions)
 @options.as_json
 def command(json: bool, **flags: Any) -> int:
-    """Run METHOD through the contract that the bundled methods keep, on a little synthetic data.
+    """Check on a small synthetic dataset that METHOD behaves as czsl requires.
 
-    METHOD is path/to/file.py:Class, module:Class, or a bundled name. The exit code is 1 if it fails.
+    METHOD is path/to/file.py:Class, module:Class, or a bundled method's name. The exit code is 1 if a check fails.
     """
     with output.answer(json) as answer:
         found = czsl.check(**options.given(flags))

@@ -15,9 +15,10 @@ from czsl.request import ConfirmRequest, FilterRequest
 @options.flags(FilterRequest, o.Output, ConfirmRequest)
 @options.as_json
 def command(out: Path | None, json: bool, data_root: Path | None, **flags: Any) -> None:
-    """Rerun a search's best trials and the default on fresh seeds, select one, and test it.
+    """Check whether a search found a real gain over the default configuration.
 
-    The flags of `czsl search` choose the study, if --out holds several.
+    The best trials and the default run again on fresh seeds. The winner and the default are then scored on test images.
+    If --out holds several studies, choose the study with the flags of `czsl search`.
     """
     with output.answer(json) as answer:
         flags = options.given(flags)

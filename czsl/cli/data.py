@@ -31,11 +31,11 @@ def fetch(source: str | None, data_root: Path | None) -> None:
 
 @command.command()
 @click.argument("name", required=False)
-@click.option("--dataset", metavar="NAME", help="The same as NAME.")
+@click.option("--dataset", metavar="NAME", help="Another way to give NAME.")
 @options.flags(o.DataOptions)
 @options.as_json
 def check(name: str | None, dataset: str | None, json: bool, **flags: Any) -> None:
-    """Describe the dataset or folder NAME, and say what is wrong with it."""
+    """Describe a dataset, and look for problems in the dataset. NAME is the dataset's name or folder."""
     if len(given := {name, dataset} - {None}) != 1:
         raise InputError("Name one dataset or its folder: czsl data check sun")
     with output.answer(json) as answer:
@@ -44,41 +44,59 @@ def check(name: str | None, dataset: str | None, json: bool, **flags: Any) -> No
 
 @command.command("import")
 @click.option(
-    "--features", type=options.UserPath(), required=True, help="NumPy, HDF5, .mat, Parquet, tensors, or a table."
+    "--features",
+    type=options.UserPath(),
+    required=True,
+    help="The image features: a NumPy, HDF5, .mat, Parquet or tensor file, or a table.",
 )
-@click.option("--labels", type=options.UserPath(), help="Each image's class, unless the features' file has it.")
+@click.option(
+    "--labels", type=options.UserPath(), help="A file with each image's class, if the file of features has no labels."
+)
 @destination
 @options.flags(ImportRequest)
 def import_(**flags: Any) -> None:
-    """Make a dataset from features, joined to their classes' descriptions by name."""
+    """Make a dataset from a file of features. Images are matched to class descriptions by the class's name."""
     _announce(czsl.import_dataset(**options.given(flags)))
 
 
 @command.command()
 @click.argument("images", type=options.UserPath())
-@click.option("--model", default=o.DEFAULT_BACKBONE, show_default=True, help="On Hugging Face, or in a folder.")
 @click.option(
-    "--class-folders", type=options.one_of("top", "leaf", "path"), help="Which of nested folders name the classes."
+    "--model",
+    default=o.DEFAULT_BACKBONE,
+    show_default=True,
+    help="The pretrained model that extracts the features: its name on Hugging Face, or its folder.",
+)
+@click.option(
+    "--class-folders",
+    type=options.one_of("top", "leaf", "path"),
+    help="Which nested folders name the classes: the outermost folder, the innermost folder, or the whole path.",
 )
 @destination
 @options.flags(ImportRequest)
 def extract(**flags: Any) -> None:
-    """Make a dataset from IMAGES: a folder for each class, or a table of paths and labels. Run again, it resumes.
+    """Make a dataset from photographs, by extracting their features.
 
-    With neither --attributes nor --descriptions, a text model describes the classes by their names.
+    IMAGES is a folder that has a folder for each class, or a table of paths and labels. With neither --attributes nor
+    --descriptions, a text model describes the classes by their names. Run the same command again to resume.
     """
     _announce(czsl.extract_dataset(**options.given(flags)))
 
 
 @command.command()
 @click.argument("dataset")
-@click.option("--as", "name", required=True, metavar="NAME", help="What --attributes will call it.")
+@click.option("--as", "name", required=True, metavar="NAME", help="The new description's name, for --attributes.")
 @options.flags(DescribeRequest)
 @click.option(
-    "--to", type=options.UserPath(file_okay=False), help="A new folder that links to it, if its own is read-only."
+    "--to",
+    type=options.UserPath(file_okay=False),
+    help="A new folder for the description, with links to the dataset's files. Use it if the dataset is read-only.",
 )
 def describe(dataset: str, name: str, **flags: Any) -> None:
-    """Add a description of DATASET's classes, from their names or from texts. It takes the split of --attributes."""
+    """Add a description of DATASET's classes, made from the classes' names or from texts.
+
+    The new description uses the same split as the description that --attributes names.
+    """
     file = czsl.describe_classes(dataset, name, **options.given(flags))
     output.say(f"Wrote {file}. Use it with --attributes {name}, or with another, as in att+{name}.")
 

@@ -11,9 +11,9 @@ from czsl.request import DoctorRequest
 @options.flags(DoctorRequest)
 @options.as_json
 def command(json: bool, **flags: Any) -> int:
-    """Say what a search here would use, run one tiny step on the device, and name what is wrong.
+    """Check that this machine, or a Ray cluster, can run a search.
 
-    The exit code is 1 if there is a problem.
+    The command lists the hardware, and trains one tiny step on the device. The exit code is 1 if there is a problem.
     """
     with output.answer(json) as answer:
         found = czsl.doctor(**options.given(flags))

@@ -13,11 +13,11 @@ from czsl.request import CompareRequest, ExperimentRequest, SweepRequest
 @options.flags(CompareRequest)
 @options.as_json
 def compare(dataset: tuple[str, ...], **flags: Any) -> None:
-    """Repeat a whole search and test run of each method, on equal terms, and judge each against the first.
+    """Compare methods on equal terms, and judge each method against the first method.
 
-    A method may bring its own hyperparameters, space and label: --method 'icgzsl epochs=5 space=wide label=ICGZSL'.
-    Each row takes the seen offset past or no offset, whichever scores higher on validation images. --set seen_offset
-    gives all rows one offset.
+    Each repeat has its own search and test run. A method may have its own hyperparameters, space and label: --method
+    'icgzsl epochs=5 space=wide label=ICGZSL'. Each row takes the seen offset past or no offset, whichever scores higher
+    on validation images. --set seen_offset gives all rows one offset.
     """
     _run(czsl.compare, dataset, **flags)
 
@@ -26,17 +26,24 @@ def compare(dataset: tuple[str, ...], **flags: Any) -> None:
 @options.flags(SweepRequest)
 @options.as_json
 def sweep(**flags: Any) -> None:
-    """Run one method over every combination of some values, on validation images, and judge each against the first."""
+    """Run one method with every combination of the values of --vary.
+
+    Each combination is judged against the first combination, by default on validation images.
+    """
     _run(czsl.sweep, **flags)
 
 
 @click.command("experiment", cls=options.Command)
 @click.argument("file", required=False)
-@click.option("--list", "listing", is_flag=True, help="Name the bundled experiments.")
+@click.option("--list", "listing", is_flag=True, help="List the bundled experiments.")
 @options.flags(ExperimentRequest)
 @options.as_json
 def experiment(file: str | None, listing: bool, **flags: Any) -> None:
-    """Run the rows × datasets of a YAML FILE, or of a bundled table of the papers. Flags narrow or shrink it."""
+    """Run every row of an experiment on every dataset of that experiment.
+
+    FILE is a YAML file, or the name of a bundled experiment such as a table from a paper. Flags override the file, for
+    example to make the experiment smaller.
+    """
     if not listing:
         _run(czsl.experiment, file, **flags)
         return

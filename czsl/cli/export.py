@@ -12,9 +12,16 @@ from czsl.request import FilterRequest
 
 @click.command("export", cls=options.Command)
 @options.flags(FilterRequest, o.Output)
-@click.option("--to", type=options.UserPath(), help="The file, or with --all the folder. Default: standard output.")
-@click.option("--all", "every", is_flag=True, help="Write the best of every study that matches.")
-@click.option("--memory-budget", type=click.IntRange(0), metavar="N", help="Keep at most N feature vectors' worth.")
+@click.option(
+    "--to", type=options.UserPath(), help="The file to write, or the folder with --all. Default: standard output."
+)
+@click.option("--all", "every", is_flag=True, help="Write the best configuration of every matching study.")
+@click.option(
+    "--memory-budget",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Choose the best configuration that keeps at most N feature vectors in memory.",
+)
 @options.flags(o.Include, o.Overwrite)
 @options.as_json
 def command(
@@ -29,8 +36,8 @@ def command(
 ) -> None:
     """Write the best configuration as YAML, for `czsl train --config`.
 
-    The flags of `czsl search` choose the study, if --out holds several. If --study names a comparison, it is written
-    as a folder from which `czsl experiment` rebuilds it.
+    If --out holds several studies, choose the study with the flags of `czsl search`. If --study names a comparison, the
+    command writes a folder from which `czsl experiment` can run the comparison again.
     """
     if every and (to is None or to.is_file()):
         raise InputError("--all writes a file for each study. Name their folder with --to.")

@@ -12,7 +12,7 @@ from czsl.errors import InputError
 @options.flags(o.Output)
 @options.as_json
 def list_(out: Path | None, json: bool) -> None:
-    """Show the studies and experiments that --out holds, and which are running."""
+    """List the studies and experiments in the results folder, and show which of them are running."""
     with output.answer(json) as answer:
         output.say(czsl.Results(out))
         if json:
@@ -21,12 +21,15 @@ def list_(out: Path | None, json: bool) -> None:
 
 @click.command("remove", cls=options.Command)
 @click.argument("name", metavar="STUDY", required=False)
-@click.option("--study", metavar="ID", help="The same as STUDY.")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--study", metavar="ID", help="Another way to give STUDY.")
+@click.option("--yes", "-y", is_flag=True, help="Delete without asking first.")
 @options.flags(o.Output)
 @options.as_json
 def remove(name: str | None, study: str | None, yes: bool, out: Path | None, json: bool) -> None:
-    """Delete STUDY, a study's or an experiment's id or name, the runs that only it uses, and its records in MLflow."""
+    """Delete a study or an experiment, its records in MLflow, and the runs that nothing else uses.
+
+    STUDY is the id or the name of the study or experiment.
+    """
     if len(given := {name, study} - {None}) != 1:
         raise InputError("Name one study, by its id or its name. `czsl list` shows them.")
     with output.answer(json) as answer:

@@ -21,7 +21,7 @@ COMMANDS = {
 def command() -> None:
     """Run a search on a cluster: czsl launch LAUNCHER [OPTIONS] -- SEARCH ARGS.
 
-    The arguments may begin with compare, sweep or experiment, to run that instead.
+    To run another command than a search, begin the arguments with compare, sweep or experiment.
     """
 
 
@@ -56,7 +56,11 @@ for cluster in (czsl.Slurm, czsl.RayJob, czsl.KubeRay, czsl.RayUp):
         command.command(cluster.launcher, help=cluster.__doc__),
         options.flags(cluster),
         click.option("--dry-run", is_flag=True, help="Write the files, and submit nothing."),
-        click.option("--site", type=options.UserPath(), help="Your defaults. Default: ~/.config/czsl/site.yaml."),
+        click.option(
+            "--site",
+            type=options.UserPath(),
+            help="A YAML file with your default options for each kind of cluster. Default: ~/.config/czsl/site.yaml.",
+        ),
         options.flag(o.ResourceOptions, "include"),
         options.flags(o.Overwrite),
         click.argument("search", nargs=-1, type=click.UNPROCESSED, metavar="-- [COMMAND] ARGS"),

@@ -12,13 +12,22 @@ from czsl.request import FilterRequest
 
 @click.command("logs", cls=options.Command)
 @options.flags(FilterRequest, o.Output)
-@click.option("--trial", type=click.IntRange(0), metavar="N", help="One trial. Default: all that printed anything.")
-@click.option("--run", metavar="DIGEST", help="Any stored run instead, such as one of a confirmation.")
+@click.option(
+    "--trial",
+    type=click.IntRange(0),
+    metavar="N",
+    help="The number of the trial to show. Default: every trial that printed anything.",
+)
+@click.option(
+    "--run",
+    metavar="DIGEST",
+    help="The id of a stored run to show instead of a trial, such as a run of a confirmation.",
+)
 @options.as_json
 def command(trial: int | None, run: str | None, out: Path | None, json: bool, **filters: Any) -> None:
     """Show what a study's trials printed, and their tracebacks.
 
-    The flags of `czsl search` choose the study, if --out holds several.
+    If --out holds several studies, choose the study with the flags of `czsl search`.
     """
     if run and (trial is not None or options.given(filters)):
         raise InputError("--run names one run by itself. Leave out the flags that choose a study or a trial.")

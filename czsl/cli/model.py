@@ -16,9 +16,13 @@ saved_model = options.together(
         "--model",
         type=options.UserPath(exists=True, dir_okay=False),
         required=True,
-        help="A file from `czsl train --save` or `czsl learn`.",
+        help="The model's file, from `czsl train --save` or `czsl learn`.",
     ),
-    click.option("--method", metavar="FILE.py:CLASS", help="The model's method, unless you have run that very code."),
+    click.option(
+        "--method",
+        metavar="FILE.py:CLASS",
+        help="Your own method that trained the model. This flag is needed unless you have already run the same code.",
+    ),
     options.flags(o.Reuse),
     options.as_json,
 )
@@ -28,7 +32,7 @@ saved_model = options.together(
 @saved_model
 @options.flags(PredictRequest)
 def predict(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
-    """Classify features or photographs with a saved model, among any classes described to it.
+    """Classify features or photographs with a saved model. You may describe other candidate classes.
 
     Without --to, the table goes to standard output.
     """
@@ -57,7 +61,10 @@ def evaluate(model: Path, method: str | None, harmless_edit: bool, json: bool, *
 @saved_model
 @options.flags(LearnRequest)
 def learn(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
-    """Teach a saved model one more task, without its old data. With no images, only add classes to its candidates."""
+    """Teach a saved model one more task, without the data of earlier tasks.
+
+    If you give no images, the command only adds candidate classes to the model.
+    """
     if not flags["to"]:
         raise InputError("Name a file for the new model with --to.")
     with output.answer(json) as answer:
@@ -73,10 +80,10 @@ def learn(model: Path, method: str | None, harmless_edit: bool, json: bool, **fl
 
 @click.command(cls=options.Command)
 @saved_model
-@click.option("--name", help="Its name in the registry. Default: its dataset's and its method's, as in cub-gp-lda.")
+@click.option("--name", help="The model's name in the registry. Default: the dataset and the method, as in cub-gp-lda.")
 @options.flags(RegisterRequest)
 def register(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
-    """Put a saved model into MLflow's registry under the alias trained, from where MLflow can serve it."""
+    """Put a saved model into MLflow's registry under the alias trained, so that MLflow can serve the model."""
     with output.answer(json) as answer:
         answer["registered"] = czsl.load(model, method=method, harmless_edit=harmless_edit).register(
             **options.given(flags)

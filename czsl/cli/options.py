@@ -166,4 +166,6 @@ def _type(kind: Any, limits: Mapping[str, Any]) -> click.ParamType:
     return {Path: UserPath(), Seconds: Duration()}.get(kind, click.STRING)
 
 
-as_json = click.option("--json", is_flag=True, help="Print one JSON object, and all else to standard error.")
+as_json = click.option(
+    "--json", is_flag=True, help="Print the result as one JSON object. All other text goes to standard error."
+)

@@ -10,7 +10,9 @@ from czsl.request import FilterRequest
 
 
 @click.command("report", cls=options.Command)
-@click.option("--to", type=options.UserPath(file_okay=False), help="The report's folder. Default: report, in --out.")
+@click.option(
+    "--to", type=options.UserPath(file_okay=False), help="The report's folder. Default: the folder report inside --out."
+)
 @options.flags(o.Overwrite)
 @options.flags(o.MetricOptions)
 @options.flags(FilterRequest, o.Output)
@@ -18,7 +20,8 @@ from czsl.request import FilterRequest
 def command(to: Path | None, out: Path | None, json: bool, **filters: Any) -> None:
     """Write tables, figures and one HTML page from stored results.
 
-    The flags of `czsl search` narrow it to what matches. --study also takes an experiment's id or name.
+    With the flags of `czsl search`, the report has only matching results. --study also takes an experiment's id or
+    name.
     """
     with output.answer(json) as answer:
         answer["page"] = str(czsl.Results(out).report(to, **options.given(filters)))

@@ -13,7 +13,7 @@ from czsl.request import SearchRequest
 @options.flags(SearchRequest)
 @options.as_json
 def command(json: bool, **flags: Any) -> None:
-    """Search a method's hyperparameters on validation images. Run again, it resumes."""
+    """Search a method's hyperparameters on validation images. Run the same command again to resume."""
     started = time.monotonic()
     datasets = list(flags.pop("dataset"))
     failure = None

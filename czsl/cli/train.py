@@ -11,7 +11,10 @@ from czsl.request import TrainRequest
 @options.flags(TrainRequest)
 @options.as_json
 def command(json: bool, **flags: Any) -> None:
-    """Run one configuration, without Ray. For test, it trains on train + validation."""
+    """Train and score one configuration, without Ray.
+
+    A test run trains on the training and validation images together.
+    """
     with output.answer(json) as answer:
         run = czsl.train(**options.given(flags))
         output.say(f"\n{run}")

@@ -75,21 +75,33 @@ class Work:
 
 @dataclass(frozen=True)
 class LaunchFolder:
-    """The files of a launch, which you can read and edit before `submit`."""
+    """The files that `czsl.launch` has written. You can read and edit the files before you call `submit`.
 
-    folder: Path
-    steps: Mapping[str, str]  # what the user does next
-    programs: Sequence[str] = ()  # that `submit.sh` needs
-    jobs_server: str | None = None  # to which czsl itself submits, to get the search's exit code
-    needs: Sequence[str] = ()  # what the user must provide first
-    error: str | None = None  # why it cannot be submitted as it stands
+    Example:
+        >>> launch = czsl.launch(czsl.Slurm(gpus=0), "search", dataset="demo", method="eszsl", trials=3)
+        >>> launch.programs
+        ['sbatch']
+        >>> launch.submit()  # doctest: +SKIP
+    """
+
+    folder: Path  # the folder that holds the files
+    steps: Mapping[str, str]  # what to do after submitting, such as the command that follows the job
+    programs: Sequence[str] = ()  # the programs that `submit.sh` needs
+    jobs_server: str | None = None  # the Ray Jobs server, if czsl submits the job there and follows the job
+    needs: Sequence[str] = ()  # what you must provide before submitting
+    error: str | None = None  # the reason why the launch cannot be submitted yet, or None
 
     @property
     def script(self) -> str:
+        """The path of `submit.sh`, quoted for a shell."""
         return _quoted(self.folder / "submit.sh")
 
     def submit(self) -> int:
-        """Returns the search's exit code if it is followed to its end, and otherwise 0."""
+        """Submits the job to the cluster.
+
+        Returns:
+            The command's exit code if czsl follows the job to its end, as for a `RayJob`, and otherwise 0.
+        """
         if self.jobs_server:
             from czsl.execution.ray.jobs import submit_and_follow
 

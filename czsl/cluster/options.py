@@ -2,6 +2,8 @@
 
 A site file is a YAML file with a section of default options for each kind of cluster. An option that the user gave
 wins over the site file, even if the given value equals czsl's default. So a cluster records which options were given.
+
+A cluster's docstring is also the help of its command. click shows only the text before the form feed in the docstring.
 """
 
 import os
@@ -90,62 +92,108 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Slurm(Cluster):
-    """A batch job, on nodes that share this folder and this Python."""
+    """A batch job on a Slurm cluster, whose nodes share this folder and this Python.
+
+    \f
+    Make this object yourself, and pass it to `czsl.launch`.
+
+    Example:
+        >>> czsl.Slurm(nodes=2, gpus=4, time="24:00:00").nodes
+        2
+    """
 
     launcher = "slurm"
     nodes: int = option(1, "The number of nodes", low=1)
     cpus: int | None = option(
-        None, "On each node. Default: enough for the trials that its GPUs hold, and at least 8", low=1
+        None,
+        "The number of CPUs on each node. Default: enough for the trials that fit on the node's GPUs, and at least 8",
+        low=1,
     )
-    gpus: int = option(1, "On each node", low=0)
-    time: str = option("12:00:00", "The time limit")
-    partition: str | None = option(None, "Slurm's partition")
-    account: str | None = option(None, "Slurm's account")
+    gpus: int = option(1, "The number of GPUs on each node", low=0)
+    time: str = option("12:00:00", "The job's time limit")
+    partition: str | None = option(None, "The Slurm partition in which the job runs")
+    account: str | None = option(None, "The Slurm account that is charged for the job")
     sbatch: list[str] = option([], "A further #SBATCH line, as in --sbatch=--mem=32G", metavar="LINE")
-    warning: int = option(120, "Stop this many seconds before the limit", low=1, high=65_535)
-    max_requeues: int = option(20, "How often the job may go back into the queue", low=0)
-    memory: str | None = option(None, "On each node, as in 64G. Default: the site's", metavar="SIZE")
-    setup: list[str] = option([], "A shell line to run first, as in 'module load cuda'", metavar="LINE")
+    warning: int = option(120, "How many seconds before the time limit the job stops", low=1, high=65_535)
+    max_requeues: int = option(20, "How many times the job may go back into the queue", low=0)
+    memory: str | None = option(
+        None, "The memory of each node, as in 64G. Default: the cluster's own default", metavar="SIZE"
+    )
+    setup: list[str] = option([], "A shell command that the job runs first, as in 'module load cuda'", metavar="LINE")
 
 
 @dataclass(frozen=True)
 class RayJob(Cluster):
-    """A job on a running Ray cluster."""
+    """A job on a Ray cluster that is already running.
+
+    \f
+    Make this object yourself, and pass it to `czsl.launch`.
+
+    Example:
+        >>> czsl.RayJob(results="/data/runs").results
+        '/data/runs'
+    """
 
     launcher = "ray-job"
-    address: str | None = option(None, "The Jobs server. Default: $RAY_API_SERVER_ADDRESS, or http://127.0.0.1:8265")
-    results: str | None = option(None, "On the head node. Default: the path of --out", metavar="FOLDER")
-    python: str = option("python", "The cluster's Python")
+    address: str | None = option(
+        None, "The address of the Ray Jobs server. Default: $RAY_API_SERVER_ADDRESS, or http://127.0.0.1:8265"
+    )
+    results: str | None = option(
+        None, "The results folder on the head node. Default: the path of --out", metavar="FOLDER"
+    )
+    python: str = option("python", "The command that starts Python on the cluster")
 
 
 @dataclass(frozen=True)
 class KubeRay(Cluster):
-    """A RayJob on Kubernetes, and the Dockerfile of its image."""
+    """A RayJob on Kubernetes, with the Dockerfile of the job's image.
+
+    \f
+    Make this object yourself, and pass it to `czsl.launch`.
+
+    Example:
+        >>> czsl.KubeRay(image="registry/czsl:1", workers=4).workers
+        4
+    """
 
     launcher = "kuberay"
-    image: str | None = option(None, "The name that you will push it under. Its tag gets a digest of the code")
+    image: str | None = option(
+        None, "The name under which you will push the image. czsl adds a digest of the code to the image's tag"
+    )
     namespace: str = option("default", "The Kubernetes namespace")
     workers: int = option(2, "The number of workers", low=1)
-    cpus: int = option(4, "For each worker", low=1)
-    gpus: int = option(1, "For each worker", low=0)
-    memory: str = option("16Gi", "For each worker", metavar="SIZE")
-    claim: str | None = option(None, "An existing volume claim for results. Default: a new one")
-    storage: str = option("20Gi", "The size of a new claim", metavar="SIZE")
-    storage_class: str | None = option(None, "Of a new claim. Default: the cluster's", metavar="NAME")
+    cpus: int = option(4, "The number of CPUs for each worker", low=1)
+    gpus: int = option(1, "The number of GPUs for each worker", low=0)
+    memory: str = option("16Gi", "The memory of each worker", metavar="SIZE")
+    claim: str | None = option(None, "An existing volume claim for the results. Default: a new claim")
+    storage: str = option("20Gi", "The size of a new volume claim", metavar="SIZE")
+    storage_class: str | None = option(
+        None, "The storage class of a new volume claim. Default: the cluster's own default", metavar="NAME"
+    )
     data_claim: str | None = option(None, "A volume claim with your data, mounted at --data-root", metavar="NAME")
     pull_secret: str | None = option(None, "The Secret for pulling the image", metavar="NAME")
-    tolerations: list[Any] = option([], "A taint that the pods may run under", metavar="KEY[=VALUE][:EFFECT]")
+    tolerations: list[Any] = option([], "A node taint that the pods tolerate", metavar="KEY[=VALUE][:EFFECT]")
 
 
 @dataclass(frozen=True)
 class RayUp(Cluster):
-    """An autoscaling cluster on AWS, with spot GPU workers."""
+    """An autoscaling cluster on AWS, with spot GPU workers.
+
+    \f
+    Make this object yourself, and pass it to `czsl.launch`.
+
+    Example:
+        >>> czsl.RayUp(region="eu-west-1", max_workers=8).max_workers
+        8
+    """
 
     launcher = "ray-up"
     region: str = option("us-west-2", "The AWS region")
-    ami: str = option(AMI, "Ubuntu with NVIDIA's driver. Default: AWS's latest")
+    ami: str = option(
+        AMI, "The machine image, which must be Ubuntu with NVIDIA's driver. Default: AWS's latest such image"
+    )
     head_type: str = option("m5.xlarge", "The head node's instance type")
     worker_type: str = option("g5.xlarge", "The workers' instance type")
-    cpus: int = option(4, "Those of the worker type", low=1)
-    gpus: int = option(1, "Those of the worker type", low=0)
-    max_workers: int = option(4, "The most workers at a time", low=1)
+    cpus: int = option(4, "The number of CPUs that the workers' instance type has", low=1)
+    gpus: int = option(1, "The number of GPUs that the workers' instance type has", low=0)
+    max_workers: int = option(4, "The largest number of workers that run at the same time", low=1)

@@ -19,15 +19,27 @@ MAX_FEATURE_VALUES = 4_000_000_000  # ImageNet-1k with 2,048 features has 2.6 bi
 
 @dataclass(frozen=True)
 class Dataset:
-    """Image features, their labels, and each class's attributes. Make one with `from_arrays`."""
+    """Image features, their labels, and each class's attributes.
 
-    features: np.ndarray  # (images, width), float32
-    labels: np.ndarray  # (images,), from 0
-    attributes: np.ndarray  # (classes, attributes), float32
-    class_names: tuple[str, ...]
-    standard: StandardSplit
-    name: str = "arrays"
-    about: About = field(default_factory=About)
+    Get a dataset from `Dataset.from_arrays` or `czsl.load_dataset`.
+
+    Example:
+        >>> import numpy as np
+        >>> random = np.random.default_rng(0)
+        >>> features = random.normal(size=(100, 8))
+        >>> labels = np.arange(100) % 10
+        >>> attributes = random.random((10, 4))
+        >>> czsl.Dataset.from_arrays(features, labels, attributes, name="mine")
+        <Dataset mine: 100 images × 8, 10 classes × 4>
+    """
+
+    features: np.ndarray  # a float32 matrix with a row for each image
+    labels: np.ndarray  # each image's class, as a row number of `attributes`, counted from 0
+    attributes: np.ndarray  # a float32 matrix with a row for each class
+    class_names: tuple[str, ...]  # the name of each row of `attributes`
+    standard: StandardSplit  # the dataset's own split, with images counted from 0
+    name: str = "arrays"  # the dataset's name in results
+    about: About = field(default_factory=About)  # notes on how the dataset was made
 
     @classmethod
     def from_arrays(
@@ -54,6 +66,9 @@ class Dataset:
             seed: the seed that draws the unseen classes and the test images of the dynamic and offline settings.
             roles: a dict from a class to `unseen`, `val` or `seen`. A class that is not in the dict is seen.
             split: `train`, `val` or `test` for each image.
+
+        Returns:
+            The `Dataset`.
         """
         given_split = Given(seed=seed, roles=roles, parts=split)
         matrix, class_numbers, attribute_rows, names, standard, name, about = dataset_fields(
@@ -86,10 +101,12 @@ class Dataset:
 
     @cached_property
     def originals(self) -> np.ndarray:
+        """For each image, the row number of the first image that has the same features."""
         return first_equal_rows(self.features)
 
     @property
     def has_repeats(self) -> bool:
+        """Whether any two images have the same features."""
         return bool((self.originals != np.arange(len(self.labels))).any())
 
     def _check_shapes(self) -> None:

@@ -23,7 +23,25 @@ SEEN_OFFSET_HELP = "subtracted from seen scores; past solves for it from the cla
 
 @dataclass(frozen=True)
 class Config:
-    """A method's hyperparameters. Each field can be searched, or fixed with `--set`."""
+    """The base class for a method's hyperparameters. Each field can be searched, or fixed with `--set`.
+
+    Write a frozen dataclass that extends this class, and declare each hyperparameter with `option`. czsl builds the
+    config, and gives it to your `Learner` as `self.config`.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> from czsl.methods import Config, option
+        >>> @dataclass(frozen=True)
+        ... class MyConfig(Config):
+        ...     epochs: int = option(10, "the number of passes over each task", low=1)
+        ...     quick = {"epochs": 2}
+        >>> MyConfig().epochs
+        10
+        >>> MyConfig.published("cub", chosen={}), MyConfig.reduced(chosen={})
+        ({}, {'epochs': 2})
+        >>> MyConfig().capacity(classes=50), MyConfig().replayed(images=1000, classes=50)
+        (0, 0)
+    """
 
     seen_offset: float | Rule = option(0.0, SEEN_OFFSET_HELP)
 
@@ -46,12 +64,28 @@ class Config:
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Defaults that depend on the dataset, or on fields that the user has chosen."""
+        """Gives the defaults that depend on the dataset, or on the user's choices. Override this method if you have
+        any.
+
+        Args:
+            dataset: the dataset's name.
+            chosen: the hyperparameters that the user has chosen, by name.
+
+        Returns:
+            The defaults that replace those of the fields, by name.
+        """
         return {}
 
     @classmethod
     def reduced(cls, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
-        """The defaults under --quick, which may depend on fields that the user has chosen."""
+        """Gives the defaults of a run with `--quick`.
+
+        Args:
+            chosen: the hyperparameters that the user has chosen, by name.
+
+        Returns:
+            The reduced defaults, by name. Unless you override this method, they are `quick_start` and `quick`.
+        """
         return {**cls.quick_start, **cls.quick}
 
     @property
@@ -60,11 +94,26 @@ class Config:
         return False
 
     def capacity(self, classes: int) -> int:
-        """The most feature vectors that may be kept for replay, on a dataset with that many classes."""
+        """Gives the size of the replay memory. Override this method if your learner keeps images.
+
+        Args:
+            classes: the number of classes in the dataset.
+
+        Returns:
+            The most feature vectors that the learner may keep for replay.
+        """
         return 0
 
     def replayed(self, images: int, classes: int) -> int:
-        """The number of rows that an epoch replays, after that many images and classes. The time estimate uses it."""
+        """Gives the amount of replay, which czsl uses to estimate the time of a run.
+
+        Args:
+            images: the number of images that have been learnt so far.
+            classes: the number of classes that have been learnt so far.
+
+        Returns:
+            The number of rows that one epoch replays.
+        """
         return min(images, self.capacity(classes))
 
 
@@ -104,7 +153,30 @@ class FeatureStore(Stateful):
 
 
 class Learner(Stateful, ABC, Generic[C]):
-    """A method. It may draw from torch's global generator, which the run seeds before every call."""
+    """The base class of a method. Write a subclass with `learn` and `scores`, and pass the subclass as `method`.
+
+    czsl builds the learner. The learner may draw from torch's global generator, which czsl seeds before every call.
+
+    Args:
+        config: the hyperparameters, as an instance of `config_class`.
+        problem: the sizes of the data, and the device to train on.
+
+    Example:
+        >>> import torch
+        >>> from czsl.methods import Learner
+        >>> class Correlation(Learner):
+        ...     weights = 0
+        ...
+        ...     def learn(self, task):
+        ...         self.weights = self.weights + task.features.T @ task.attributes[task.labels]
+        ...         self.log(norm=torch.linalg.norm(self.weights))
+        ...
+        ...     def scores(self, features, attributes):
+        ...         return features @ self.weights @ attributes.T
+        >>> run = czsl.train("demo", Correlation)
+        >>> set(run.logs["name"])
+        {'norm'}
+    """
 
     config_class: ClassVar[type[Config]] = Config
     # The default search space: a mapping in the form of a search space's YAML, or the name of a bundled space.
@@ -119,14 +191,25 @@ class Learner(Stateful, ABC, Generic[C]):
         self.problem = problem
 
     @abstractmethod
-    def learn(self, task: Task) -> None: ...
+    def learn(self, task: Task) -> None:
+        """Learns one task. czsl calls this method once for each task, in order.
+
+        Args:
+            task: the task's `features` and `labels`, and the `attributes` of all classes that have been seen so far.
+        """
 
     @abstractmethod
     def scores(self, features: Tensor, attributes: Tensor) -> Tensor:
-        """Returns a score for each image and each candidate class, as (images, classes). Higher is likelier.
+        """Scores each image for each candidate class.
 
-        `attributes` has a row for each candidate. The learnt classes always come first, in the order of their labels,
-        so row 3 is the class with label 3. The unseen classes follow. Give `-inf` to a class that cannot be scored.
+        Args:
+            features: a matrix with a row for each image.
+            attributes: a matrix with a row for each candidate class. The learnt classes always come first, in the order
+                of their labels, so row 3 is the class with label 3. The unseen classes follow.
+
+        Returns:
+            A matrix of shape (images, classes), in which a higher score means a likelier class. Give `-inf` to a class
+            that cannot be scored.
         """
 
     @property
@@ -135,7 +218,11 @@ class Learner(Stateful, ABC, Generic[C]):
         return sum(len(store) for store in held(self, FeatureStore))
 
     def log(self, **values: float | Tensor) -> None:
-        """Logs numbers, as in `self.log(loss=loss)`. This is cheap enough for every step: only a few means are kept."""
+        """Records numbers for `Run.logs`. You may call this method at every step, because only a few means are kept.
+
+        Args:
+            **values: the numbers by name, as in `self.log(loss=loss)`.
+        """
         self.problem.log.add(values)
 
 

@@ -12,18 +12,30 @@ WIDEST_USEFUL = 50  # an interval that includes zero and is wider than this many
 
 @dataclass(frozen=True)
 class Gain:
-    """A difference in points, with its 95% interval."""
+    """The difference between two scores in percentage points, with its 95% confidence interval.
 
-    mean: float
-    low: float
-    high: float
+    Get a gain from `Confirmation.gain`, or from a `Calibration`.
+
+    Example:
+        >>> gain = czsl.Gain(mean=2.0, low=0.5, high=3.5)
+        >>> print(gain)
+        +2.0 (+0.5 to +3.5)
+        >>> gain.distinguishable
+        True
+    """
+
+    mean: float  # the estimated difference
+    low: float  # the lower end of the interval
+    high: float  # the upper end of the interval
 
     @property
     def distinguishable(self) -> bool:
+        """Whether the difference is significant, which means that the interval excludes zero."""
         return self.low > 0 or self.high < 0
 
     @property
     def informative(self) -> bool:
+        """Whether the interval tells you anything: it excludes zero, or is at most 50 points wide."""
         return self.distinguishable or self.high - self.low <= WIDEST_USEFUL
 
     def __str__(self) -> str:
@@ -32,11 +44,16 @@ class Gain:
 
 @dataclass(frozen=True)
 class Statistic:
-    """A metric over `n` runs."""
+    """A metric's mean and standard deviation over several runs. `Confirmation.test` has a statistic for each metric.
 
-    mean: float
-    std: float | None  # the sample standard deviation
-    n: int
+    Example:
+        >>> print(czsl.Statistic(mean=40.0, std=1.5, n=5))
+        40.0 ± 1.5
+    """
+
+    mean: float  # the mean over the runs
+    std: float | None  # the sample standard deviation, or None for a single run
+    n: int  # the number of runs
 
     def __str__(self) -> str:
         if not round(self.std or 0, 1):

@@ -20,41 +20,61 @@ _STORED_IF_SET = ("class_order", "roles_seed", "scale", "shots", "validation_see
 @dataclass(frozen=True)
 class Protocol:
     setting: Literal["static", "dynamic", "offline"] = option(
-        "static", "How classes arrive. Default: static, or dynamic if you named the unseen classes"
+        "static",
+        "How the classes arrive. In static, a class is unseen until its task. In dynamic, each task brings seen "
+        "classes and classes that stay unseen. In offline, there is only one task. Default: static, or dynamic if "
+        "you named the unseen classes",
     )
     tasks: int | tuple[int, ...] = option(
         5,
-        "The number of tasks, or each task's classes, as in 50,10,10. Default: the dataset's usual number",
+        "The number of tasks, or the number of classes in each task, as in 50,10,10. Default: the dataset's usual "
+        "number of tasks",
         low=1,
         high=MAX_TASKS,
         metavar="N",
     )
     classes: int | None = option(None, "Use only the first N classes", low=2, metavar="N")
     split: Literal["stratified", "reference", "given"] = option(
-        "stratified", "Of images. reference is that of ICGZSL's code. Default: stratified, or given if you gave one"
+        "stratified",
+        "How the images are split. stratified splits each class, reference is the split of ICGZSL's code, and given "
+        "is the dataset's own split. Default: stratified, or given if your data came with a split",
     )
-    split_seed: int = option(0, "Seeds the image split", low=0, high=MAX_SEED, metavar="N")
+    split_seed: int = option(0, "The seed that draws the split of the images", low=0, high=MAX_SEED, metavar="N")
     order_seed: int | None = option(
-        None, "Shuffles the class order. Default: label order", low=0, high=MAX_SEED, metavar="N"
+        None,
+        "The seed that shuffles the order of the classes. Default: the classes arrive in label order",
+        low=0,
+        high=MAX_SEED,
+        metavar="N",
     )
     select_on: Literal["stream", "prefix", "next-task"] = option(
         "stream",
-        "Validate on every task, or on the first quarter. In the dynamic setting, next-task lets the classes of each "
-        "following task play the unseen ones",
+        "The data on which hyperparameters are tuned. stream uses the validation images of all tasks, and prefix "
+        "uses only the first quarter of the tasks. In the dynamic setting, next-task treats the classes of each "
+        "following task as the unseen classes",
     )
-    class_order: str | tuple[str, ...] | None = option(None, "The classes' names, in order of arrival", metavar="FILE")
+    class_order: str | tuple[str, ...] | None = option(
+        None, "A file with the classes' names, in the order in which the classes arrive", metavar="FILE"
+    )
     roles_seed: int | None = option(
-        None, "Draws anew which classes are unseen, outside the static setting", low=0, high=MAX_SEED, metavar="N"
+        None,
+        "The seed that draws again which classes are unseen, in the dynamic and offline settings",
+        low=0,
+        high=MAX_SEED,
+        metavar="N",
     )
     scale: Literal["none", "standard"] = option(
-        "none", "standard standardises each feature on the first task's training images. Default: the dataset's"
+        "none",
+        "How the features are scaled. standard standardises each feature on the first task's training images. "
+        "Default: the dataset's own choice",
     )
     shots: int | None = option(
         None, "Use only N labelled images of each class, validation images included. Default: all", low=1, metavar="N"
     )
     validation_seed: int | None = option(
         None,
-        "Draws the validation images and the shots. Default: the split seed; in a comparison, each repeat's seed",
+        "The seed that draws the validation images and the shots. Default: the split seed; in a comparison, each "
+        "repeat's seed",
         low=0,
         high=MAX_SEED,
         metavar="N",

@@ -31,17 +31,34 @@ class Candidate:
 class Expected:
     """A configuration's mean validation score over fresh seeds, with Student's confidence interval.
 
-    With only one seed there is no interval, and `low` and `high` are None.
+    Get this object from `Best.expected`, after a confirmation.
+
+    Example:
+        >>> study = czsl.search("demo", "eszsl", trials=3, in_process=True, no_mlflow=True)
+        >>> confirmation = study.confirm(top=1, seeds=2, test_seeds=2)
+        >>> expected = study.best.expected
+        >>> expected.low <= expected.mean <= expected.high
+        True
     """
 
-    mean: float
-    low: float | None = None
-    high: float | None = None
+    mean: float  # the mean score, in percent
+    low: float | None = None  # the lower end of the 95% interval, or None with only one seed
+    high: float | None = None  # the upper end of the 95% interval, or None with only one seed
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """The two parts of a calibrated config's gain, when the default is not calibrated in the same way."""
+    """A confirmed gain, divided into the part that comes from calibration and the part that comes from tuning.
+
+    Get this object from `Confirmation.calibration`. That attribute is None unless the selected configuration is
+    calibrated and the default is not calibrated in the same way.
+
+    Example:
+        >>> study = czsl.search("demo", "eszsl", trials=3, in_process=True, no_mlflow=True)
+        >>> confirmation = study.confirm(top=1, seeds=2, test_seeds=2)
+        >>> confirmation.calibration is None  # the default of eszsl is already calibrated
+        True
+    """
 
     default: Scores  # the default's scores, when calibrated like the selected config
     gain_from_calibration: Gain  # the gain of the calibrated default over the default

@@ -27,16 +27,27 @@ TOKEN_VARIABLE = "CZSL_UI_TOKEN"
 
 @dataclass
 class Ui:
-    """MLflow's UI on a results folder. `start` runs it in the background, as a notebook needs, until `stop`."""
+    """MLflow's web interface (UI) for a results folder. Get this object from `Results.ui`.
 
-    out: Path
-    port: int
-    token: str = field(default_factory=lambda: secrets.token_hex(24), repr=False)
+    `start` runs the server in the background, as a notebook needs, until you call `stop`.
+
+    Example:
+        >>> ui = czsl.Results("runs").ui(port=5001)
+        >>> ui.home.startswith("http://127.0.0.1:5001/")
+        True
+        >>> ui.start()  # doctest: +SKIP
+        >>> ui.stop()  # doctest: +SKIP
+    """
+
+    out: Path  # the results folder
+    port: int  # the port on which the server listens
+    token: str = field(default_factory=lambda: secrets.token_hex(24), repr=False)  # the secret that opens the UI
     links: dict[str, str] = field(default_factory=dict, repr=False)  # a link to each dataset's runs
     _process: "subprocess.Popen[bytes] | None" = field(default=None, repr=False)
 
     @property
     def home(self) -> str:
+        """The link to the UI's first page. The link includes the token."""
         return f"http://127.0.0.1:{self.port}/?token={self.token}"
 
     @property
@@ -122,9 +133,15 @@ class Ui:
         return " · ".join(anchors)
 
     def serve(self, show: Callable[[str], None] = print) -> NoReturn:
-        """Replaces this process with MLflow's server. `show` is given the links.
+        """Replaces this process with MLflow's server, so the call never returns.
 
         The server starts at once. Meanwhile a child process copies the results that MLflow lacks.
+
+        Args:
+            show: the function that receives each line of text, such as the links.
+
+        Example:
+            >>> czsl.Results("runs").ui().serve()  # doctest: +SKIP
         """
         self._open_database()
         show(f"The MLflow UI will be at {self.home} in a few seconds.")

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import re
+import textwrap
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -15,25 +16,40 @@ from czsl.api.arguments import as_keywords
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 HEAD = """# API reference
 
-`python -m scripts.api_reference` makes this page from the docstrings. [From Python](python.md) has examples.
-`**options` are the keywords in the [groups](#options) that a call names.
+`python -m scripts.api_reference` makes this page from the docstrings. [From Python](python.md) is a tutorial.
+`**options` stands for the keywords in the [groups of options](#options) that are listed under a function.
+
+Every example assumes `import czsl`, and most examples use the small synthetic dataset `demo`. The tests run the
+examples, except for lines that are marked `+SKIP`, which need a download, photographs, a server or a cluster.
 """
+# A dataclass field, with the comment that describes the field. `record` is czsl's own.
+FIELD = re.compile(r"(?m)^    (?!record)([a-z]\w*): [^#\n]+(?:# (.*))?$")
 
 
 def page() -> str:
     public = [getattr(czsl, name) for name in czsl.__all__]
-    functions, classes = [x for x in public if inspect.isfunction(x)], [x for x in public if inspect.isclass(x)]
-    calls = [*functions, *(member for cls in classes for member in vars(cls).values())]
+    functions = list(filter(inspect.isfunction, public))
+    classes = list(filter(inspect.isclass, public))
+    calls = functions + [member for cls in classes for member in vars(cls).values()]
     groups = dict.fromkeys(group for call in calls for group in getattr(call, "option_classes", ()))
-    parts = [HEAD, "## Functions\n", *(f"### czsl.{each.__name__}\n\n{_call(each)}\n" for each in functions)]
-    parts += ["## Classes\n", *map(_class, classes), "## Options\n"]
-    return "\n".join([*parts, *(f"### {group.__name__}\n\n{_options(group)}\n" for group in groups)])
+
+    parts = [HEAD, "## Functions\n"]
+    parts += [f"### czsl.{function.__name__}\n\n{_call(function)}\n" for function in functions]
+    parts.append("## Classes\n")
+    parts += [_class(cls) for cls in classes]
+    parts.append("## Options\n")
+    parts += [f"### {group.__name__}\n\n{_options(group)}\n" for group in groups]
+    return "\n".join(parts)
+
+
+def _paragraphs(*texts: str) -> str:
+    return "\n\n".join(text for text in texts if text)
 
 
 def _call(function: Any) -> str:
     links = [f"[{group.__name__}](#{group.__name__.lower()})" for group in getattr(function, "option_classes", ())]
-    paragraphs = [f"`{_signature(function)}`", _prose(function), f"Options: {', '.join(links)}." if links else ""]
-    return "\n\n".join(filter(None, paragraphs))
+    options = f"Options: {', '.join(links)}." if links else ""
+    return _paragraphs(f"`{_signature(function)}`", _prose(function), options, _example(function))
 
 
 def _signature(function: Any) -> str:
@@ -45,30 +61,61 @@ def _signature(function: Any) -> str:
     return f"{function.__name__}{inspect.Signature(named)} -> {returned}"
 
 
+def _docstring(thing: Any) -> str:
+    """Returns a docstring without the options that `takes` appends, or the form feed that ends click's help."""
+    text = inspect.cleandoc(thing.__doc__ or "").replace("\f\n", "")
+    return text.partition("\n\nOptions:")[0]
+
+
 def _prose(thing: Any) -> str:
-    """A docstring in Markdown, whose sections become lists."""
-    text = inspect.cleandoc(thing.__doc__ or "").partition("\n\nOptions:")[0].replace("\n" + " " * 8, " ")
-    return re.sub(r"(?m)^    (?=\S)", "- ", re.sub(r"(?m)^(\w+):$", r"\1:\n", text))
+    """Returns a docstring as Markdown, up to its example."""
+    text = _docstring(thing).partition("\n\nExample:\n")[0]
+    return _paragraphs(*map(_section, text.split("\n\n")))
+
+
+def _section(paragraph: str) -> str:
+    """Turns a section such as `Args:` into a list, and `Returns:` into a sentence. Other text is unchanged."""
+    title, _, body = paragraph.partition("\n")
+    if not re.fullmatch(r"\w+:", title):
+        return paragraph
+    if title == "Returns:":
+        return f"{title} {' '.join(body.split())}"
+    entries = textwrap.dedent(body).replace("\n    ", " ")
+    return f"{title}\n\n" + re.sub(r"(?m)^(\S+):", r"- `\1`:", entries)
+
+
+def _example(thing: Any) -> str:
+    """Returns a docstring's example as a code block, or an empty string if there is no example."""
+    example = _docstring(thing).partition("\n\nExample:\n")[2]
+    return f"```pycon\n{textwrap.dedent(example)}\n```" if example else ""
 
 
 def _class(cls: type) -> str:
-    return "\n\n".join(filter(None, [f"### czsl.{cls.__name__}", _prose(cls), "\n".join(_members(cls))])) + "\n"
+    attributes = "\n".join(_attributes(cls))
+    return _paragraphs(f"### czsl.{cls.__name__}", _prose(cls), attributes, _example(cls), *_methods(cls)) + "\n"
 
 
-def _members(cls: type) -> Iterator[str]:
+def _documented_members(cls: type) -> dict[str, Any]:
+    members = {name: getattr(member, "__func__", member) for name, member in vars(cls).items()}
+    return {name: member for name, member in members.items() if member.__doc__ and not name.startswith("_")}
+
+
+def _attributes(cls: type) -> Iterator[str]:
+    """Yields a list item for each field and each property."""
     if dataclasses.is_dataclass(cls) and all(field.metadata for field in dataclasses.fields(cls)):
         yield _options(cls)
-    elif dataclasses.is_dataclass(cls):  # whose fields have their help in comments
-        for name, comment in re.findall(r"(?m)^    (?!record)([a-z]\w*): [^#\n]+(?:# (.*))?$", inspect.getsource(cls)):
-            yield f"- `{name}`{f': {comment}.' if comment else ''}"
-    for name, member in vars(cls).items():
-        member = getattr(member, "__func__", member)
-        if name.startswith("_") or not member.__doc__:
-            continue
+    elif dataclasses.is_dataclass(cls):
+        for name, comment in FIELD.findall(inspect.getsource(cls)):
+            yield f"- `{name}`: {comment}." if comment else f"- `{name}`"
+    for name, member in _documented_members(cls).items():
         if isinstance(member, property | cached_property):
             yield f"- `{name}`: {' '.join(_prose(member).split())}"
-        elif inspect.isfunction(member):
-            yield "- " + re.sub(r"\n(?=.)", "\n  ", _call(member).replace("\n\n", ": ", 1))
+
+
+def _methods(cls: type) -> Iterator[str]:
+    for name, member in _documented_members(cls).items():
+        if inspect.isfunction(member):
+            yield f"#### {cls.__name__}.{name}\n\n{_call(member)}"
 
 
 def _options(cls: Any) -> str:

@@ -35,10 +35,28 @@ def option(
     metavar: str | None = None,
     mark: str | None = None,
 ) -> Any:
-    """A dataclass field with one line of help. `low` and `high` are inclusive; `above` is not.
+    """Declares a hyperparameter or an option, with its help and its limits.
 
-    `metavar` stands for a flag's value in its help. `mark` labels the results of a run option that is not at its
-    default; `{}` in it is the value.
+    Args:
+        default: the default value.
+        help: one line that says what the value means.
+        low: the smallest value that is allowed.
+        above: a number that the value must exceed.
+        high: the largest value that is allowed.
+        metavar: the word that stands for the value in a flag's help.
+        mark: for an option of a run, the label of results whose value is not the default. `{}` stands for the value.
+
+    Returns:
+        A field for a frozen dataclass.
+
+    Example:
+        >>> from dataclasses import dataclass
+        >>> from czsl.methods import Config, option
+        >>> @dataclass(frozen=True)
+        ... class MyConfig(Config):
+        ...     lr: float = option(0.001, "the learning rate", above=0)
+        >>> MyConfig().lr
+        0.001
     """
     metadata = {"help": help, "low": low, "above": above, "high": high, "metavar": metavar, "mark": mark}
     if isinstance(default, list | dict):

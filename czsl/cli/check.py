@@ -7,7 +7,7 @@ from czsl import options as o
 from czsl.cli import options, output
 
 
-@click.command("check", cls=options.Command)
+@click.command("check", cls=options.Command, short_help="Check that a method is written correctly.")
 @click.argument("method")
 @options.flag(o.FixedOptions, "set")
 @options.flag(o.RunOptions, "quick")

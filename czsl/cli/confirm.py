@@ -11,7 +11,7 @@ from czsl.cli.search import show_best
 from czsl.request import ConfirmRequest, FilterRequest
 
 
-@click.command("confirm", cls=options.Command)
+@click.command("confirm", cls=options.Command, short_help="Test whether a search's gain is real.")
 @options.flags(FilterRequest, o.Output, ConfirmRequest)
 @options.as_json
 def command(out: Path | None, json: bool, data_root: Path | None, **flags: Any) -> None:

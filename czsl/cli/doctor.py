@@ -7,7 +7,7 @@ from czsl.cli import options, output
 from czsl.request import DoctorRequest
 
 
-@click.command("doctor", cls=options.Command)
+@click.command("doctor", cls=options.Command, short_help="Check this machine or a cluster.")
 @options.flags(DoctorRequest)
 @options.as_json
 def command(json: bool, **flags: Any) -> int:

@@ -9,7 +9,7 @@ from czsl.errors import CzslError, InputError
 from czsl.request import CompareRequest, ExperimentRequest, SweepRequest
 
 
-@click.command("compare", cls=options.Command)
+@click.command("compare", cls=options.Command, short_help="Compare methods on equal terms.")
 @options.flags(CompareRequest)
 @options.as_json
 def compare(dataset: tuple[str, ...], **flags: Any) -> None:
@@ -22,7 +22,7 @@ def compare(dataset: tuple[str, ...], **flags: Any) -> None:
     _run(czsl.compare, dataset, **flags)
 
 
-@click.command("sweep", cls=options.Command)
+@click.command("sweep", cls=options.Command, short_help="Run one method over a list of values.")
 @options.flags(SweepRequest)
 @options.as_json
 def sweep(**flags: Any) -> None:
@@ -33,7 +33,7 @@ def sweep(**flags: Any) -> None:
     _run(czsl.sweep, **flags)
 
 
-@click.command("experiment", cls=options.Command)
+@click.command("experiment", cls=options.Command, short_help="Run a table of rows and datasets from a file.")
 @click.argument("file", required=False)
 @click.option("--list", "listing", is_flag=True, help="List the bundled experiments.")
 @options.flags(ExperimentRequest)

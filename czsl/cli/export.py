@@ -10,7 +10,7 @@ from czsl.errors import InputError
 from czsl.request import FilterRequest
 
 
-@click.command("export", cls=options.Command)
+@click.command("export", cls=options.Command, short_help="Write the best configuration, or a comparison.")
 @options.flags(FilterRequest, o.Output)
 @click.option(
     "--to", type=options.UserPath(), help="The file to write, or the folder with --all. Default: standard output."

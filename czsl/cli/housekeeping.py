@@ -8,7 +8,7 @@ from czsl.cli import options, output
 from czsl.errors import InputError
 
 
-@click.command("list", cls=options.Command)
+@click.command("list", cls=options.Command, short_help="List the stored studies and experiments.")
 @options.flags(o.Output)
 @options.as_json
 def list_(out: Path | None, json: bool) -> None:
@@ -19,7 +19,7 @@ def list_(out: Path | None, json: bool) -> None:
             answer |= czsl.Results(out).to_dict()
 
 
-@click.command("remove", cls=options.Command)
+@click.command("remove", cls=options.Command, short_help="Delete a study or an experiment.")
 @click.argument("name", metavar="STUDY", required=False)
 @click.option("--study", metavar="ID", help="Another way to give STUDY.")
 @click.option("--yes", "-y", is_flag=True, help="Delete without asking first.")

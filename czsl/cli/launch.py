@@ -17,7 +17,7 @@ COMMANDS = {
 }
 
 
-@click.group("launch", cls=options.Group)
+@click.group("launch", cls=options.Group, short_help="Run a command on a cluster.")
 def command() -> None:
     """Run a search on a cluster: czsl launch LAUNCHER [OPTIONS] -- SEARCH ARGS.
 

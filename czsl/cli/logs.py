@@ -10,7 +10,7 @@ from czsl.errors import InputError
 from czsl.request import FilterRequest
 
 
-@click.command("logs", cls=options.Command)
+@click.command("logs", cls=options.Command, short_help="Show what a study's trials printed.")
 @options.flags(FilterRequest, o.Output)
 @click.option(
     "--trial",

@@ -4,7 +4,7 @@ import czsl
 from czsl.cli import options, output
 
 
-@click.command("methods", cls=options.Command)
+@click.command("methods", cls=options.Command, short_help="List the methods, or a method's hyperparameters.")
 @click.argument("name", required=False)
 @options.as_json
 def command(name: str | None, json: bool) -> None:

@@ -28,7 +28,7 @@ saved_model = options.together(
 )
 
 
-@click.command(cls=options.Command)
+@click.command(cls=options.Command, short_help="Classify images with a saved model.")
 @saved_model
 @options.flags(PredictRequest)
 def predict(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
@@ -46,7 +46,7 @@ def predict(model: Path, method: str | None, harmless_edit: bool, json: bool, **
             output.note(f"{found.agreeing} of {len(found.images)} agree with the labels in {source}.")
 
 
-@click.command(cls=options.Command)
+@click.command(cls=options.Command, short_help="Measure a saved model's accuracy.")
 @saved_model
 @options.flags(EvaluateRequest)
 def evaluate(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
@@ -57,7 +57,7 @@ def evaluate(model: Path, method: str | None, harmless_edit: bool, json: bool, *
         output.say(found)
 
 
-@click.command(cls=options.Command)
+@click.command(cls=options.Command, short_help="Teach a saved model one more task.")
 @saved_model
 @options.flags(LearnRequest)
 def learn(model: Path, method: str | None, harmless_edit: bool, json: bool, **flags: Any) -> None:
@@ -78,7 +78,7 @@ def learn(model: Path, method: str | None, harmless_edit: bool, json: bool, **fl
         )
 
 
-@click.command(cls=options.Command)
+@click.command(cls=options.Command, short_help="Put a saved model into MLflow's registry.")
 @saved_model
 @click.option("--name", help="The model's name in the registry. Default: the dataset and the method, as in cub-gp-lda.")
 @options.flags(RegisterRequest)

@@ -9,7 +9,7 @@ from czsl.cli import options, output
 from czsl.request import FilterRequest
 
 
-@click.command("report", cls=options.Command)
+@click.command("report", cls=options.Command, short_help="Write tables and figures for a paper.")
 @click.option(
     "--to", type=options.UserPath(file_okay=False), help="The report's folder. Default: the folder report inside --out."
 )

@@ -9,7 +9,7 @@ from czsl.cli import options, output
 from czsl.request import SearchRequest
 
 
-@click.command("search", cls=options.Command)
+@click.command("search", cls=options.Command, short_help="Search a method's hyperparameters.")
 @options.flags(SearchRequest)
 @options.as_json
 def command(json: bool, **flags: Any) -> None:

@@ -7,7 +7,7 @@ from czsl.cli import options, output
 from czsl.request import TrainRequest
 
 
-@click.command("train", cls=options.Command)
+@click.command("train", cls=options.Command, short_help="Train one configuration.")
 @options.flags(TrainRequest)
 @options.as_json
 def command(json: bool, **flags: Any) -> None:

@@ -7,7 +7,7 @@ from czsl import options as o
 from czsl.cli import options, output
 
 
-@click.command("ui", cls=options.Command)
+@click.command("ui", cls=options.Command, short_help="Start the MLflow UI.")
 @options.flags(o.Output)
 @click.option(
     "--port", type=click.IntRange(1, 65_535), default=5000, help="The port on which the UI listens. Default: 5000."

@@ -18,7 +18,7 @@ from czsl.methods.log import Log
 from czsl.methods.state.snapshot import Stateful, held
 from czsl.protocol.calibration import Rule
 
-SEEN_OFFSET_HELP = "subtracted from seen scores; past solves for it from the classes so far, and auto from all"
+SEEN_OFFSET_HELP = "a number to subtract from the scores of seen classes, or the rule past or auto, which computes one"
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from functools import cached_property
 import pytest
 
 import czsl
-from czsl.methods import Config, Learner
+from czsl.methods import Config, Learner, option
 
-PUBLIC = {name: getattr(czsl, name) for name in czsl.__all__} | {"Config": Config, "Learner": Learner}
+PUBLIC = {name: getattr(czsl, name) for name in czsl.__all__} | {"Config": Config, "Learner": Learner, "option": option}
 # These members are czsl's own, although their names have no underscore.
 INTERNAL = {"parts", "of"}
 

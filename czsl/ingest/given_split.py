@@ -75,8 +75,8 @@ def parts_in(path: Path, title: str, cells: Sequence[str]) -> list[str]:
             parts.append(part)
         else:
             raise InputError(
-                f"{path}: the split '{title}' has '{cell}' for image {row}. Write train or test there, title a column "
-                f"of 0 and 1 is_train or is_test, or give --drop '{title}' to have a split drawn."
+                f"{path}: the split '{title}' has '{cell}' for image {row}. Write train, val or test there, title a "
+                f"column of 0 and 1 is_train or is_test, or give --drop '{title}' to have a split drawn."
             )
     return parts
 

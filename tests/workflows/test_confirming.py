@@ -1,4 +1,5 @@
 import csv
+from statistics import fmean
 
 import pytest
 
@@ -29,11 +30,15 @@ def rows(page):
 
 @pytest.mark.slow
 def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_more_trials(search, tmp_path, caplog):
-    study = search(6, confirm=True, seeds=1, test_seeds=2)
-    confirmation, parts = study.confirmation, study.confirmation.calibration
-    plain, calibrated = (
-        czsl.train("demo", "eszsl", set={"seen_offset": offset}, out=tmp_path).metrics["mHA"] for offset in (0, "past")
-    )
+    study = search(6, confirm=True, seeds=1, test_seeds=4)
+    confirmation = study.confirmation
+    parts = confirmation.calibration
+
+    def score(offset, **flags):
+        return czsl.train("demo", "eszsl", set={"seen_offset": offset}, out=tmp_path, **flags).metrics["mHA"]
+
+    plain = score(0)
+    calibrated = fmean(score("past", validation_seed=seed) for seed in confirmation.record.test_seeds)
     assert parts.gain_from_calibration.mean == pytest.approx(calibrated - plain)
     assert parts.gain_from_tuning.mean == pytest.approx(confirmation.test["mHA"].mean - calibrated)
     assert confirmation.gain.mean == pytest.approx(confirmation.test["mHA"].mean - plain)
@@ -61,5 +66,5 @@ def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_mo
 
     next(study.record.out.glob(f"results/{study.record.confirmation().runs['winner'][0]}.npz")).write_bytes(b"")
     assert len(rows(study.report(tmp_path))) == 2
-    assert "confirmed" in study.confirm(seeds=1, test_seeds=2).config["result"]["marks"]
+    assert "confirmed" in study.confirm(seeds=1, test_seeds=4).config["result"]["marks"]
     assert len(rows(study.report(tmp_path))) == 3

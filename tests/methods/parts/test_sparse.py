@@ -109,7 +109,7 @@ def test_the_estimate_is_a_rows_time_for_every_row_of_every_epoch(dataset, monke
     def timed(recipe, stream, device, images, classes):
         return 7 + 0.01 * len(images) * recipe.params["epochs"]
 
-    monkeypatch.setattr(estimate, "_timed", timed)
+    monkeypatch.setattr(estimate, "_seconds_to_learn", timed)
     run = new_run(dataset, epochs=500, buffer_size=0)
     rows = 500 * len(run.stream.train.labels)
     assert estimate.estimate_seconds(run.recipe, run.stream, run.device) == pytest.approx(0.01 * rows)

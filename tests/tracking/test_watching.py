@@ -24,6 +24,7 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
     page.set_default_timeout(120_000)
     runs = f"http://127.0.0.1:{port}/#/experiments/{parent.info.experiment_id}/runs"
     page.goto(ui.logs[0].read_text().partition("will be at ")[2].split()[0])
+    page.wait_for_url(lambda url: "token=" not in url)  # the entrance page redirects, which could undo the next step
     page.goto(f"{runs}/{running.info.run_id}")
     page.get_by_text("harmonic").first.wait_for()
     assert all(words in page.inner_text("body") for words in ("Scripted space trial 2", "Running"))

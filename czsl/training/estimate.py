@@ -1,29 +1,32 @@
 """Estimates how long a run will take.
 
-A temporary learner trains on a few rows, once for one epoch and once for three epochs. The difference gives the time
-for one row. That time is multiplied by the number of rows that the whole run trains on, replayed rows included.
+A temporary learner takes two short tasks. The first task only gives the learner a past, so that the second task
+replays and distils as most tasks of the run will. The second task is timed with one epoch and with three epochs. The
+difference gives the time for one row, which is multiplied by the rows that the whole run trains on. The rest of the
+second task's time, which includes scoring the held-out images, is counted once for each task.
 """
 
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
+from czsl.methods.learner import Config, Task
+from czsl.methods.parts.prototype_gan import GanConfig
 from czsl.protocol.stream import Stream
 from czsl.training.loop import TrainingLoop
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
+from czsl.training.scoring import Scorer
 
-PROBE_ROWS = 192
+PROBE_ROWS = 256  # in each of the two short tasks
+PAST_CLASSES = 2
 
 
 def estimate_seconds(recipe: Recipe, stream: Stream, device: torch.device) -> float | None:
-    """Estimates a run's time. Returns None for a method without epochs.
-
-    The estimate tends to be too high for ICGZSL, which gets faster as it trains.
-    """
+    """Estimates a run's time. Returns None for a method without epochs."""
     config = recipe.config
     schedule = stream.schedule
     if not hasattr(config, "epochs"):
@@ -38,19 +41,14 @@ def estimate_seconds(recipe: Recipe, stream: Stream, device: torch.device) -> fl
     rows = (arrived - images_before + replayed) * config.epochs
 
     # A step's cost grows with the number of seen classes, so the probe has the mean number.
-    classes = round(np.average(seen, weights=rows))
-    probe_labels = np.arange(max(classes, PROBE_ROWS)) % classes
-    images = np.searchsorted(stream.train.labels, probe_labels)
-
-    def seconds_of(epochs: int) -> float:
-        return _seconds_to_learn(recipe.with_params({"epochs": epochs}), stream, device, images, classes)
-
-    seconds_of(epochs=1)  # a warm-up
-    once = seconds_of(epochs=1)
-    thrice = seconds_of(epochs=3)
-    # The difference leaves out the work that is done only once. The lower limit guards against noise in the timings.
-    seconds_per_epoch = max((thrice - once) / 2, thrice / 15)
-    return float(seconds_per_epoch / len(images) * rows.sum())
+    probe = _Probe(recipe, stream, device, classes=round(np.average(seen, weights=rows)))
+    probe.seconds_to_learn(epochs=1)  # a warm-up
+    once = probe.seconds_to_learn(epochs=1)
+    thrice = probe.seconds_to_learn(epochs=3)
+    seconds_per_epoch = max((thrice - once) / 2, thrice / 15)  # the lower limit guards against noise in the timings
+    training = seconds_per_epoch / probe.rows * rows.sum() / _later_speed_up(config, device)
+    rest_of_a_task = max(0.0, once - seconds_per_epoch) + probe.seconds_to_score()
+    return float(training + rest_of_a_task * len(seen))
 
 
 def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads: int) -> float | None:
@@ -74,14 +72,74 @@ def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads:
     return None
 
 
-def _seconds_to_learn(recipe: Recipe, stream: Stream, device: torch.device, images: np.ndarray, classes: int) -> float:
-    run = TrainingLoop(recipe, stream, device)
-    features = torch.tensor(stream.train.features[images], device=device)
-    labels = torch.tensor(stream.train.labels[images], device=device)
-    attributes = torch.tensor(stream.attributes[:classes], device=device)
-    with reproducibly(run.recipe, device, "estimate"):
-        started = time.perf_counter()
-        run.learner.learn(replace(run.task(0), features=features, labels=labels, attributes=attributes))
-    if device.type == "cuda":
-        torch.cuda.synchronize()
-    return time.perf_counter() - started
+def _later_speed_up(config: Config, device: torch.device) -> float:
+    """How much faster a run's average step is than its first steps, which are all that the probe takes.
+
+    The sparse path gets faster as the hidden layers empty. On CUB, it gains up to a factor of 2.
+    """
+    if isinstance(config, GanConfig) and config.sparse and device.type == "cpu":
+        return min(2.0, 1 + config.epochs / 10)
+    return 1.0
+
+
+@dataclass
+class _Probe:
+    """Times a temporary learner on a short task, after which `classes` classes are seen."""
+
+    recipe: Recipe
+    stream: Stream
+    device: torch.device
+    classes: int
+    run: TrainingLoop = field(init=False)  # holds the latest temporary learner
+
+    @property
+    def past_classes(self) -> int:
+        """The number of classes in the task before the timed one. A run of a single task has no past."""
+        has_a_past = self.stream.schedule.tasks > 1 and self.classes > PAST_CLASSES
+        return PAST_CLASSES if has_a_past else 0
+
+    @property
+    def rows(self) -> int:
+        """The rows in one epoch of the timed task, replayed rows included."""
+        own_rows = len(self._images(self.past_classes, self.classes))
+        if not self.past_classes:
+            return own_rows
+        return own_rows + self.recipe.config.replayed(PROBE_ROWS, self.past_classes)
+
+    def seconds_to_learn(self, epochs: int) -> float:
+        self.run = TrainingLoop(self.recipe.with_params({"epochs": epochs}), self.stream, self.device)
+        with reproducibly(self.run.recipe, self.device, "estimate"):
+            if self.past_classes:
+                self.run.learner.learn(self._task(0, 0, self.past_classes))
+            timed_task = self._task(1 if self.past_classes else 0, self.past_classes, self.classes)
+            started = self._now()
+            self.run.learner.learn(timed_task)
+            return self._now() - started
+
+    def seconds_to_score(self) -> float:
+        """Times the latest learner as it scores the held-out images. Some methods fit a classifier to do so."""
+        with reproducibly(self.run.recipe, self.device, "estimate"), torch.no_grad():
+            started = self._now()
+            for _ in Scorer(self.run.learner, self.stream.attributes).blocks(self.stream.held_out.features):
+                pass
+            return self._now() - started
+
+    def _task(self, number: int, first_class: int, end_class: int) -> Task:
+        images = self._images(first_class, end_class)
+        return replace(
+            self.run.task(number),
+            features=torch.tensor(self.stream.train.features[images], device=self.device),
+            labels=torch.tensor(self.stream.train.labels[images], device=self.device),
+            attributes=torch.tensor(self.stream.attributes[:end_class], device=self.device),
+        )
+
+    def _images(self, first_class: int, end_class: int) -> np.ndarray:
+        """Repeats the first image of each class, until there are at least `PROBE_ROWS` rows."""
+        classes = end_class - first_class
+        labels = first_class + np.arange(max(classes, PROBE_ROWS)) % classes
+        return np.searchsorted(self.stream.train.labels, np.sort(labels))
+
+    def _now(self) -> float:
+        if self.device.type == "cuda":
+            torch.cuda.synchronize()
+        return time.perf_counter()

@@ -40,6 +40,9 @@ class ReplayConfig(VaeConfig):
     def capacity(self, classes: int) -> int:
         return self.memory_per_class * classes
 
+    def replayed(self, images: int, classes: int) -> int:
+        return 0  # replayed examples make each batch larger, and add no batches to an epoch
+
 
 R = TypeVar("R", bound=ReplayConfig)
 

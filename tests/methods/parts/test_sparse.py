@@ -14,7 +14,6 @@ from czsl.methods import Problem, Task
 from czsl.methods.parts.networks import mlp
 from czsl.methods.parts.sparse import SkippingMlp
 from czsl.methods.registry import learner_class
-from czsl.training import estimate
 from czsl.training.model import TrainedModel
 from scripts.benchmarks.steps import thin_out
 from tests.builders import new_run
@@ -103,16 +102,6 @@ def test_a_config_from_before_the_field_stays_dense(tmp_path):
     assert config["params"].pop("sparse") is True
     earlier = czsl.train(config=json.loads(json.dumps(config)), out=tmp_path)
     assert not earlier.model.record.learner.takes_sparse_path
-
-
-def test_the_estimate_is_a_rows_time_for_every_row_of_every_epoch(dataset, monkeypatch):
-    def timed(recipe, stream, device, images, classes):
-        return 7 + 0.01 * len(images) * recipe.params["epochs"]
-
-    monkeypatch.setattr(estimate, "_seconds_to_learn", timed)
-    run = new_run(dataset, epochs=500, buffer_size=0)
-    rows = 500 * len(run.stream.train.labels)
-    assert estimate.estimate_seconds(run.recipe, run.stream, run.device) == pytest.approx(0.01 * rows)
 
 
 TRAIN = ["train", *(f"--{name}={value}" for name, value in SMALL.items()), "--set", "epochs=1", "--json"]

@@ -8,6 +8,8 @@ buffer_size: {low: 100, high: 10000, log: true}
 lr_d: {low: 1e-4, high: 1e-2, log: true}
 lr_g: {low: 1e-4, high: 1e-2, log: true}
 temperature: {low: 5, high: 50, log: true}
+lambda_rd: {low: 0.3, high: 100, log: true}
+batch_size: {low: 32, high: 256, log: true}
 epochs: {low: 3, high: 50, log: true}
 walk_scale: {low: 1, high: 30, log: true}
 hallucination: {choices: [interpolation, dictionary]}

@@ -20,7 +20,16 @@ from scripts.benchmarks.datasets import real_data
 RUNS = Path(__file__).with_name("real_runs.csv")
 POINTS, REPEATED, SEEDS = 80, 4, 4
 CROSSED, CROSSED_SEEDS = 16, 6  # the first points again, which tells a seed's shared noise from each run's own
-FIXED = {"epochs": 5, "hidden": 256, "seen_offset": "auto", "hallucination": "interpolation"}
+# The recorded runs had these values, so a simulated search cannot vary these fields.
+FIXED = {
+    "epochs": 5,
+    "hidden": 256,
+    "seen_offset": "auto",
+    "hallucination": "interpolation",
+    "batch_size": 64,
+    "lambda_sal": 20,
+    "lambda_rd": 1,
+}
 
 
 def ranges(name: str) -> Space:

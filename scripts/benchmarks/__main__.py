@@ -6,12 +6,13 @@ import sys
 
 import torch
 
-from scripts.benchmarks import gpu, pruning, searchers, searches, sparse, steps, trials
+from scripts.benchmarks import gpu, paper_run, pruning, quick_runs, searchers, searches, sparse, steps, trials
 from scripts.benchmarks.machine import describe
 
 PARTS = {
     "steps": steps.icgzsl_steps,
-    "sparse": sparse.whole_run,
+    "paper-run": paper_run.paper_run,
+    "quick": quick_runs.quick_runs,
     "sparse-worst": sparse.worst_cases,
     "sun-cost": sparse.sun_cost,
     "birds": trials.birds,

@@ -1,8 +1,6 @@
 """ICGZSL's sparse path against its dense one. They take turns, so that both meet the same machine."""
 
 import time
-from collections.abc import Callable
-from statistics import median
 from typing import Any
 
 import numpy as np
@@ -21,41 +19,13 @@ from scripts.benchmarks.trials import BIRDS
 NO_LEARNING: dict[str, Any] = {"lr_d": 1e-12, "lr_g": 1e-12}  # so that the density stays as it was set
 
 
-def whole_run() -> Figures:
-    """mini-SUN in 5 tasks at the defaults, then a step at SUN's size with the networks and densities of that run."""
-    if not (folder := real_data("mini", "SUN")):
-        return {"skipped": "how sparse a run gets depends on real features, and CZSL_TEST_DATA has none"}
-    dense, sparse = _both(xlsa.read_folder(folder, "res50", "att"), "sun", {"tasks": 5})
-    trained: Any = sparse.learner
-    met: list[list[float]] = [[], []]
-    for network, densities in zip((trained.discriminator, trained.generator), met, strict=True):
-        network.register_forward_hook(lambda layers, *_, densities=densities: densities.append(layers.density))
-    figures: Figures = {"whole run: speed-up": _speed_up(dense, sparse, 5)}
-    figures |= {"whole run: seconds, dense": dense.seconds, "whole run: seconds, sparse": sparse.seconds}
-    figures |= {"median density of D": median(met[0]), "median density of G": median(met[1])}
-
-    def as_trained(learner: Any, attributes: torch.Tensor) -> None:
-        learner.discriminator.load_state_dict(trained.discriminator.state_dict())
-        learner.generator.load_state_dict(trained.generator.state_dict())
-        thin_out(learner, attributes, *map(median, met))
-
-    sun = generated("sun")
-    seconds = _median_seconds(
-        [last_step(sun, "sun", as_trained, sparse=each, **NO_LEARNING)[0] for each in (False, True)]
-    )
-    return figures | {
-        "step at 658 classes: speed-up": seconds[0] / seconds[1],
-        "step at 658 classes: seconds": seconds[1],
-    }
-
-
 def worst_cases() -> Figures:
     """Where little is sparse, the sparse path must lose nothing."""
-    folder = real_data("mini", "CUB")
+    folder = real_data("full", "CUB")
     birds = xlsa.read_folder(folder, "res50", "att") if folder else generated("cub")
     signed = Dataset(**{**vars(birds), "features": birds.features - np.mean(birds.features, axis=0)})
     cases = {
-        "Birds-50": _both(birds, "cub", BIRDS, epochs=5),
+        "a short run": _both(birds, "cub", BIRDS, epochs=5),
         "signed features": _both(signed, "cub", BIRDS, epochs=3),
         "a learning rate of 1e-4": _both(birds, "cub", BIRDS, epochs=3, lr_d=1e-4, lr_g=1e-4),
     }
@@ -68,7 +38,7 @@ def sun_cost() -> Figures:
     """What a search would estimate for one default trial on SUN. The features are generated, and no run is finished."""
     recipe = new_run(sun := generated("sun"), "sun", "icgzsl", {}).recipe
     seconds = estimate_seconds(recipe, build_stream(sun, recipe.protocol, "val"), torch.device("cpu"))
-    return {"core-hours, at most": (seconds or 0) / 3600}
+    return {"core-hours": (seconds or 0) / 3600}
 
 
 def _both(dataset: Dataset, name: str, protocol: dict[str, Any], **fields: Any) -> list[TrainingLoop]:
@@ -83,17 +53,6 @@ def _speed_up(dense: TrainingLoop, sparse: TrainingLoop, tasks: int) -> float:
             run.step()
             run.seconds = before + time.thread_time() - started  # waiting for a core does not count
     return dense.seconds / sparse.seconds
-
-
-def _median_seconds(steps: list[Callable[[], None]]) -> list[float]:
-    seconds: list[list[float]] = [[] for _ in steps]
-    for _ in range(5):
-        for step, taken in zip(steps, seconds, strict=True):
-            for _ in range(5):
-                started = time.perf_counter()
-                step()
-                taken.append(time.perf_counter() - started)
-    return [*map(median, seconds)]
 
 
 def _peak(sparse: bool) -> float:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -16,10 +16,11 @@ from czsl.data.about import About
 from czsl.data.names import few, in_order_of, matched
 from czsl.errors import CzslError, InputError
 from czsl.ingest import texts
+from czsl.ingest.class_lists import named_labels
 from czsl.ingest.descriptions import read_attributes
 from czsl.ingest.features import read_features
 from czsl.ingest.images import find_images, labelled_images
-from czsl.ingest.importing import named_labels
+from czsl.ingest.pixels import white_level_of
 from czsl.ingest.tables import Hints
 from czsl.options import ModelInput
 
@@ -29,6 +30,18 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MOST_WORDS_IN_A_NAME = 4
+Device = Literal["auto", "cpu", "cuda"]
+
+
+def pretrained_device(asked: Device) -> str:
+    """Returns the device on which a pretrained model runs. The device is chosen as for `czsl train`."""
+    if asked == "cpu":
+        return "cpu"
+    from czsl.execution.in_process import _select_gpu
+    from czsl.execution.resources import Resources
+
+    gpus = _select_gpu(Resources(device=asked))
+    return "cuda" if gpus.usable else "cpu"
 
 
 @dataclass(frozen=True)
@@ -41,7 +54,7 @@ class Candidates:
     def of_arrays(cls, model: "TrainedModel", attributes: Any, class_names: Sequence[str] | None) -> "Candidates":
         if attributes is None:
             if class_names is not None:
-                raise InputError("class_names names the rows of attributes, so it needs them.")
+                raise InputError("class_names names the rows of attributes, so give attributes too.")
             return cls(list(model.class_names), model.attributes)
         names, rows = arrays.described(attributes, class_names)
         if names is None:
@@ -63,12 +76,13 @@ class Candidates:
         if table.columns and not trained and not matched(table.names, model.class_names):
             raise InputError(
                 f"The model does not know its attributes' names, so the order of the columns of {path} cannot "
-                "be checked. Add the row of a class that it knows. Or, if they are in its order, delete their titles."
+                "be checked. Add the row of a class that the model knows. Or, if the columns are in the order that "
+                "the model was trained on, delete their titles."
             )
         rows = table.vectors[:, in_order_of(trained, table.columns, "attributes")]
         return cls(table.names, rows, not (table.columns and trained))
 
-    def with_typed(self, given: Sequence[str], about: About) -> "Candidates":
+    def with_typed(self, given: Sequence[str], about: About, device: Device = "auto") -> "Candidates":
         """Adds classes that are typed as a name, as `NAME: a sentence`, or as a sentence."""
         if given and not (about.only_text and about.text_model):
             raise InputError(
@@ -76,24 +90,37 @@ class Candidates:
                 "give them with --attributes, or train on a description from `czsl data describe`."
             )
         sentences = {}
-        for name, _, sentence in (map(str.strip, text.partition(":")) for text in given):
-            if matched([name], self.names):
-                log.info("'%s' is among the candidates already.", name)
+        for name, sentence in _typed_classes(given).items():
+            if not matched([name], self.names):
+                is_sentence = len(name.split()) > MOST_WORDS_IN_A_NAME
+                sentences[name] = sentence or (name if is_sentence else "")
+            elif sentence:
+                log.warning(
+                    "'%s' is among the candidates already, so your sentence is not used. If you mean another class, "
+                    "give that class another name.",
+                    name,
+                )
             else:
-                sentences[name] = sentence or (name if len(name.split()) > MOST_WORDS_IN_A_NAME else None)
-        named = self.with_names([name for name, sentence in sentences.items() if not sentence], about)
-        if not (described := {name: sentence for name, sentence in sentences.items() if sentence}):
+                log.info("'%s' is among the candidates already.", name)
+        named = self.with_names([name for name, sentence in sentences.items() if not sentence], about, device)
+        described = {name: sentence for name, sentence in sentences.items() if sentence}
+        if not described:
             return named
-        return named._with(list(described), texts.embed(list(described.values()), str(about.text_model)))
+        found = texts.from_texts(described, about.text_model, pretrained_device(device))
+        return named._with(found.names, found.vectors)
 
-    def with_names(self, names: Sequence[str], about: About) -> "Candidates":
-        """Adds those that it lacks, if a text model described the others. It reads them in the same prompts."""
+    def with_names(self, names: Sequence[str], about: About, device: Device = "auto") -> "Candidates":
+        """Adds the classes that are no candidates yet, if a text model described the candidates.
+
+        The text model reads the new names in the same prompts as the earlier names.
+        """
         distinct = list(dict.fromkeys(names))
         known = matched(distinct, self.names)
         further = [name for name in distinct if name not in known]
         if not further or not about.only_text:
             return self
-        return self._with(further, texts.from_names(further, about.text_model, about.prompts).vectors)
+        found = texts.from_names(further, about.text_model, about.prompts, pretrained_device(device))
+        return self._with(further, found.vectors)
 
     def _with(self, names: Sequence[str], rows: np.ndarray) -> "Candidates":
         if rows.shape[1] != self.rows.shape[1]:
@@ -103,6 +130,19 @@ class Candidates:
     def blocks_of_scores(self, model: "TrainedModel", matrix: np.ndarray) -> Iterator[np.ndarray]:
         with blaming_the_method("score these images"):
             yield from model.scores(matrix, self.names, self.rows, self.unnamed)
+
+
+def _typed_classes(given: Sequence[str]) -> dict[str, str]:
+    """Maps the name in each --class to the sentence after the colon, which may be empty."""
+    sentences: dict[str, str] = {}
+    for text in given:
+        name, _, sentence = map(str.strip, text.partition(":"))
+        if sentences.setdefault(name, sentence) != sentence:
+            raise InputError(
+                f"--class describes '{name}' in two ways. Give each class its own name, as in 'crane bird' and "
+                "'crane machine'."
+            )
+    return sentences
 
 
 @contextmanager
@@ -129,6 +169,7 @@ class GivenImages:
     shown: Sequence[object]  # each one's number or file
     labels: list[str]  # empty if they came with none
     matrix: np.ndarray | None  # None for photographs, until `extracted`
+    white_level: float | None = None  # the user's --white-level
 
     @classmethod
     def find(cls, asked: ModelInput, about: About, hints: Hints, labelled: bool = False) -> "GivenImages":
@@ -157,14 +198,17 @@ class GivenImages:
             raise InputError(f"{place} holds {folders}. Give a folder that holds just a folder for each class.")
         return cls(paths, named_labels(readings["top"], hints), None)
 
-    def extracted(self, about: About) -> tuple["GivenImages", np.ndarray]:
-        """Returns those that can be read, and their features."""
+    def extracted(self, about: About, device: Device = "auto") -> tuple["GivenImages", np.ndarray]:
+        """Returns the images that can be read, and their features."""
         if self.matrix is not None:
             return self, self.matrix
         from czsl.ingest.extraction import extract
 
-        with progress_bar("Extracting", log_tenths=len(self.shown) > 1000) as progress:
-            found = extract([Path(str(path)) for path in self.shown], str(about.extractor), None, progress)
+        files = [Path(str(path)) for path in self.shown]
+        white_level = white_level_of(files, given=self.white_level, trained=about.white_level)
+        chosen_device = pretrained_device(device)
+        with progress_bar("Extracting", log_tenths=len(files) > 1000) as progress:
+            found = extract(files, str(about.extractor), None, progress, chosen_device, white_level)
         if not any(found.readable):
             raise InputError("There is no image that can be read.")
         paths = [str(path) for path in compress(self.shown, found.readable)]

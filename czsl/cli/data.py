@@ -13,6 +13,12 @@ destination = click.option(
     "--to", type=options.UserPath(file_okay=False), required=True, help="The new dataset's folder."
 )
 
+device = click.option(
+    "--device",
+    type=options.one_of("auto", "cpu", "cuda"),
+    help="The device on which pretrained models run. Default: auto, which uses a GPU if a free one is usable.",
+)
+
 
 @click.group("data", cls=options.Group)
 def command() -> None:
@@ -53,6 +59,7 @@ def check(name: str | None, dataset: str | None, json: bool, **flags: Any) -> No
     "--labels", type=options.UserPath(), help="A file with each image's class, if the file of features has no labels."
 )
 @destination
+@device
 @options.flags(ImportRequest)
 def import_(**flags: Any) -> None:
     """Make a dataset from a file of features. Images are matched to class descriptions by the class's name."""
@@ -72,13 +79,21 @@ def import_(**flags: Any) -> None:
     type=options.one_of("top", "leaf", "path"),
     help="Which nested folders name the classes: the outermost folder, the innermost folder, or the whole path.",
 )
+@click.option(
+    "--white-level",
+    type=float,
+    metavar="X",
+    help="The value that is white in images with more than 8 bits, such as 4095 for 12-bit data.",
+)
 @destination
+@device
 @options.flags(ImportRequest)
 def extract(**flags: Any) -> None:
     """Make a dataset from photographs, by extracting their features.
 
-    IMAGES is a folder that has a folder for each class, or a table of paths and labels. With neither --attributes nor
-    --descriptions, a text model describes the classes by their names. Run the same command again to resume.
+    IMAGES is a folder that has a folder for each class, a table of paths and labels, or a list of paths in such
+    folders. With neither --attributes nor --descriptions, a text model describes the classes by their names. Run the
+    same command again to resume.
     """
     _announce(czsl.extract_dataset(**options.given(flags)))
 
@@ -86,6 +101,7 @@ def extract(**flags: Any) -> None:
 @command.command()
 @click.argument("dataset")
 @click.option("--as", "name", required=True, metavar="NAME", help="The new description's name, for --attributes.")
+@device
 @options.flags(DescribeRequest)
 @click.option(
     "--to",

@@ -14,9 +14,10 @@ class About:
     text_model: str | None = None  # the text model that made all or some columns of the class descriptions
     only_text: bool = False  # whether the text model made every column, so that it can describe a new class too
     prompts: Sequence[str] = ()  # the user's prompts, in which the text model read the class names
-    features: str | None = None  # the feature file that the next three fields describe
+    features: str | None = None  # the feature file that the next four fields describe
     feature_names: Sequence[str] = ()
     extractor: str | None = None
+    white_level: float | None = None  # the value that was white in the images with more than 8 bits, if any
     one_space: bool = False  # whether the features and the descriptions come from the two towers of one model
     roles: str | None = None  # whether the classes' roles were "given" or "drawn"; None if czsl did not record this
     given_split: bool = False

@@ -5,6 +5,7 @@ split by the same code that `czsl data import` uses, so both ways make the same 
 """
 
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -35,8 +36,6 @@ def dataset_fields(
     labels_are_row_numbers = given_labels.dtype.kind in "biuf" and (class_names is not None or names is None)
     if not names:
         names = [str(row) for row in range(len(attribute_rows))]
-    if len(set(names)) < len(names):
-        raise InputError("Two classes have the same name.")
 
     if labels_are_row_numbers:
         label_texts = _names_of_rows(given_labels, names)
@@ -98,8 +97,11 @@ def described(attributes: Any, class_names: Sequence[str] | None) -> tuple[list[
     if len(names) != len(rows):
         raise InputError(f"There are {len(names)} class names, but attributes has {len(rows)} rows.")
     row_names = [_as_name(name) for name in names]
+    repeated = [name for name, count in Counter(row_names).items() if count > 1]
+    if repeated:
+        raise InputError(f"Two classes have the same name, '{repeated[0]}'. Give each class its own name.")
     if class_names is not None and row_names != [_as_name(name) for name in class_names]:
-        raise InputError("attributes names its classes already, and class_names differs. Leave it out.")
+        raise InputError("attributes names its classes already, and class_names differs. Leave class_names out.")
     return row_names, rows
 
 

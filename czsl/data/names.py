@@ -16,6 +16,7 @@ from typing import TypeVar
 from czsl.errors import InputError
 
 T = TypeVar("T")
+WORDNET_ID = r"n\d{8}"  # ImageNet names its folders by such ids
 
 
 def key(name: str) -> str:
@@ -47,6 +48,19 @@ def plain(name: str) -> str:
     """
     text = re.sub(r"^\d+\.(?=\D)|^/?[a-z]/|(?<=\d)\.0+$", "", name.strip())
     return key(text.replace("/", " "))
+
+
+def spoken(name: str) -> str:
+    """Returns a name as the words that a text model should read.
+
+    `BayBreastedWarbler` becomes `bay breasted warbler`, and `n02085620-Chihuahua` becomes `chihuahua`. Names such as
+    `iPod` and `McIntosh` stay one word, and so does each word of a name that is written with spaces.
+    """
+    text = re.sub(rf"^{WORDNET_ID}[-_ .]+(?=\S)", "", name.strip())
+    if " " not in text:
+        text = re.sub(r"(?<=[a-z])(?<!^[a-z])(?<!Mc)(?=[A-Z])", " ", text)
+        text = re.sub(r"(?<=[A-Z])(?=[A-Z][a-z]{2})", " ", text)  # as in XRay and GTRoadster
+    return plain(text)
 
 
 def matched(names: Sequence[str], found: Sequence[str]) -> dict[str, int]:

@@ -101,7 +101,7 @@ def read_about(folder: Path, features: str | None, attributes: str | None) -> Ab
 def _parse_about(classes: dict[str, np.ndarray], features: str | None) -> About:
     about = About(**json.loads(classes[ABOUT].item())) if ABOUT in classes else About()
     if features and about.features != features:
-        about = replace(about, features=None, feature_names=(), extractor=None, one_space=False)
+        about = replace(about, features=None, feature_names=(), extractor=None, white_level=None, one_space=False)
     one_model = about.only_text and about.extractor == about.text_model
     return replace(about, tests_seen=bool(classes["test_seen_loc"].size), one_space=about.one_space or one_model)
 

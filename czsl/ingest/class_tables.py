@@ -6,9 +6,7 @@ images' labels show which way a table lies and which column holds the names. `cl
 classes by name. If a file can be read in two ways, czsl stops and names the option that decides.
 """
 
-import json
 import logging
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -19,50 +17,16 @@ from typing import Any
 from czsl.data.names import few, joined, key, matched
 from czsl.errors import InputError
 from czsl.ingest.array_files import read_matrix
-from czsl.ingest.kinds import kind_of, read_text, wrong_kind
+from czsl.ingest.class_lists import read_class_list
+from czsl.ingest.class_lists import read_class_order as read_class_order
+from czsl.ingest.kinds import kind_of, read_document, wrong_kind
 from czsl.ingest.numbers import is_number
-from czsl.ingest.tables import LABEL_TITLES, Hints, InputRow, InputTable, as_table, padded, read_rows
+from czsl.ingest.tables import NAME_TITLES, Hints, InputRow, InputTable, as_table, padded, read_rows
 
 log = logging.getLogger(__name__)
 
 MAX_ATTRIBUTE_BYTES = 200_000_000
-_NAME_TITLES = {*LABEL_TITLES, "name"}
 _LIST_FIX = "give the names of its rows, a line each, with --class-names FILE"
-
-
-def read_class_list(path: Path, hints: Hints) -> list[tuple[str | None, str]]:
-    """Reads a list of classes, and returns a number and a name for each line.
-
-    The number is None unless every line starts with a number, as in the lists of AwA and CUB.
-    """
-    lines = [line.strip() for line in read_text(path, hints.encoding).splitlines() if line.strip()]
-    split_lines = [line.replace(",", " ", 1).split(maxsplit=1) for line in lines]
-    if all(len(parts) == 2 and parts[0].isdecimal() for parts in split_lines):
-        return [(str(int(number)), name) for number, name in split_lines]
-    return [(None, line) for line in lines]
-
-
-def read_class_order(path: Path) -> list[str]:
-    """Reads class names in the order of a file.
-
-    The file has all names on one line, or a name on each line. The lines may be numbered, and may have a header.
-    """
-    if kind_of(path) != "text":
-        raise wrong_kind(path, "class names", "write a text file with a class on each line.")
-    rows = [row.cells for row in read_rows(path, spaces_separate=False)]
-    titles = _NAME_TITLES | {"classes"}
-    for number, cells in enumerate(rows[:5]):
-        titled = [column for column, title in enumerate(cells) if key(title) in titles]
-        if titled:
-            column = titled[0]
-            return [row[column] for row in rows[number + 1 :] if len(row) > column]
-    if len(rows) > 1 and all(len(row) == 2 and row[0].isdecimal() and not row[1].isdecimal() for row in rows):
-        return [row[1] for row in rows]
-    names = [cell for row in rows for cell in row if cell]
-    numbered = [re.fullmatch(r"\d+[.)]?\s+(\S.*)", name) for name in names]
-    if all(numbered):
-        return [match[1] for match in numbered if match]
-    return names
 
 
 def named_table(path: Path, names: Sequence[str] | None, hints: Hints) -> tuple[InputTable, int]:
@@ -82,7 +46,7 @@ def named_table(path: Path, names: Sequence[str] | None, hints: Hints) -> tuple[
         )
     table = _with_all_rows(table)
     if hints.class_names:
-        listed = [name for _, name in read_class_list(hints.class_names, hints)]
+        listed = [entry.name for entry in read_class_list(hints.class_names, hints)]
         if not names or not _holds_all_names(table, names):
             return _with_listed_names(table, listed, hints), 0
     if _classes_are_columns(table, names, hints):
@@ -118,7 +82,7 @@ def _classes_are_columns(table: InputTable, names: Sequence[str] | None, hints: 
     width = sum(map(is_number, table.header))
     height_fits = height == len(names)
     width_fits = width == len(names)
-    column_is_titled = key(table.header[column]) in _NAME_TITLES
+    column_is_titled = key(table.header[column]) in NAME_TITLES
     if names_in_column == len(names) and not width_fits and (column_is_titled or height_fits):
         return False
     if width_fits and not height_fits and not any(is_number(row.cells[0]) for row in table.sample):
@@ -136,7 +100,7 @@ def _name_column(table: InputTable, names: Sequence[str] | None, hints: Hints) -
     longest_row = max(table.sample[:3], key=lambda row: len(row.cells))
     cells = next(padded(table, [longest_row])).cells
     with_words = [column for column, cell in enumerate(cells) if cell and not is_number(cell)]
-    titled = [column for column, title in enumerate(table.header) if key(title) in _NAME_TITLES]
+    titled = [column for column, title in enumerate(table.header) if key(title) in NAME_TITLES]
     if not names:
         titled_with_words = [column for column in titled if column in with_words]
         candidates = titled_with_words or with_words or titled
@@ -166,7 +130,7 @@ def _best_column(table: InputTable, names: Sequence[str]) -> tuple[int, int]:
     In a tie, a column with a title such as `name` or `class` wins.
     """
     counts = {column: len(matched(names, _cells(table, column))) for column in _outer_columns(table)}
-    best = max(counts, key=lambda column: (counts[column], key(table.header[column]) in _NAME_TITLES))
+    best = max(counts, key=lambda column: (counts[column], key(table.header[column]) in NAME_TITLES))
     return best, counts[best]
 
 
@@ -196,7 +160,9 @@ def class_rows(table: InputTable, column: int, names: Sequence[str] | None) -> d
     taken = {row.cells[column] for row in row_of_class.values()}
     unused = [name for name in numeric_row_names if name not in taken]
     if unused:
-        log.warning("%s: left out, since no image has their name: %s.", table.path.name, few(unused, most=10))
+        log.warning(
+            "%s: these rows are left out, since no image has their name: %s.", table.path.name, few(unused, most=10)
+        )
     return row_of_class
 
 
@@ -262,17 +228,8 @@ def _json_table(path: Path, hints: Hints) -> InputTable:
 
 
 def read_json_object(path: Path, hints: Hints) -> dict[str, Any]:
-    def without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        entries = dict(pairs)
-        if len(entries) < len(pairs):
-            raise ValueError("it gives one name twice")
-        return entries
-
     _check_size(path)
-    try:
-        entries = json.loads(read_text(path, hints.encoding), object_pairs_hook=without_repeated_keys)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from error
+    entries = read_document(path, hints.encoding)
     if not isinstance(entries, dict) or not entries:
         raise InputError(f'{path} must be one JSON object with a key for each class, as in {{"owl": …}}.')
     return entries

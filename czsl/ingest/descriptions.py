@@ -6,6 +6,7 @@ Each file's entries are matched to the classes by name, and not by position.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -76,9 +77,7 @@ def read_texts(path: Path, names: Sequence[str], hints: Hints = Hints()) -> dict
         return {name: read_text(file, hints.encoding) for name, file in files.items()}
     if kind_of(path) == "JSON":
         entries = joined(path, read_json_object(path, hints), names)
-        return {
-            name: ". ".join(map(str, text)) if isinstance(text, list) else str(text) for name, text in entries.items()
-        }
+        return {name: _json_text(path, name, entry) for name, entry in entries.items()}
     table, column = table_of_words(path, names, hints)
     texts = {}
     for name, row in class_rows(table, column, names).items():
@@ -86,6 +85,14 @@ def read_texts(path: Path, names: Sequence[str], hints: Hints = Hints()) -> dict
         before_name = " ".join(row.cells[:column])
         texts[name] = after_name or before_name
     return texts
+
+
+def _json_text(path: Path, name: str, entry: object) -> str:
+    """Joins a list of sentences as paragraphs, so that a text model reads each sentence by itself."""
+    sentences: list[Any] = entry if isinstance(entry, list) else [entry]
+    if not all(isinstance(sentence, str) for sentence in sentences):
+        raise InputError(f"{path}: the description of class '{name}' must be a text, or a list of texts.")
+    return "\n\n".join(sentences)
 
 
 def read_roles(path: Path, names: Sequence[str], hints: Hints = Hints()) -> dict[str, str]:

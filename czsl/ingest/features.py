@@ -18,7 +18,7 @@ from czsl.ingest.array_files import READERS, open_arrays
 from czsl.ingest.feature_arrays import SAVE_AS_NPZ, from_arrays
 from czsl.ingest.feature_rows import Features, stacked
 from czsl.ingest.feature_tables import from_table
-from czsl.ingest.given_split import parts_of_paths
+from czsl.ingest.given_split import part_of_folder, parts_of_paths
 from czsl.ingest.kinds import kind_of, wrong_kind
 from czsl.ingest.label_files import parts_beside_labels
 from czsl.ingest.tables import (
@@ -83,7 +83,9 @@ def _from_folder(folder: Path, labels_path: Path | None, hints: Hints) -> Featur
             piece = read_features(file, labels_path=None, hints=hints)
             top_name = class_path[0]
             labels = piece.labels or [top_name] * len(piece.matrix)
-            part = file_parts[number] if file_parts else part_of(top_name)
+            # Without labels of its own, a file such as bullet_train.npy is a class, and not a part of the split.
+            part_in_file_name = part_of_folder(top_name) if piece.labels else part_of(top_name)
+            part = file_parts[number] if file_parts else part_in_file_name
             parts_from_path = [part] * len(labels) if part else None
             pieces[str(file)] = replace(piece, labels=labels, parts=piece.parts or parts_from_path)
     found = stacked(folder, pieces)

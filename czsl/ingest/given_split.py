@@ -96,15 +96,40 @@ def part_in_name(name: str) -> tuple[str | None, str]:
     return parts[0], "_".join(other_words)
 
 
+def part_of_folder(name: str) -> str | None:
+    """Returns the part that a name such as train, seg_test, training_set, TestImages or val2017 stands for, or None."""
+    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+    parts = {part_of(re.sub(r"(?i)(set|data|images)$", "", word)) for word in words} - {None}
+    if parts == {"train", "val"}:
+        return "train"
+    return parts.pop() if len(parts) == 1 else None
+
+
 def parts_of_paths(paths: Sequence[Sequence[str]]) -> tuple[list[str] | None, list[Sequence[str]]]:
     """Returns the part that each path lies in, and the paths without the part's folder.
 
     The part's folder may be above the class's folder, as in train/owl, or within it, as in owl/train. Unless all paths
     have a part at the same level, this returns None and the unchanged paths.
     """
-    for level in (0, 1):
-        parts = [part_of(path[level]) if len(path) > 1 else None for path in paths]
-        if paths and all(parts):
-            shortened: list[Sequence[str]] = [(*path[:level], *path[level + 1 :]) for path in paths]
-            return [str(part) for part in parts], shortened
-    return None, list(paths)
+    depth = min(map(len, paths), default=0)
+    names_by_level = [{path[level] for path in paths} for level in range(depth)] if depth > 1 else []
+    levels = [level for level, names in enumerate(names_by_level) if _are_parts_of_a_split(names)]
+    # The folder of a single part, such as train, is no class either.
+    levels += [level for level, names in enumerate(names_by_level[:2]) if all(map(part_of, names))]
+    if not levels:
+        return None, list(paths)
+    level = levels[0]
+    part_of_name = {name: str(part_of_folder(name)) for name in names_by_level[level]}
+    parts = [part_of_name[path[level]] for path in paths]
+    # Unpacking an archive often doubles its folder, as in seg_train/seg_train/owl.
+    is_doubled = depth > level + 2 and all(path[level + 1] == path[level] for path in paths)
+    end = level + 2 if is_doubled else level + 1
+    return parts, [(*path[:level], *path[end:]) for path in paths]
+
+
+def _are_parts_of_a_split(names: set[str]) -> bool:
+    """Whether the folders stand for several parts. Classes such as bullet_train and freight_train do not."""
+    parts = {part_of_folder(name) for name in names}
+    if None in parts or len(parts) < 2:
+        return False
+    return len(parts) == len(names) or all(map(part_of, names))

@@ -8,7 +8,7 @@ from typing import Any
 from czsl.errors import InputError
 
 
-def load_pretrained(name: str, reader: str, kind: str) -> tuple[Any, Any, list[str]]:
+def load_pretrained(name: str, reader: str, kind: str, device: str) -> tuple[Any, Any, list[str]]:
     """Returns the model, the object that prepares the model's input, and the names of the weights that its file lacks.
 
     `reader` names the class of transformers that prepares the input, such as "AutoTokenizer". `kind` describes the
@@ -18,7 +18,6 @@ def load_pretrained(name: str, reader: str, kind: str) -> tuple[Any, Any, list[s
         raise InputError(
             f"{kind.capitalize()} needs the extract extra. Run `scripts/setup extract`, or install '.[extract]'."
         )
-    import torch
     import transformers
 
     transformers.logging.set_verbosity_error()
@@ -38,7 +37,6 @@ def load_pretrained(name: str, reader: str, kind: str) -> tuple[Any, Any, list[s
         raise InputError(
             f"'{name}' lacks weights that its model needs, such as {needed[0]}, so its output would be random."
         )
-    device = "cuda" if torch.cuda.is_available() else "cpu"
     return model.float().eval().to(device), prepare, missing
 
 

@@ -19,7 +19,6 @@ from czsl.data.split import Given, class_names, number_and_split
 from czsl.data.writing import write_folder
 from czsl.errors import InputError
 from czsl.ingest import texts
-from czsl.ingest.class_tables import read_class_list
 from czsl.ingest.descriptions import Descriptions, read_attributes, read_roles, read_texts
 from czsl.ingest.tables import Hints
 from czsl.options import ClassOptions
@@ -33,6 +32,11 @@ class ClassFiles(ClassOptions):
     @property
     def paths(self) -> list[Path | None]:
         return [self.attributes, self.descriptions, self.roles, self.hints.class_names]
+
+    @property
+    def describes_by_names(self) -> bool:
+        """Whether a text model is to read the names of the classes."""
+        return not self.descriptions and bool(self.text_model or self.prompts or not self.attributes)
 
 
 @dataclass(frozen=True)
@@ -60,35 +64,7 @@ def check_destination(folder: Path, force: bool = False, inputs: Sequence[Path |
         check_replaceable(path, "description", force, inputs)
 
 
-def named_labels(labels: Sequence[str], hints: Hints) -> list[str]:
-    """Replaces numeric labels by the names that the file of --class-names gives them."""
-    if not hints.class_names or not all(label.isdecimal() for label in labels):
-        return list(labels)
-    listed = read_class_list(hints.class_names, hints)
-    numbers = {int(label) for label in labels}
-    listed_names = [name for _, name in listed]
-    if set(labels) <= set(listed_names):
-        return list(labels)
-    list_is_numbered = listed and listed[0][0] is not None
-    if list_is_numbered:
-        names = {int(str(number)): name for number, name in listed}
-    elif 0 in numbers:
-        names = dict(enumerate(listed_names))
-    elif len(listed) in numbers:
-        names = dict(enumerate(listed_names, start=1))
-    else:
-        raise InputError(
-            f"The labels could count from 0 or from 1. In {hints.class_names}, put each one's number first."
-        )
-    unknown = numbers - set(names)
-    if unknown:
-        raise InputError(
-            f"{hints.class_names} has no class {min(unknown)}: it numbers them {min(names)} to {max(names)}."
-        )
-    return [names[int(label)] for label in labels]
-
-
-def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
+def describe_classes(labels: Sequence[str], files: ClassFiles, device: str) -> Classes:
     """Describes the classes that occur in `labels`.
 
     The first description decides the order of the classes, and the attribute table comes first if there is one. If
@@ -100,10 +76,10 @@ def describe_classes(labels: Sequence[str], files: ClassFiles) -> Classes:
         by_kind["att"] = read_attributes(files.attributes, names, files.hints)
     if files.descriptions:
         class_texts = read_texts(files.descriptions, names, files.hints)
-        by_kind["text"] = texts.from_texts(class_texts, files.text_model)
-    elif files.text_model or files.prompts or not files.attributes:
+        by_kind["text"] = texts.from_texts(class_texts, files.text_model, device)
+    elif files.describes_by_names:
         refuse_lookalikes(names, names)
-        by_kind["names"] = texts.from_names(sorted(names, key=key), files.text_model, files.prompts)
+        by_kind["names"] = texts.from_names(sorted(names, key=key), files.text_model, files.prompts, device)
     first = next(iter(by_kind.values()))
     roles = read_roles(files.roles, names, files.hints) if files.roles else (first.roles or None)
     if roles and not {"seen", "unseen"} <= set(roles.values()):

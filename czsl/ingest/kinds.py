@@ -1,7 +1,9 @@
-"""Recognises the kind of a file, and decodes text files."""
+"""Recognises the kind of a file, decodes text files, and parses JSON and YAML."""
 
 import codecs
+import json
 from pathlib import Path
+from typing import Any
 
 from czsl.errors import InputError
 
@@ -14,6 +16,7 @@ _SUFFIXES = {
     "safetensors": [".safetensors"],
     "PyTorch": [".pt", ".pth"],
     "JSON": [".json"],
+    "YAML": [".yaml", ".yml"],
     "pickle": [".pkl", ".pickle", ".joblib"],
     "spreadsheet": [".xlsx", ".xls", ".ods", ".numbers"],
     "packed": [".zip", ".gz", ".bz2", ".xz", ".tar", ".7z", ".rar"],
@@ -71,6 +74,29 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if "\0" in text:
         raise InputError(f"{path} is not text. If it is UTF-16 without a byte-order mark, give --encoding utf-16-le.")
     return text
+
+
+def read_document(path: Path, encoding: str | None = None) -> Any:
+    """Parses a JSON file as JSON, and any other file as YAML. YAML's values stay text, so 007 keeps its zeros."""
+    from ruamel.yaml import YAML, YAMLError
+
+    text = read_text(path, encoding)
+    is_json = kind_of(path) == "JSON"
+    try:
+        if is_json:
+            return json.loads(text, object_pairs_hook=_without_repeated_keys)
+        return YAML(typ="base", pure=True).load(text)
+    except (ValueError, YAMLError, RecursionError) as error:
+        language = "JSON" if is_json else "YAML"
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path} is not valid {language}: {cause}.") from error
+
+
+def _without_repeated_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entries = dict(pairs)
+    if len(entries) < len(pairs):
+        raise ValueError("it gives one name twice")
+    return entries
 
 
 def decoded(content: bytes, path: Path, encoding: str | None) -> str:

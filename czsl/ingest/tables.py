@@ -25,6 +25,7 @@ MAX_CELL_CHARACTERS = 1_000_000
 SEPARATORS = "\t;,|"
 SAMPLE_ROWS = 50
 LABEL_TITLES = {"label", "labels", "class", "class name", "target", "category"}
+NAME_TITLES = {*LABEL_TITLES, "name"}
 
 
 @dataclass(frozen=True)
@@ -202,7 +203,7 @@ def _numbers_are_titles(path: Path, rows: Sequence[Sequence[str]], hints: Hints)
     The row is a header if it has a title such as `label`. It may also be a header of wavelengths, for example, if its
     numbers are in order and most other rows are not. In that case the user must decide with --header.
     """
-    titled = any(key(cell) in (*LABEL_TITLES, "name") for cell in rows[0])
+    titled = any(key(cell) in NAME_TITLES for cell in rows[0])
     in_doubt = _in_order(rows[0]) and 2 * sum(map(_in_order, rows[1:])) < len(rows[1:])
     answer = hints.has_header(path, in_doubt=titled or in_doubt)
     if answer is not None:

@@ -6,7 +6,10 @@ import torch
 import transformers as hf
 from PIL import Image
 
+import czsl
 from czsl.errors import InputError
+from czsl.execution.gpus import Gpu, Gpus
+from czsl.hashing import digest
 from czsl.ingest.extraction import extract
 from czsl.ingest.images import find_images, labelled_images
 from czsl.ingest.tables import Hints
@@ -129,3 +132,86 @@ def test_a_models_error_without_a_message_is_named_by_its_type(tmp_path, monkeyp
     monkeypatch.setattr(hf.IJepaModel, "forward", fail)
     with pytest.raises(InputError, match=r"into vectors \(NotImplementedError\)"):
         features([tmp_path / "a.png"], tmp_path)
+
+
+def test_siglip_2_naflex_takes_images_of_different_shapes(tmp_path):
+    torch.manual_seed(0)
+    config = hf.Siglip2Config(vision_config={**TOWER, "patch_size": 8}, text_config=BOTH["text_config"])
+    model = hf.Siglip2Model(config).eval()
+    model.save_pretrained(tmp_path)
+    hf.Siglip2ImageProcessor(patch_size=8, max_num_patches=16).save_pretrained(tmp_path)
+    random = np.random.RandomState(0)
+    images = [Image.fromarray(random.randint(0, 256, shape, np.uint8)) for shape in [(16, 40, 3), (32, 24, 3)]]
+    paths = [tmp_path / "wide.png", tmp_path / "tall.png"]
+    for image, path in zip(images, paths, strict=True):
+        image.save(path)
+    inputs = hf.AutoImageProcessor.from_pretrained(tmp_path)(images, return_tensors="pt")
+    with torch.no_grad():
+        expected = model.get_image_features(**inputs).pooler_output
+    assert np.allclose(features(paths, tmp_path), expected, atol=1e-5)
+
+
+def test_features_that_an_earlier_release_cached_are_not_reused(tmp_path):
+    saved(tmp_path, "IJepa")
+    path = tmp_path / "a.png"
+    Image.new("RGB", (8, 8)).save(path)
+    stamps = [(str(path), path.stat().st_size, path.stat().st_mtime_ns)]
+    np.savez(tmp_path / f"{digest([str(tmp_path), stamps])}.npz", features=np.zeros((1, 16)), readable=[True])
+    assert extract([path], str(tmp_path), tmp_path, lambda done, total: None).features.any()
+
+
+def test_features_of_another_white_level_are_not_reused(tmp_path):
+    saved(tmp_path, "IJepa")
+    path = tmp_path / "a.png"
+    Image.fromarray(np.full((8, 8), 1000, np.uint16)).save(path)
+    first, second = (
+        extract([path], str(tmp_path), tmp_path, lambda done, total: None, white_level=level) for level in (1023, 4095)
+    )
+    assert not np.allclose(first.features, second.features)
+
+
+@pytest.fixture(scope="module")
+def greys(tmp_path_factory):
+    """The same pictures with 8 and with 12 bits, the options that extract them, and a model."""
+    folder = tmp_path_factory.mktemp("greys")
+    saved(folder / "model", "IJepa")
+    random = np.random.RandomState(0)
+    rows = ["class,a,b"]
+    for name in "uvwxyz":
+        rows.append(f"{name},{random.rand():.2f},{random.rand():.2f}")
+        for number in range(4):
+            grey = random.randint(0, 256, (8, 8), np.uint8)
+            for bits, values in (("8", grey), ("12", grey.astype(np.uint16) * 16)):
+                (folder / bits / name).mkdir(parents=True, exist_ok=True)
+                Image.fromarray(values).save(folder / bits / name / f"{number}.png")
+    (folder / "attributes.csv").write_text("\n".join(rows))
+    return folder
+
+
+def extract_command(greys, bits):
+    model, attributes = greys / "model", greys / "attributes.csv"
+    return ["data", "extract", greys / bits, "--model", model, "--attributes", attributes, "--to=ds"]
+
+
+def test_a_saved_model_reads_12_bit_images_with_the_white_level_of_its_dataset(work, greys):
+    work.call(*extract_command(greys, "12"), "--white-level=4080")
+    work.call("train", "--dataset=./ds", "--method=eszsl", "--tasks=2", "--save=m.pt")
+    model = czsl.load(work.folder / "m.pt")
+    assert np.allclose(model.extract(greys / "12"), model.extract(greys / "8"), atol=1e-5)
+
+
+def test_extract_asks_for_a_white_level_that_is_in_doubt(work, greys):
+    assert "--white-level 4095" in work.call(*extract_command(greys, "12"), code=2).err
+
+
+def test_extract_and_describe_refuse_a_gpu_that_is_not_there(work, greys):
+    assert "no NVIDIA GPU" in work.call(*extract_command(greys, "8"), "--device=cuda", code=2).err
+    work.call(*extract_command(greys, "8"), "--device=cpu")
+    assert "no NVIDIA GPU" in work.call("data", "describe", "./ds", "--as=names", "--device=cuda", code=2).err
+
+
+def test_extract_leaves_alone_a_gpu_that_is_full(work, greys, monkeypatch):
+    full = Gpu("A100", driver=580, capability=8.0, used=0.99)
+    machine = Gpus((full,), torch="2.13.0", cuda="13.0", available=True)
+    monkeypatch.setattr(Gpus, "here", lambda: machine)
+    assert "someone else is using every GPU" in work.call(*extract_command(greys, "8")).err

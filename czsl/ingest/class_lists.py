@@ -16,6 +16,7 @@ from typing import Any
 from czsl.data.names import WORDNET_ID, key
 from czsl.errors import InputError
 from czsl.ingest.kinds import kind_of, read_document, read_text, wrong_kind
+from czsl.ingest.label_files import plain_label
 from czsl.ingest.numbers import counts_up
 from czsl.ingest.tables import NAME_TITLES, Hints, read_rows
 
@@ -110,8 +111,8 @@ def read_class_list(path: Path, hints: Hints) -> list[ListedClass]:
 
 
 def _classes_of_lines(path: Path, encoding: str | None) -> list[ListedClass]:
-    rows = [[cell for cell in row.cells if cell] for row in read_rows(path, encoding, spaces_separate=False)]
-    lines = [", ".join(cells) for cells in rows]
+    rows = read_rows(path, encoding, spaces_separate=False)
+    lines = [", ".join(plain_label(cell) for cell in row.cells if cell) for row in rows]
     listed = _numbered_classes(lines) or [ListedClass(line) for line in _below_header(path, lines)]
     with_ids = []
     for entry in listed:

@@ -86,6 +86,6 @@ def as_labels(path: Path, labels: np.ndarray, hints: Hints) -> list[str]:
 
 def plain_label(label: str) -> str:
     """Turns the labels 3.0 and 3.000e+00 into 3. pandas and np.savetxt write class 3 in those ways."""
-    if re.fullmatch(r"-?\d+\.0+|-?\d\.\d+e\+\d\d", label):
+    if re.fullmatch(r"-?\d+\.0+|-?\d(\.\d+)?[eE]\+\d\d", label):
         return f"{float(label):.15g}"
     return label

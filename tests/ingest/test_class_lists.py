@@ -28,7 +28,7 @@ LISTS = {
     "lines.txt": "barn owl\nwren\nrook\n",
     "header.csv": "class_name\nbarn owl\nwren\nrook\n",
     "numbered.csv": 'id;species\n0;"barn owl"\n1;wren\n2;rook\n',
-    "floats.csv": "2.0,rook\n0.0,barn owl\n1.0,wren\n",
+    "floats.csv": "2.0,rook\n0.0,barn owl\n1E+00,wren\n",
     "numbers last.csv": "rook,2\nbarn owl,0\nwren,1\n",
     "ids.txt": NUMBERED_IDS,
 }

@@ -17,6 +17,7 @@ from czsl.errors import InputError
 from czsl.hpo.study_spec import StudySpec
 from czsl.options import Budget
 from czsl.request import CompareRequest, ExperimentRequest, SweepRequest
+from czsl.storage.experiment import note_studies
 from czsl.storage.opening import find_repeat_destination, locked
 from czsl.workflows.experiment import spec_file
 from czsl.workflows.experiment.cells import plan_experiment
@@ -75,7 +76,7 @@ def compare(
         ['eszsl', 'gp-lda']
     """
     if methods is not None and "method" in options:
-        raise InputError("methods and method are one argument. Keep one.")
+        raise InputError("`methods` and `method` are two names for one argument. Give only one of them.")
     request = CompareRequest.of({"dataset": dataset, "method": methods, "dry_run": dry_run, **options})
     return _run(comparison_spec(request), request.experiment)
 
@@ -194,7 +195,7 @@ def _run(spec: ExperimentSpec, request: ExperimentRequest) -> Comparison | Forec
         folder.mkdir(parents=True, exist_ok=True)
         with locked(folder, "experiment"):
             log.info("Experiment %s: %s", folder.name, spec.title)
-            search = partial(_search_repeats, session)
+            search = partial(_search_repeats, session, folder)
             record = run_experiment(plan, folder, session.executor, search, request.time.time_budget)
             record = replace(record, provenance=session.provenance)
             record.save()
@@ -202,12 +203,15 @@ def _run(spec: ExperimentSpec, request: ExperimentRequest) -> Comparison | Forec
     return Comparison(record)
 
 
-def _search_repeats(session: Session, study_specs: Mapping[str, StudySpec], budget: Budget) -> list[Searched]:
+def _search_repeats(
+    session: Session, folder: Path, study_specs: Mapping[str, StudySpec], budget: Budget
+) -> list[Searched]:
     """Rows that differ only in their labels, or that are all tuned on one other dataset, share their studies."""
     store = session.store
     places = {
         label: find_repeat_destination(store.out, spec, store.harmless_edit) for label, spec in study_specs.items()
     }
+    note_studies(folder, [place.folder.name for place in places.values()])
     searches: dict[Path, Search] = {}
     with ExitStack() as opened:
         for label, place in places.items():

@@ -12,7 +12,10 @@ from czsl.errors import InputError
 @options.flags(o.Output)
 @options.as_json
 def list_(out: Path | None, json: bool) -> None:
-    """List the studies and experiments in the results folder, and show which of them are running."""
+    """List the studies and experiments in the results folder, and show which of them are running.
+
+    The searches of a comparison are counted in the comparison's row. --json lists each of them.
+    """
     with output.answer(json) as answer:
         output.say(czsl.Results(out))
         if json:
@@ -28,13 +31,14 @@ def list_(out: Path | None, json: bool) -> None:
 def remove(name: str | None, study: str | None, yes: bool, out: Path | None, json: bool) -> None:
     """Delete a study or an experiment, its records in MLflow, and the runs that nothing else uses.
 
-    STUDY is the id or the name of the study or experiment.
+    STUDY is the id or the name of the study or experiment. A comparison's searches are deleted with the comparison,
+    except a search that you also ran yourself or that another comparison uses.
     """
     if len(given := {name, study} - {None}) != 1:
-        raise InputError("Name one study, by its id or its name. `czsl list` shows them.")
+        raise InputError("Give the id or the name of one study or comparison. `czsl list` shows the ids.")
     with output.answer(json) as answer:
         name, contents = czsl.Results(out).contents(str(given.pop()))
-        output.note(f"{name}, with {contents}")
+        output.note(f"This removes {name}, with {contents}")
         if not yes and not _agreed():
             raise InputError("Nothing was removed. Answer y, or give --yes.")
         czsl.Results(out).remove(name)
@@ -44,6 +48,6 @@ def remove(name: str | None, study: str | None, yes: bool, out: Path | None, jso
 
 def _agreed() -> bool:
     try:
-        return click.confirm("Remove it for good?", err=True)
+        return click.confirm("The removal cannot be undone. Continue?", err=True)
     except click.Abort:  # there is nobody to ask
         return False

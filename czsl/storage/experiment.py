@@ -2,7 +2,8 @@
 
 An experiment is a table. A row is a method with its settings, and a column is a dataset. Each cell holds the repeats
 of one row on one dataset, their scores, and the cell's difference from its baseline row. The record is the file
-`experiment.json`, which refers to stored runs and studies by name.
+`experiment.json`, which refers to stored runs and studies by name. Beside it, `studies.txt` names every search that
+the experiment has started. That file also covers a row that failed, and an experiment that has not finished.
 """
 
 import logging
@@ -15,7 +16,7 @@ from typing import Any
 
 from czsl import upgrade
 from czsl.errors import InputError, choose
-from czsl.files import read_json, write_json
+from czsl.files import read_json, write_json, write_text
 from czsl.hashing import digest
 from czsl.protocol.gain import Statistic
 from czsl.protocol.metrics import METRICS
@@ -274,6 +275,11 @@ class Experiment:
         repeats = [repeat for cell in self.cells for repeat in cell.repeats]
         return {run for repeat in repeats for run in (repeat.run, repeat.calibration_run) if run}
 
+    def studies(self) -> set[str]:
+        """The folder names of the experiment's searches."""
+        selected_from = {repeat.study for cell in self.cells for repeat in cell.repeats if repeat.study}
+        return selected_from | noted_studies(self.folder)
+
     def results(self, cell: Cell) -> list[Result]:
         """Loads each repeat's result, with each image's outcome."""
         store = Store(self.out)
@@ -348,6 +354,18 @@ class Experiment:
         return cls(**stored)
 
 
+def noted_studies(folder: Path) -> set[str]:
+    """Returns the folder names of the searches that the experiment in `folder` has started."""
+    path = folder / "studies.txt"
+    return set(path.read_text(encoding="utf-8", errors="replace").splitlines()) if path.exists() else set()
+
+
+def note_studies(folder: Path, names: Iterable[str]) -> None:
+    """Notes that the experiment in `folder` uses these searches. The caller must hold the folder's lock."""
+    noted = noted_studies(folder) | set(names)
+    write_text(folder / "studies.txt", "".join(f"{name}\n" for name in sorted(noted)))
+
+
 def _overall_from_dict(stored: Mapping[str, Any]) -> Overall:
     contrast = Contrast(**stored["contrast"])
     return Overall(**{**stored, "contrast": contrast})
@@ -372,5 +390,5 @@ def stored_experiments(out: Path) -> list[Experiment]:
         try:
             found.append(Experiment.load(path.parent))
         except InputError as error:
-            log.warning("%s That experiment is left out. Repeating its command repairs it.", error)
+            log.warning("%s That experiment is left out. To repair the experiment, run its command again.", error)
     return found

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from czsl.api.calls import public_call
+from czsl.api.comparison_summary import comparison_summary
 from czsl.api.display import Shown
 from czsl.api.keywords import PathLike
 from czsl.api.reporting import write_report
@@ -14,7 +15,6 @@ from czsl.api.run import Run
 from czsl.errors import InputError, choose
 from czsl.fields import as_list, as_path, truth
 from czsl.labels import MISSING, counted, duration
-from czsl.report.tables.experiments import experiment_tables
 from czsl.report.tables.table import Table
 from czsl.report.tables.terms import coverage
 from czsl.storage.experiment import Cell, Contrast, Experiment
@@ -133,7 +133,7 @@ class Comparison(Shown):
             by = "dataset" if table.dataset.nunique() == table.column.nunique() else "column"
             table = table[table[by] == choose("dataset", dataset, table[by].unique())]
         if repeat not in range(1, len(table) + 1):
-            raise InputError(f"That row has repeats 1 to {len(table)}, and no repeat {repeat!r}.")
+            raise InputError(f"There is no repeat {repeat!r}. The row {label} has repeats 1 to {len(table)}.")
         return self.runs[table.index[repeat - 1]]
 
     @property
@@ -185,12 +185,8 @@ class Comparison(Shown):
         write_handover(self.record, folder, truth("force", force), [str(path) for path in as_list(include)])
         return folder / "experiment.yaml"
 
-    @cached_property
-    def _tables(self) -> list[Table]:
-        return experiment_tables(self.record)
-
     def parts(self) -> list[Table | str]:
-        return [table for table in self._tables if not table.report_only]
+        return comparison_summary(self.record)
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the dict that the command prints with `--json`."""
@@ -238,6 +234,7 @@ class Forecast(Shown):
     costs: Sequence["Cost"]  # the number of runs and their time, for each method on each dataset
     slots: int  # how many runs this machine trains at a time
     notes: Sequence[str] = ()  # advice on the planned work
+    is_search: bool = False  # whether the call is a search, whose finished trials are left out of the count
 
     @property
     def runs(self) -> int:
@@ -260,17 +257,20 @@ class Forecast(Shown):
             for cost in self.costs
             if cost.runs
         ]
-        total = f"{counted(self.runs, 'run')}, which would take about {duration(self.seconds)}, {self.slots} at a time."
+        runs = counted(self.runs, "run")
+        sentences = [f"The command would train {runs} in about {duration(self.seconds)}, {self.slots} at a time."]
         if any(cost.seconds is None for cost in self.costs):
-            total += " That is without the rows that cannot be timed ahead."
+            sentences.append("That time leaves out the rows that cannot be timed in advance.")
         if lacking := sum(bool(cost.cell.lacks) for cost in self.costs):
-            total += f" {counted(lacking, 'cell')} cannot be run here."
-        table = Table("forecast", "Estimated from a few batches of each:", ["Data", "Row", "Runs", "Time"], rows)
-        return [
-            table,
-            f"{total} Runs that are stored already will cost nothing. Nothing has been trained.",
-            *self.notes,
-        ]
+            sentences.append(f"{counted(lacking, 'cell')} of the table cannot be run here.")
+        if self.is_search:
+            sentences.append("Trials that the search has already finished are not counted.")
+        else:
+            sentences.append("If an earlier command stored some of these runs, czsl reuses them and needs less time.")
+        sentences.append("Nothing has been trained.")
+        caption = "The times are estimated from a few batches of each method:"
+        table = Table("forecast", caption, ["Data", "Method", "Runs", "Time"], rows)
+        return [table, " ".join(sentences), *self.notes]
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the dict that the command prints with `--json`."""

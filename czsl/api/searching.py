@@ -90,7 +90,7 @@ def search(
     set_verbosity(request.session.verbosity)
     plan = plan_search(request)
     if request.dry_run.dry_run:
-        return Forecast(*costs_here(plan, request))
+        return Forecast(*costs_here(plan, request), is_search=True)
     studies = _run(plan, request)
     errors = [study.error for study in studies if study.error]
     if errors:

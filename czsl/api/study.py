@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -13,11 +13,12 @@ from czsl.api.calls import public_call, set_verbosity
 from czsl.api.display import Shown
 from czsl.api.keywords import ConfirmKeywords, MethodLike, MetricLike, PathLike
 from czsl.api.reporting import write_report
+from czsl.api.search_summary import search_summary
 from czsl.api.session import Session
 from czsl.errors import InputError
 from czsl.execution.resources import Resources
 from czsl.fields import as_path, truth
-from czsl.labels import shown
+from czsl.labels import assignments, shown
 from czsl.methods.loader.method import Method
 from czsl.overwriting import write_for_user
 from czsl.protocol.gain import Gain
@@ -74,7 +75,8 @@ class Best(Shown):
         return cls(best.value, best.params, best.config, best.marks, best.trial, best.caveat, expected)
 
     def parts(self) -> list[Table | str]:
-        return ["\n".join(filter(None, [summaries.best_line(self.marks, self.params), self.caveat]))]
+        line = f"The best configuration is: {assignments(self.params)}"
+        return [f"{line}\n{self.caveat}" if self.caveat else line]
 
 
 @dataclass(frozen=True, repr=False)
@@ -160,7 +162,7 @@ class Study(Shown):
     def best(self) -> Best | None:
         """The configuration that a confirmation selected, or else the best trial. None if no trial has finished."""
         best = self.record.best()
-        return Best.of(best) if best else None
+        return self._public_best(best) if best else None
 
     @property
     def trials(self) -> "pandas.DataFrame":
@@ -191,7 +193,7 @@ class Study(Shown):
 
     @property
     def confirmation(self) -> Confirmation | None:
-        """The study's latest confirmation, or None if the study has not been confirmed."""
+        """The study's latest confirmation, or None if the study has not been tested."""
         best = self.record.best()
         if not best or not best.confirmation:
             return None
@@ -262,7 +264,7 @@ class Study(Shown):
             log.warning("%s", best.caveat)
         if to is not None:
             write_for_user(as_path(to, "to"), "config", config_text(best.config).encode(), truth("force", force))
-        return Best.of(best)
+        return self._public_best(best)
 
     @public_call()
     def measure(self, *metrics: MetricLike) -> dict[str, dict[str, Any]]:
@@ -307,7 +309,10 @@ class Study(Shown):
         space = self.record.spec.space
         best = self._stored_best()
         at_edge = {name: value for name, value in best.params.items() if space[name].at_edge(value)}
-        return [f"{name}={shown(x)} is at the edge of its range, {space[name]}." for name, x in at_edge.items()]
+        return [
+            f"{name}={shown(value)} is at the edge of its search range, {space[name]}. A wider range may score higher."
+            for name, value in at_edge.items()
+        ]
 
     def next_step(self) -> tuple[str, list[str]]:
         """Suggests the next command to run. Returns the reason, and the command's words after `czsl`."""
@@ -322,12 +327,12 @@ class Study(Shown):
         return {trial.number: self.output(trial.number) for trial in self.record.journal.trials()}
 
     def what_mattered(self) -> str | None:
-        """Returns a sentence with each searched hyperparameter's importance, or None if there are too few trials."""
+        """Returns a sentence with each searched hyperparameter's importance, or None below 200 complete trials."""
         found = self.record.importances()
         if not found or len(found) < 2:
             return None
         shares = ", ".join(f"{name} {share:.0%}" for name, share in found.items())
-        return f"Optuna's importances, which take no account of seed noise: {shares}."
+        return f"Optuna's rough estimate of how much each hyperparameter matters is: {shares}."
 
     def output(self, trial: int) -> str:
         """Reads what a trial printed.
@@ -340,15 +345,16 @@ class Study(Shown):
         """
         trials = {each.number: each for each in self.record.journal.trials()}
         if trial not in trials:
-            raise InputError(f"{self.record.folder.name} has no trial {trial}. It has {len(trials)}, counted from 0.")
+            raise InputError(
+                f"{self.record.folder.name} has no trial {trial}. Its {len(trials)} trials are numbered from 0."
+            )
         run = trials[trial].run
         failure = trials[trial].failure
         text = Store(self.record.out).output(run) if run else ""
         return text if not failure or failure.message in text else f"{text}{failure.message}\n"
 
     def parts(self) -> list[Table | str]:
-        best = self.best
-        return [summaries.leaders_table(self.record), *(best.parts() if best else [])]
+        return search_summary(self.record)
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the dict that the command prints with `--json`."""
@@ -372,6 +378,11 @@ class Study(Shown):
             answer["error"] = self.error
         return answer
 
+    def _public_best(self, best: stored.StoredBest) -> Best:
+        if not best.confirmation and advice.default_won(self.record, best):
+            return replace(Best.of(best), caveat=None)  # the default has no lead that could be noise
+        return Best.of(best)
+
     def _stored_best(self, memory_budget: float = math.inf) -> stored.StoredBest:
         if best := self.record.best(memory_budget):
             if memory_budget < math.inf and not best.result.declares_memory:
@@ -381,5 +392,5 @@ class Study(Shown):
             raise InputError(f"{self.record.folder.name} has no finished trial.")
         raise InputError(
             f"No trial of {self.record.folder.name} fits a memory budget of {memory_budget}. "
-            f"The smallest needs {front[0].outcome.capacity}."
+            f"Of all its trials, the smallest needs {front[0].outcome.capacity} feature vectors."
         )

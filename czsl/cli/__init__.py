@@ -82,9 +82,11 @@ def _exit_code(arguments: Sequence[str] | None) -> int:
         return error.exit_code
     except click.Abort as abort:
         if isinstance(abort.__cause__, EOFError):  # click takes a file that ends too soon for Ctrl-D
-            output.note(f"Error: a file ends too soon ({abort.__cause__}). Is it empty, or cut short?")
+            output.note(
+                f"Error: a file ends too soon ({abort.__cause__}). Check whether that file is empty or incomplete."
+            )
             return 1
-        output.note("Interrupted. What had finished is saved: run the same command to go on.")
+        output.note("Interrupted. The finished runs are saved. Run the same command again to resume.")
         return INTERRUPTED
     except CzslError as error:
         output.note(f"Error: {error}")

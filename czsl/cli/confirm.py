@@ -7,7 +7,7 @@ import czsl
 from czsl import fields
 from czsl import options as o
 from czsl.cli import options, output
-from czsl.cli.search import show_best
+from czsl.cli.search import show_ending
 from czsl.request import ConfirmRequest, FilterRequest
 
 
@@ -28,6 +28,5 @@ def command(out: Path | None, json: bool, data_root: Path | None, **flags: Any) 
         study = czsl.Results(out).finished(**filters)
         places = [given for given in filters.get("method", ()) if ":" in given]
         confirmation = study.confirm(method=places[0] if len(places) == 1 else None, data_root=data_root, **flags)
-        output.say(f"\n{confirmation}")
-        show_best(study, out)
+        show_ending(study, {**flags, "out": out})
         answer |= confirmation.to_dict()

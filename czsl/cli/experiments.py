@@ -48,7 +48,7 @@ def experiment(file: str | None, listing: bool, **flags: Any) -> None:
         _run(czsl.experiment, file, **flags)
         return
     if file or options.given(flags).keys() - {"json", "out"}:
-        raise InputError("--list only names the bundled experiments. Leave out the rest, or --list.")
+        raise InputError("--list only names the bundled experiments. Give --list alone, or leave it out.")
     with output.answer(flags["json"]) as answer:
         titles = czsl.bundled_experiments()
         answer["experiments"] = [{"name": name, "title": title} for name, title in titles.items()]
@@ -61,6 +61,7 @@ def _run(call: Callable[..., "czsl.Comparison | czsl.Forecast"], *first: object,
         output.say(f"\n{found}")
         answer |= found.to_dict()
         if isinstance(found, czsl.Comparison):
-            output.say(f"\nNext:\n  {output.command_line('report', '--study', found.id, *output.where(flags['out']))}")
+            command = output.command_line("report", "--study", found.id, *output.where(flags["out"]))
+            output.say(f"\nNext, write the report, which has the figures and the other tables:\n  {command}")
     if isinstance(found, czsl.Comparison) and found.errors:
         raise CzslError("\n".join(found.errors))

@@ -1,5 +1,5 @@
 import time
-from pathlib import Path
+from collections.abc import Mapping
 from typing import Any
 
 import click
@@ -28,7 +28,7 @@ def command(json: bool, **flags: Any) -> None:
         except czsl.SearchError as error:
             studies = error.studies
             failure = error
-        searches = [_shown(study, flags["confirm"], flags["out"]) for study in studies]
+        searches = [_shown(study, flags) for study in studies]
         answer["trials"] = {state: sum(each["trials"][state] for each in searches) for state in searches[0]["trials"]}
         answer |= searches[0] if len(searches) == 1 else {"best": None, "searches": searches}
         answer["seconds"] = time.monotonic() - started
@@ -36,35 +36,27 @@ def command(json: bool, **flags: Any) -> None:
         raise failure
 
 
-def show_best(study: "czsl.Study", out: Path | None) -> None:
-    """Prints the best configuration, and the commands to type next."""
-    output.say(f"\n{study.best}")
-    for warning in study.edge_warnings():
-        output.note(f"Warning: {warning}")
+def show_ending(study: "czsl.Study", flags: Mapping[str, Any]) -> None:
+    """Prints a search's result, and the one command to run next. `flags` are those of the command that ends."""
+    output.say(f"\n{study}")
+    for name, found in study.measured.items():
+        output.say(f"{name}: {_measured(found)}")
     if line := study.what_mattered():
         output.say(line)
+    for warning in study.edge_warnings():
+        output.note(f"Warning: {warning}")
     reason, words = study.next_step()
-    where = output.where(out)
-    output.say(f"\nNext, {reason}:\n  {output.command_line(*words, *where)}")
-    export = ["export", "--study", study.name or study.id, "--to", "best.yaml"]
-    output.say("Also:")
-    output.say(f"  {output.command_line('ui', *where)}")
-    if words != export:
-        output.say(f"  {output.command_line(*export, *where)}")
-    output.say(f"  {output.command_line('train', '--config', 'best.yaml')}")
+    if words[0] != "export":  # the next command trains, so it should run in the same way as this one
+        words += [f"--{name.replace('_', '-')}" for name in ("in_process", "no_mlflow") if flags.get(name)]
+    output.say(f"\nNext, {reason}:\n  {output.command_line(*words, *output.where(flags['out']))}")
 
 
-def _shown(study: "czsl.Study", confirmed: bool, out: Path | None) -> dict[str, Any]:
+def _shown(study: "czsl.Study", flags: Mapping[str, Any]) -> dict[str, Any]:
     answer = study.to_dict()
     if study.best and not study.error:
-        output.say(f"\n{study.leaderboard()}")
-        confirmation = study.confirmation
-        if confirmed and confirmation:
-            output.say(f"\n{confirmation}")
-            answer["confirmation"] = confirmation.to_dict()
-        for name, found in study.measured.items():
-            output.say(f"{name}: {_measured(found)}")
-        show_best(study, out)
+        show_ending(study, flags)
+        if flags["confirm"] and study.confirmation:
+            answer["confirmation"] = study.confirmation.to_dict()
     return answer
 
 

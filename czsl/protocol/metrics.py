@@ -93,6 +93,24 @@ def unseen_only_accuracies(evaluation: Evaluation) -> list[float]:
     return accuracies
 
 
+def chance(evaluation: Evaluation) -> dict[str, float]:
+    """Returns the accuracies of a guess that picks each candidate class equally often.
+
+    Such a guess is as accurate on seen classes as on unseen classes, so the harmonic mean has the same value.
+    """
+    schedule = evaluation.schedule
+    unseen_counts = schedule.unseen[:, 1] - schedule.unseen[:, 0]
+    among_all = 100 / (schedule.seen + unseen_counts)
+    scored = evaluation.scored_tasks
+    return {
+        "mSA": float(among_all[: evaluation.tasks_done].mean()),
+        "mUA": float(among_all[scored].mean()),
+        "mHA": float(among_all[scored].mean()),
+        "lastH": float(among_all[scored[-1]]),
+        "top1": float(np.mean(100 / unseen_counts[scored])),
+    }
+
+
 def areas(evaluation: Evaluation) -> list[float]:
     return [100 * seen_unseen_curve(evaluation, task).area for task in evaluation.scored_tasks]
 

@@ -48,7 +48,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A confirmed gain, divided into the part that comes from calibration and the part that comes from tuning.
+    """A tested gain, divided into the part that comes from calibration and the part that comes from tuning.
 
     Get this object from `Confirmation.calibration`. That attribute is None unless the selected configuration is
     calibrated and the default is not calibrated in the same way.
@@ -88,12 +88,14 @@ class StoredConfirmation:
     @property
     def coverage(self) -> str:
         """Sentences that say which sources of noise the confirmation's intervals allow for."""
-        fixed = "It holds fixed the two configurations, the classes, which images are test images and the class order."
-        usual = f"An interval covers the training seed and which images were scored. {fixed}"
+        usual = (
+            "The interval covers the noise from the training seed and from which images were scored. It holds fixed "
+            "the two configurations, the classes, which images are test images and the class order."
+        )
         if not any(rule in RULES for rule in self.rules.values()):
             return usual
         if self.own_splits and not self.result.recipe.has_given_validation:
-            return f"{usual} Each seed solved for its seen offset on its own validation images, so that is covered too."
+            return f"{usual} It also covers the noise of calibration, since each seed had its own validation images."
         return (
             f"{usual} It does not cover the noise of the seen offset, since all seeds shared their validation images."
         )
@@ -101,6 +103,10 @@ class StoredConfirmation:
     @property
     def distinguishable(self) -> bool:
         return self.gain.distinguishable
+
+    @property
+    def selected_the_default(self) -> bool:
+        return self.picked == self.candidates[0].label
 
     @property
     def expected(self) -> Expected:
@@ -127,22 +133,23 @@ class StoredConfirmation:
 
     @property
     def verdict(self) -> str:
-        if self.picked == self.candidates[0].label:
-            return (
-                "No searched configuration beat the default on fresh seeds: the search's lead was noise, if it had one."
-            )
+        if self.selected_the_default:
+            return "No searched configuration beat the default on fresh seeds, so tuning gained nothing."
         verdict = judged(self.gain, self.objective, "the default")
         if parts := self.calibration:
             tuning = judged(parts.gain_from_tuning, self.objective, "the calibrated default")
-            otherwise = " calibrated alike" if self.rules["default"] else ""
+            otherwise = " calibrated in the same way" if self.rules["default"] else ""
             return (
-                f"{verdict} But it is calibrated and the default is not{otherwise}, and calibrating the default alone "
-                f"gives {parts.gain_from_calibration}. {tuning}"
+                f"{verdict} But the tuned configuration is calibrated and the default is not{otherwise}, and "
+                f"calibrating the default alone gives {parts.gain_from_calibration}. {tuning}"
             )
         if not self.gain_from_tuning:
-            return f"{verdict} But it is calibrated and the default is not: `czsl confirm` tells the two gains apart."
+            return (
+                f"{verdict} But the tuned configuration is calibrated and the default is not. Running `czsl confirm` "
+                "again tells the two gains apart."
+            )
         if self.rules["default"] and not self.rules["winner"]:
-            return f"{verdict} The default is calibrated, and it is not."
+            return f"{verdict} The default is calibrated, and the tuned configuration is not."
         return verdict
 
     def to_dict(self) -> dict[str, Any]:
@@ -185,15 +192,14 @@ def scores_of(results: Sequence[Result]) -> Scores:
 
 def judged(gain: Gain, objective: str, baseline: str) -> str:
     """Says in words how the tuned configuration compares with `baseline`, such as "the default"."""
-    interval = f"{gain.mean:+.1f} test {objective}, {LEVEL:.0%} interval {gain.low:+.1f} to {gain.high:+.1f}"
+    difference = f"{gain.mean:+.1f} points of {objective} on test images"
     if not gain.informative:
-        return (
-            f"The difference from {baseline} is {gain.mean:+.1f}. These are too few test seeds for a useful interval."
-        )
+        return f"The difference from {baseline} is {difference}. There are too few test seeds to tell that from noise."
+    interval = f"{difference}, {LEVEL:.0%} confidence interval {gain.low:+.1f} to {gain.high:+.1f}"
     if not gain.distinguishable:
         return f"The difference from {baseline} is not significant ({interval})."
     direction = "better" if gain.mean > 0 else "worse"
-    return f"The tuned configuration is {direction} than {baseline} ({interval})."
+    return f"The tuned configuration is significantly {direction} than {baseline} ({interval})."
 
 
 def _scores_to_dict(scores: Scores) -> dict[str, Any]:

@@ -3,9 +3,15 @@
 from czsl.fields import as_list
 from czsl.hpo.space_file import SPACES
 from czsl.hpo.study_spec import StudySpec
-from czsl.storage.study import StoredStudy
+from czsl.storage.study import StoredBest, StoredStudy
 from czsl.training.recipe import resolve_protocol
 from czsl.workflows.experiment.spec import spelt
+
+
+def default_won(study: StoredStudy, best: StoredBest) -> bool:
+    """Whether the default configuration is the best, and no trial has a higher score in the search."""
+    default = study.default_trial()
+    return default is not None and default.number == best.trial == study.leaders()[0].number
 
 
 def next_step(study: StoredStudy) -> tuple[str, list[str]]:
@@ -14,17 +20,28 @@ def next_step(study: StoredStudy) -> tuple[str, list[str]]:
     best = study.best()
     name = study.name or study.id
     assert best
-    if spec.space_name == "icgzsl" and spec.method.bundled and best.outcome == "no gain":
+    nothing_to_test = default_won(study, best)
+    if spec.space_name == "icgzsl" and spec.method.bundled and (nothing_to_test or best.outcome == "no gain"):
         fixed = ["--quick"] if spec.quick else []
-        reason = "since these five hyperparameters moved the score little, search those that do"
+        reason = "search the hyperparameters that matter more, because tuning these five gained nothing"
         return reason, ["search", *_flags(spec), *fixed, "--space", "icgzsl-focused", "--start-from", name]
-    if best.caveat:
-        return "test whether its gain is noise", ["confirm", "--study", name]
+    if best.caveat and not nothing_to_test:
+        return "test the best configuration against the default, on fresh seeds and on test images", [
+            "confirm",
+            "--study",
+            name,
+        ]
     bundled_space = (SPACES / f"{spec.space_name}.yaml").exists() and spec.method.bundled
     if spec.quick and bundled_space:
-        reason = "search at the full budget, from what did best here"
+        reason = "search without --quick, starting from the best configurations of this search"
         return reason, ["search", *_flags(spec), "--space", spec.space_name, "--start-from", name]
-    return "keep the configuration", ["export", "--study", name, "--to", "best.yaml"]
+    return "save the configuration to a file, which `czsl train --config` can train", [
+        "export",
+        "--study",
+        name,
+        "--to",
+        "best.yaml",
+    ]
 
 
 def _flags(spec: StudySpec) -> list[str]:

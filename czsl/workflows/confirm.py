@@ -58,7 +58,8 @@ def reopen_to_confirm(
     [spec] = with_data([replace(destination.spec, default=default)], data_root)
     if spec.source.identity != study.spec.source.identity:
         raise InputError(
-            f"Equal rows crossed the split of {study.folder.name}, so its scores are biased upwards. Search again."
+            f"In {study.folder.name}, copies of training images were also scored, so the scores are too high. "
+            "Run the search again."
         )
     return replace(destination, spec=spec), spec.with_method(current)
 
@@ -81,10 +82,12 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
     # Neither these seeds nor the test images had a say in the choice, so the winner's score is not biased upwards.
     test_seeds = [derive_seed(study.spec.seed, "test", number) for number in range(options.test_seeds)]
     log.info(
-        "Selected %s. Training on train + validation, and testing over %d seeds.", selection.label, len(test_seeds)
+        "Selected %s. Now training on the training and validation images, and scoring on test images with %s.",
+        selection.label,
+        counted(len(test_seeds), "seed"),
     )
     tested = _run(study, executor, sides, test_seeds, "test")
-    error = "A test run failed, so nothing is confirmed. Leaving out its seed would bias the result."
+    error = "A test run failed, so the gain is not tested. Leaving out that run's seed would bias the result."
     results = {label: _results(outcomes, error) for label, outcomes in tested.items()}
     winner = results[selection.label]
     default = results[DEFAULT]
@@ -125,8 +128,10 @@ def _select(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
     """Reruns the best trials and the default on fresh seeds, and selects the one with the highest mean."""
     trials = _candidates(study, options.top)
     seeds = [derive_seed(study.spec.seed, "confirmation", number) for number in range(options.seeds)]
-    leaders = counted(len(trials) - 1, "leader")
-    log.info("Rerunning the default and %s on %s, on validation.", leaders, counted(len(seeds), "fresh seed"))
+    leaders = counted(len(trials) - 1, "leading trial")
+    log.info(
+        "Running the default and %s again with %s, on validation images.", leaders, counted(len(seeds), "fresh seed")
+    )
     params = {
         label: trial.outcome.recipe.params if trial else study.spec.default.params for label, trial in trials.items()
     }
@@ -158,7 +163,7 @@ def _sides_to_test(selection: _Selection) -> dict[str, Params]:
     default = selection.default.recipe
     sides = {selection.label: selected.params, DEFAULT: default.params}
     if selected.calibrated and selected.offset_rule != default.offset_rule:
-        log.info("The default is not calibrated as the selected config is, so it is also tested calibrated.")
+        log.info("The selected configuration is calibrated, so the default is also tested with that calibration.")
         rule = selected.seen_offset if selected.seen_offset in RULES else "past"  # the winner's number would not fit
         sides[CALIBRATED_DEFAULT] = {**default.params, "seen_offset": rule}
     return sides

@@ -51,8 +51,8 @@ class FailureWatch:
             if self.hopeless or first.blame != "configuration":
                 study.journal.excuse(self.streak)
                 return (
-                    f"{name} stops, since {counted(len(self.streak), 'trial')} in a row failed in one way. That does "
-                    "not count against --trials: mend the cause, and run the same command. "
+                    f"{name} stops, since {counted(len(self.streak), 'trial')} in a row failed in the same way. "
+                    "Those trials do not count against --trials. Fix the cause, and run the same command again. "
                     f"The first error: {first.message}"
                 )
         if not study.leaders():

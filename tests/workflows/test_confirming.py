@@ -45,7 +45,8 @@ def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_mo
     assert calibrated > plain + 10
     assert f"calibrating the default alone gives {parts.gain_from_calibration}" in confirmation.verdict
     assert "default (calibrated)" in str(confirmation)
-    assert "(calibrated)" in str(study)
+    assert "default (not calibrated)" in str(study)
+    assert "default (calibrated like the best)" in str(study)
     assert rows(study.report(tmp_path)) == [
         ("default", "inductive"),
         ("default", "inductive, calibrated"),

@@ -59,7 +59,7 @@ def _caveats(plan: ExperimentPlan, cells: Sequence[Cell], runs: Sequence[Sequenc
         if results:
             columns.setdefault(cell.column, []).append((cell, results[0]))
         if planned.against and not cell.contrast and cell.metrics.get(options.objective):
-            yield f"{planned.against} has no score on {cell.column}, so nothing there is judged against it."
+            yield f"{planned.against} has no score on {cell.column}, so the rows there have no verdict."
     for column in columns.values():
         yield from _unlike(column)
     found = [cell.contrast for cell in cells if cell.contrast]
@@ -68,7 +68,7 @@ def _caveats(plan: ExperimentPlan, cells: Sequence[Cell], runs: Sequence[Sequenc
     if too_few or (undecided and options.independent_repeats < ADVISED_REPEATS):
         yield options.advice_on_repeats()
     if not plan.spec.ranked:
-        yield "No row is marked as the best: to choose among these by their test scores is to tune on test."
+        yield "No row is marked as the best, because choosing a row by its test score would be tuning on test images."
 
 
 def _scored(cell: Cell, results: Sequence[Result]) -> Cell:
@@ -105,12 +105,12 @@ def _unlike(column: Sequence[tuple[Cell, Result]]) -> Iterator[str]:
         least = min(kept, key=lambda label: kept[label])
         most = max(kept, key=lambda label: kept[label])
         yield (
-            f"Memory is unequal on {column[0][0].column}: from {kept[least]:,} feature vectors' worth ({least}) to "
-            f"{kept[most]:,} ({most})."
+            f"Memory is unequal on {column[0][0].column}: {least} keeps data the size of {kept[least]:,} feature "
+            f"vectors between tasks, and {most} keeps {kept[most]:,}."
         )
     problems = {(run.recipe.data.fingerprint, run.recipe.protocol.problem()) for _, run in column}
     if len(problems) > 1:
-        yield "The rows differ in their data or protocol, so a difference is between problems, not only methods."
+        yield "The rows differ in their data or protocol, so their scores do not compare only the methods."
 
 
 def _few(labels: Sequence[str], most: int = 6) -> str:

@@ -47,7 +47,8 @@ def _sentence(label: str, contrast: Contrast, metric: str, margin: float | None 
     unit = "points of" if is_percentage else "in"
     size = f"{abs(contrast.mean):{digits}} {unit} {metric}"
     if contrast.mean:
-        scores = f"{label} scores {size} {'above' if contrast.mean > 0 else 'below'} {baseline}"
+        side = "above" if contrast.mean > 0 else "below"
+        scores = f"{label} scores {size} {side} {baseline}"
     else:
         scores = f"{label} has the same {metric} as {baseline}"
 

@@ -65,8 +65,8 @@ def test_each_row_takes_the_offset_that_is_better_for_the_objective(tmp_path):
     for_seen = czsl.compare("demo", ["eszsl", "gp-lda"], objective="mSA", **flags)
     assert for_harmonic.to_dict()["rows"][0]["seen_offsets"] == ["past"] * 3
     assert for_seen.to_dict()["rows"][0]["seen_offsets"] == [0.0] * 3
-    assert "defaults; offset past" in str(for_harmonic)
-    assert "defaults; no offset" in str(for_seen)
+    assert for_harmonic.rows.selection[0] == "defaults; offset past"
+    assert for_seen.rows.selection[0] == "defaults; no offset"
 
 
 def test_an_offset_that_is_given_holds_for_every_row(tmp_path):

@@ -4,6 +4,7 @@ The report has the other tables: the differences, the selected hyperparameters a
 """
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from czsl.api.explaining import define_metrics, explain_marks, heading, remarkable
 from czsl.labels import counted
@@ -46,7 +47,7 @@ def _tuning(experiment: Experiment) -> Iterator[str]:
         select_on = dict.fromkeys(cell.repeats[0].recipe.protocol.select_on for cell in tuned)
         images = f"validation images of {' or '.join(_TUNED_ON[each] for each in select_on)}"
         if "tune_on" in document:
-            images += f" of {document['tune_on']}"
+            images += f" of {Path(document['tune_on']).name}"
         text = f"The hyperparameters of {_labels(tuned, scored)} were tuned for {experiment.objective} on {images}"
         if "trials" in document:
             pruning = "" if document["pruner"] == "none" else " and pruning"

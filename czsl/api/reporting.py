@@ -7,6 +7,7 @@ from czsl.api.calls import public_call
 from czsl.api.keywords import PathLike
 from czsl.errors import InputError
 from czsl.fields import as_path, truth
+from czsl.report.choosing import reported
 from czsl.report.entries import collect
 from czsl.storage.experiment import measures, stored_experiments
 from czsl.storage.selection import Filter, matching_studies
@@ -16,12 +17,13 @@ from czsl.storage.trained import trained_runs
 
 @public_call()
 def write_report(out: Path, chosen: Filter, to: PathLike | None, metrics: Sequence[str] | None, force: bool) -> Path:
-    experiments = list(filter(None, map(chosen.narrowed, stored_experiments(out))))
-    if experiments and "study" in chosen.wanted:
-        experiments = [max(experiments, key=lambda each: each.made)]
-    shown, own = measures(metrics or [], [name for each in experiments for name in each.metrics])
+    experiments = reported(stored_experiments(out), chosen)
+    shown, own = measures(metrics or [], [name for each in experiments for name in each.experiment.metrics])
     if own:
-        raise InputError(f"Give {own[0].name} to the comparison itself. Repeating its command trains nothing again.")
+        raise InputError(
+            f"A report cannot compute your metric {own[0].name}. Repeat the comparison's command with that metric in "
+            "--metrics, which reuses the stored runs. Then write the report."
+        )
     studies = [study for study in stored_studies(out) if chosen.matches(study) and study.leaders()]
     if "study" not in chosen.wanted:  # their comparison stands for them
         studies = [study for study in studies if not study.repeat or study.confirmation()]

@@ -20,9 +20,9 @@ from czsl.request import FilterRequest
 def command(to: Path | None, out: Path | None, json: bool, **filters: Any) -> None:
     """Write tables, figures and one HTML page from stored results.
 
-    With the flags of `czsl search`, the report has only matching results. --study also takes an experiment's id or
-    name.
+    Flags such as --dataset and --method narrow the report to the matching results. --study takes the name or the id
+    of a search or of a comparison. A comparison that was run again is shown only in its latest version.
     """
     with output.answer(json) as answer:
         answer["page"] = str(czsl.Results(out).report(to, **options.given(filters)))
-        output.say(f"Wrote {answer['page']}, with its tables (.md, .csv, .tex) and figures (.svg, .pdf) beside it.")
+        output.say(f"Wrote {answer['page']}. Open this page in a browser. It links the files of each table and figure.")

@@ -16,10 +16,15 @@ from czsl.protocol.evaluation import Evaluation
 from czsl.protocol.gain import Statistic, statistic
 from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import Stage
+from czsl.report.tables.terms import TUNED_ON
 from czsl.storage.experiment import measured
 from czsl.storage.study import StoredStudy
 from czsl.storage.trained import Trained
 from czsl.training.result import Result
+
+
+def standing_in_words(standing: str) -> str:
+    return "not tested" if standing == "unconfirmed" else standing
 
 
 @dataclass(frozen=True)
@@ -53,7 +58,7 @@ class Entry:
         The mark `synthetic` is left out, because the column's title already says so.
         """
         run_marks = dict.fromkeys(mark for run in self.runs for mark in run.marks)
-        marks = [*run_marks, self.standing]
+        marks = [*run_marks, self.standing and standing_in_words(self.standing)]
         return tuple(mark for mark in marks if mark and mark not in ("synthetic", "confirmed"))
 
     @property
@@ -104,11 +109,13 @@ def of_study(study: StoredStudy) -> Iterator[Entry]:
     if study.name:
         label = f"{study.name} ({label})"
     space = "" if spec.space_name == spec.method.label else f" in {spec.space_name}"
-    rule = f"best val {spec.objective}{space}, on {spec.protocol.select_on}"
+    rule = f"tuned for {spec.objective}{space} on {TUNED_ON[spec.protocol.select_on]}"
+    if best.params == spec.default_params:
+        rule += " (the default won)"
     if not best.confirmation:
         yield Entry(label, rule, [best.result], origin, best.standing)
         return
-    selections = {"default": "default", "calibrated default": "default", "winner": f"{rule}, then fresh seeds"}
+    selections = {"default": "default", "calibrated default": "default", "winner": rule}
     for side, selection in selections.items():
         if side not in best.confirmation.runs:
             continue

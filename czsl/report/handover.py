@@ -19,7 +19,7 @@ from czsl.methods.loader.shipping import refuse_unread, relocated
 from czsl.methods.loader.versions import Versions
 from czsl.overwriting import write_folder
 from czsl.report.tables import formats
-from czsl.report.tables.experiments import experiment_tables
+from czsl.report.tables.scores import scores_table
 from czsl.storage.experiment import Experiment
 from czsl.training.config_file import config_text
 from czsl.training.result import Result
@@ -44,7 +44,10 @@ processor, with as many threads a trial. `configs/` has what each repeat selecte
 
 def write_handover(experiment: Experiment, folder: Path, force: bool, include: Sequence[str] = ()) -> None:
     if not experiment.design:
-        raise InputError(f"An earlier release ran {experiment.name}, and kept too little of it. Repeat its command.")
+        raise InputError(
+            f"An earlier release of czsl ran {experiment.name}, and did not store enough to export it. Repeat the "
+            "command that made the comparison, and then export it."
+        )
     files = {name: text.encode() for name, text in experiment.design["files"].items()}
     if files:
         log.info("Copied for your metrics: %s.", ", ".join(files))
@@ -65,7 +68,8 @@ def write_handover(experiment: Experiment, folder: Path, force: bool, include: S
     failed = [row for row in document["rows"] if "@" in row["method"] and row["method"] not in exported_names]
     if failed:
         raise InputError(
-            f"The row '{failed[0]['label']}' failed, so there is nothing to hand over. Mend it, or drop it."
+            f"The row '{failed[0]['label']}' failed, so the comparison cannot be exported. Repeat the comparison with "
+            "that row's method fixed, or without that row."
         )
     document["rows"] = [{**row, "method": exported_names.get(row["method"], row["method"])} for row in document["rows"]]
     texts = {"experiment.yaml": to_yaml(document)}
@@ -80,7 +84,7 @@ def write_handover(experiment: Experiment, folder: Path, force: bool, include: S
             if versions not in distinct_versions:
                 distinct_versions.append(versions)
     texts["versions.yaml"] = to_yaml({"runs": distinct_versions, "optuna": experiment.design["optuna"]})
-    table = formats.markdown(experiment_tables(experiment)[0])
+    table = formats.markdown(scores_table(experiment, experiment.metrics))
     texts["README.md"] = _README.format(name=experiment.name) + _files_left_out(left_out) + table
     files |= {name: text.encode() for name, text in texts.items()}
     write_folder(folder, "comparison", files, force=force)

@@ -1,7 +1,8 @@
 """Writes a whole report: an HTML page, and a set of files for each table and each figure.
 
-The report has a section for each experiment, and a last section for the searches and single runs. All files are first
-built in memory, and then written together by `write_folder`, which protects files that the user has edited.
+The page starts with a summary of every section. It then has a section for each experiment, and a last section for the
+searches and single runs. All files are first built in memory, and then written together by `write_folder`, which
+protects files that the user has edited.
 """
 
 import base64
@@ -15,16 +16,19 @@ import jinja2
 
 from czsl.files import to_csv
 from czsl.overwriting import write_folder
+from czsl.report.choosing import Reported
 from czsl.report.entries import Entry, of_study
 from czsl.report.figures.drawing import Picture, styled
 from czsl.report.figures.experiments import experiment_pictures
 from czsl.report.figures.runs import run_pictures
 from czsl.report.figures.studies import study_pictures
+from czsl.report.summary import Summary, definitions, experiment_summary, searches_summary
 from czsl.report.tables import formats, latex
-from czsl.report.tables.experiments import experiment_tables, file_stem, score_rows
+from czsl.report.tables.experiments import experiment_tables, score_rows
 from czsl.report.tables.experiments import long_form as experiments_long_form
-from czsl.report.tables.studies import all_tables, long_form
+from czsl.report.tables.studies import SHOWN, all_tables, long_form
 from czsl.report.tables.table import Table
+from czsl.report.tables.terms import file_stem
 from czsl.storage.experiment import Experiment
 from czsl.storage.study import StoredStudy
 from czsl.version import __version__
@@ -49,7 +53,7 @@ _TABLE_ENDINGS = ("", "-tabular", "-differences", "-own", "-overall", "-picks", 
 @dataclass(frozen=True)
 class Section:
     name: str
-    findings: Sequence[str]
+    summary: Summary
     tables: Sequence[Table]
     pictures: Iterator[Picture]
 
@@ -57,7 +61,7 @@ class Section:
 def write_report(
     entries: Sequence[Entry],
     studies: Sequence[StoredStudy],
-    experiments: Sequence[Experiment],
+    reported: Sequence[Reported],
     folder: Path,
     metrics: Sequence[str] | None = None,
     force: bool = False,
@@ -68,8 +72,9 @@ def write_report(
     A paper may include files of earlier reports in that folder. So only the outdated files of these experiments are
     deleted, unless `whole` says that this report replaces every earlier one.
     """
-    experiments = _with_distinct_names(experiments)
-    sections = [_experiment_section(experiment, metrics) for experiment in experiments]
+    reported = _with_distinct_names(reported)
+    experiments = [shown.experiment for shown in reported]
+    sections = [_experiment_section(shown, metrics) for shown in reported]
     sections.append(_searches_section(entries, studies, metrics))
     tables = [table for section in sections for table in section.tables]
     texts = {
@@ -97,24 +102,49 @@ def write_report(
                 files[f"figures/{picture.name}.pdf"] = picture.content("pdf")
                 files[f"figures/{picture.name}.csv"] = to_csv(picture.numbers()).encode()
                 image = base64.b64encode(svg).decode()
-                figures.append({**vars(picture), "image": image, "inches": picture.figure.get_figwidth()})
+                figures.append({**vars(picture), "image": image})
             page_sections.append({**vars(section), "figures": figures})
 
     environment = jinja2.Environment(loader=jinja2.PackageLoader("czsl.report"), autoescape=True)
     template = environment.get_template("page.html")
     steps = _reproduction_steps(experiments, studies)
-    page = template.render(sections=page_sections, steps=steps, html=formats.html, version=__version__)
+    terms = _definitions(experiments, entries, studies, metrics)
+    page = template.render(
+        sections=page_sections, definitions=terms, steps=steps, html=formats.html, version=__version__
+    )
     files["index.html"] = page.encode()
     stems = [file_stem(experiment) for experiment in experiments]
     write_folder(folder, "report", files, force=force, is_outdated=lambda name: whole or _belongs_to(name, stems))
     return folder / "index.html"
 
 
-def _experiment_section(experiment: Experiment, metrics: Sequence[str] | None) -> Section:
-    findings = [experiment.finding(column) for column in experiment.columns]
+def _definitions(
+    experiments: Sequence[Experiment],
+    entries: Sequence[Entry],
+    studies: Sequence[StoredStudy],
+    asked_metrics: Sequence[str] | None,
+) -> dict[str, str]:
+    """Defines the metrics that the tables show, and the metrics that the verdicts and the figures use."""
+    metrics = [study.spec.objective for study in studies]
+    marks: set[str] = set()
+    for experiment in experiments:
+        metrics += [experiment.objective, *(asked_metrics or experiment.metrics)]
+        for cell in experiment.cells:
+            metrics += cell.own_contrasts
+            marks.update(cell.marks)
+            if cell.chooses_offset:
+                marks.add("calibrated")
+    for entry in entries:
+        metrics += asked_metrics or SHOWN[entry.protocol.setting]
+        marks.update(entry.marks)
+    return definitions(metrics, marks)
+
+
+def _experiment_section(shown: Reported, metrics: Sequence[str] | None) -> Section:
+    experiment = shown.experiment
     return Section(
-        name=experiment.name,
-        findings=[finding for finding in findings if finding],
+        name=f"{experiment.name}: {experiment.title}",
+        summary=experiment_summary(shown),
         tables=experiment_tables(experiment, metrics),
         pictures=experiment_pictures(experiment),
     )
@@ -123,14 +153,10 @@ def _experiment_section(experiment: Experiment, metrics: Sequence[str] | None) -
 def _searches_section(
     entries: Sequence[Entry], studies: Sequence[StoredStudy], metrics: Sequence[str] | None
 ) -> Section:
-    verdicts = []
-    for study in studies:
-        if best := study.best():
-            verdicts.append(f"{study.spec.label} on {study.spec.source.label}: {best.verdict}")
     search_pictures = chain.from_iterable(study_pictures(study) for study in studies)
     return Section(
         name="Searches and runs",
-        findings=verdicts,
+        summary=searches_summary(entries, studies),
         tables=all_tables(entries, studies, metrics),
         pictures=chain(run_pictures(entries), search_pictures),
     )
@@ -150,22 +176,23 @@ def _table_names(stem: str) -> set[str]:
     return {stem + ending for ending in _TABLE_ENDINGS}
 
 
-def _with_distinct_names(experiments: Sequence[Experiment]) -> list[Experiment]:
-    """Returns the experiments, the latest first, renamed where their file names would clash.
+def _with_distinct_names(reported: Sequence[Reported]) -> list[Reported]:
+    """Renames experiments whose file names would clash. `reported` has the latest experiment first.
 
     Among experiments with the same name, the latest keeps that name. So a paper's \\input still finds the current
     table after the experiment is run again.
     """
     taken = set(_RESERVED_STEMS)
     distinct = []
-    for experiment in sorted(experiments, key=lambda experiment: experiment.made, reverse=True):
+    for shown in reported:
+        experiment = shown.experiment
         stem = file_stem(experiment).lower()
         if taken & _table_names(stem):
             is_first_of_reserved_name = stem in _RESERVED_STEMS and f"{stem}-experiment" not in taken
             suffix = "experiment" if is_first_of_reserved_name else experiment.id
             experiment = replace(experiment, name=f"{experiment.name}-{suffix}")
         taken |= _table_names(file_stem(experiment).lower())
-        distinct.append(experiment)
+        distinct.append(replace(shown, experiment=experiment))
     return distinct
 
 

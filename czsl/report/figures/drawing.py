@@ -3,6 +3,9 @@
 A function that draws a figure starts with `panels` and returns a `Picture`. Such functions run inside `styled()`, so
 that the user's own Matplotlib settings do not change. `Picture.numbers` reads the drawn points back from the figure,
 so a figure's CSV file needs no code of its own.
+
+Every figure is as wide as one column of a paper, so its text is printed at the size at which it is drawn. More panels
+and longer labels make a figure taller, and never wider.
 """
 
 import io
@@ -28,17 +31,28 @@ from matplotlib.ticker import FixedLocator
 
 from czsl.files import replacing
 from czsl.methods.registry import METHODS
+from czsl.report.tables.numbers import without_rounding_error
 
+COLUMN = 3.3  # the width of every figure, in inches
+SMALL_TEXT = 7  # in points
+CHARACTERS_AN_INCH = 16  # of small text, with room for wide letters
 STYLE: Any = {
     "text.parse_math": False,  # a $ in a name does not start a formula
-    "font.size": 9,
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": SMALL_TEXT,
+    "ytick.labelsize": SMALL_TEXT,
+    "legend.fontsize": SMALL_TEXT,
+    "legend.columnspacing": 1.0,
+    "lines.linewidth": 1.2,
+    "lines.markersize": 5,
+    "savefig.pad_inches": 0.02,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
     "pdf.fonttype": 42,  # publishers refuse Type 3 fonts
     "svg.hashsalt": "czsl",
 }
-PANEL = 3.3, 2.7  # the width and the height of one panel, in inches
 _BUNDLED_COLOURS = tuple(method.colour for method in METHODS.values())
 _USER_COLOURS = ("#000000", "#c2007a", "#3b0f9e", "#5c4400")  # of users' own methods
 _LINE_STYLES = ("-", "--", ":", "-.")
@@ -56,7 +70,7 @@ class Drawing(Figure):
         """Lets a notebook show the figure, even if the notebook has never imported pyplot."""
         file = io.BytesIO()
         with styled():
-            self.savefig(file, format="png", dpi=110, bbox_inches="tight")
+            self.savefig(file, format="png", dpi=150, bbox_inches="tight")
         return file.getvalue()
 
 
@@ -70,9 +84,9 @@ class Picture:
 
     def __post_init__(self) -> None:
         if self.subject:
-            lines = textwrap.wrap(self.subject, int(17 * self.figure.get_figwidth()))
-            self.figure.suptitle("\n".join(lines), fontsize=7.5, color="0.3")
-            self.figure.set_figheight(self.figure.get_figheight() + 0.13 * len(lines))
+            subject = wrapped(self.subject, COLUMN)
+            self.figure.suptitle(subject, fontsize=SMALL_TEXT, color="0.3")
+            self.figure.set_figheight(self.figure.get_figheight() + 0.12 * len(subject.splitlines()))
 
     def content(self, suffix: str) -> bytes:
         file = io.BytesIO()
@@ -89,15 +103,24 @@ class Picture:
                 series = "" if label.startswith("_") else label  # Matplotlib's own labels start with _
                 deviations = chain(_DEVIATIONS.get(artist, ()), repeat(None))
                 for (x, y), deviation in zip(points, deviations, strict=False):
-                    x_cells = [axes.xaxis.get_label_text(), _tick_label_or_value(axes.xaxis, x)]
-                    y_cells = [axes.yaxis.get_label_text(), _tick_label_or_value(axes.yaxis, y)]
-                    rows.append([axes.get_title(), series, *x_cells, *y_cells, deviation])
+                    x_cells = [_one_line(axes.xaxis.get_label_text()), _tick_label_or_value(axes.xaxis, x)]
+                    y_cells = [_one_line(axes.yaxis.get_label_text()), _tick_label_or_value(axes.yaxis, y)]
+                    rows.append([_one_line(axes.get_title()), series, *x_cells, *y_cells, deviation])
         return rows
 
     def save(self, folder: Path, formats: Sequence[str]) -> None:
         for suffix in formats:
             with replacing(folder / f"{self.name}.{suffix}") as temporary:
                 temporary.write_bytes(self.content(suffix))
+
+
+def wrapped(text: str, inches: float) -> str:
+    """Breaks text into lines that fit into `inches`."""
+    return textwrap.fill(text, int(CHARACTERS_AN_INCH * inches), break_on_hyphens=False)
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.split())
 
 
 def _drawn_series(axes: Any) -> Iterator[tuple[Any, Any]]:
@@ -119,7 +142,7 @@ def _tick_label_or_value(axis: Any, value: float) -> object:
         labels = dict(zip(axis.get_ticklocs(), axis.get_ticklabels(), strict=False))
         position = round(value, 9)
         if position in labels:
-            return labels[position].get_text()
+            return _one_line(labels[position].get_text())
     return float(value)
 
 
@@ -134,21 +157,47 @@ def by_kind(pictures: Iterable[Picture]) -> dict[str, Figure]:
     return figures
 
 
-def panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[Any]]:
-    """Returns a new figure and its `count` panels, with at most `columns` in a row. `options` go to `subplots`."""
+def panels(count: int, columns: int | None = None, **options: Any) -> tuple[Figure, list[Any]]:
+    """Returns a new figure and its `count` panels, with `columns` in a row. `options` go to `subplots`.
+
+    By default, up to three panels are stacked, and more panels stand in pairs.
+    """
+    columns = columns or (1 if count <= 3 else 2)
     rows = math.ceil(count / columns)
-    columns = min(count, columns)
-    panel_width, panel_height = PANEL
-    size = (panel_width * max(columns, 1.5), panel_height * rows)
-    figure = Drawing(size, layout="constrained")
+    height = 2.3 if count == 1 else 1.45 * rows
+    figure = Drawing((COLUMN, height), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, **options).flat)
     for spare in axes[count:]:
         spare.remove()
     return figure, axes[:count]
 
 
-def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str], columns: int = 1) -> None:
-    figure.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns)
+def _panel_width(axes: Any) -> float:
+    """Estimates the width of a panel in inches, without its labels."""
+    columns: int = axes.get_gridspec().ncols
+    return (COLUMN - 0.5) / columns - 0.1
+
+
+def name_panel(axes: Any, *, title: str = "", x: str = "", y: str = "") -> None:
+    """Sets a panel's title and the labels of its axes, on as many lines as they need."""
+    width = _panel_width(axes)
+    height = axes.figure.get_figheight() / axes.get_gridspec().nrows
+    axes.set(title=wrapped(title, width), xlabel=wrapped(x, max(width, 1.2)), ylabel=wrapped(y, height - 0.3))
+
+
+def name_ticks(axes: Any, places: Sequence[float], labels: Sequence[str]) -> None:
+    """Labels the x axis at `places`. The labels stand upright if they would touch each other."""
+    needed = len(labels) * (1 + max(map(len, labels))) / CHARACTERS_AN_INCH
+    axes.set_xticks(places, labels, rotation=90 if needed > _panel_width(axes) else 0)
+
+
+def legend_below(figure: Figure, handles: Sequence[Any], labels: Sequence[str], columns: int = 3) -> None:
+    """Adds a legend with at most `columns` columns, and with fewer columns if the labels are long."""
+    handle_width = 0.4  # in inches
+    entry_width = handle_width + max(map(len, labels), default=0) / CHARACTERS_AN_INCH
+    columns = max(1, min(columns, int(COLUMN / entry_width)))
+    lines = [wrapped(label, COLUMN - handle_width) for label in labels]
+    figure.legend(handles, lines, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=columns, borderaxespad=0)
 
 
 def line_styles(methods: Sequence[str]) -> list[dict[str, Any]]:
@@ -186,7 +235,7 @@ def banded(axes: Any, places: Any, means: np.ndarray, deviations: np.ndarray, la
     """Draws `means` at the x values `places`, in a band of ± `deviations`, and returns the line."""
     (line,) = axes.plot(places, means, marker=".", label=label, **style)
     axes.fill_between(places, means - deviations, means + deviations, color=line.get_color(), alpha=0.15, lw=0)
-    _DEVIATIONS[line] = deviations.tolist()
+    _DEVIATIONS[line] = list(map(without_rounding_error, deviations.tolist(), means.tolist()))
     return line
 
 
@@ -206,7 +255,9 @@ def whole_numbers(axes: Any) -> None:
 def plain_log_scale(axes: Any, ratio: float) -> None:
     """Makes the x axis logarithmic, with labels such as 0.01. `ratio` is its largest value divided by its smallest."""
     axes.set_xscale("log")
-    axes.xaxis.get_major_locator().set_params(subs=(1, 3) if ratio < 500 else (1,))
+    room = max(3, int(2.5 * _panel_width(axes)))  # the number of labels that fit
+    has_room_for_threes = 2 * math.log10(ratio) < room
+    axes.xaxis.get_major_locator().set_params(subs=(1, 3) if has_room_for_threes else (1,), numticks=room + 1)
     axes.xaxis.set_major_formatter(lambda value, _: f"{value:g}")
     axes.xaxis.set_minor_formatter(lambda value, _: "")
 

@@ -1,6 +1,5 @@
 """An experiment's figures: its differences with their intervals, and its curves."""
 
-import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -9,23 +8,26 @@ import numpy as np
 
 from czsl.errors import DamagedError
 from czsl.report.figures.drawing import (
-    PANEL,
+    COLUMN,
     Picture,
     banded,
     legend_below,
     line_styles,
     mean_curve,
+    name_panel,
+    name_ticks,
     panels,
     plain_log_scale,
+    wrapped,
 )
 from czsl.report.figures.runs import CURVES
-from czsl.report.tables.experiments import file_stem
-from czsl.report.tables.terms import coverage, protocol_of
-from czsl.storage.experiment import EACH_VARIED, Cell, Experiment
+from czsl.report.tables.terms import data_for_readers, dataset_title, file_stem
+from czsl.storage.experiment import EACH_VARIED, Cell, Contrast, Experiment
 
 # The limits for one plot. The tables show all rows.
 MOST_DIFFERENCES = 60
 MOST_CURVES = 20
+_BAND = "A line is the mean over the runs, and its band is one standard deviation."
 
 Columns = dict[str, list[Cell]]  # the cells of each column, by the column's title
 
@@ -68,10 +70,18 @@ def _cells_where(columns: Columns, is_kept: Callable[[Cell], bool]) -> Columns:
 def _picture(experiment: Experiment, kind: str, caption: str, figure: Any, lines: dict[str, Any]) -> Picture:
     """Finishes a figure. `lines` holds the lines for the legend, by their labels."""
     if any(lines):
-        columns_that_fit = int(figure.get_figwidth() / 1.6)
-        legend_below(figure, list(lines.values()), list(lines), columns=min(columns_that_fit, len(lines)))
-    subject = protocol_of(experiment, "val" if kind == "budget" else None)
+        legend_below(figure, list(lines.values()), list(lines))
+    subject = f"Scored {data_for_readers(experiment, 'val' if kind == 'budget' else None)}"
     return Picture(f"{kind}-{file_stem(experiment)}", caption, figure, subject)
+
+
+def _panel_title(experiment: Experiment, column: str) -> str:
+    """Names a panel's dataset, unless there is only one dataset, which the top of the figure names."""
+    return dataset_title(column) if len(experiment.columns) > 1 else ""
+
+
+def _objective_label(experiment: Experiment) -> str:
+    return f"{experiment.objective} (%)"
 
 
 def _styles(experiment: Experiment) -> dict[str, dict[str, Any]]:
@@ -82,7 +92,7 @@ def _styles(experiment: Experiment) -> dict[str, dict[str, Any]]:
 
 
 def _by_task(experiment: Experiment, columns: Columns) -> Picture:
-    figure, plots = panels(len(CURVES) * len(columns))
+    figure, plots = panels(len(CURVES) * len(columns), columns=len(CURVES) if len(columns) > 1 else 1, sharey="row")
     styles = _styles(experiment)
     lines = {}
     unused_plots = iter(plots)
@@ -92,8 +102,10 @@ def _by_task(experiment: Experiment, columns: Columns) -> Picture:
             axes = next(unused_plots)
             for label, runs in results.items():
                 lines[label] = mean_curve(axes, [run.curves[curve] for run in runs], label, styles[label])
-            axes.set(title=f"{title}: {name.lower()}", xlabel="After task", ylabel="Accuracy (%)")
-    return _picture(experiment, "accuracy", f"Accuracy by task. {_band(experiment)}", figure, lines)
+            heading = f"{dataset_title(title)}: {name.lower()}" if len(columns) > 1 else name
+            is_leftmost = axes.get_subplotspec().is_first_col()
+            name_panel(axes, title=heading, x="After task", y="Accuracy (%)" if is_leftmost else "")
+    return _picture(experiment, "accuracy", f"The accuracy after each task. {_BAND}", figure, lines)
 
 
 def _best_so_far(experiment: Experiment, cell: Cell) -> list[np.ndarray]:
@@ -121,39 +133,49 @@ def _by_budget(experiment: Experiment, search_curves: dict[tuple[str, str], list
     for (title, label), curves in search_curves.items():
         axes = plots[titles.index(title)]
         lines[label] = mean_curve(axes, curves, label, styles[label])
-        axes.set(title=title, xlabel="Trials", ylabel=f"Best validation {experiment.objective} (%)")
+        name_panel(axes, title=_panel_title(experiment, title), x="Trials", y=f"Best {_objective_label(experiment)}")
     caption = (
-        "Score against tuning budget: the best validation score so far, which noise biases upwards. A band is one "
-        "standard deviation over the searches."
+        "The best validation score after each trial of a search. The best of several noisy scores is too optimistic. "
+        "A band is one standard deviation over the searches."
     )
     return _picture(experiment, "budget", caption, figure, lines)
 
 
 def _differences(experiment: Experiment, cells: Sequence[Cell]) -> Picture:
+    several_columns = len({cell.column for cell in cells}) > 1
+    labels = [f"{dataset_title(cell.column)}: {cell.label}" if several_columns else cell.label for cell in cells]
+    labels = [wrapped(label, 0.4 * COLUMN) for label in labels]
+    most_lines = max(len(label.splitlines()) for label in labels)
     figure, (axes,) = panels(1)
-    styles = _styles(experiment)
-    figure.set_size_inches(2 * PANEL[0], 0.9 + 0.26 * len(cells))
+    figure.set_figheight(0.7 + (0.1 + 0.12 * most_lines) * len(cells))
     baselines = set()
+    dots = {}
     for place, cell in enumerate(cells):
         contrast = cell.contrast
         assert contrast
         baselines.add(contrast.baseline)
-        colour = styles[cell.label]["color"]
         if contrast.low is not None:
-            axes.plot([contrast.low, contrast.high], [place, place], color=colour, label="interval")
-        inside = colour if contrast.distinguishable else "white"
-        axes.plot(contrast.mean, place, "o", color=colour, markerfacecolor=inside, label="difference")
-    several_columns = len({cell.column for cell in cells}) > 1
-    labels = [f"{cell.column}: {cell.label}" if several_columns else cell.label for cell in cells]
-    axes.set_yticks(range(len(cells)), [textwrap.shorten(label, 60, placeholder="…") for label in labels])
+            axes.plot([contrast.low, contrast.high], [place, place], color="black", label="interval")
+        kind, style = _dot(contrast)
+        (dots[kind],) = axes.plot(contrast.mean, place, linestyle="none", label=kind, **style)
+    axes.set_yticks(range(len(cells)), labels)
     axes.axvline(0, color="grey", linewidth=0.8, zorder=0)
-    against = textwrap.shorten(baselines.pop(), 40, placeholder="…") if len(baselines) == 1 else "the baseline"
+    against = baselines.pop() if len(baselines) == 1 else "the baseline"
     axes.set(
-        xlabel=f"{experiment.stage.title()} {experiment.objective} minus that of {against}",
+        xlabel=wrapped(f"Difference in {experiment.objective} from {against} (points)", 0.5 * COLUMN),
         ylim=(len(cells) - 0.5, -0.5),
     )
-    caption = f"Paired differences and their intervals. An open dot is not significant. {coverage(experiment)}"
-    return _picture(experiment, "differences", caption, figure, lines={})
+    caption = "Each method's difference from its baseline. A line is the confidence interval of a tested difference."
+    return _picture(experiment, "differences", caption, figure, dots)
+
+
+def _dot(contrast: Contrast) -> tuple[str, dict[str, Any]]:
+    """Returns the legend's words for a difference, and the style of its dot."""
+    if contrast.low is None:
+        return "not tested", {"marker": "x", "color": "0.45"}
+    if contrast.distinguishable:
+        return "significant", {"marker": "o", "color": "black"}
+    return "not significant", {"marker": "o", "color": "black", "markerfacecolor": "white"}
 
 
 def _along_field(experiment: Experiment, columns: Columns) -> Picture:
@@ -175,8 +197,8 @@ def _along_field(experiment: Experiment, columns: Columns) -> Picture:
             lines[name] = banded(axes, places, means, deviations, name, styles[name])
         values = {value for points in curves.values() for value, _, _ in points}
         _set_x_scale_and_ticks(axes, sorted(values))
-        axes.set(title=title, xlabel=experiment.curve, ylabel=f"{experiment.stage.title()} {experiment.objective} (%)")
-    return _picture(experiment, "curve", f"{experiment.title}. {_band(experiment)}", figure, lines)
+        name_panel(axes, title=_panel_title(experiment, title), x=str(experiment.curve), y=_objective_label(experiment))
+    return _picture(experiment, "curve", f"{experiment.title}. {_BAND}", figure, lines)
 
 
 def _along_each_key(experiment: Experiment, columns: Columns) -> Picture:
@@ -201,8 +223,8 @@ def _along_each_key(experiment: Experiment, columns: Columns) -> Picture:
         if unvaried:
             lines[first.label] = axes.axhline(unvaried.mean, color="grey", linestyle="--", linewidth=0.8)
         _set_x_scale_and_ticks(axes, places.tolist())
-        axes.set(title=title, xlabel=key, ylabel=f"{experiment.stage.title()} {experiment.objective} (%)")
-    return _picture(experiment, "curve", f"{experiment.title}. {_band(experiment)}", figure, lines)
+        name_panel(axes, title=_panel_title(experiment, title), x=key, y=_objective_label(experiment))
+    return _picture(experiment, "curve", f"{experiment.title}. {_BAND}", figure, lines)
 
 
 def _harmonic_by_task(experiment: Experiment, columns: Columns) -> Picture:
@@ -217,12 +239,8 @@ def _harmonic_by_task(experiment: Experiment, columns: Columns) -> Picture:
                 values = values.cumsum(axis=1) / tasks_so_far
             lines[cell.label] = mean_curve(axes, values, cell.label, styles[cell.label])
         measure = "Mean of H so far (%)" if experiment.curve == "running" else "Harmonic mean H (%)"
-        axes.set(title=title, xlabel="After task", ylabel=measure)
-    return _picture(experiment, "curve", f"{experiment.title}. {_band(experiment)}", figure, lines)
-
-
-def _band(experiment: Experiment) -> str:
-    return f"A band is one standard deviation over the runs. {coverage(experiment, 'A band', images=False)}"
+        name_panel(axes, title=_panel_title(experiment, title), x="After task", y=measure)
+    return _picture(experiment, "curve", f"{experiment.title}. {_BAND}", figure, lines)
 
 
 def _set_x_scale_and_ticks(axes: Any, values: Sequence[float]) -> None:
@@ -235,5 +253,5 @@ def _set_x_scale_and_ticks(axes: Any, values: Sequence[float]) -> None:
             axes.set_xscale("symlog", linthresh=positive[0])
             axes.set_xlim(-0.2 * positive[0], 1.5 * positive[-1])
     if len(values) <= 8:
-        axes.set_xticks(values, [f"{value:g}" for value in values])
+        name_ticks(axes, values, [f"{value:g}" for value in values])
         axes.minorticks_off()

@@ -41,10 +41,9 @@ def _by_task(name: str, title: str, entries: Sequence[Entry]) -> Picture:
     for axes, (curve, heading) in zip(plots, CURVES.items(), strict=True):
         for entry, style in zip(entries, _styles(entries), strict=True):
             mean_curve(axes, [run.curves[curve] for run in entry.runs], _label(entry), style)
-        axes.set(title=heading, xlabel="After task")
-    plots[0].set(ylabel="Accuracy (%)", ylim=(0, 100))
+        axes.set(title=heading, xlabel="After task", ylabel="Accuracy (%)", ylim=(0, 100))
     legend_below(figure, plots[0].lines, [_label(entry) for entry in entries])
-    caption = "Accuracy by task."
+    caption = "The accuracy after each task."
     if any(len(entry.runs) > 1 for entry in entries):
         caption += " A band is one standard deviation over seeds."
     return Picture(name, caption, figure, title)
@@ -70,7 +69,10 @@ def _seen_unseen(name: str, title: str, entries: Sequence[Entry]) -> Picture:
         labels.append(_label(entry))
     axes.set(xlabel="Unseen accuracy (%)", ylabel="Seen accuracy (%)", xlim=(0, None), ylim=(0, None))
     legend_below(figure, handles, labels)
-    caption = f"The seen-unseen curve after task {task + 1}, first seed. A dot marks the offset in use."
+    caption = (
+        f"How the seen offset trades seen accuracy against unseen accuracy, after task {task + 1} of the first run. "
+        "A dot marks the offset that was used."
+    )
     return Picture(name, caption, figure, f"{title}, after task {task + 1}")
 
 

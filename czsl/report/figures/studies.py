@@ -7,7 +7,16 @@ import numpy as np
 
 from czsl.hpo.space import Choices, Dimension
 from czsl.labels import shown
-from czsl.report.figures.drawing import Picture, labelled_below, panels, plain_log_scale, whole_numbers
+from czsl.report.figures.drawing import (
+    Picture,
+    labelled_below,
+    name_panel,
+    name_ticks,
+    panels,
+    plain_log_scale,
+    whole_numbers,
+)
+from czsl.report.tables.numbers import without_rounding_error
 from czsl.storage.journal import Trial
 from czsl.storage.study import StoredStudy
 
@@ -32,7 +41,7 @@ def seed_noise(study: StoredStudy) -> float | None:
             variances.append(np.var(candidate.fresh, ddof=1))
     if not variances:
         return None
-    return float(np.sqrt(np.mean(variances)))
+    return without_rounding_error(float(np.sqrt(np.mean(variances))), scale=100)
 
 
 def _subject(study: StoredStudy) -> str:
@@ -82,25 +91,26 @@ def _effects(study: StoredStudy) -> Picture:
         has_value = [name in trial.params for trial in trials]
         values = [trial.params[name] for trial in trials if name in trial.params]
         _scatter(axes, dimension, values, scores[has_value])
-        axes.set(xlabel=name, ylabel=f"Validation {spec.objective} (%)")
+        name_panel(axes, x=name, y=f"{spec.objective} (%)")
         if noise:
             axes.axhspan(scores.max() - 2 * noise, scores.max(), color="grey", alpha=0.15, lw=0)
-    caption = "Each hyperparameter's effect, a dot for each trial."
+    caption = "The validation score against each hyperparameter, with a dot for each trial."
     if importances:
         names = list(reversed(importances))  # `barh` draws from the bottom upwards
         plots[-1].barh(names, [importances[name] for name in names], color="C0")
-        plots[-1].set(xlabel="Importance, by Optuna")
-    if noise is None:
-        caption += " The seed noise is not known until `czsl confirm` has run."
-    elif noise:
-        caption += f" The seed noise is {noise:.1f} (sd); the band reaches twice that below the best trial."
+        plots[-1].set(xlabel="Importance")
+    if noise:
+        caption += (
+            f" Between seeds, the score has a standard deviation of {noise:.1f}. The band reaches two such deviations "
+            "below the best trial."
+        )
     return Picture(f"effects-{study.folder.name}", caption, figure, _subject(study))
 
 
 def _scatter(axes: Any, dimension: Dimension, values: list[Any], scores: np.ndarray) -> None:
     if isinstance(dimension, Choices):
         positions = [dimension.choices.index(value) for value in values]
-        axes.set_xticks(range(len(dimension.choices)), [shown(choice) for choice in dimension.choices])
+        name_ticks(axes, range(len(dimension.choices)), [shown(choice) for choice in dimension.choices])
         axes.set_xlim(-0.5, len(dimension.choices) - 0.5)
         axes.scatter(positions, scores, s=10, alpha=0.6)
         return

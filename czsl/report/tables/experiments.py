@@ -1,23 +1,38 @@
-"""An experiment's tables: its scores, its differences from the baseline, and what tuning selected."""
+"""An experiment's tables: its differences from the baseline, what tuning selected, and its cost.
 
-import re
+The main table, which holds the scores, is built in `scores.py`.
+"""
+
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import astuple
 
-from czsl.labels import MISSING, assignments, counted, duration, shown
-from czsl.protocol.gain import LEVEL, POWER, Statistic
-from czsl.protocol.metrics import METRICS
-from czsl.report.tables.formats import RANKED
-from czsl.report.tables.table import Place, Table
-from czsl.report.tables.terms import coverage, protocol_of
-from czsl.storage.experiment import Cell, Contrast, Experiment, Repeat
+from czsl.errors import InputError
+from czsl.labels import MISSING, shown
+from czsl.protocol.gain import LEVEL, POWER
+from czsl.report.tables.numbers import (
+    Numbers,
+    cell_text,
+    duration_cell,
+    exact,
+    interval_cell,
+    numbers,
+    published_values,
+    without_rounding_error,
+)
+from czsl.report.tables.scores import scores_table
+from czsl.report.tables.table import Table
+from czsl.report.tables.terms import coverage, data_for_readers, file_stem
+from czsl.storage.experiment import Cell, Contrast, Experiment
+from czsl.storage.study import StoredStudy
+from czsl.training.recipe import Params
 
 MOST_SELECTED_PRINTED = 30  # a longer table of selected hyperparameters appears only in the report
 
 
 def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = None) -> list[Table]:
     tables = [
-        _scores(experiment, metrics or experiment.metrics),
+        scores_table(experiment, metrics or experiment.metrics),
         _differences(experiment),
         _own_differences(experiment),
         _overall(experiment),
@@ -27,31 +42,12 @@ def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = No
     return [table for table in tables if table.rows]
 
 
-def file_stem(experiment: Experiment) -> str:
-    """Returns a file name that is plain enough for LaTeX's \\input."""
-    words = re.findall(r"[A-Za-z0-9_]+", experiment.name)
-    return "-".join(words) or "experiment"
-
-
-def cell_text(metric: str, found: Statistic | None) -> str:
-    """Formats a metric's mean and deviation in the way that suits the metric's unit."""
-    if not found:
-        return "not declared" if metric == "memory" else MISSING
-    if metric == "seconds":
-        return duration(found.mean)
-    if metric in ("memory", "parameters"):
-        return f"{found.mean:,.0f}"
-    if metric in METRICS:
-        return str(found)
-    # A user's own metric can have any unit.
-    if found.std:
-        return f"{shown(found.mean)} ± {shown(found.std)}"
-    return shown(found.mean)
-
-
 def long_form(experiments: Sequence[Experiment]) -> list[list[object]]:
     """Returns a header, and a row of unrounded numbers for each cell and metric, for further analysis."""
-    header = "experiment data row method selection scored_on marks metric mean sd n published difference low high"
+    header = (
+        "experiment data row method selection scored_on marks metric mean sd n published difference low high "
+        "published_sd"
+    )
     rows: list[list[object]] = [list(header.split())]
     for experiment in experiments:
         for cell in experiment.cells:
@@ -68,9 +64,15 @@ def long_form(experiments: Sequence[Experiment]) -> list[list[object]]:
                 if not score:
                     continue
                 contrast = cell.contrast if metric == experiment.objective else cell.own_contrasts.get(metric)
-                difference = [contrast.mean, contrast.low, contrast.high] if contrast else [None] * 3
-                rows.append([*description, metric, *astuple(score), cell.published.get(metric), *difference])
+                difference = _exact_difference(contrast, score.mean) if contrast else [None] * 3
+                published, published_sd = published_values(cell.published.get(metric)).values()
+                rows.append([*description, metric, *astuple(exact(score)), published, *difference, published_sd])
     return rows
+
+
+def _exact_difference(contrast: Contrast, scale: float) -> list[float | None]:
+    """Returns a difference and the ends of its interval, without rounding errors of scores as large as `scale`."""
+    return [value and without_rounding_error(value, scale) for value in (contrast.mean, contrast.low, contrast.high)]
 
 
 def score_rows(experiments: Sequence[Experiment]) -> list[list[object]]:
@@ -83,133 +85,16 @@ def score_rows(experiments: Sequence[Experiment]) -> list[list[object]]:
                     continue
                 setting = cell.repeats[0].recipe.protocol.setting
                 description = [setting, cell.column, cell.label, cell.selection, experiment.stage]
-                rows.append([*description, ", ".join(cell.marks), metric, *astuple(score)])
+                rows.append([*description, ", ".join(cell.marks), metric, *astuple(exact(score))])
     return rows
 
 
-def _scores(experiment: Experiment, metrics: Sequence[str]) -> Table:
-    """Returns the main table. Each column of the experiment becomes a group of table columns, one for each metric."""
-    columns = experiment.columns
-    cells_by_row: dict[str, dict[str, Cell]] = {}
-    for cell in experiment.cells:
-        cells_by_row.setdefault(cell.label, {})[cell.column] = cell
-    score_columns = [(column, metric) for column in columns for metric in metrics]
-    ranks = {(column, metric): _ranks(experiment, column, metric) for column, metric in score_columns}
-
-    rows = []
-    bold: set[Place] = set()
-    underlined: set[Place] = set()
-    signs: dict[Place, str] = {}
-    for row_number, (label, cells) in enumerate(cells_by_row.items()):
-        selection = " / ".join(dict.fromkeys(cell.selection for cell in cells.values() if cell.metrics))
-        marks = dict.fromkeys(mark for cell in cells.values() for mark in cell.marks if mark != "synthetic")
-        scores = [_score(cells.get(column), metric) for column, metric in score_columns]
-        rows.append([label, *scores, ", ".join(marks), selection or MISSING])
-        for column_number, (column, metric) in enumerate(score_columns, start=1):
-            place = (row_number, column_number)
-            rank = ranks[column, metric].get(label)
-            if rank == 0:
-                bold.add(place)
-            elif rank == 1:
-                underlined.add(place)
-            contrast = cells[column].contrast if column in cells else None
-            if metric == experiment.objective and contrast and contrast.distinguishable:
-                signs[place] = "†" if contrast.verdict(metric) == "better" else "‡"
-
-    groups = [("", 1)]
-    groups += [(column, len(metrics)) for column in columns]
-    groups.append(("", 2))
-    metric_names = [metric for _, metric in score_columns]
-    findings = [experiment.finding(column) for column in columns]
-    notes = [finding for finding in findings if finding]
-    notes += experiment.notes
-    notes += _missing_score_notes(experiment)
-    notes.append(coverage(experiment, "The deviation", images=False))
-    return Table(
-        name=file_stem(experiment),
-        title=experiment.title,
-        caption=_scores_caption(experiment, metrics, has_ranks=bool(bold), has_signs=bool(signs)),
-        header=["Row", *metric_names, "Marks", "Selection"],
-        rows=rows,
-        groups=groups,
-        bold=bold,
-        underlined=underlined,
-        signs=signs,
-        notes=notes,
-        foldable=["Marks", "Selection"],
-    )
+def _place_header(experiment: Experiment) -> list[str]:
+    return ["Method", "Dataset"] if len(experiment.columns) > 1 else ["Method"]
 
 
-def _scores_caption(experiment: Experiment, metrics: Sequence[str], *, has_ranks: bool, has_signs: bool) -> str:
-    repeats = counted(experiment.seeds, "repeat" if experiment.independent_repeats else "seed")
-    if experiment.orders > 1:
-        repeats += f" in each of {experiment.orders} class orders"
-    caption = (
-        f"{experiment.title}. {protocol_of(experiment)} In percent: mean ± sample standard deviation over {repeats}."
-    )
-    if has_ranks:
-        caption += f" {RANKED}"
-    if has_signs:
-        baselines = {cell.contrast.baseline for cell in experiment.cells if cell.contrast}
-        baseline = baselines.pop() if len(baselines) == 1 else "its baseline"
-        caption += f" † is significantly better than {baseline}, and ‡ worse."
-    if "memory" in metrics:
-        caption += " Memory is in feature vectors' worth."
-    if any(cell.published for cell in experiment.cells):
-        caption += " Published figures are in brackets."
-    return caption
-
-
-def _ranks(experiment: Experiment, column: str, metric: str) -> dict[str, int]:
-    """Returns each row's rank by its label, where 0 is the best.
-
-    Rows whose rounded means are equal share a rank. If all rows are equal, no row gets a rank.
-    """
-    rounded_means = {cell.label: str(cell.metrics[metric]).split()[0] for cell in experiment.ranking(column, metric)}
-    distinct_means = list(dict.fromkeys(rounded_means.values()))
-    if len(distinct_means) < 2:
-        return {}
-    return {label: distinct_means.index(mean) for label, mean in rounded_means.items()}
-
-
-def _score(cell: Cell | None, metric: str) -> str:
-    """Returns the measured score, with the published score in brackets if there is one."""
-    if cell is None:
-        return ""
-    if cell.error:
-        measured = "failed"
-    elif cell.lacks:
-        measured = "not run"
-    else:
-        measured = cell_text(metric, cell.metrics.get(metric))
-    if metric not in cell.published:
-        return measured
-    published = f"[{cell.published[metric]}]"
-    return published if cell.lacks else f"{measured} {published}"
-
-
-def _missing_score_notes(experiment: Experiment) -> list[str]:
-    """Returns notes that say which cells were not run or failed, and why."""
-    places_by_reason: dict[str, list[str]] = {}
-    for column, cells in experiment.columns.items():
-        for cell in cells:
-            if not cell.lacks:
-                continue
-            if not cell.method:
-                place = cell.label
-            elif all(other.lacks for other in cells):
-                place = column
-            else:
-                place = f"{cell.label} on {column}"
-            places = places_by_reason.setdefault(cell.lacks, [])
-            if place not in places:
-                places.append(place)
-    notes = [f"Not run, since {reason}: {', '.join(places)}." for reason, places in places_by_reason.items()]
-    for cell in experiment.cells:
-        if cell.error:
-            first_line = str(cell.error).splitlines()[0]
-            notes.append(f"{cell.label} failed on {cell.column}: {first_line}")
-    return notes
+def _place(experiment: Experiment, cell: Cell) -> list[str]:
+    return [cell.label, cell.column] if len(experiment.columns) > 1 else [cell.label]
 
 
 def _differences(experiment: Experiment) -> Table:
@@ -217,90 +102,96 @@ def _differences(experiment: Experiment) -> Table:
     contrasts = []
     for cell in experiment.cells:
         if cell.contrast:
-            rows.append([cell.column, cell.label, *_judgement(cell.contrast, experiment)])
+            rows.append([*_place(experiment, cell), *_judgement(cell.contrast, experiment)])
             contrasts.append(cell.contrast)
-    header = ["Data", "Row", *_judgement_header(experiment)]
-    notes = []
+    header = [*_place_header(experiment), *_judgement_header(experiment)]
+    caption = (
+        f"Paired differences from the baseline in {experiment.objective}, {data_for_readers(experiment)}, "
+        f"{_describe_intervals(contrasts, experiment)}."
+    )
     undecided = [contrast.verdict(experiment.objective) == "not significant" for contrast in contrasts]
     if any(undecided) and experiment.independent_repeats:
-        unit = "seeds" if experiment.orders == 1 else "orders"
-        header += ["Could see", f"More {unit} help"]
-        notes.append(
-            f"Could see: the true difference that this experiment would find {POWER:.0%} of the time. More {unit} "
-            "help: whether up to 100 would show a difference of the size found, if it is real."
+        unit = "runs" if experiment.orders == 1 else "class orders"
+        header += ["Detectable", f"{unit.capitalize()} needed"]
+        caption += (
+            f" A true difference of the detectable size would be found {POWER:.0%} of the time. The last column "
+            f"estimates how many {unit} would make the measured difference significant, with a dash if 100 would not."
         )
         for row, contrast, is_undecided in zip(rows, contrasts, undecided, strict=True):
             if is_undecided:
-                helps = f"about {contrast.repeats_needed} would" if contrast.repeats_needed else "no"
-                row += [f"{contrast.detectable:.1f}", helps]
+                row.append(numbers(f"{contrast.detectable:.1f}", {"": contrast.detectable}))
+                row.append(str(contrast.repeats_needed or MISSING))
             else:
                 row += ["", ""]
-    intervals = _describe_intervals(contrasts, experiment)
-    caption = (
-        f"Paired differences in {experiment.stage} {experiment.objective}, {intervals}. {protocol_of(experiment)} "
-        f"{coverage(experiment)}"
-    )
     name = f"{file_stem(experiment)}-differences"
-    return Table(name, caption, header, rows, notes=notes, title="Differences", foldable=["Data", "Against"])
+    return Table(name, caption, header, rows, notes=[coverage(experiment)], title="Differences")
 
 
 def _own_differences(experiment: Experiment) -> Table:
     rows = []
     for cell in experiment.cells:
         for metric, contrast in cell.own_contrasts.items():
-            difference = f"{contrast.mean:+.3g}"
-            interval = MISSING if contrast.low is None else f"{contrast.low:+.3g} to {contrast.high:+.3g}"
-            verdict = contrast.verdict(metric)
-            rows.append([cell.column, cell.label, metric, contrast.baseline, difference, interval, verdict])
+            score = cell.metrics[metric]
+            mean, low, high = _exact_difference(contrast, score.mean if score else 1.0)
+            difference = numbers(f"{mean:+.3g}", {"": mean})
+            judgement = [contrast.baseline, difference, interval_cell(low, high, ".3g"), contrast.verdict(metric)]
+            rows.append([*_place(experiment, cell), metric, *judgement])
     caption = (
-        f"Paired differences in your own metrics, with {LEVEL:.0%} intervals and Holm's correction within each metric. "
-        f"Searches selected by {experiment.objective}. {protocol_of(experiment)} {coverage(experiment)}"
+        f"Paired differences from the baseline, {data_for_readers(experiment)}, with {LEVEL:.0%} confidence intervals "
+        "and Holm's correction within each metric."
     )
-    header = ["Data", "Row", "Metric", "Against", "Difference", "Interval", "Verdict"]
-    return Table(f"{file_stem(experiment)}-own", caption, header, rows, title="Differences in your own metrics")
+    header = [*_place_header(experiment), "Metric", "Baseline", "Difference", "Interval", "Verdict"]
+    name = f"{file_stem(experiment)}-own"
+    return Table(name, caption, header, rows, title="Differences in your own metrics")
 
 
 def _overall(experiment: Experiment) -> Table:
     rows = []
     for overall in experiment.overall:
-        verdicts = [
+        tested = [
             cell.contrast.verdict(experiment.objective)
             for cell in experiment.cells
             if cell.label == overall.label and cell.column in overall.columns and cell.contrast
+            if cell.contrast.low is not None
         ]
-        tally = f"{verdicts.count('better')} and {verdicts.count('worse')} of {len(verdicts)}"
-        rows.append([overall.label, *_judgement(overall.contrast, experiment), tally])
+        counts = [len(tested), tested.count("better"), tested.count("worse")]
+        rows.append([overall.label, *_judgement(overall.contrast, experiment), *map(str, counts)])
     intervals = _describe_intervals([overall.contrast for overall in experiment.overall], experiment)
     caption = (
-        f"Mean differences over the datasets, {intervals}. {protocol_of(experiment)} {coverage(experiment)} It says "
-        "nothing of other data."
+        f"Differences from the baseline in {experiment.objective}, averaged over the datasets, "
+        f"{data_for_readers(experiment)}, {intervals}. The last three columns count datasets."
     )
-    header = ["Row", *_judgement_header(experiment), "Datasets better and worse"]
-    name = f"{file_stem(experiment)}-overall"
-    return Table(name, caption, header, rows, title="Over the datasets", foldable=["Against"])
+    header = ["Method", *_judgement_header(experiment), "Tested", "Better", "Worse"]
+    notes = ["These intervals hold for these datasets, and say nothing about other datasets."]
+    return Table(f"{file_stem(experiment)}-overall", caption, header, rows, notes=notes, title="Over the datasets")
 
 
 def _judgement_header(experiment: Experiment) -> list[str]:
-    header = ["Against", "Difference", "Interval", "Verdict"]
+    header = ["Baseline", "Difference", "Interval", "Verdict"]
     if experiment.margin:
         header.append(f"No worse by more than {experiment.margin:g}")
     return header
 
 
 def _judgement(contrast: Contrast, experiment: Experiment) -> list[str]:
-    interval = MISSING if contrast.low is None else f"{contrast.low:+.1f} to {contrast.high:+.1f}"
-    cells = [contrast.baseline, f"{contrast.mean:+.1f}", interval, contrast.verdict(experiment.objective)]
-    if experiment.margin:
+    mean, low, high = _exact_difference(contrast, scale=100)
+    is_tested = low is not None
+    verdict = contrast.verdict(experiment.objective) if is_tested else "not tested"
+    cells = [contrast.baseline, numbers(f"{mean:+.1f}", {"": mean}), interval_cell(low, high), verdict]
+    if experiment.margin and not is_tested:
+        cells.append("not tested")
+    elif experiment.margin:
         cells.append("yes" if contrast.no_worse_than(experiment.margin, experiment.objective) else "not shown")
     return cells
 
 
 def _describe_intervals(contrasts: Sequence[Contrast], experiment: Experiment) -> str:
-    description = f"with {LEVEL:.0%} intervals"
-    tested = sum(contrast.low is not None for contrast in contrasts)
-    if tested > 1:
+    description = f"with {LEVEL:.0%} confidence intervals"
+    # A part of an experiment may show one difference, whose interval was widened for the differences left out.
+    levels = [contrast.level or LEVEL for contrast in contrasts if contrast.low is not None]
+    if len(levels) > 1 or any(round(level, 9) > LEVEL for level in levels):
         correction = "Bonferroni" if experiment.margin else "Holm"
-        description += f", widened by {correction}'s correction over these {tested}"
+        description += f" and {correction}'s correction for multiple comparisons"
     return description
 
 
@@ -310,26 +201,46 @@ def _selected(experiment: Experiment) -> Table:
         for repeat in cell.repeats:
             if repeat.study:
                 study_id = repeat.study.rpartition("-")[2]
-                key = (cell.column, cell.label, study_id)
-                rows[key] = [*key, assignments(repeat.picked), _offsets(repeat)]
-    header = ["Data", "Row", "Study", "Selected", "Seen offset"]
-    caption = f"What each search selected, and its offset by task. {protocol_of(experiment, 'val')}"
-    name = f"{file_stem(experiment)}-picks"
+                picked = _picked(repeat.picked, _defaults(experiment, repeat.study))
+                offsets = offsets_cell(repeat.recipe.applied_offset)
+                rows[cell.column, cell.label, study_id] = [*_place(experiment, cell), study_id, picked, offsets]
     return Table(
-        name,
-        caption,
-        header,
-        list(rows.values()),
+        name=f"{file_stem(experiment)}-picks",
+        caption="The hyperparameters that each search selected on validation images, and the seen offset of each task.",
+        header=[*_place_header(experiment), "Search", "Selected", "Seen offset"],
+        rows=list(rows.values()),
         title="Selected hyperparameters",
-        foldable=["Data"],
         report_only=len(rows) > MOST_SELECTED_PRINTED,
     )
 
 
-def _offsets(repeat: Repeat) -> str:
-    applied = repeat.recipe.applied_offset
-    offsets = applied if isinstance(applied, tuple) else (applied,)
-    return ", ".join(shown(offset) for offset in offsets)
+def _defaults(experiment: Experiment, study: str) -> Params | None:
+    """Returns the defaults of the hyperparameters that a study searched, or None if the study was removed."""
+    with suppress(OSError, InputError):
+        return StoredStudy(experiment.out / "studies" / study).spec.defaults
+    return None
+
+
+def _picked(picked: Params, defaults: Params | None) -> Numbers:
+    """Lists the selected values, and marks each value that is just the default."""
+    unchanged = [name for name, value in picked.items() if defaults and defaults.get(name) == value]
+    only_defaults = len(unchanged) == len(picked)
+    words = []
+    for name, value in picked.items():
+        mark = " (default)" if name in unchanged and not only_defaults else ""
+        words.append(f"{name}={shown(value)}{mark}")
+    text = ", ".join(words)
+    if only_defaults:
+        text += " (all defaults)"
+    return numbers(text, {"all defaults": None if defaults is None else int(only_defaults), **picked})
+
+
+def offsets_cell(applied: float | tuple[float, ...]) -> Numbers:
+    """Lists the seen offset of each task, or the one offset that all tasks share."""
+    if not isinstance(applied, tuple):
+        return numbers(shown(applied), {"": applied})
+    by_task = {f"task {task}": offset for task, offset in enumerate(applied, start=1)}
+    return numbers(", ".join(shown(offset) for offset in applied), by_task)
 
 
 def _compute(experiment: Experiment) -> Table:
@@ -344,16 +255,18 @@ def _compute(experiment: Experiment) -> Table:
             complete = sum(trial.state == "complete" for trial in trials)
             pruned = sum(trial.state == "pruned" for trial in trials)
             seconds = sum(trial.outcome.seconds for trial in trials)
-            search_costs = [str(complete), str(pruned), duration(seconds)]
+            search_costs = [str(complete), str(pruned), duration_cell(seconds)]
         else:
             search_costs = [MISSING] * 3
-        run_costs = [cell_text(name, cell.metrics.get(name)) for name in ("seconds", "parameters", "memory")]
-        rows.append([cell.label, cell.column, *search_costs, *run_costs])
-    caption = (
-        "Compute. Trials and their time are summed over a row's searches, and the rest is a scored run's mean. Memory "
-        f"is in feature vectors' worth. {protocol_of(experiment)}"
-    )
-    header = ["Row", "Data", "Whole trials", "Pruned", "Searching", "A run", "Parameters", "Memory"]
-    foldable = ["Data"] if any_searched else ["Data", "Whole trials", "Pruned", "Searching"]
+        run_time = cell.metrics.get("seconds")
+        sizes = [cell_text(name, cell.metrics.get(name)) for name in ("parameters", "memory")]
+        run_costs = [duration_cell(run_time.mean) if run_time else MISSING, *sizes]
+        rows.append([*_place(experiment, cell), *search_costs, *run_costs])
+    caption = "The cost of each method. Memory is what a method stores between tasks, counted in feature vectors."
+    if any_searched:
+        caption += " The trials and the tuning time are summed over all of a method's searches."
+    of_searches = ["Trials finished", "Trials pruned", "Tuning time"]
+    header = [*_place_header(experiment), *of_searches, "Time of a run", "Parameters", "Memory"]
     name = f"{file_stem(experiment)}-compute"
+    foldable = [] if any_searched else of_searches
     return Table(name, caption, header, rows, title="Compute", foldable=foldable, report_only=True)

@@ -2,16 +2,18 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from html import escape
 
 from czsl.files import to_csv
+from czsl.labels import MISSING
 from czsl.lazy import import_rich
+from czsl.report.tables.numbers import Numbers
 from czsl.report.tables.table import Table
 
 FIGURE_SPACE = "\u2007"  # as wide as a digit
-RANKED = "The best is bold, and the second underlined."
+FITS_A_PHONE = 44  # the characters in a row of a table that a phone shows without turning rows into cards
 
 
 def text(table: Table) -> str:
@@ -36,9 +38,8 @@ def text(table: Table) -> str:
         force_terminal=False,
     )
     console.print(grid)
-    caption = table.caption.replace(RANKED, "* marks the best.")
     grid_lines = [line.rstrip() for line in drawn.getvalue().splitlines()]
-    lines = [caption, *grid_lines, *table.notes]
+    lines = [table.caption, *grid_lines, *table.notes]
     return "\n".join(line for line in lines if line)
 
 
@@ -61,22 +62,29 @@ def html(table: Table) -> str:
 
     caption = escape(table.caption).replace("\n", "<br>")
     notes = "".join(f'<p class="note">{escape(note)}</p>' for note in table.notes)
-    return f'<p>{caption}</p><div class="wide"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>{notes}'
+    widths = [max(map(len, column)) for column in zip(table.header, *table.rows, strict=True)]
+    size = "narrow" if sum(widths) <= FITS_A_PHONE else "broad"
+    grid = f'<table class="{size}"><thead>{head}</thead><tbody>{body}</tbody></table>'
+    return f'<p>{caption}</p><div class="wide">{grid}</div>{notes}'
 
 
 def csv(table: Table) -> str:
-    header = table.flat_header
-    rows = [list(row) for row in table.rows]
-    if "Interval" in table.header:  # an interval is written as two columns of numbers
-        column = table.header.index("Interval")
-        header[column : column + 1] = ["Low", "High"]
-        for row in rows:
-            low, _, high = row[column].partition(" to ")
-            row[column : column + 1] = [low, high]
-    if table.notes:
-        rows.append([])
-        rows += [[note] for note in table.notes]
-    return "\ufeff" + to_csv([header, *rows])  # Excel needs this byte order mark to read ± correctly
+    """Returns the header and the rows, with a column for each unrounded number. A missing number is an empty cell."""
+    header = []
+    rows: list[list[object]] = [[] for _ in table.rows]
+    for column, name in enumerate(table.flat_header):
+        cells = [_values(row[column]) for row in table.rows]
+        keys = dict.fromkeys(key for values in cells for key in values) or {"": None}
+        header += [f"{name} {key}".strip() for key in keys]
+        for row, values in zip(rows, cells, strict=True):
+            row += [values.get(key) for key in keys]
+    return "\ufeff" + to_csv([header, *rows])  # Excel needs this byte order mark to read labels that are not ASCII
+
+
+def _values(cell: str) -> Mapping[str, object]:
+    if isinstance(cell, Numbers):
+        return cell.values
+    return {} if cell in ("", MISSING) else {"": cell}
 
 
 def markdown(table: Table) -> str:

@@ -1,14 +1,16 @@
 """Writes a table as LaTeX for a paper. The LaTeX needs the package booktabs.
 
 A table is never shrunk to fit. Its size is estimated from the number of characters in its cells. A table that is too
-wide is split between columns, and every piece repeats the first column. A piece that is too long is then split between
-rows. Each piece becomes a float, and all the floats share one table number.
+wide is split between columns, and every piece repeats the columns that identify the rows. A piece that is too long is
+then split between rows. The pieces are stacked in one float for as long as they fit on a page. Further floats share the
+first float's number. A table's notes are for the author, so they become comments.
 """
 
 import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from czsl.report.tables import latex_text
 from czsl.report.tables.table import Place, Table
 
 # Widths in points, for 9 pt type in the narrowest of the usual two-column styles.
@@ -19,29 +21,27 @@ PADDING = 8
 
 LONGEST_LINE = 28  # in characters; a column with longer text wraps
 LINES_A_PAGE = 46
-# The daggers come from the maths font. In many installations the text font's are bitmaps, which publishers refuse.
-_SYMBOLS = {"|": r"\textbar{}", r"{\textdaggerdbl}": r"$^\ddagger$", r"{\textdagger}": r"$^\dagger$"}
+HEADER_LINES = 4  # the room for a piece's titles, its header, its rules and the space after it
 
 
 def floats(table: Table) -> str:
-    """Returns the table as one or more floats, with its caption, its label and its notes."""
+    """Returns the table as one or more floats, with its caption and its label."""
     table = table.for_reading()
-    pieces = [piece for columns in _split_columns(table) for piece in _split_rows(table, columns)]
-    needs_page_width = len(pieces) > 1 or _width(table, range(len(table.header))) > COLUMN
-    environment = "table*" if needs_page_width else "table"
-    lines = []
-    for number, piece in enumerate(pieces, start=1):
+    available_lines = max(10, LINES_A_PAGE - len(table.caption) // 100)
+    pieces = [piece for columns in _split_columns(table) for piece in _split_rows(table, columns, available_lines)]
+    pages = _pages(pieces, available_lines)
+    widest = max(_width(piece, range(len(piece.header))) for piece in pieces)
+    environment = "table*" if widest > COLUMN else "table"
+    lines = _opening_lines(table)
+    for number, page in enumerate(pages, start=1):
         lines += [rf"\begin{{{environment}}}[tp]", r"\centering"]
         if number == 1:
             lines += [rf"\caption{_tex(table.caption)}", rf"\label{{tab:{table.name}}}"]
         else:
-            lines += [r"\addtocounter{table}{-1}", rf"\caption[]{{Continued, part {number} of {len(pieces)}.}}"]
+            lines += [r"\addtocounter{table}{-1}", rf"\caption[]{{Continued, part {number} of {len(pages)}.}}"]
         lines.append(r"\smallskip\small\setlength{\tabcolsep}{4pt}")
-        lines += _tabular(piece)
-        if table.notes and number == len(pieces):
-            lines.append(r"\par\smallskip\footnotesize\raggedright")
-            lines += [_tex(note) for note in table.notes]
-            lines.append(r"\par")
+        tabulars = ["\n".join(_tabular(piece)) for piece in page]
+        lines.append("\n\\par\\medskip\n".join(tabulars))
         lines.append(rf"\end{{{environment}}}")
     return "\n".join(lines) + "\n"
 
@@ -49,8 +49,14 @@ def floats(table: Table) -> str:
 def bare(table: Table) -> str:
     """Returns the whole table as one `tabular`, which users can put into their own float."""
     table = table.for_reading()
-    comment = "% " + " ".join(table.caption.split())
-    return "\n".join([comment, *_tabular(table)]) + "\n"
+    return "\n".join([latex_text.comment(table.caption), *_opening_lines(table), *_tabular(table)]) + "%\n"
+
+
+def _opening_lines(table: Table) -> list[str]:
+    """Returns the comments for the author, and whatever the table's characters need."""
+    comments = [latex_text.comment(note) for note in [*table.notes, *table.advice]]
+    cells = [cell for row in table.rows for cell in row]
+    return comments + latex_text.preparations(" ".join([table.caption, *table.flat_header, *cells]))
 
 
 def document(tables: Sequence[Table]) -> str:
@@ -60,29 +66,32 @@ def document(tables: Sequence[Table]) -> str:
 
 
 def _split_columns(table: Table) -> Iterator[list[int]]:
-    """Yields lists of columns that fit across a page. Every list starts with the table's first column.
+    """Yields lists of columns that fit across a page. Every list starts with the columns that identify the rows.
 
     The columns under one title, such as the columns of a dataset, stay together if they fit on a page.
     """
+    all_columns = list(range(len(table.header)))
+    if _width(table, all_columns) <= PAGE:
+        yield all_columns
+        return
     above = table.above
-    taken = [0]
-    for title, group in groupby(range(1, len(table.header)), key=lambda column: above[column]):
+    identifying = table.identifying_columns()
+    others = [column for column in all_columns if column not in identifying]
+    taken = identifying
+    for title, group in groupby(others, key=lambda column: above[column]):
         columns = list(group)
-        stay_together = bool(title) and _width(table, [0, *columns]) <= PAGE
+        stay_together = bool(title) and _width(table, identifying + columns) <= PAGE
         blocks = [columns] if stay_together else [[column] for column in columns]
         for block in blocks:
-            if len(taken) > 1 and _width(table, taken + block) > PAGE:
+            if taken != identifying and _width(table, taken + block) > PAGE:
                 yield taken
-                taken = [0]
+                taken = identifying
             taken = taken + block
     yield taken
 
 
-def _split_rows(table: Table, columns: Sequence[int]) -> Iterator[Table]:
+def _split_rows(table: Table, columns: Sequence[int], available_lines: int) -> Iterator[Table]:
     """Yields the given columns as tables that are each short enough for a page."""
-    prose_characters = len(table.caption) + sum(len(note) for note in table.notes)
-    prose_lines = prose_characters // 100
-    available_lines = max(10, LINES_A_PAGE - prose_lines)
     first_row = 0
     used_lines = 0
     for row_number, row in enumerate(table.rows):
@@ -93,6 +102,20 @@ def _split_rows(table: Table, columns: Sequence[int]) -> Iterator[Table]:
             used_lines = 0
         used_lines += height
     yield table.part(range(first_row, len(table.rows)), columns)
+
+
+def _pages(pieces: Sequence[Table], available_lines: int) -> list[list[Table]]:
+    """Groups the pieces into floats that each fit on a page."""
+    pages: list[list[Table]] = []
+    free_lines = 0
+    for piece in pieces:
+        height = HEADER_LINES + sum(max(map(_line_count, row)) for row in piece.rows)
+        if height > free_lines:
+            pages.append([])
+            free_lines = HEADER_LINES + available_lines
+        pages[-1].append(piece)
+        free_lines -= height
+    return pages
 
 
 def _line_count(cell: str) -> int:
@@ -217,9 +240,4 @@ def _tex(cell: str) -> str:
 
     Without the braces, LaTeX would read a leading [ as an option of the line break before the cell.
     """
-    from pylatexenc.latexencode import unicode_to_latex
-
-    escaped = unicode_to_latex(" ".join(cell.split()), unknown_char_policy="unihex", unknown_char_warning=False)
-    for text_symbol, replacement in _SYMBOLS.items():
-        escaped = escaped.replace(text_symbol, replacement)
-    return "{" + escaped + "}"
+    return "{" + latex_text.escaped(cell) + "}"

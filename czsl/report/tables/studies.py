@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, replace
 
-from czsl.labels import MISSING, duration, shown
-from czsl.protocol.gain import statistic
+from czsl.hpo.space import Dimension, Range
+from czsl.labels import MISSING, shown
+from czsl.protocol.gain import LEVEL, statistic
 from czsl.protocol.metrics import METRICS
-from czsl.report.entries import Entry, column_titles
-from czsl.report.tables.experiments import cell_text
+from czsl.report.entries import Entry, column_titles, standing_in_words
+from czsl.report.tables.experiments import offsets_cell
+from czsl.report.tables.numbers import cell_text, duration_cell, exact, interval_cell, numbers
 from czsl.report.tables.table import Table
 from czsl.storage.study import StoredStudy
 
@@ -38,7 +40,7 @@ def long_form(entries: Sequence[Entry]) -> list[list[object]]:
         description = [entry.protocol.setting, titles[entry.comparability_key], *entry.row]
         for metric in METRICS:
             if score := entry.statistic(metric):
-                rows.append([*description, metric, *astuple(score)])
+                rows.append([*description, metric, *astuple(exact(score))])
     return rows
 
 
@@ -58,12 +60,15 @@ def _by_setting(entries: Sequence[Entry], asked_metrics: Sequence[str] | None) -
         caption = f"The {setting} setting: mean ± sample standard deviation over n seeds, in percent."
         if any(entry.stage == "val" for entry in chosen):
             caption += (
-                " A row scored on val is a search's best trial. It is biased upwards, and not comparable with test."
+                " A row that was scored on val is the best trial of a search, on validation images. Its score is too "
+                "optimistic, so it cannot be compared with scores on test images."
             )
         groups = [("", len(ROW_HEADER))]
         groups += [(title, len(metrics) + 1) for title in titles.values()]
         header = ROW_HEADER + [*metrics, "n"] * len(titles)
-        yield Table(setting, caption, header, rows, groups=groups, foldable=ROW_HEADER[1:])
+        yield Table(
+            setting, caption, header, rows, groups=groups, title=f"Scores, {setting} setting", foldable=ROW_HEADER[1:]
+        )
 
 
 def _score_cells(entry: Entry | None, metrics: Sequence[str]) -> list[str]:
@@ -89,7 +94,10 @@ def _last_step(entries: Sequence[Entry]) -> Table:
         rows.append([*entry.row, title, *_last_step_cells(entry), *_last_step_cells(offline_entry)])
     header = [*ROW_HEADER, "Data"] + ["S", "U", "H", "n"] * 2
     groups = [("", len(ROW_HEADER) + 1), ("dynamic, last step", 4), ("offline", 4)]
-    caption = "The last step of the dynamic setting, beside offline training on the same classes and images."
+    caption = (
+        "Seen accuracy (S), unseen accuracy (U) and their harmonic mean (H) after the last task of the dynamic "
+        "setting, beside offline training on the same classes and images."
+    )
     return Table("dynamic-and-offline", caption, header, rows, groups=groups)
 
 
@@ -100,26 +108,42 @@ def _last_step_cells(entry: Entry | None) -> list[str]:
     cells = []
     for curve in ("seen", "unseen", "harmonic"):
         last_values = [run.curves[curve][-1] for run in entry.runs]
-        cells.append(str(statistic(last_values)))
+        cells.append(cell_text("mHA", statistic(last_values)))
     cells.append(str(len(entry.runs)))
     return cells
 
 
 def _gains(studies: Sequence[StoredStudy]) -> Table:
     rows = []
-    coverages = []
+    titles_by_coverage: dict[str, list[str]] = {}
     for study in studies:
         best = study.best()
-        if best and best.confirmation:
-            rows.append([_title(study), best.config["result"]["verdict"]])
-            coverages.append(best.confirmation.coverage)
-    caption = "Each confirmed search against its default, on test images, paired by seed."
-    if len(set(coverages)) == 1:
-        caption += f" {coverages[0]}"
-    else:
-        for row, coverage in zip(rows, coverages, strict=True):
-            row[1] += f" {coverage}"
-    return Table("gains", caption, ["Study", "Verdict"], rows)
+        if not best or not best.confirmation:
+            continue
+        record = best.confirmation
+        title = _title(study)
+        gains = {"default": record.gain}
+        if record.calibration:
+            gains["calibrated default"] = record.calibration.gain_from_tuning
+        for baseline, gain in gains.items():
+            difference = numbers(f"{gain.mean:+z.1f}", {"": gain.mean})
+            remarks = ["the default won"] if record.picked == record.candidates[0].label else []
+            if not record.gain_from_tuning:
+                remarks.append("includes calibration")
+            if best.standing != "confirmed":
+                remarks.append(best.standing)
+            interval = interval_cell(gain.low, gain.high)
+            rows.append([title, baseline, record.objective, difference, interval, ", ".join(remarks)])
+        titles_by_coverage.setdefault(record.coverage, []).append(title)
+    notes = list(titles_by_coverage)
+    if len(notes) > 1:
+        notes = [f"{'; '.join(titles)}: {coverage}" for coverage, titles in titles_by_coverage.items()]
+    caption = (
+        "The gain of the selected hyperparameters over the default hyperparameters, on test images, with "
+        f"{LEVEL:.0%} confidence intervals."
+    )
+    header = ["Study", "Baseline", "Metric", "Gain", "Interval", "Notes"]
+    return Table("gains", caption, header, rows, notes=notes, foldable=["Notes"])
 
 
 def _hyperparameters(studies: Sequence[StoredStudy]) -> Table:
@@ -131,22 +155,31 @@ def _hyperparameters(studies: Sequence[StoredStudy]) -> Table:
         title = _title(study)
         for name, value in best.params.items():
             notes = []
+            if value == spec.defaults[name]:
+                notes.append("the default")
             if spec.space[name].at_edge(value):
                 notes.append("at the edge")
             if best.standing != "confirmed":
-                notes.append(best.standing)
-            rows.append(
-                [title, name, shown(value), shown(spec.defaults[name]), str(spec.space[name]), ", ".join(notes)]
-            )
+                notes.append(standing_in_words(best.standing))
+            values = [_value_cell(value), _value_cell(spec.defaults[name]), _range_cell(spec.space[name])]
+            rows.append([title, name, *values, ", ".join(notes)])
         if "seen_offset" not in best.params:
             recipe = best.result.recipe
-            offset = list(recipe.applied_offset) if isinstance(recipe.applied_offset, tuple) else recipe.applied_offset
-            chosen = shown(offset).strip("[]").replace(",", ", ")
-            rule = f"solved for by {recipe.offset_rule}" if recipe.solved else "fixed"
-            rows.append([title, "seen_offset", chosen, shown(spec.default.seen_offset), MISSING, rule])
+            values = [offsets_cell(recipe.applied_offset), _value_cell(spec.default.seen_offset), MISSING]
+            rows.append([title, "seen_offset", *values, "calibrated" if recipe.solved else "fixed"])
     header = ["Study", "Hyperparameter", "Chosen", "Default", "Range", "Notes"]
-    caption = "The hyperparameters that were chosen on validation images, and their ranges."
+    caption = "The hyperparameters that were chosen on validation images, and the ranges that were searched."
     return Table("hyperparameters", caption, header, rows, foldable=["Study"])
+
+
+def _value_cell(value: object) -> str:
+    return numbers(shown(value), {"": value})
+
+
+def _range_cell(dimension: Dimension) -> str:
+    if isinstance(dimension, Range):
+        return numbers(str(dimension), {"low": dimension.low, "high": dimension.high, "log": int(dimension.log)})
+    return numbers(str(dimension), {"choices": ", ".join(map(str, dimension.choices))})
 
 
 def _compute(studies: Sequence[StoredStudy]) -> Table:
@@ -154,12 +187,11 @@ def _compute(studies: Sequence[StoredStudy]) -> Table:
     for study in studies:
         results = [trial.result for trial in study.journal.trials() if trial.result]
         counts = [str(count) for count in study.counts().values()]
-        search_time = duration(sum(result.seconds for result in results))
+        search_time = duration_cell(sum(result.seconds for result in results))
         devices = ", ".join(sorted({result.device for result in results}))
-        name = study.name or study.id
-        rows.append([name, study.spec.describe(), *counts, search_time, _confirmation_time(study), devices])
-    header = ["Study", "Search", "Complete", "Pruned", "Failed", "Trials", "Confirmation", "Device"]
-    return Table("compute", "The compute spent, summed over the runs that returned a score.", header, rows)
+        rows.append([_title(study), *counts, search_time, _confirmation_time(study), devices])
+    header = ["Study", "Complete", "Pruned", "Failed", "Tuning time", "Testing time", "Device"]
+    return Table("compute", "The trials of each search, and the time of the runs that returned a score.", header, rows)
 
 
 def _confirmation_time(study: StoredStudy) -> str:
@@ -171,8 +203,8 @@ def _confirmation_time(study: StoredStudy) -> str:
         results = study.confirmation_runs(record, side)  # empty if a run is lost
         for run, result in zip(runs, results, strict=False):
             seconds_by_run[run] = result.seconds
-    return duration(sum(seconds_by_run.values())) if seconds_by_run else MISSING
+    return duration_cell(sum(seconds_by_run.values())) if seconds_by_run else MISSING
 
 
 def _title(study: StoredStudy) -> str:
-    return f"{study.spec.describe()} ({study.name or study.id})"
+    return f"{study.spec.label} on {study.spec.source.label} ({study.name or study.id})"

@@ -1,8 +1,8 @@
 """A table, as rows of text.
 
 Every cell is a string, such as "61.2 ± 0.4". Emphasis and signs of significance are stored beside the cells, so that
-each output format can show them in its own way. A CSV file gets the table as it is. The formats that people read call
-`Table.for_reading` first.
+each output format can show them in its own way. The formats that people read call `Table.for_reading` first. A CSV
+file gets the numbers behind the cells, which `numbers.py` attaches to them.
 """
 
 import re
@@ -28,12 +28,13 @@ class Table:
     rows: list[list[str]]
     groups: list[tuple[str, int]] | None = None  # each title above the header, and how many columns it spans
     bold: Collection[Place] = ()
-    notes: Sequence[str] = ()  # shown below the table
+    notes: Sequence[str] = ()  # shown below the table, and kept as comments in LaTeX
     title: str | None = None
     underlined: Collection[Place] = ()
     signs: Mapping[Place, str] = field(default_factory=dict)  # signs of significance, shown after the numbers
     foldable: Collection[str] = ()  # the columns whose text moves into the caption if all rows share that text
     report_only: bool = False  # whether the terminal and a notebook leave the table out, to keep the result in view
+    advice: Sequence[str] = ()  # for the author of a paper, and only in the comments of LaTeX
 
     @property
     def above(self) -> list[str]:
@@ -89,6 +90,19 @@ class Table:
             bold=renumbered(self.bold),
             underlined=renumbered(self.underlined),
         )
+
+    def identifying_columns(self) -> list[int]:
+        """Returns the first column, and those further columns that are needed to tell the rows apart."""
+
+        def distinct_rows(columns: list[int]) -> int:
+            return len({tuple(row[column] for column in columns) for row in self.rows})
+
+        columns = [0]
+        for column, title in enumerate(self.above):
+            is_score = bool(title)
+            if not is_score and distinct_rows([*columns, column]) > distinct_rows(columns):
+                columns.append(column)
+        return columns
 
     def numbers(self, column: int) -> list[tuple[str, str]] | None:
         """Splits each cell of a column into its number and the text after it, so that the numbers can be aligned.

@@ -1,11 +1,61 @@
 """Describes the conditions under which an experiment ran, for the captions of its tables and figures."""
 
+import re
 from dataclasses import replace
 
-from czsl.labels import assignments
+from czsl.labels import assignments, counted
+from czsl.protocol.settings import Protocol
 from czsl.storage.experiment import Cell, Experiment
 
 MOST_LISTED = 16  # if the rows fix more different sets of values than this, a caption lists none of them
+# The validation images that each value of --select-on tunes on.
+TUNED_ON = {"stream": "all tasks", "prefix": "the first tasks", "next-task": "each next task"}
+_BENCHMARK_TITLES = {"cub": "CUB", "sun": "SUN", "awa1": "AWA1", "awa2": "AWA2", "apy": "aPY"}
+
+
+def file_stem(experiment: Experiment) -> str:
+    """Returns a file name that is plain enough for LaTeX's \\input."""
+    words = re.findall(r"[A-Za-z0-9_]+", experiment.name)
+    return "-".join(words) or "experiment"
+
+
+def is_quick(experiment: Experiment) -> bool:
+    return any("quick" in cell.marks for cell in experiment.cells)
+
+
+def dataset_title(column: str) -> str:
+    """Spells a benchmark's name as papers do."""
+    return _BENCHMARK_TITLES.get(column, column)
+
+
+def data_for_readers(experiment: Experiment, stage: str | None = None) -> str:
+    """Describes the data in the words of the field, as in "on the test images of CUB (static setting, 20 tasks)".
+
+    The names of files and the seeds are left to `protocol_of`. `stage` replaces the experiment's own stage.
+    """
+    titles_by_protocol: dict[str, list[str]] = {}
+    for column, cells in experiment.columns.items():
+        protocols = [cell.repeats[0].recipe.protocol for cell in cells if cell.repeats]
+        if protocols:
+            phrases = _common([_phrases_for_readers(protocol) for protocol in protocols])
+            titles_by_protocol.setdefault(", ".join(phrases), []).append(dataset_title(column))
+    datasets = []
+    for phrases_text, titles in titles_by_protocol.items():
+        datasets.append(f"{joined(titles)} ({phrases_text})" if phrases_text else joined(titles))
+    datasets = datasets or [dataset_title(column) for column in experiment.columns]
+    images = "test" if (stage or experiment.stage) == "test" else "validation"
+    return f"on the {images} images of {joined(datasets)}"
+
+
+def _phrases_for_readers(protocol: Protocol) -> list[str]:
+    phrases = [f"{protocol.setting} setting"]
+    if protocol.classes:
+        phrases.append(f"first {protocol.classes} classes")
+    if protocol.task_count > 1:
+        phrases.append(protocol.tasks_in_words())
+    if protocol.shots:
+        phrases.append(counted(protocol.shots, "shot"))
+    return phrases
 
 
 def protocol_of(experiment: Experiment, stage: str | None = None) -> str:
@@ -18,7 +68,7 @@ def protocol_of(experiment: Experiment, stage: str | None = None) -> str:
     sentences += _data_sentences(experiment)
     sentences += _fixed_value_sentences(cells)
     if any(cell.chooses_offset for cell in cells):
-        sentences.append("Each repeat took the seen offset past or no offset, whichever scored higher on validation.")
+        sentences.append("Each repeat was calibrated if calibration raised its validation score.")
     images = "test" if (stage or experiment.stage) == "test" else "validation"
     sentences.append(f"Scored on {images} images.")
     return " ".join(sentences)
@@ -62,7 +112,7 @@ def coverage(experiment: Experiment, subject: str = "An interval", images: bool 
     if images:
         covered.append("which images were scored")
 
-    sentences = [f"{subject} covers {_joined(covered)}.", f"It holds fixed {_joined(fixed)}."]
+    sentences = [f"{subject} covers {joined(covered)}.", f"It holds fixed {joined(fixed)}."]
     if searched and not independent:
         sentences.append(
             "It does not cover which configuration a search finds, since all seeds shared one search. So it compares "
@@ -117,7 +167,7 @@ def _fixed_value_sentences(cells: list[Cell]) -> list[str]:
             if cell.label not in labels:
                 labels.append(cell.label)
     if 0 < len(labels_by_values) <= MOST_LISTED:
-        clauses = [f"{values} in {_joined(labels)}" for values, labels in labels_by_values.items()]
+        clauses = [f"{values} in {joined(labels)}" for values, labels in labels_by_values.items()]
         sentences.append(f"Fixed: {'; '.join(clauses)}.")
     return sentences
 
@@ -148,7 +198,7 @@ def _common(lists: list[list[str]]) -> list[str]:
     return [item for item in lists[0] if all(item in items for items in lists)]
 
 
-def _joined(phrases: list[str]) -> str:
+def joined(phrases: list[str]) -> str:
     """Joins phrases as in "a, b and c"."""
     all_but_last = ", ".join(phrases[:-1])
     return " and ".join(part for part in (all_but_last, phrases[-1]) if part)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from czsl.labels import assignments
+from czsl.report.tables.numbers import exact_differences
 from czsl.report.tables.terms import is_quick, joined
 from czsl.storage.experiment import Cell, Experiment
 from czsl.storage.selection import Filter
@@ -38,7 +39,9 @@ def reported(stored: Sequence[Experiment], chosen: Filter) -> list[Reported]:
     found = []
     for experiment, cells, superseded in latest:
         is_whole = len(cells) == len(experiment.cells)
-        found.append(Reported(experiment if is_whole else _part(experiment, cells), is_whole, superseded))
+        shown = experiment if is_whole else _part(experiment, cells)
+        shown = replace(shown, cells=[exact_differences(cell) for cell in shown.cells])
+        found.append(Reported(shown, is_whole, superseded))
     return found
 
 

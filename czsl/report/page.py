@@ -22,7 +22,7 @@ from czsl.report.figures.drawing import Picture, styled
 from czsl.report.figures.experiments import experiment_pictures
 from czsl.report.figures.runs import run_pictures
 from czsl.report.figures.studies import study_pictures
-from czsl.report.summary import Summary, definitions, experiment_summary, searches_summary
+from czsl.report.summary import Summary, experiment_summary, metric_definitions, searches_summary, term_definitions
 from czsl.report.tables import formats, latex
 from czsl.report.tables.experiments import experiment_tables, score_rows
 from czsl.report.tables.experiments import long_form as experiments_long_form
@@ -108,9 +108,13 @@ def write_report(
     environment = jinja2.Environment(loader=jinja2.PackageLoader("czsl.report"), autoescape=True)
     template = environment.get_template("page.html")
     steps = _reproduction_steps(experiments, studies)
-    terms = _definitions(experiments, entries, studies, metrics)
     page = template.render(
-        sections=page_sections, definitions=terms, steps=steps, html=formats.html, version=__version__
+        sections=page_sections,
+        metrics=metric_definitions(_metrics_used(experiments, entries, studies, metrics)),
+        terms=term_definitions(_terms_used(experiments, entries)),
+        steps=steps,
+        html=formats.html,
+        version=__version__,
     )
     files["index.html"] = page.encode()
     stems = [file_stem(experiment) for experiment in experiments]
@@ -118,26 +122,34 @@ def write_report(
     return folder / "index.html"
 
 
-def _definitions(
+def _metrics_used(
     experiments: Sequence[Experiment],
     entries: Sequence[Entry],
     studies: Sequence[StoredStudy],
     asked_metrics: Sequence[str] | None,
-) -> dict[str, str]:
-    """Defines the metrics that the tables show, and the metrics that the verdicts and the figures use."""
+) -> list[str]:
+    """Returns the metrics that the tables show, and the metrics that the verdicts and the figures use."""
     metrics = [study.spec.objective for study in studies]
-    marks: set[str] = set()
     for experiment in experiments:
         metrics += [experiment.objective, *(asked_metrics or experiment.metrics)]
-        for cell in experiment.cells:
-            metrics += cell.own_contrasts
-            marks.update(cell.marks)
-            if cell.chooses_offset:
-                marks.add("calibrated")
+        metrics += [metric for cell in experiment.cells for metric in cell.own_contrasts]
     for entry in entries:
         metrics += asked_metrics or SHOWN[entry.protocol.setting]
-        marks.update(entry.marks)
-    return definitions(metrics, marks)
+    return metrics
+
+
+def _terms_used(experiments: Sequence[Experiment], entries: Sequence[Entry]) -> set[str]:
+    """Returns the settings and the marks of all results."""
+    terms: set[str] = set()
+    for cell in chain.from_iterable(experiment.cells for experiment in experiments):
+        terms.update(cell.marks)
+        terms.update(repeat.recipe.protocol.setting for repeat in cell.repeats)
+        if cell.chooses_offset:
+            terms.add("calibrated")
+    for entry in entries:
+        terms.update(entry.marks)
+        terms.add(entry.protocol.setting)
+    return terms
 
 
 def _experiment_section(shown: Reported, metrics: Sequence[str] | None) -> Section:

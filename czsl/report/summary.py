@@ -20,7 +20,10 @@ _COSTS = {
     "parameters": "The number of the model's parameters.",
     "seconds": "The time of one run.",
 }
-_MARKS = {
+_TERMS = {
+    "static": "The setting in which the classes of later tasks are the unseen classes.",
+    "dynamic": "The setting in which each task brings seen classes, and further classes that stay unseen.",
+    "offline": "The setting with only one task.",
     "calibrated": "A number, the seen offset, is subtracted from the scores of the seen classes. It is chosen on "
     "validation images, and keeps a method from always predicting a seen class.",
     "transductive": "The method trains with the descriptions of the unseen classes. An inductive method does not.",
@@ -35,8 +38,7 @@ class Summary:
     remarks: Sequence[str] = ()
 
 
-def definitions(metrics: Collection[str], marks: Collection[str]) -> dict[str, str]:
-    """Defines the metrics and the other terms that the page uses."""
+def metric_definitions(metrics: Collection[str]) -> dict[str, str]:
     meanings = {name: record.meaning for name, record in METRICS.items() if name in metrics}
     for name in meanings:
         if not METRICS[name].higher_is_better:
@@ -46,9 +48,13 @@ def definitions(metrics: Collection[str], marks: Collection[str]) -> dict[str, s
     for name in metrics:
         if name not in METRICS:
             meanings[name] = _COSTS.get(name, "A metric that the author of the comparison defined.")
-    meanings["Significant"] = f"The {LEVEL:.0%} confidence interval of a difference does not include zero."
-    meanings |= {mark.capitalize(): meaning for mark, meaning in _MARKS.items() if mark in marks}
     return meanings
+
+
+def term_definitions(used: Collection[str]) -> dict[str, str]:
+    """Defines the word "significant", and those settings and marks that are among the `used` words."""
+    meanings = {"Significant": f"The {LEVEL:.0%} confidence interval of a difference does not include zero."}
+    return meanings | {term.capitalize(): meaning for term, meaning in _TERMS.items() if term in used}
 
 
 def experiment_summary(shown: Reported) -> Summary:
@@ -68,17 +74,26 @@ def experiment_summary(shown: Reported) -> Summary:
         introduction += f" The baselines are {joined(baselines)}."
 
     verdicts = [*verdict_sentences(experiment), *missing_score_notes(experiment), *_rows_without_baseline(shown)]
-    remarks = []
-    for column, cells in experiment.columns.items():
-        finding = experiment.finding(column)
-        if finding and len(cells) > 2:  # between two rows, the verdict already names the winner
-            remarks.append(finding)
+    remarks = _leads_among_rivals(experiment)
     if shown.superseded:
         remarks.append(
             f"This comparison replaces {counted(len(shown.superseded), 'earlier version')}, which the report leaves "
             f"out. To see the latest of those, run: czsl report --study {shown.superseded[0]} --to earlier"
         )
     return Summary(warnings, introduction, verdicts, remarks)
+
+
+def _leads_among_rivals(experiment: Experiment) -> list[str]:
+    """Compares the two best rows of each dataset, unless a verdict already does so."""
+    findings = []
+    for column in experiment.columns:
+        best_two = experiment.ranking(column, experiment.objective)[:2]
+        labels = [cell.label for cell in best_two]
+        has_verdict = any(cell.contrast and cell.contrast.baseline in labels for cell in best_two)
+        finding = experiment.finding(column)
+        if finding and not has_verdict:
+            findings.append(finding)
+    return findings
 
 
 def _rows_without_baseline(shown: Reported) -> list[str]:

@@ -3,22 +3,17 @@
 import csv
 import re
 import shutil
-import subprocess
 
 import numpy as np
 import pytest
 from matplotlib.colors import to_hex
 
 import czsl
-from czsl.report.tables import latex
-from czsl.report.tables.table import Table
 from tests.builders import write_xlsa
 from tests.commands import Workspace
+from tests.report.typesetting import compiled
 
 pytestmark = pytest.mark.xdist_group("compared")
-PAPER = r"""\documentclass[10pt,twocolumn]{article}\usepackage{booktabs}
-\usepackage[textwidth=6.75in,textheight=8.8in]{geometry}
-\begin{document}See Table~\ref{tab:main}.\input{main}\clearpage %s\end{document}"""
 
 
 @pytest.fixture(scope="module")
@@ -35,43 +30,20 @@ def compared(tmp_path_factory, dataset):
         yield work
 
 
-def compiled(folder, more=""):
-    """The log, the text, and the size of every font."""
-    if not (shutil.which("pdflatex") and shutil.which("pdftohtml")):
-        pytest.skip("pdflatex or poppler is not installed")
-    (folder / "paper.tex").write_text(PAPER % more)
-    for _ in range(2):
-        log = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=folder, input=b"", capture_output=True)
-        assert log.returncode == 0, log.stdout.decode(errors="replace")
-    xml, text = (
-        subprocess.run([*words, folder / "paper.pdf", "-"], capture_output=True, text=True, check=True).stdout
-        for words in (["pdftohtml", "-xml", "-zoom", "1", "-stdout"], ["pdftotext", "-layout"])
-    )
-    return log.stdout.decode(errors="replace"), text, {int(size) for size in re.findall(r'size="(\d+)"', xml)}
-
-
-def test_the_table_compiles_in_two_columns_at_full_size_and_states_its_protocol(compared):
-    log, text, sizes = compiled(compared.folder / "report", r"\begin{table*}\small\input{main-tabular}\end{table*}")
-    assert min(sizes) >= 8
-    assert "undefined" not in log
-    assert "See Table 1." in text
+def test_the_table_compiles_in_a_conference_style_and_has_every_row(compared):
+    paper = compiled(compared.folder / "report", r"\begin{table*}\small\input{main-tabular}\end{table*}")
+    assert "undefined" not in paper.log
+    assert "Overfull" not in paper.log
+    assert "See Table I." in paper.text
     scores = [f"{row['metrics']['mHA']['mean']:.1f}" for row in compared.found["rows"]]
-    assert all(text.count(score) >= 2 for score in scores)  # every row, in the float and in the bare table
-    words = " ".join(text.split())
-    assert all(each in words for each in ("static setting", "3 tasks", "first 18 classes", "on test images", "text=a"))
+    assert all(paper.text.count(score) >= 2 for score in scores)  # in the float and in the bare table
 
 
-def test_a_long_and_wide_table_is_broken_up_and_loses_nothing(tmp_path):
-    rows = [[f"row{row}", *(f"{row}.{column} ± 1.0" for column in range(10, 25))] for row in range(64)]
-    groups = [("", 1), *((f"data {number}", 3) for number in range(5))]
-    (tmp_path / "main.tex").write_text(
-        latex.floats(Table("main", "A caption. " * 40, ["Row", *["mHA"] * 15], rows, groups))
-    )
-    log, text, sizes = compiled(tmp_path)
-    assert min(sizes) >= 8
-    assert "Overfull" not in log
-    assert "too large" not in log
-    assert len({*re.findall(r"\d+\.\d\d", text)}) == 64 * 15
+def test_the_caption_states_the_protocol_and_the_comments_state_the_fixed_values(compared):
+    lines = (compared.folder / "report" / "main.tex").read_text().splitlines()
+    (caption,) = (line for line in lines if line.startswith(r"\caption"))
+    assert all(words in caption for words in ("static setting", "3 tasks", "first 18 classes", "test images"))
+    assert [line[0] for line in lines if "text=a" in line] == ["%"]
 
 
 def test_the_best_is_bold_and_the_second_underlined_and_the_margin_is_said(compared):
@@ -79,8 +51,6 @@ def test_the_best_is_bold_and_the_second_underlined_and_the_margin_is_said(compa
     assert text.count("**") // 2 == 4
     assert text.count("<ins>") == 4
     assert "± 0.0 " not in text
-    assert "| Marks" not in text
-    assert "Marks, in every row: inductive, calibrated" in text
     for column, finding in compared.found["findings"].items():
         scores = sorted(
             (row["metrics"]["mHA"]["mean"], row["label"]) for row in compared.found["rows"] if row["column"] == column
@@ -88,7 +58,7 @@ def test_the_best_is_bold_and_the_second_underlined_and_the_margin_is_said(compa
         assert f"{scores[2][1]} has the best test mHA" in finding
         assert f"{scores[2][0] - scores[1][0]:.1f} ahead of {scores[1][1]}. That lead is" in finding
     judged = [row["verdict"] for row in compared.found["rows"]]
-    assert text.partition("| Row")[2].count("†") == judged.count("better")
+    assert text.partition("| Method")[2].count("†") == judged.count("better")
 
 
 def rows(path):
@@ -98,10 +68,12 @@ def rows(path):
 
 def test_a_comparison_is_in_the_scores_and_can_be_narrowed(compared):
     assert len([row for row in rows(compared.folder / "report" / "scores.csv") if row["metric"] == "mHA"]) == 6
-    assert all(row["Seen offset"].count(",") == 2 for row in rows(compared.folder / "report" / "main-picks.csv"))
+    assert all(row["Seen offset task 3"] for row in rows(compared.folder / "report" / "main-picks.csv"))
     compared.call("report", "--to=part", "--dataset=birds", "--method=gp-lda,Scripted")
     found = {(row["data"], row["method"]) for row in rows(compared.folder / "part" / "scores.csv")}
     assert found == {("birds", "gp-lda"), ("birds", "Ours")}
+    for path in (compared.folder / "part").rglob("*.*"):
+        assert b"eszsl" not in path.read_bytes(), path.name
 
 
 def test_figures_have_their_numbers_their_protocol_and_each_methods_colour(compared):
@@ -113,7 +85,7 @@ def test_figures_have_their_numbers_their_protocol_and_each_methods_colour(compa
     assert [float(row["sd"]) for row in drawn] == pytest.approx(curves.std(axis=0, ddof=1))
     figures = comparison.figures()
     assert {*figures} == {"accuracy", "differences", "budget"}
-    assert all("first 18 classes" in " ".join(each.get_suptitle().split()) for each in figures.values())
+    assert all("first 18 classes" in each.get_suptitle().replace("\n", "") for each in figures.values())
     lines = [figures[kind].axes[0].lines[1] for kind in ("accuracy", "budget")]
     lines.append(comparison.run("gp-lda", "birds").figures()["accuracy"].axes[0].lines[0])
     assert len({to_hex(line.get_color()) for line in lines}) == 1
@@ -122,7 +94,7 @@ def test_figures_have_their_numbers_their_protocol_and_each_methods_colour(compa
 def test_the_page_puts_the_result_first_fits_and_ends_with_how_to_reproduce_it(compared, page):
     page.goto((compared.folder / "report" / "index.html").as_uri())
     text = page.inner_text("body")
-    assert text.index("has the best") < text.index("Contents") < text.index("czsl experiment handover/")
+    assert text.index("The baseline is eszsl.") < text.index("Files:") < text.index("czsl experiment handover/")
     for media, width in (("screen", 1280), ("print", 700), ("screen", 390)):
         page.emulate_media(media=media)
         page.set_viewport_size({"width": width, "height": 800})

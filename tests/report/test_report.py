@@ -40,13 +40,13 @@ def rows(path):
 def test_only_runs_that_differ_in_their_seed_are_pooled(reported, work):
     scores = [row for row in rows(reported / "scores.csv") if (row["metric"], row["setting"]) == ("mHA", "static")]
     assert sorted(int(row["n"]) for row in scores) == [1, 1, 2, 3, 3]
-    (tuned,) = (row for row in scores if "fresh seeds" in row["selection"])
+    (tuned,) = (row for row in scores if row["selection"].startswith("tuned"))
     assert float(tuned["mean"]) == work.studies()[0].confirmation().test["mHA"].mean
     assert all(row["data"].startswith(f"'{NAME}") for row in scores if row["method"].startswith("eszsl"))
     for row in rows(reported / "static.csv"):
-        assert (row["demo (synthetic), 3 tasks, first 18 classes: mHA"] == "–") == row["Method"].startswith("eszsl")
+        assert (row["demo (synthetic), 3 tasks, first 18 classes: mHA"] == "") == row["Method"].startswith("eszsl")
     (beside,) = rows(reported / "dynamic-and-offline.csv")
-    assert beside["dynamic, last step: H"] == beside["offline: H"] != "–"  # ESZSL forgets nothing
+    assert beside["dynamic, last step: H"] == beside["offline: H"] != ""  # ESZSL forgets nothing
 
 
 def test_an_unconfirmed_search_is_marked_and_shown_apart_from_test_scores(copied):
@@ -54,7 +54,7 @@ def test_an_unconfirmed_search_is_marked_and_shown_apart_from_test_scores(copied
     copied.call("report")
     (row,) = rows(copied.folder / "runs" / "report" / "static.csv")
     assert row["Scored on"] == "val"
-    assert row["Marks"] == "inductive, unconfirmed"
+    assert row["Marks"] == "inductive, not tested"
 
 
 def test_the_latex_compiles(reported):
@@ -104,11 +104,13 @@ def test_a_report_does_not_replace_a_page_of_the_users(copied):
 
 
 def test_the_mlflow_ui_shows_the_trials_to_whoever_has_its_token(copied, page, monkeypatch):
-    port, (_, (parent,), children) = free_port(), copied.mlflow()
+    port = free_port()
+    _, (parent,), children = copied.mlflow()
     ui = copied.start("ui", "--port", port)
     wait_for(lambda: listens(port), "the UI")
     runs = f"http://127.0.0.1:{port}/#/experiments/{parent.info.experiment_id}/runs"
-    home, api = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/delete"
+    home = f"http://127.0.0.1:{port}"
+    api = f"{home}/api/2.0/mlflow/runs/delete"
     token = ui.logs[0].read_text().partition("MLFLOW_TRACKING_TOKEN=")[2].split()[0]
     for sent in (
         {},
@@ -153,7 +155,8 @@ def test_diagnostics_draw_three_figures_and_change_no_score(work):
         "buffer_size=30",
         "--json",
     ]
-    plain, watched = work.call(*words).json, work.call(*words, "--diagnostics").json
+    plain = work.call(*words).json
+    watched = work.call(*words, "--diagnostics").json
     assert plain["curves"] == watched["curves"]
     assert watched["diagnostics"]["buffer_counts"] == [[6] * 5 + [0] * 10, [3] * 10 + [0] * 5, [2] * 15]
     assert all(point["L_GRW"] >= 0 for point in watched["diagnostics"]["distances"])

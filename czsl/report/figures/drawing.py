@@ -115,12 +115,12 @@ class Picture:
 
 
 def wrapped(text: str, inches: float) -> str:
-    """Breaks text into lines that fit into `inches`."""
-    return textwrap.fill(text, int(CHARACTERS_AN_INCH * inches), break_on_hyphens=False)
+    """Breaks text into lines that fit into `inches`. The spaces stay, so that `_one_line` can undo the breaks."""
+    return textwrap.fill(text, int(CHARACTERS_AN_INCH * inches), drop_whitespace=False)
 
 
 def _one_line(text: str) -> str:
-    return " ".join(text.split())
+    return text.replace("\n", "")
 
 
 def _drawn_series(axes: Any) -> Iterator[tuple[Any, Any]]:

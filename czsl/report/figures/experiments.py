@@ -71,7 +71,8 @@ def _picture(experiment: Experiment, kind: str, caption: str, figure: Any, lines
     """Finishes a figure. `lines` holds the lines for the legend, by their labels."""
     if any(lines):
         legend_below(figure, list(lines.values()), list(lines))
-    subject = f"Scored {data_for_readers(experiment, 'val' if kind == 'budget' else None)}"
+    stage = "val" if kind == "budget" else experiment.stage
+    subject = f"Scored {data_for_readers(experiment, stage)}"
     return Picture(f"{kind}-{file_stem(experiment)}", caption, figure, subject)
 
 

@@ -18,7 +18,6 @@ from czsl.report.tables.numbers import (
     interval_cell,
     numbers,
     published_values,
-    without_rounding_error,
 )
 from czsl.report.tables.scores import scores_table
 from czsl.report.tables.table import Table
@@ -64,15 +63,10 @@ def long_form(experiments: Sequence[Experiment]) -> list[list[object]]:
                 if not score:
                     continue
                 contrast = cell.contrast if metric == experiment.objective else cell.own_contrasts.get(metric)
-                difference = _exact_difference(contrast, score.mean) if contrast else [None] * 3
+                difference = [contrast.mean, contrast.low, contrast.high] if contrast else [None] * 3
                 published, published_sd = published_values(cell.published.get(metric)).values()
                 rows.append([*description, metric, *astuple(exact(score)), published, *difference, published_sd])
     return rows
-
-
-def _exact_difference(contrast: Contrast, scale: float) -> list[float | None]:
-    """Returns a difference and the ends of its interval, without rounding errors of scores as large as `scale`."""
-    return [value and without_rounding_error(value, scale) for value in (contrast.mean, contrast.low, contrast.high)]
 
 
 def score_rows(experiments: Sequence[Experiment]) -> list[list[object]]:
@@ -131,10 +125,9 @@ def _own_differences(experiment: Experiment) -> Table:
     rows = []
     for cell in experiment.cells:
         for metric, contrast in cell.own_contrasts.items():
-            score = cell.metrics[metric]
-            mean, low, high = _exact_difference(contrast, score.mean if score else 1.0)
-            difference = numbers(f"{mean:+.3g}", {"": mean})
-            judgement = [contrast.baseline, difference, interval_cell(low, high, ".3g"), contrast.verdict(metric)]
+            difference = numbers(f"{contrast.mean:+.3g}", {"": contrast.mean})
+            interval = interval_cell(contrast.low, contrast.high, ".3g")
+            judgement = [contrast.baseline, difference, interval, contrast.verdict(metric)]
             rows.append([*_place(experiment, cell), metric, *judgement])
     caption = (
         f"Paired differences from the baseline, {data_for_readers(experiment)}, with {LEVEL:.0%} confidence intervals "
@@ -174,10 +167,10 @@ def _judgement_header(experiment: Experiment) -> list[str]:
 
 
 def _judgement(contrast: Contrast, experiment: Experiment) -> list[str]:
-    mean, low, high = _exact_difference(contrast, scale=100)
-    is_tested = low is not None
+    is_tested = contrast.low is not None
     verdict = contrast.verdict(experiment.objective) if is_tested else "not tested"
-    cells = [contrast.baseline, numbers(f"{mean:+.1f}", {"": mean}), interval_cell(low, high), verdict]
+    difference = numbers(f"{contrast.mean:+.1f}", {"": contrast.mean})
+    cells = [contrast.baseline, difference, interval_cell(contrast.low, contrast.high), verdict]
     if experiment.margin and not is_tested:
         cells.append("not tested")
     elif experiment.margin:

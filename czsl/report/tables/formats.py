@@ -13,7 +13,7 @@ from czsl.report.tables.numbers import Numbers
 from czsl.report.tables.table import Table
 
 FIGURE_SPACE = "\u2007"  # as wide as a digit
-FITS_A_PHONE = 44  # the characters in a row of a table that a phone shows without turning rows into cards
+FITS_A_PHONE = 42  # the characters in a row of a table that a phone shows without turning rows into cards
 
 
 def text(table: Table) -> str:

@@ -120,14 +120,15 @@ def _pages(pieces: Sequence[Table], available_lines: int) -> list[list[Table]]:
 
 def _line_count(cell: str) -> int:
     """Estimates how many lines a cell takes once it is wrapped."""
-    if len(cell) <= LONGEST_LINE:
+    length = latex_text.printed_length(cell)
+    if length <= LONGEST_LINE:
         return 1
-    return math.ceil(1.2 * len(cell) / LONGEST_LINE)
+    return math.ceil(1.2 * length / LONGEST_LINE)
 
 
 def _longest_text(table: Table, column: int) -> int:
     """Returns the number of characters in a column's longest cell, counting its header."""
-    return max(len(row[column]) for row in [table.header, *table.rows])
+    return max(latex_text.printed_length(row[column]) for row in [table.header, *table.rows])
 
 
 def _width(table: Table, columns: Sequence[int]) -> float:

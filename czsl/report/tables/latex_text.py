@@ -16,8 +16,8 @@ from itertools import groupby
 _CYRILLIC_FONT = r"\usefont{U}{czslcyr}{m}{n}"
 _CYRILLIC_DECLARATION = [
     "% The next two lines name the font of the Cyrillic letters.",
-    r"\DeclareFontFamily{U}{czslcyr}{\hyphenchar\font=-1}",
-    r"\DeclareFontShape{U}{czslcyr}{m}{n}{<->wncyr10}{}",
+    r"\DeclareFontFamily{U}{czslcyr}{\hyphenchar\font=-1}%",
+    r"\DeclareFontShape{U}{czslcyr}{m}{n}{<->wncyr10}{}%",
 ]
 # The font keeps most Cyrillic letters in the places of Latin letters, and the other letters in its first 32 places.
 _CYRILLIC = {
@@ -41,10 +41,13 @@ _BUILT_IN = """
     H b c d r t u v i j l L o O aa AA ae AE oe OE ss S P ensuremath
     textendash textemdash textquoteleft textquoteright textquotedblleft textquotedblright textellipsis textbullet
     textdegree textmu textperiodcentered textcopyright textregistered texttrademark textsterling texteuro
+    textrightarrow textleftarrow textuparrow textdownarrow
+"""
+_BUILT_IN_MATHS = """
     alpha beta gamma delta epsilon varepsilon zeta eta theta vartheta iota kappa lambda mu nu xi pi varpi rho varrho
     sigma varsigma tau upsilon phi varphi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega
     ell infty partial nabla sum prod in sim approx neq leq geq ast star circ cdot oplus otimes
-    textrightarrow textleftarrow textuparrow textdownarrow rightarrow leftarrow uparrow downarrow leftrightarrow
+    rightarrow leftarrow uparrow downarrow leftrightarrow
 """
 _ONLY_IN_T1 = "k dh DH dj DJ ng NG th TH guillemotleft guillemotright quotedblbase"  # an encoding of LaTeX's fonts
 
@@ -58,7 +61,7 @@ def escaped(text: str) -> str:
             letters = "{}".join(_CYRILLIC[letter] for letter in characters)
             pieces.append(f"{{{_CYRILLIC_FONT}{letters}}}")
         else:
-            pieces += [_command(character) or f"[U+{ord(character):04X}]" for character in characters]
+            pieces += [_command(character) or rf"{_code(character)}\allowbreak{{}}" for character in characters]
     return "".join(pieces)
 
 
@@ -66,14 +69,27 @@ def preparations(text: str) -> list[str]:
     """Returns the lines that a file must start with if the file shows `text`."""
     characters = dict.fromkeys(_normalised(text))
     lines = []
-    unknown = [character for character in characters if character not in _CYRILLIC and not _command(character)]
+    unknown = [character for character in characters if _lacks_font(character)]
     if unknown:
-        codes = ", ".join(f"{character} as [U+{ord(character):04X}]" for character in unknown)
+        codes = ", ".join(f"{character} as {_code(character)}" for character in unknown)
         lines.append(comment(f"pdflatex has no font for some characters, so the table shows {codes}."))
         lines.append(comment("To avoid these codes, repeat the comparison with other labels."))
     if characters.keys() & _CYRILLIC.keys():
         lines += _CYRILLIC_DECLARATION
     return lines
+
+
+def printed_length(text: str) -> int:
+    """Returns the number of characters that the paper shows for `text`."""
+    return sum(len(_code(character)) if _lacks_font(character) else 1 for character in _normalised(text))
+
+
+def _lacks_font(character: str) -> bool:
+    return character not in _CYRILLIC and not _command(character)
+
+
+def _code(character: str) -> str:
+    return f"[U+{ord(character):04X}]"
 
 
 def comment(text: str) -> str:
@@ -97,7 +113,11 @@ def _command(character: str) -> str | None:
     latex: str = unicode_to_latex(character, unknown_char_policy="ignore", unknown_char_warning=False)
     if character.isascii():
         return latex if character.isprintable() else None
-    commands = set(re.findall(r"\\([A-Za-z]+)", latex)).difference(_BUILT_IN.split())
-    if not latex or not commands.issubset(_ONLY_IN_T1.split()):
+    commands = set(re.findall(r"\\([A-Za-z]+)", latex))
+    if not latex or not commands.issubset(f"{_BUILT_IN} {_BUILT_IN_MATHS} {_ONLY_IN_T1}".split()):
         return None
-    return rf"{{\fontencoding{{T1}}\selectfont{latex}}}" if commands else latex
+    if commands.intersection(_ONLY_IN_T1.split()):
+        return rf"{{\fontencoding{{T1}}\selectfont{latex}}}"
+    if commands.intersection(_BUILT_IN_MATHS.split()) and "ensuremath" not in commands:
+        return rf"\ensuremath{{{latex}}}"
+    return latex

@@ -8,6 +8,7 @@ from dataclasses import replace
 from czsl.labels import MISSING, duration
 from czsl.protocol.gain import Statistic
 from czsl.protocol.metrics import METRICS
+from czsl.storage.experiment import Cell, Contrast
 
 # Floating-point arithmetic leaves errors such as 1.7e-14 where the exact result is 0. A number counts as such an error
 # if it is smaller than this share of the values that it was computed from.
@@ -38,6 +39,21 @@ def exact(score: Statistic) -> Statistic:
     """Returns the score without rounding errors, so that equal runs have a deviation of exactly 0."""
     std = score.std and without_rounding_error(score.std, score.mean)
     return replace(score, mean=without_rounding_error(score.mean), std=std)
+
+
+def exact_differences(cell: Cell) -> Cell:
+    """Returns the cell without rounding errors in its differences, so that equal rows differ by exactly 0."""
+
+    def cleaned(contrast: Contrast, scale: float) -> Contrast:
+        low = contrast.low and without_rounding_error(contrast.low, scale)
+        high = contrast.high and without_rounding_error(contrast.high, scale)
+        return replace(contrast, mean=without_rounding_error(contrast.mean, scale), low=low, high=high)
+
+    own_contrasts = {}
+    for metric, contrast in cell.own_contrasts.items():
+        score = cell.metrics.get(metric)
+        own_contrasts[metric] = cleaned(contrast, score.mean if score else 1.0)
+    return replace(cell, contrast=cell.contrast and cleaned(cell.contrast, scale=100), own_contrasts=own_contrasts)
 
 
 def cell_text(metric: str, score: Statistic | None) -> Numbers:

@@ -43,7 +43,7 @@ _MARKS = {
 _TUNED = "tuned"
 _CALIBRATED = "calibrated"
 _ADVICE = (
-    'To change a method\'s name, repeat the comparison with a label, as in --method "eszsl label=ESZSL".',
+    'To change a method\'s name, repeat the comparison with a label, as in --method "METHOD label=NAME".',
     "The table needs \\usepackage{booktabs}.",
 )
 

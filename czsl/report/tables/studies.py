@@ -75,7 +75,7 @@ def _score_cells(entry: Entry | None, metrics: Sequence[str]) -> list[str]:
     """Returns a cell for each metric, and a last cell with the number of runs."""
     if entry is None:
         return [MISSING] * (len(metrics) + 1)
-    cells = [cell_text(metric, entry.statistic(metric)) for metric in metrics]
+    cells: list[str] = [cell_text(metric, entry.statistic(metric)) for metric in metrics]
     cells.append(str(len(entry.runs)))
     return cells
 
@@ -105,7 +105,7 @@ def _last_step_cells(entry: Entry | None) -> list[str]:
     """Returns the seen accuracy, the unseen accuracy and their harmonic mean, and then the number of runs."""
     if entry is None or not entry.runs[0].curves["seen"]:
         return [MISSING] * 4
-    cells = []
+    cells: list[str] = []
     for curve in ("seen", "unseen", "harmonic"):
         last_values = [run.curves[curve][-1] for run in entry.runs]
         cells.append(cell_text("mHA", statistic(last_values)))

@@ -15,7 +15,7 @@ from czsl.protocol.gain import Statistic
 from czsl.report.figures.drawing import styled
 from czsl.report.figures.experiments import experiment_pictures
 from czsl.report.page import pictures_of
-from czsl.report.tables import latex
+from czsl.report.tables import formats, latex
 from czsl.report.tables.experiments import experiment_tables
 from czsl.report.tables.table import Table
 from czsl.storage.experiment import Contrast, Experiment
@@ -218,6 +218,12 @@ def test_csv_files_hold_plain_numbers(main, report):
 def test_a_users_metric_shows_its_deviation_but_no_rounding_error(main, score, text):
     table = experiment_tables(with_cells(main, metrics={"own": score}), ["own"])[0]
     assert table.rows[0][1] == text
+
+
+def test_a_csv_file_keeps_the_names_of_datasets_and_metrics(main):
+    table = experiment_tables(with_cells(main, column="cub"), ["top1"])[0]
+    assert table.flat_header == ["Method", "CUB: Top-1"]
+    assert formats.csv(table).splitlines()[0] == "\ufeffMethod,cub: top1,cub: top1 sd"
 
 
 def test_no_file_holds_a_rounding_error(main, report):

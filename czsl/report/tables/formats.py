@@ -72,7 +72,7 @@ def csv(table: Table) -> str:
     """Returns the header and the rows, with a column for each unrounded number. A missing number is an empty cell."""
     header = []
     rows: list[list[object]] = [[] for _ in table.rows]
-    for column, name in enumerate(table.flat_header):
+    for column, name in enumerate(table.csv_header or table.flat_header):
         cells = [_values(row[column]) for row in table.rows]
         keys = dict.fromkeys(key for values in cells for key in values) or {"": None}
         header += [f"{name} {key}".strip() for key in keys]

@@ -54,6 +54,7 @@ def scores_table(experiment: Experiment, metrics: Sequence[str]) -> Table:
     cell_at = {(cell.label, cell.column): cell for cell in experiment.cells}
     score_columns = [(column, metric) for column in experiment.columns for metric in metrics]
     header = ["Method", *(_heading(metric) for _, metric in score_columns)]
+    csv_header = ["Method", *(f"{column}: {metric}" for column, metric in score_columns)]
     groups = [("", 1), *((dataset_title(column), len(metrics)) for column in experiment.columns)]
     rows = [[label] for label in labels]
     ranks: dict[Place, int | None] = {}
@@ -74,6 +75,7 @@ def scores_table(experiment: Experiment, metrics: Sequence[str]) -> Table:
     shared = [trait for trait in all_traits if all(trait in of_row for of_row in traits.values())]
     if len(shared) < len(all_traits):
         header.append("Notes")
+        csv_header.append("Notes")
         groups.append(("", 1))
         for label, row in zip(labels, rows, strict=True):
             row.append(", ".join(trait for trait in traits.get(label, ()) if trait not in shared))
@@ -95,6 +97,7 @@ def scores_table(experiment: Experiment, metrics: Sequence[str]) -> Table:
         signs=signs,
         notes=_notes(experiment),
         advice=_ADVICE,
+        csv_header=csv_header,
     )
 
 

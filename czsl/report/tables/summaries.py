@@ -2,20 +2,15 @@
 
 from collections.abc import Container, Mapping, Sequence
 
-from czsl.labels import MISSING, assignments, counted, duration, shown
+from czsl.labels import MISSING, counted, duration, shown
 from czsl.protocol.gain import statistic
 from czsl.protocol.metrics import METRICS
 from czsl.report.tables.table import Table
 from czsl.storage.confirmation import StoredConfirmation
 from czsl.storage.study import StoredStudy
-from czsl.training.recipe import Params
 from czsl.training.result import Result
 
 LEADERS = 5
-
-
-def best_line(marks: Sequence[str], params: Params) -> str:
-    return f"Best ({', '.join(marks)}): {assignments(params)}"
 
 
 def leaders_table(study: StoredStudy) -> Table:

@@ -10,15 +10,17 @@ from numpy.typing import ArrayLike
 from czsl import options as o
 from czsl.api.arguments import takes
 from czsl.api.calls import public_call
-from czsl.api.keywords import EvaluateKeywords, LearnKeywords, PathLike, PredictKeywords, RegisterKeywords
+from czsl.api.keywords import EvaluateKeywords, LearnKeywords, MethodLike, PathLike, PredictKeywords, RegisterKeywords
 from czsl.api.model_inputs import Candidates, GivenImages, blaming_the_method, matrix_of
 from czsl.api.predictions import Accuracies, Predictions, evaluated, predicted
 from czsl.data import arrays
 from czsl.errors import InputError
-from czsl.fields import as_path, truth
+from czsl.fields import as_path, parse, truth
 from czsl.ingest.tables import Hints
+from czsl.methods.loader.method import Method
 from czsl.overwriting import check_replaceable, checksum_of, write_for_user
 from czsl.request import EvaluateRequest, LearnRequest, PredictRequest, RegisterRequest
+from czsl.storage.runs import Store
 from czsl.workflows.registering import register_model
 
 if TYPE_CHECKING:
@@ -27,6 +29,9 @@ if TYPE_CHECKING:
 
 class Model:
     """A trained model, which can classify images and learn further tasks. Get a model from `Run.model` or `czsl.load`.
+
+    Attributes:
+        registered_version: the number of the version that `register` last made of this model, or None.
 
     Example:
         >>> demo = czsl.load_dataset("demo")
@@ -44,6 +49,7 @@ class Model:
 
     def __init__(self, record: "TrainedModel", file: Path | None = None) -> None:
         self.record = record
+        self.registered_version: int | None = None
         self._file = file
         self._ancestor = checksum_of(file) if file else None  # of the file that it was last loaded from or saved to
 
@@ -279,7 +285,9 @@ class Model:
             'models:/my-model@trained'
         """
         request = RegisterRequest.of(options)
-        return register_model(self.record, name, request.output.out, request.tags.tag, request.sharing)
+        registered = register_model(self.record, name, request.output.out, request.tags.tag, request.sharing)
+        self.registered_version = registered.version
+        return registered.uri
 
     @public_call()
     def save(self, to: PathLike, *, force: bool = False) -> None:
@@ -341,3 +349,20 @@ class Model:
             record = teaching.with_candidates(record, named.names, named.rows, False)
             images, matrix = images.extracted(record.about)
             return teaching.taught(record, matrix, images.labels)
+
+
+def open_model(path: Path, method: MethodLike | None, harmless_edit: bool, device: str | None) -> Model:
+    """Loads a saved model onto the device that `czsl train` would choose.
+
+    Unless the user asks for a GPU, a model that was trained on a CPU stays there, so that its scores stay the same.
+    """
+    from czsl.execution.in_process import InProcess
+    from czsl.execution.resources import Resources
+    from czsl.training.model import TrainedModel
+
+    asked = parse(o.DeviceOptions, "device", device or "auto")
+    chosen = InProcess(Resources(device=asked), Store(path.parent)).device
+    may_stay = asked == "auto" and chosen == "cuda"
+    given = None if method is None else Method.of(method)
+    record = TrainedModel.load(path, given, harmless_edit, device=None if may_stay else chosen)
+    return Model(record, path)

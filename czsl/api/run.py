@@ -42,6 +42,7 @@ class Run(Shown):
         path: the file that has each class's accuracy after each task.
         diagnostics: the analyses that `diagnostics=True` asks for, or None.
         registered: the model's URI in MLflow after `register=True`, or None.
+        registered_version: the number of that model's version in MLflow, or None.
 
     Example:
         >>> run = czsl.train("demo", "eszsl")
@@ -72,6 +73,7 @@ class Run(Shown):
         self.marks = result.marks
         self.diagnostics: Mapping[str, Any] | None = None
         self.registered: str | None = None
+        self.registered_version: int | None = None
         self._shown: Sequence[str] = SHOWN
 
     @property
@@ -205,6 +207,7 @@ class Run(Shown):
         answer = {**self.metrics, **self.record.summary(), "on": self.record.stage, "logs": self.record.logs}
         if self.registered:
             answer["registered"] = self.registered
+            answer["version"] = self.registered_version
         if self.diagnostics:
             answer["diagnostics"] = self.diagnostics
         return answer

@@ -1,8 +1,9 @@
 """`czsl.train`."""
 
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from czsl.api.arguments import takes
 from czsl.api.calls import public_call, set_verbosity
@@ -24,8 +25,9 @@ from czsl.training.loop import TrainingLoop
 from czsl.training.model import TrainedModel
 from czsl.training.model_file import check_model_replaceable
 from czsl.training.recipe import Recipe
+from czsl.training.result import Result
 from czsl.training.sharing import for_sharing
-from czsl.workflows.registering import check_registrable, register_model
+from czsl.workflows.registering import check_registrable, found_config, origin_of, register_model
 from czsl.workflows.train import train_again, train_one
 from czsl.workflows.train_plan import plan_run
 
@@ -61,12 +63,18 @@ def train(
     measures(request.metrics.metrics)  # which refuses an unknown metric before the run
     store = Store(request.output.out, request.reuse.harmless_edit)
     executor = InProcess(Resources(device=request.device.device), store)
+    config = None
+    if request.train.config is not None:
+        config = found_config(request.train.config, store.out)  # only once, since this may start MLflow
+        request = replace(request, train=replace(request.train, config=config))
     recipe = plan_run(request, store, executor.device)
     warn_of_slow_precision(recipe.params, executor.resources)
     _check_what_is_kept(request, recipe)
-    run = _train(request, recipe, executor)
+    run = _train(request, recipe, executor, origin_of(recipe, config, store.out))
     if request.train.register:
-        run.registered = register_model(run.model.record, None, store.out, request.tags.tag, request.sharing)
+        registered = register_model(run.model.record, None, store.out, request.tags.tag, request.sharing)
+        run.registered = registered.uri
+        run.registered_version = registered.version
     if request.metrics.metrics:
         run.measure(*request.metrics.metrics)
     return run
@@ -99,8 +107,8 @@ def _inputs(recipe: Recipe, config: object) -> list[Path]:
     return paths
 
 
-def _train(request: TrainRequest, recipe: Recipe, executor: InProcess) -> Run:
-    """Trains the recipe, and stores everything before anything is shown."""
+def _train(request: TrainRequest, recipe: Recipe, executor: InProcess, origin: Mapping[str, Any]) -> Run:
+    """Trains the recipe, and stores everything before anything is shown. The model's history gets `origin`."""
     asked = request.train
     out = executor.store.out
     noted = provenance([recipe.method], request.tags.tag)
@@ -116,12 +124,20 @@ def _train(request: TrainRequest, recipe: Recipe, executor: InProcess) -> Run:
         if diagnostics:
             diagnostics.observe(loop)
 
+    def with_origin(model: TrainedModel) -> TrainedModel:
+        return replace(model, history={**model.history, **origin})
+
+    def again() -> tuple[Result, TrainedModel]:
+        result, model = train_again(stored_result, out)
+        return result, with_origin(model)
+
     needs_learner = asked.keeps_model or asked.diagnostics
     job = Job(None, recipe, asked.on, reuses=not needs_learner, resumes=not asked.diagnostics)
     single = train_one(executor, job, asked.rerun, after_task)
     class_names = executor.stream(job).class_names
     record = Trained.write(out, single.result, recipe.params, single.runs, class_names, asked.name, noted)
-    run = Run(single.result, record.path, partial(train_again, single.result, out), single.model)
+    stored_result = single.result
+    run = Run(single.result, record.path, again, single.model and with_origin(single.model))
     executor.release()
     if asked.save:
         run.model.save(asked.save, force=request.overwrite.force)

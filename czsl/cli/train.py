@@ -22,7 +22,8 @@ def command(json: bool, **flags: Any) -> None:
         if flags["save"]:
             output.say(f"The model is in {flags['save']}.")
         if run.registered:
-            output.say(f"In MLflow it is {run.registered}.")
+            version = run.registered_version
+            output.say(f"In MLflow, the model is version {version}, and {run.registered} now names that version.")
         if flags["diagnostics"]:
             output.say(f"The diagnostics are in {run.path.with_suffix('')}.")
         answer |= run.to_dict()

@@ -13,6 +13,7 @@ from mlflow import MlflowException
 from czsl.data.arrays import as_matrix, column_names
 from czsl.data.names import few, in_order_of
 from czsl.errors import InputError
+from czsl.execution.gpus import Gpus, select
 from czsl.files import read_json
 from czsl.methods.loader.method import Method
 from czsl.training.model import TrainedModel
@@ -48,8 +49,9 @@ class Served:
 
 def _features(model_input: Any, trained_names: Sequence[str]) -> np.ndarray:
     features = as_matrix(model_input, "features", np.float32)
-    if not np.isfinite(features).all():
-        raise InputError("features holds NaN or infinity.")
+    bad_rows = np.flatnonzero(~np.isfinite(features).all(axis=1))
+    if len(bad_rows):
+        raise InputError(f"Row {bad_rows[0] + 1} of the features holds NaN or infinity. Send only finite numbers.")
     order = _column_order(column_names(model_input), trained_names)
     return features[:, order]
 
@@ -84,8 +86,12 @@ def _load_pyfunc(data_path: str) -> Served:
     """
     folder = Path(data_path).resolve()
     own_method = read_json(folder / "about.json")["method"]
+    gpus = Gpus.here().chosen()
+    if gpus.usable:
+        select(gpus)
+    device = None if gpus.usable else "cpu"  # with None, a model that was trained on a CPU stays there
     if not own_method:
-        return Served(TrainedModel.load(folder / "model.pt"))
+        return Served(TrainedModel.load(folder / "model.pt", device=device))
     with chdir(folder / "method"):
-        model = TrainedModel.load(folder / "model.pt", Method.of(own_method), harmless_edit=True)
+        model = TrainedModel.load(folder / "model.pt", Method.of(own_method), harmless_edit=True, device=device)
         return Served(model)

@@ -125,7 +125,7 @@ class Writer:
     def register_model(self, folder: str) -> None:
         from czsl.tracking.models import register_model
 
-        _reply(lambda: register_model(self.records, Path(folder)))
+        _reply(lambda: json.dumps(register_model(self.records, Path(folder))))
 
     def registered_config(self, uri: str) -> None:
         from czsl.tracking.registry import registered_config

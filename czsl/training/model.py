@@ -19,7 +19,7 @@ from czsl import upgrade
 from czsl.data.about import About
 from czsl.data.names import matched
 from czsl.data.xlsa import unit_rows
-from czsl.errors import CzslError, InputError
+from czsl.errors import CzslError, InputError, lacks_memory
 from czsl.files import FORMAT
 from czsl.methods import Learner, Problem
 from czsl.methods.loader.method import Method
@@ -30,7 +30,7 @@ from czsl.protocol.calibration import RULES, smoothed_curve_before
 from czsl.protocol.stream import scaled
 from czsl.training.kept_validation import KeptValidation
 from czsl.training.loop import TrainingLoop, versions
-from czsl.training.model_file import check_model_replaceable, device_for, read_model_file, read_stored
+from czsl.training.model_file import check_model_replaceable, device_for, read_model_file, read_stored, with_learner_on
 from czsl.training.randomness import reproducibly
 from czsl.training.recipe import Recipe
 from czsl.training.result import Result
@@ -62,6 +62,9 @@ class TrainedModel:
     taught: bool = False  # whether the model has learnt a task since its run ended
     validation: KeptValidation | None = None  # kept if the model solves for its seen offset
     row_holders: Sequence[str] | None = ()  # the learner's attributes that hold training rows; None if not known
+    # The run's `metrics` and the images that they are `on`. After `czsl train`, also the `study` and the `trial` that
+    # the hyperparameters came from, or None for each. A key is absent if czsl does not know its value.
+    history: Mapping[str, Any] = field(default_factory=dict)
     _scorers: dict[bytes, Scorer] = field(default_factory=dict, init=False, repr=False)  # the latest only
 
     @property
@@ -88,6 +91,7 @@ class TrainedModel:
             new = stream.schedule.new_classes(number)
             tasks.append({"classes": list(stream.class_names[new]), "images": len(stream.train.of(new).labels)})
         result = run.result()
+        metrics = {name: float(value) for name, value in result.metrics.items() if value is not None}
         return cls(
             recipe=result.recipe,
             learner=run.learner,
@@ -100,22 +104,33 @@ class TrainedModel:
             tasks=tasks,
             validation=_kept_validation(run, result if stream.stage == "val" else calibration),
             row_holders=attributes_with_rows(run.learner, stream.train.features),
+            history={"on": result.stage, "metrics": metrics},
         )
 
     @classmethod
-    def load(cls, path: Path, method: Method | None = None, harmless_edit: bool = False) -> "TrainedModel":
+    def load(
+        cls, path: Path, method: Method | None = None, harmless_edit: bool = False, device: str | None = None
+    ) -> "TrainedModel":
+        """Loads a model onto `device`. The default is the kind of device that trained the model, or else the CPU."""
         stored = read_model_file(path)
         try:
+            target = torch.device(device) if device else device_for(stored)
+            with path.open("rb") as file:
+                stored = with_learner_on(target, stored, file)
             found = reopened(Method.from_dict(stored["recipe"]), method, "model", Path("runs"), harmless_edit)
-            model = cls._from_stored(stored, found, harmless_edit)
+            model = cls._from_stored(stored, found, target, harmless_edit)
+        except torch.cuda.OutOfMemoryError as error:
+            raise InputError(f"The GPU has too little free memory for {path}. Give --device cpu.") from error
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            if lacks_memory(error):
+                raise
             raise InputError(f"{path} is damaged, or no longer fits its method's code: {error}") from error
         on_other_device = stored["device"] != model.learner.problem.device.type  # which rounds differently
         must_match_sample = "sample" in stored and not harmless_edit and not on_other_device
         if must_match_sample and not close_scores(stored["sample"].numpy(), model.sample(), 0.01):
             raise InputError(
                 f"{found.label} no longer scores as it did when {path} was saved. Restore its code, or give "
-                "--harmless-edit to predict with the code of now."
+                "--harmless-edit to predict with the code as it is now."
             )
         return model
 
@@ -147,8 +162,14 @@ class TrainedModel:
 
     def copy(self) -> "TrainedModel":
         """Returns the model as it would be after saving and loading. The copy has a learner of its own."""
-        stored = _from_bytes(_to_bytes(self._stored()))
-        return self._from_stored(stored, self.recipe.method, declared_harmless=True)
+        return self._reloaded(_to_bytes(self._stored()))
+
+    def _reloaded(self, content: io.BytesIO) -> "TrainedModel":
+        """Loads the bytes of this model's file onto this model's device."""
+        device = self.learner.problem.device
+        file = io.BytesIO(content.getbuffer())
+        stored = with_learner_on(device, read_stored(file), file)
+        return self._from_stored(stored, self.recipe.method, device, declared_harmless=True)
 
     def _stored(self) -> dict[str, Any]:
         problem = self.learner.problem
@@ -171,6 +192,7 @@ class TrainedModel:
             "taught": self.taught,
             "validation": self.validation and self.validation.to_tensors(),
             "row_holders": None if self.row_holders is None else list(self.row_holders),
+            "history": dict(self.history),
         }
 
     def scores(
@@ -230,10 +252,12 @@ class TrainedModel:
         return attributes, rows
 
     @classmethod
-    def _from_stored(cls, stored: Mapping[str, Any], method: Method, declared_harmless: bool = False) -> "TrainedModel":
+    def _from_stored(
+        cls, stored: Mapping[str, Any], method: Method, device: torch.device, declared_harmless: bool
+    ) -> "TrainedModel":
         recipe = replace(Recipe.from_dict(stored["recipe"]), method=method.for_a_run())
         width, attributes, classes, tasks = stored["sizes"]
-        problem = Problem(width, attributes, classes, tasks, device_for(dict(stored)))
+        problem = Problem(width, attributes, classes, tasks, device)
         with reproducibly(recipe, problem.device, "start"):
             learner = recipe.method.load()(recipe.config, problem)
             if upgrade.has_state_dict(stored):
@@ -241,7 +265,7 @@ class TrainedModel:
                     _refuse_lost_state(learner, stored["learner"])
                 learner.load_state_dict(stored["learner"])
             else:
-                restore(learner, stored["learner"])
+                restore(learner, stored["learner"], trained_on_cpu=stored["device"] == "cpu")
         return cls(
             recipe,
             learner,
@@ -256,6 +280,7 @@ class TrainedModel:
             lost=stored["lost"],
             taught=stored["taught"],
             row_holders=stored["row_holders"],
+            history=stored.get("history", {}),
         )
 
     def _predicts_alike(self, content: io.BytesIO) -> bool:
@@ -263,7 +288,7 @@ class TrainedModel:
             return True
         live = self._probe_scores()
         try:
-            again = self._from_stored(_from_bytes(content), self.recipe.method)
+            again = self._reloaded(content)
             stored = replace(again, probe=self.probe)._probe_scores()
         except Exception:  # the user's code met state that is missing
             return False
@@ -289,10 +314,6 @@ def _to_bytes(stored: Mapping[str, Any]) -> io.BytesIO:
     content = io.BytesIO()
     torch.save(stored, content)
     return content
-
-
-def _from_bytes(content: io.BytesIO) -> dict[str, Any]:
-    return read_stored(io.BytesIO(content.getbuffer()))
 
 
 def _check_width(what: str, given: np.ndarray, width: int) -> None:

@@ -15,7 +15,10 @@ from czsl.overwriting import Inputs, check_replaceable, checksum_of
 
 
 def read_model_file(path: Path) -> dict[str, Any]:
-    """Returns what the file holds, in today's format. torch does not verify the archive's checksums, so we do."""
+    """Returns what the file holds, in today's format, and with every tensor on the CPU.
+
+    torch does not verify the archive's checksums, so we do.
+    """
     with path.open("rb") as file:
         try:
             damaged_part = zipfile.ZipFile(file).testzip()
@@ -35,16 +38,33 @@ def read_model_file(path: Path) -> dict[str, Any]:
 
 def read_stored(file: IO[bytes]) -> dict[str, Any]:
     with warnings.catch_warnings(action="ignore"):
-        stored = dict(torch.load(file, "cpu", weights_only=True))
-        if device_for(stored).type == "cpu":
-            return stored
-        file.seek(0)
-        return dict(torch.load(file, weights_only=True))  # each tensor where it was
+        return dict(torch.load(file, map_location="cpu", weights_only=True))
+
+
+def with_learner_on(device: torch.device, stored: dict[str, Any], file: IO[bytes]) -> dict[str, Any]:
+    """Returns `stored`, which was read from `file`, with the learner's tensors on `device`.
+
+    A file names the very GPU that held each tensor, such as `cuda:1`, and this machine may lack that GPU. A tensor that
+    the learner kept on the CPU while it trained on a GPU stays on the CPU.
+    """
+    if device.type == "cpu":
+        return stored
+    trained_on_cpu = stored["device"] == "cpu"
+
+    def place(storage: Any, location: str) -> Any:
+        if location == "cpu" and not trained_on_cpu:
+            return storage
+        return torch.serialization.default_restore_location(storage, str(device))
+
+    file.seek(0)
+    with warnings.catch_warnings(action="ignore"):
+        placed = torch.load(file, map_location=place, weights_only=True)
+    return {**stored, "learner": placed["learner"]}
 
 
 def device_for(stored: dict[str, Any]) -> torch.device:
     """Returns the kind of device that the model was trained on, if this machine has one."""
-    trained_on = torch.device(stored.get("device") or "cpu")
+    trained_on = torch.device(stored["device"])
     return trained_on if torch.get_device_module(trained_on).is_available() else torch.device("cpu")
 
 

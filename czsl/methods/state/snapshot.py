@@ -119,12 +119,16 @@ def snapshot(learner: Stateful) -> Snapshot:
     return Snapshot(state, lost=[f"{path} ({reason})" for path, reason in lost.items()])
 
 
-def restore(learner: Stateful, state: Mapping[str, Any]) -> None:
-    """Loads a snapshot into a newly made learner."""
+def restore(learner: Stateful, state: Mapping[str, Any], trained_on_cpu: bool = False) -> None:
+    """Loads a snapshot into a newly made learner, which may be on another device than the stored learner was.
+
+    The snapshot's tensors must be on the right devices already. With `trained_on_cpu`, a stored device "cpu" means the
+    learner's device. Otherwise it means the CPU.
+    """
     if not is_packed(state):
         learner.load_state_dict(state["plain"])
         return
-    unpacker = _unpacker(learner)
+    unpacker = _unpacker(learner, trained_on_cpu)
     for name in list(vars(learner)):
         if name not in state["attributes"] and name not in learner.transient:
             delattr(learner, name)
@@ -176,5 +180,5 @@ def _packer(owner: Stateful) -> Packer:
     return Packer(type(owner), _run_objects(owner), Stateful)
 
 
-def _unpacker(owner: Stateful) -> Unpacker:
-    return Unpacker(type(owner), _run_objects(owner), Stateful)
+def _unpacker(owner: Stateful, trained_on_cpu: bool = False) -> Unpacker:
+    return Unpacker(type(owner), _run_objects(owner), Stateful, trained_on_cpu)

@@ -3,12 +3,14 @@
 The state is loaded into a newly made learner. Each node is unpacked together with `fresh`, which is the value that the
 new learner holds in the same place. Where possible, a fresh object or parameter is filled in instead of being replaced,
 so that other references to it stay valid. If a value could not be stored, the fresh value stays.
+A stored device, such as `cuda:1`, becomes the device of the new learner.
 """
 
 import dataclasses
 import functools
 import io
 import random
+import re
 import types
 import weakref
 import zlib
@@ -32,12 +34,6 @@ def _load_array(node: Node) -> np.ndarray:
     return np.load(io.BytesIO(stored_bytes))
 
 
-def _load_device(node: Node) -> torch.device:
-    if "cuda" in node["text"] and not torch.cuda.is_available():
-        return torch.device("cpu")
-    return torch.device(node["text"])
-
-
 def _load_dtype(node: Node) -> torch.dtype:
     dtypes = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
     return dtypes[node["text"]]
@@ -50,7 +46,6 @@ _LEAF_LOADERS: dict[str, Callable[[Node], Any]] = {
     "bytes": lambda node: bytes.fromhex(node["hex"]),
     "bytearray": lambda node: bytearray.fromhex(node["hex"]),
     "complex": lambda node: complex(*node["parts"]),
-    "device": _load_device,
     "dtype": _load_dtype,
     "numpy dtype": lambda node: np.dtype(node["text"]),
     "path": lambda node: Path(node["text"]),
@@ -58,9 +53,11 @@ _LEAF_LOADERS: dict[str, Callable[[Node], Any]] = {
 
 
 class Unpacker:
-    def __init__(self, owner: type, given: Mapping[str, object], stateful: type) -> None:
+    def __init__(self, owner: type, given: Mapping[str, object], stateful: type, trained_on_cpu: bool) -> None:
         self._vocabulary = Vocabulary(owner, stateful)
         self._given = given
+        self._device: torch.device | None = getattr(given["problem"], "device", None)  # None for a part of a learner
+        self._trained_on_cpu = trained_on_cpu
         self._values: dict[int, Any] = {}  # the unpacked values, by the id of their nodes
         self._taken = {id(value): value for value in given.values()}  # the fresh objects that a node has claimed
 
@@ -73,6 +70,8 @@ class Unpacker:
             vars(target)[name] = self.unpack(node, fresh)
 
     def unpack(self, node: Any, fresh: Any = None) -> Any:
+        if self._is_name_of_device(node, fresh):
+            return fresh
         if not isinstance(node, dict):
             return node
         if id(node) not in self._values:
@@ -90,6 +89,8 @@ class Unpacker:
         match kind:
             case "lost":
                 return fresh
+            case "device":
+                return self._build_device(node, fresh)
             case "given":
                 return self._given[node["name"]]
             case "tensor" | "parameter":
@@ -120,7 +121,21 @@ class Unpacker:
                 fresh_parts = [fresh.func, fresh.args, fresh.keywords] if type(fresh) is functools.partial else None
                 function, arguments, keywords = self.unpack(node["parts"], fresh_parts)
                 return functools.partial(function, *arguments, **keywords)
-        return self._build_random_generator(node)
+        return self._build_random_generator(node, fresh)
+
+    def _build_device(self, node: Node, fresh: Any) -> torch.device:
+        if node["text"] == "cpu" and not self._trained_on_cpu:
+            return torch.device("cpu")
+        if self._device:
+            return self._device
+        return fresh if isinstance(fresh, torch.device) else torch.device("cpu")
+
+    def _is_name_of_device(self, node: Any, fresh: Any) -> bool:
+        """Whether the learner keeps its device as text, as after `self.device = str(problem.device)`."""
+        if not (self._device and isinstance(node, str) and isinstance(fresh, str)):
+            return False
+        named_old_device = node == "cpu" if self._trained_on_cpu else bool(re.fullmatch(r"cuda(:\d+)?", node))
+        return named_old_device and fresh in (str(self._device), self._device.type)
 
     def _build_sequence(self, node: Node, fresh: Any) -> Any:
         kind = SEQUENCES[node["kind"]]
@@ -195,16 +210,16 @@ class Unpacker:
             raise ValueError(f"{node['name']} is not a method")
         return method
 
-    def _build_random_generator(self, node: Node) -> Any:
+    def _build_random_generator(self, node: Node, fresh: Any) -> Any:
         state = self.unpack(node["state"])
         generator: Any
         match node["kind"]:
             case "torch generator":
-                device = self.unpack(node["device"])
+                device = self.unpack(node["device"], getattr(fresh, "device", None))
                 generator = torch.Generator(device)
                 if device.type in node["device"]["text"]:
                     generator.set_state(state.cpu())
-                else:  # A CPU's generator cannot take the state of a GPU's generator, so the state only gives a seed.
+                else:  # The generators of a CPU and a GPU have different states, so the state only gives a seed.
                     seed = zlib.crc32(state.cpu().numpy().tobytes())
                     generator.manual_seed(seed)
             case "numpy generator" if state["bit_generator"] in _BIT_GENERATORS:

@@ -13,6 +13,7 @@ from mlflow.entities import Run
 
 from czsl import upgrade
 from czsl.files import safe_name
+from czsl.labels import shown
 from czsl.storage.experiment import Cell, Experiment
 from czsl.tracking.records import NOTE, OWNER, Records, as_text
 
@@ -70,14 +71,17 @@ def _copy_column(records: Records, experiment: Experiment, column: str, cells: S
 
 
 def _description(experiment: Experiment, column: str, cells: Sequence[Cell]) -> str:
-    """The result, the table and the notes of one column, in Markdown."""
-    rows = [["Row", f"{experiment.stage} {experiment.objective}", "Difference", "Verdict"], ["---"] * 4]
+    """The result, the rows and the notes of one column, in Markdown.
+
+    The rows are a list, since MLflow draws a table without any space between its cells.
+    """
+    items = []
     for cell in cells:
-        single_lines = [" ".join(text.split()) for text in _row(experiment, cell)]
-        rows.append([as_text(text) for text in single_lines])
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
+        label, *results = [" ".join(text.split()) for text in _row(experiment, cell)]
+        outcome = "; ".join(text for text in results if text)
+        items.append(f"- **{as_text(label)}**: {as_text(outcome)}")
     finding = experiment.finding(column) or ""
-    paragraphs = [as_text(finding), table, as_text(f"{experiment.title}, on {column}.")]
+    paragraphs = [as_text(finding), "\n".join(items), as_text(f"{experiment.title}, on {column}.")]
     for note in experiment.notes:
         named = _columns_named(note, experiment)
         if column in named or not named:
@@ -107,12 +111,28 @@ def _row(experiment: Experiment, cell: Cell) -> list[str]:
         verdict = "failed"
     elif _is_baseline(experiment, cell):
         verdict = "the baseline"
-    score = str(cell.metrics.get(experiment.objective) or "")
+    statistic = cell.metrics.get(experiment.objective)
+    score = f"{experiment.stage} {experiment.objective} {statistic}" if statistic else ""
     return [cell.label, score, difference, verdict]
 
 
 def _is_baseline(experiment: Experiment, cell: Cell) -> bool:
     return any(each.contrast and each.contrast.baseline == cell.label for each in experiment.columns[cell.column])
+
+
+def _selected(cell: Cell) -> dict[str, Any]:
+    """Returns the hyperparameters that the cell's searches selected.
+
+    The cell's scores are means over all repeats. So a single value is given only if every repeat selected that value.
+    """
+    selected: dict[str, Any] = {}
+    for name in dict.fromkeys(name for repeat in cell.repeats for name in repeat.picked):
+        values = [repeat.picked.get(name, "unused") for repeat in cell.repeats]
+        if all(value == values[0] for value in values):
+            selected[name] = values[0]
+        else:
+            selected[name] = f"by repeat: {', '.join(map(shown, values))}"[:500]
+    return selected
 
 
 def _copy_cell(records: Records, experiment: Experiment, cell: Cell, mlflow_experiment: str, parent: str) -> None:
@@ -143,5 +163,5 @@ def _copy_cell(records: Records, experiment: Experiment, cell: Cell, mlflow_expe
         # The baseline gets zeros, since MLflow draws a run that lacks a metric above all other runs.
         metrics |= {"difference_mean": 0.0, "difference_low": 0.0, "difference_high": 0.0}
         outcome["verdict"] = "the baseline"
-    records.log(run, params={**cell.set, **cell.best_params}, metrics=metrics, tags=outcome)
+    records.log(run, params={**cell.set, **_selected(cell)}, metrics=metrics, tags=outcome)
     records.client.set_terminated(run, "FAILED" if cell.error else "FINISHED")

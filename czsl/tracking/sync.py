@@ -85,7 +85,11 @@ class MlflowSync(AbstractContextManager):
 
     @contextmanager
     def following(self, folder: Path, searching: bool) -> Iterator["MlflowSync"]:
-        """Keeps a study in sync while it is worked on. A confirmation alone leaves the search's status as it is."""
+        """Keeps a study in sync while it is worked on.
+
+        A confirmation that ends normally finishes the study, even if the search was interrupted. A confirmation that
+        fails or is interrupted leaves the search's status as it is.
+        """
         status = "FAILED"
         self.changed(folder)
         try:
@@ -95,7 +99,8 @@ class MlflowSync(AbstractContextManager):
             status = "KILLED"
             raise
         finally:
-            self.ask("finish", str(folder.resolve()), status if searching else None)
+            sets_status = searching or status == "FINISHED"
+            self.ask("finish", str(folder.resolve()), status if sets_status else None)
 
     def changed(self, folder: Path) -> None:
         self.ask("update", str(folder.resolve()))

@@ -5,14 +5,12 @@ runs, and logs only the difference. At the end, the parent run gets the best con
 tag holds the study's stamp, so that a later command can see whether the copy is up to date.
 """
 
-import json
 import logging
 import math
 import os
 from contextlib import suppress
 from dataclasses import asdict, replace
 from typing import Any
-from urllib.parse import urlencode
 
 from mlflow.entities import Run
 from mlflow.exceptions import MlflowException
@@ -29,6 +27,7 @@ from czsl.storage.runs import Store, read_run
 from czsl.storage.study import StoredBest, StoredStudy
 from czsl.tracking import database, registry
 from czsl.tracking.records import NOTE, Records, as_text, curves_of, milliseconds, scores_of
+from czsl.tracking.views import links_to_trials
 from czsl.training.config_file import config_text
 from czsl.upgrade import TRANSFER_METRICS
 
@@ -236,12 +235,14 @@ class Tracker:
         self.client.log_text(self.parent, config_text(best.config), "best/config.yaml")
         try:
             registry.register(self.client, self.parent, best, self.study)
+        except InputError as error:
+            log.warning("MLflow has the runs and the best config, but its model registry did not take it. %s", error)
         except MlflowException as error:  # many servers have no registry, or let few people write to it
             reason = database.without_secrets(str(error)).partition("\n")[0][:150]
             log.warning("MLflow has the runs and the best config, but its model registry did not take it (%s).", reason)
 
     def _description_tags(self, best: StoredBest) -> dict[str, str]:
-        """Returns the tags that show the study's summary as the run's description, which the UI does not cut off.
+        """Returns the tags that show the study's summary as the run's description.
 
         A description that the user has rewritten is kept. To notice a rewrite, the tag `described` holds the digest of
         the description that czsl last wrote.
@@ -256,36 +257,14 @@ class Tracker:
         top = self.study.score(self.study.leaders()[0])
         if top != best.value:
             lines.append(
-                f"Two scores are called best. best_so_far, {top:.1f}, is the highest of any trial, so biased upwards. "
-                f"best_val, {best.value:.1f}, is that of the configuration that did best on fresh seeds."
+                f"The metric best_so_far, {top:.1f}, is the highest score of any trial, so it includes some luck. "
+                f"The metric best_val, {best.value:.1f}, is the score of the trial that did best on fresh seeds."
             )
         lines.append(about_study)
-        text = as_text("\n\n".join(lines))[:2500] + self._plot_link()
+        links = links_to_trials(self.client, self.experiment, self.parent, self.study)
+        summary = as_text("\n\n".join(lines))[:2500]
+        text = f"{links}\n\n{summary}".strip()  # the links come first, since the UI folds all but the first lines
         return {NOTE: text, "described": digest(text)}
-
-    def _plot_link(self) -> str:
-        """Saves a view with a parallel coordinates plot of the trials, and returns a link to the view in Markdown.
-
-        MLflow's own comparison would show the metric and the fields that come first in the alphabet.
-        """
-        metric = f"val_{self.spec.objective}"
-        key = self.study.token[:12]
-        section = {"uuid": "czsl", "name": "Hyperparameters", "display": True, "isReordered": False, "columns": 1}
-        chart = {"uuid": key, "type": "PARALLEL", "metricSectionId": "czsl", "showAllRuns": True, "isGenerated": False}
-        view = {
-            "searchFilter": f"tags.`mlflow.parentRunId` = '{self.parent}' AND tags.state = 'complete'",
-            "orderByKey": f"metrics.`{metric}`",
-            "orderByAsc": False,
-            "compareRunSections": [section],
-            "compareRunCharts": [{**chart, "selectedParams": list(self.spec.space), "selectedMetrics": [metric]}],
-            "runsHiddenMode": "SHOW_ALL",
-        }
-        try:
-            self.client.set_experiment_tag(self.experiment, f"mlflow.sharedViewState.{key}", json.dumps(view))
-        except MlflowException:  # a server may let only its owner edit an experiment
-            return ""
-        query = urlencode({"viewStateShareKey": key, "compareRunsMode": "CHART", "workflowType": "machine_learning"})
-        return f"\n\n[Parallel coordinates of its trials](#/experiments/{self.experiment}/runs?{query})"
 
 
 def _has_other_params(run: Run, trial: Trial) -> bool:
@@ -319,4 +298,4 @@ def stamp(study: StoredStudy) -> str:
     """Returns a text that changes whenever the study changes."""
     paths = [study.folder / "journal.log", study.folder / "confirmation.json"]
     sizes = [str(path.stat().st_size) for path in paths if path.exists()]
-    return " ".join([f"format {FORMAT}", *sizes])
+    return " ".join([f"format {FORMAT}", *sizes, f"used {study.used!r}"])

@@ -72,6 +72,27 @@ def test_a_copy_that_an_earlier_release_made_is_kept_until_the_experiment_runs_a
     assert "Another note." in description
 
 
+def test_each_row_of_the_description_is_a_line_that_names_its_score(experiment):
+    from czsl.tracking.experiments import _description
+
+    cell = experiment.cells[0]
+    lines = _description(experiment, cell.column, [cell]).splitlines()
+    assert any(line.startswith(f"- **{cell.label}**: test mHA {cell.metrics['mHA']}") for line in lines)
+
+
+def test_a_row_shows_one_value_only_if_all_its_repeats_selected_that_value(experiment):
+    from czsl.tracking.experiments import copy_experiment
+    from czsl.tracking.records import Records
+
+    cell = experiment.cells[0]
+    picks = [{"lr": 0.1, "epochs": 3, "margin": 2}, {"lr": 0.5, "epochs": 3}]
+    cell = replace(cell, label="mine", set={}, repeats=[replace(cell.repeats[0], picked=picked) for picked in picks])
+    records = Records(experiment.out, progress=lambda: None)
+    copy_experiment(records, replace(experiment, cells=[cell]))
+    (run,) = records.tagged("row", "mine")
+    assert run.data.params == {"lr": "by repeat: 0.1, 0.5", "epochs": "3", "margin": "by repeat: 2, unused"}
+
+
 @pytest.mark.parametrize("other", ["CUB2", "CUB 2", "CUB (dynamic)"])
 def test_a_column_gets_its_own_notes_and_the_general_notes(experiment, other):
     from czsl.tracking.experiments import _description

@@ -1,24 +1,24 @@
 """`czsl.load`: what a results folder holds."""
 
+import logging
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack, overload
+from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 
 from czsl.api.calls import public_call
 from czsl.api.comparison import Comparison
 from czsl.api.display import Shown
 from czsl.api.keywords import FilterKeywords, MethodLike, PathLike
-from czsl.api.model import Model
+from czsl.api.model import Model, open_model
 from czsl.api.reporting import write_report
 from czsl.api.session import draw_for_mlflow
 from czsl.api.study import Best, Study
 from czsl.errors import InputError, canonical
 from czsl.fields import as_path, truth
 from czsl.labels import counted
-from czsl.methods.loader.method import Method
 from czsl.options import Output
 from czsl.overwriting import check_replaceable
 from czsl.report.tables import summaries
@@ -28,7 +28,7 @@ from czsl.storage.experiment import Experiment, stored_experiments
 from czsl.storage.opening import is_running, locked
 from czsl.storage.removal import runs_of_only
 from czsl.storage.runs import Store
-from czsl.storage.selection import Filter, matching_studies, only_study, without_outranked
+from czsl.storage.selection import Filter, best_studies, main_studies, matching_studies, only_study
 from czsl.storage.study import StoredStudy, stored_studies
 from czsl.storage.trained import all_runs, trained_runs
 from czsl.tracking import database
@@ -39,14 +39,26 @@ from czsl.training.result import Result
 if TYPE_CHECKING:
     import pandas
 
+log = logging.getLogger(__name__)
+
 
 @overload
 def load(path: PathLike = "runs") -> "Loaded": ...
 @overload
-def load(path: PathLike, *, method: MethodLike | None = None, harmless_edit: bool = False) -> Model: ...
+def load(
+    path: PathLike,
+    *,
+    method: MethodLike | None = None,
+    harmless_edit: bool = False,
+    device: Literal["auto", "cpu", "cuda"] | None = None,
+) -> Model: ...
 @public_call()
 def load(
-    path: PathLike = "runs", *, method: MethodLike | None = None, harmless_edit: bool = False
+    path: PathLike = "runs",
+    *,
+    method: MethodLike | None = None,
+    harmless_edit: bool = False,
+    device: Literal["auto", "cpu", "cuda"] | None = None,
 ) -> "Results | Model":
     """Opens a results folder, or the file of a saved model.
 
@@ -55,6 +67,8 @@ def load(
         method: the method of the saved model, if that method is your own. You need this argument unless you have
             already run the same code.
         harmless_edit: declares that your edits of the method's code change no prediction.
+        device: the device on which the saved model predicts and learns. With `auto`, the default, a model that was
+            trained on a GPU gets a free GPU if there is one, and any other model runs on the CPU.
 
     Returns:
         The `Results` for a folder, or the `Model` for a file.
@@ -71,14 +85,13 @@ def load(
     """
     path = as_path(path, "path")
     if path.is_file():
-        from czsl.training.model import TrainedModel
-
-        given = None if method is None else Method.of(method)
-        return Model(TrainedModel.load(path, given, truth("harmless_edit", harmless_edit)), path)
+        return open_model(path, method, truth("harmless_edit", harmless_edit), device)
     if not path.is_dir():
         raise InputError(f"There is no results folder or model at {path}.")
     if method is not None:
         raise InputError("method is for a model's file. To choose a study, use czsl.load(folder).study(method=...).")
+    if device is not None:
+        raise InputError(f"device is for a model's file, and {path} is a results folder. Leave device out.")
     return Results(path)
 
 
@@ -95,6 +108,8 @@ class Results(Shown):
         True
         >>> len(results.finished(study.id).trials)
         3
+        >>> results.best_study(dataset="demo", method="eszsl").id == study.id
+        True
         >>> [path.name for path in results.export("exported.yaml", study=study.id)]
         ['exported.yaml']
         >>> results.report("report", study=study.id).name
@@ -140,7 +155,8 @@ class Results(Shown):
         """
         chosen = _filter(filters, study)
         found = matching_studies(self.out, chosen, finished=False)
-        return Study(only_study(without_outranked([each for each in found if each.leaders()] or found)))
+        finished = [each for each in found if each.leaders()]
+        return Study(only_study(main_studies(finished) or found))
 
     @public_call()
     def experiment(self, name: str) -> Comparison:
@@ -235,7 +251,33 @@ class Results(Shown):
         Returns:
             The `Study`.
         """
-        return Study(only_study(without_outranked(matching_studies(self.out, _filter(filters, study)))))
+        found = matching_studies(self.out, _filter(filters, study))
+        return Study(only_study(main_studies(found)))
+
+    @public_call()
+    def best_study(self, study: str | None = None, **filters: Unpack[FilterKeywords]) -> Study:
+        """Finds the study that has the best configuration of one dataset and one method.
+
+        czsl prefers, in this order: the method's latest code, more than one trial, a full budget, more classes, a score
+        without a known leak, a tested study, and your own search to a comparison's search. Among the studies that
+        remain, the highest validation score wins, but only studies with the data, protocol and objective of the
+        earliest one compete. `export` and MLflow's alias `best` follow the same rule.
+
+        Args:
+            study: the study's id or name.
+            **filters: options of `czsl.search` that the study must match, such as `method="eszsl"`.
+
+        Returns:
+            The `Study`.
+
+        Raises:
+            InputError: if no study matches, or if studies of several datasets or methods match.
+        """
+        found = matching_studies(self.out, _filter(filters, study))
+        best = only_study(best_studies(found))
+        if len(found) > 1:
+            log.info("The best of %d matching studies is %s: %s.", len(found), best.folder.name, best.spec.describe())
+        return Study(best)
 
     @public_call()
     def export(
@@ -252,7 +294,7 @@ class Results(Shown):
 
         Args:
             to: the file to write, or an existing folder to write into. With `every`, `to` is always a folder.
-            every: whether to export every matching study. Otherwise exactly one study must match.
+            every: whether to export every matching study. Otherwise the study is chosen as in `best_study`.
             memory_budget: the most data that the configuration may keep, in feature vectors.
             force: whether to replace files that czsl did not write, or that were edited.
             study: the study's id or name.
@@ -264,10 +306,13 @@ class Results(Shown):
         to = as_path(to, "to")
         every = truth("every", every)
         force = truth("force", force)
-        found = without_outranked(matching_studies(self.out, _filter(filters, study)))
+        if every:
+            found = main_studies(matching_studies(self.out, _filter(filters, study)))
+        else:
+            found = [self.best_study(study, **filters).record]
         sizes = Counter(each.spec.family for each in found)
         places = {}
-        for each in found if every else [only_study(found)]:
+        for each in found:
             name = each.spec.family if sizes[each.spec.family] == 1 else each.folder.name
             path = to / f"{name}.yaml" if every or to.is_dir() else to
             check_replaceable(path, "config", force)

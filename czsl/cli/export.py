@@ -9,6 +9,8 @@ from czsl.cli import options, output
 from czsl.errors import InputError
 from czsl.request import FilterRequest
 
+_MARKS_IN_WORDS = {"confirmed": "tested", "unconfirmed": "not tested"}
+
 
 @click.command("export", cls=options.Command, short_help="Write the best configuration, or a comparison.")
 @options.flags(FilterRequest, o.Output)
@@ -36,8 +38,9 @@ def command(
 ) -> None:
     """Write the best configuration as YAML, for `czsl train --config`.
 
-    If --out holds several studies, choose the study with the flags of `czsl search`. If --study names a comparison, the
-    command writes a folder from which `czsl experiment` can run the comparison again.
+    If a dataset and a method have several studies, the command takes the study that has MLflow's alias best. Choose
+    another study with --study, or with the flags of `czsl search`. If --study names a comparison, the command writes a
+    folder from which `czsl experiment` can run the comparison again.
     """
     if every and (to is None or to.is_file()):
         raise InputError("--all writes a file for each study. Name their folder with --to.")
@@ -53,12 +56,13 @@ def command(
         if include:
             raise InputError("--include is for the folder of a comparison. A config holds none of your method's files.")
         if to is None:
-            best = results.finished(**options.given(filters)).export(memory_budget=memory_budget)
+            best = results.best_study(**options.given(filters)).export(memory_budget=memory_budget)
             output.say(best.to_yaml().rstrip())
             answer |= {"files": [], "config": best.config}
             return
         written = results.export(to, every=every, memory_budget=memory_budget, force=force, **options.given(filters))
         for path, best in written.items():
             objective = best.config["result"]["objective"]
-            output.say(f"Wrote {path}: validation {objective} {best.value:.2f} ({', '.join(best.marks)}).")
+            marks = ", ".join(_MARKS_IN_WORDS.get(mark, mark) for mark in best.marks)
+            output.say(f"Wrote {path}: validation {objective} {best.value:.2f} ({marks}).")
         answer |= {"files": [str(path) for path in written], "config": None if every else best.config}

@@ -7,6 +7,7 @@ from typing import Any
 
 from czsl.errors import InputError, canonical
 from czsl.storage.experiment import Experiment
+from czsl.storage.ranking import best_of
 from czsl.storage.study import StoredStudy, stored_studies
 from czsl.training.recipe import RUN_FIELDS, Recipe, class_order_of
 
@@ -104,39 +105,36 @@ def matching_studies(out: Path, chosen: Filter, finished: bool = True) -> list[S
     raise InputError(f"No study in {out} matches those flags. It holds:\n{_listing(studies)}")
 
 
-def without_outranked(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
-    """Leaves out each study that a comparable study plainly outranks. The user must choose among the rest."""
+def best_studies(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
+    """Returns the best study of each dataset and method. Every study must have a best configuration."""
+    families: dict[str, list[StoredStudy]] = {}
+    for study in studies:
+        families.setdefault(study.spec.family, []).append(study)
+    return [_best(family) for family in families.values()]
+
+
+def main_studies(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
+    """Returns the studies that a user may mean to work on, for example with `czsl confirm`.
+
+    Of the studies with the same data, protocol, objective and code, these are the best study and the user's own
+    searches. A quick search is left out if the best study is a full search of the user's own.
+    """
     peers: dict[object, list[StoredStudy]] = {}
     for study in studies:
         terms = (study.spec.family, study.spec.comparability_key, str(study.spec.method.version))
         peers.setdefault(terms, []).append(study)
     kept = set()
     for group in peers.values():
-        for study in group:
-            if not any(_outranks(rival, study) for rival in group):
-                kept.add(study)
+        best = _best(group)
+        own_searches = [study for study in group if not study.repeat]
+        if not best.repeat and not best.spec.quick:
+            own_searches = [study for study in own_searches if not study.spec.quick]
+        kept.update([best, *own_searches])
     return [study for study in studies if study in kept]
 
 
-def _outranks(study: StoredStudy, other: StoredStudy) -> bool:
-    """Whether `study` is preferred to `other`.
-
-    A full search is preferred to a quick search or to a comparison's repeat, unless the full search has fewer trials.
-    Among the repeats of one search, the repeat with the best validation score stands for all.
-    """
-    if study.repeat and other.repeat:
-        other_with_same_seeds = other.spec.as_repeat(study.spec.default)
-        if not study.spec.differences(other_with_same_seeds):
-            return (_top_score(study), study.id) > (_top_score(other), other.id)
-    if study.repeat and not other.repeat:
-        return False
-    rank = (not study.spec.quick, not study.repeat)
-    other_rank = (not other.spec.quick, not other.repeat)
-    return rank > other_rank and study.budget_spent() >= other.budget_spent()
-
-
-def _top_score(study: StoredStudy) -> float:
-    return max((study.score(trial) for trial in study.leaders()), default=0)
+def _best(studies: Sequence[StoredStudy]) -> StoredStudy:
+    return best_of({study: study.rank() for study in studies})
 
 
 def only_study(studies: Sequence[StoredStudy]) -> StoredStudy:
@@ -154,7 +152,7 @@ def _outcome(study: StoredStudy) -> str:
     best = study.best()
     if not best:
         return ""
-    marks = ", ".join(best.marks)
+    marks = ", ".join(best.shown_marks)
     return f"; validation {study.spec.objective} {best.value:.1f} ({marks})"
 
 

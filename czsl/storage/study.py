@@ -1,6 +1,6 @@
 """A study's folder under `--out`.
 
-The folder holds the study's specification in `study.json` and its trials in `journal.log`. A confirmed study also has
+The folder holds the study's specification in `study.json` and its trials in `journal.log`. A tested study also has
 `confirmation.json`. The best configuration is the confirmation's winner, or else the trial with the highest score.
 """
 
@@ -23,6 +23,7 @@ from czsl.libraries import other_libraries
 from czsl.protocol.calibration import POOLED_TASKS
 from czsl.storage.confirmation import StoredConfirmation, scores_of
 from czsl.storage.journal import ENDED, Journal, Trial
+from czsl.storage.ranking import Rank
 from czsl.storage.runs import Store, read_run
 from czsl.training.recipe import Params
 from czsl.training.result import Result
@@ -49,6 +50,7 @@ class StoredBest:
 
     @property
     def standing(self) -> str:
+        """The mark that configs and JSON hold. Text for a reader has `shown_marks` instead."""
         if not self.confirmation:
             return "unconfirmed"
         return "confirmed" if self.confirmation.trials >= self.trials else "out of date"
@@ -66,18 +68,18 @@ class StoredBest:
     @property
     def caveat(self) -> str | None:
         if not self.confirmation:
-            return "Part of its lead may be noise."
+            return "This configuration is not yet tested, so part of its lead may be noise."
         if self.standing == "confirmed":
             return None
         return (
-            f"The confirmation is out of date: it covered {counted(self.confirmation.trials, 'trial')}, and the study "
+            f"The test is out of date: it covered {counted(self.confirmation.trials, 'trial')}, and the study "
             f"now has {self.trials}. Run `czsl confirm` again."
         )
 
     @property
     def verdict(self) -> str:
         if not self.confirmation:
-            return "Its gain over the default is not yet tested: czsl confirm tests it."
+            return "The gain over the default is not yet tested. The command czsl confirm tests the gain."
         if self.caveat:
             return f"{self.confirmation.verdict} {self.caveat}"
         return self.confirmation.verdict
@@ -85,6 +87,12 @@ class StoredBest:
     @property
     def marks(self) -> list[str]:
         return [*self.result.marks, self.standing]
+
+    @property
+    def shown_marks(self) -> list[str]:
+        """The marks for a reader, to whom "confirmed" would read as a win."""
+        words = {"confirmed": "tested", "unconfirmed": "not tested"}
+        return [words.get(mark, mark) for mark in self.marks]
 
     @property
     def config(self) -> dict[str, Any]:
@@ -144,6 +152,12 @@ class StoredStudy:
         return self.folder.parents[1]
 
     @property
+    def started(self) -> float:
+        """When the first trial began."""
+        times = [trial.started.timestamp() for trial in self.journal.trials() if trial.started]
+        return min(times, default=self.used)
+
+    @property
     def intact(self) -> bool:
         """Whether the whole journal, and the confirmation if there is one, can be read."""
         self.journal.trials()  # damage is noticed only when the journal is read
@@ -195,7 +209,7 @@ class StoredStudy:
         return front
 
     def best(self, memory_budget: float = math.inf) -> StoredBest | None:
-        """Returns the confirmed configuration if it fits the memory budget, or else the best trial that fits."""
+        """Returns the tested configuration if it fits the memory budget, or else the best trial that fits."""
         name = self.folder.name
         confirmation = self.confirmation()
         trials = sum(self.counts().values())
@@ -206,6 +220,12 @@ class StoredStudy:
                 return StoredBest(name, self.spec, trial.number, trial.outcome, confirmation=None, trials=trials)
         return None
 
+    def rank(self) -> Rank:
+        """Returns what `ranking.py` compares. The study must have a best configuration."""
+        best = self.best()
+        assert best
+        return Rank.of(best.config, self.repeat, self.started, self.used)
+
     def confirmation(self) -> StoredConfirmation | None:
         path = self.folder / "confirmation.json"
         if not path.exists():
@@ -213,7 +233,7 @@ class StoredStudy:
         try:
             stored = read_json(path)
         except DamagedError as error:
-            self._warn(f"{error} The study counts as unconfirmed until `czsl confirm` has run again.")
+            self._warn(f"{error} The study counts as not tested until `czsl confirm` has run again.")
             return None
         upgraded = upgrade.confirmation(stored, self.spec.objective, self.spec.default.seen_offset)
         confirmation = StoredConfirmation.from_dict(upgraded)
@@ -229,7 +249,7 @@ class StoredStudy:
         try:
             results = [read_run(self._run_path(run)) for run in confirmation.runs[side]]
         except DamagedError as error:
-            self._warn(f"{error} What rests on it is left out until `czsl confirm` has run again.")
+            self._warn(f"{error} The results that need this run are left out until `czsl confirm` has run again.")
             return []
         if side not in confirmation.offsets:
             return results

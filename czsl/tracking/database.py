@@ -33,6 +33,31 @@ def server_uri() -> str | None:
     return os.environ.get("MLFLOW_TRACKING_URI") or None
 
 
+def separate_registry_uri() -> str | None:
+    return os.environ.get("MLFLOW_REGISTRY_URI") or None
+
+
+def check_registry(writing: bool = True) -> None:
+    """Refuses a model registry that czsl cannot use. The address alone decides, so nothing is contacted."""
+    variable = "MLFLOW_REGISTRY_URI" if separate_registry_uri() else "MLFLOW_TRACKING_URI"
+    uri = separate_registry_uri() or server_uri()
+    if not uri:
+        return
+    fix = "Set MLFLOW_REGISTRY_URI to an MLflow server, or to a database such as sqlite:////path/to/registry.db."
+    if uri.startswith(("databricks", "uc:")):
+        raise InputError(
+            f"{variable} names a registry of Databricks or Unity Catalog, which czsl cannot use. The workspace "
+            f"registry has no aliases, and Unity Catalog takes only trained models with three-part names. {fix}"
+        )
+    if urlsplit(uri).scheme in ("", "file"):
+        raise InputError(f"{variable} names a folder, and MLflow no longer keeps a registry in plain files. {fix}")
+    if writing and uri.startswith("http") and not _is_served():
+        raise InputError(
+            "MLFLOW_REGISTRY_URI names a server, but the model's files would stay on this machine, where the server "
+            "cannot read them. Set MLFLOW_TRACKING_URI to the server too."
+        )
+
+
 def check_uri() -> None:
     uri = server_uri()
     if uri and not uri.startswith("databricks") and urlsplit(uri).scheme in ("", "file"):
@@ -55,8 +80,8 @@ def experiment_name(dataset: str) -> str:
 
 
 def without_secrets(text: str) -> str:
-    """`text` without the credentials that the tracking URI may hold."""
-    for secret in secrets_in(server_uri() or ""):
+    """`text` without the credentials that the URIs of the tracking store and the registry may hold."""
+    for secret in secrets_in(f"{server_uri()} {separate_registry_uri()}"):
         text = text.replace(secret, "***")
         text = text.replace(unquote(secret), "***")
     return text
@@ -64,12 +89,19 @@ def without_secrets(text: str) -> str:
 
 def artifact_root(out: Path) -> str | None:
     """Returns the folder of artifacts, or None where a server decides."""
-    served = (server_uri() or "").startswith(("http", "databricks"))
-    return None if served else (out.resolve() / "artifacts").as_uri()
+    return None if _is_served() else (out.resolve() / "artifacts").as_uri()
+
+
+def _is_served() -> bool:
+    return (server_uri() or "").startswith(("http", "databricks"))
 
 
 def tracking_uri(out: Path) -> str:
     return server_uri() or _sqlite_uri(out.resolve() / "mlflow.db")
+
+
+def registry_uri(out: Path) -> str:
+    return separate_registry_uri() or tracking_uri(out)
 
 
 def prepare(out: Path) -> bool:

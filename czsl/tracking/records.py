@@ -40,8 +40,7 @@ class Records:
         """`progress` is called as MLflow answers, to show that the copying is not stuck."""
         self.out = out
         self.progress = progress
-        uri = database.tracking_uri(out)
-        self.client = MlflowClient(tracking_uri=uri, registry_uri=uri)
+        self.client = MlflowClient(database.tracking_uri(out), database.registry_uri(out))
 
     @functools.cached_property
     def owner(self) -> str:

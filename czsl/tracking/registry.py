@@ -1,7 +1,7 @@
 """Keeps the best configuration of each dataset and method under the alias `best` in MLflow's model registry.
 
 Each pair of a dataset and a method is one registered model. A study's best configuration is a version of that model,
-under the alias `study-ID`. The alias `best` points to one of those versions, and `ranking.py` decides when it moves.
+under the alias `study-ID`. The alias `best` points to the version that `storage/ranking.py` names.
 """
 
 import contextlib
@@ -14,14 +14,15 @@ from typing import Any
 from mlflow import MlflowClient
 from mlflow.entities.model_registry import ModelVersion
 from mlflow.exceptions import MlflowException
-from ruamel.yaml import YAML
+from ruamel.yaml import YAML, YAMLError
 
 from czsl.data.names import few
-from czsl.errors import InputError
+from czsl.errors import CzslError, InputError
 from czsl.hashing import digest
 from czsl.labels import assignments
+from czsl.storage.ranking import Rank, best_of
 from czsl.storage.study import StoredBest, StoredStudy
-from czsl.tracking.ranking import Rank, reason_to_supersede
+from czsl.tracking import database
 from czsl.tracking.records import as_text
 from czsl.training.config_file import config_text
 from czsl.training.recipe import Recipe
@@ -30,6 +31,24 @@ from czsl.upgrade import is_outdated_description
 log = logging.getLogger(__name__)
 
 ALIAS = "best"
+# MLflow's error codes.
+_NO_SUCH_VERSION = ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE")
+_NO_SUCH_CALL = ("ENDPOINT_NOT_FOUND", "NOT_IMPLEMENTED", "FEATURE_DISABLED")
+
+
+def check_aliases(client: MlflowClient, name: str) -> None:
+    """Refuses a registry that has no aliases, before anything is written to the registry."""
+    database.check_registry()
+    try:
+        client.get_model_version_by_alias(name, ALIAS)
+    except MlflowException as error:
+        if error.error_code in _NO_SUCH_CALL:
+            raise InputError(
+                "MLflow's server has no model registry with aliases, which czsl needs. Set MLFLOW_REGISTRY_URI to a "
+                "server of MLflow 2.3 or later, or to a database such as sqlite:////path/to/registry.db."
+            ) from error
+        if error.error_code not in _NO_SUCH_VERSION:
+            raise
 
 
 def ensure_model(client: MlflowClient, name: str, recipe: Recipe) -> None:
@@ -58,10 +77,10 @@ def registered_config(client: MlflowClient, uri: str) -> dict[str, Any]:
         else:
             version = client.get_model_version(name, alias_or_number)
     except MlflowException as error:
-        if error.error_code not in ("RESOURCE_DOES_NOT_EXIST", "INVALID_PARAMETER_VALUE"):
+        if error.error_code not in _NO_SUCH_VERSION:
             raise
         known = [f"{each.name}@{ALIAS}" for each in client.search_registered_models() if ALIAS in each.aliases]
-        raise InputError(f"MLflow has no {uri}. It has: {few(known) or 'nothing'}. Check --out.") from error
+        raise InputError(f"MLflow has no {uri}. Its registry holds {few(known) or 'nothing'}. Check --out.") from error
     if "config" not in version.tags:
         raise InputError(f"{uri} is not a configuration that a search found. Give models:/{name}@{ALIAS}.")
     return YAML(typ="safe").load(version.tags["config"])
@@ -70,25 +89,23 @@ def registered_config(client: MlflowClient, uri: str) -> dict[str, Any]:
 def register(client: MlflowClient, run: str, best: StoredBest, study: StoredStudy) -> None:
     """Registers a study's best config under the alias `study-ID`. Its earlier configs stay as earlier versions."""
     name = best.spec.family
+    check_aliases(client, name)
     ensure_model(client, name, best.spec.default)
     own_alias = f"study-{study.id}"
     existing = _version_with_alias(client, name, own_alias)
     if existing and not _belongs_to_study(existing, study.token, [run]):
         own_alias += f"-{study.token[:6]}"  # a colleague has run the same search
     own = _version_with_alias(client, name, own_alias)
-    holder = _version_with_alias(client, name, ALIAS)
     if not own or own.tags.get("content") != digest([run, best.config]):
         created = _new_version(client, run, best, study, own_alias)
         client.set_registered_model_alias(name, own_alias, created.version)
     own = client.get_model_version_by_alias(name, own_alias)
-    client.set_model_version_tag(name, own.version, "used", repr(study.used))
-    own = client.get_model_version(name, own.version)  # read again, to get the new tag
-    if not holder or _belongs_to_study(holder, study.token, [run]):
-        _elect_best(client, name, first=own)  # this study's rank may have fallen, so all studies are compared
-    elif reason := _reason_to_move(own, holder):
-        client.set_registered_model_alias(name, ALIAS, own.version)
-        if not study.repeat or not holder.tags.get("repeat"):
-            log.info("In MLflow, %s@%s moves from %s to %s, %s.", name, ALIAS, holder.tags["study"], best.study, reason)
+    # These facts can change while the study's best config stays the same.
+    facts = {"used": repr(study.used), "started": repr(study.started), "repeat": str(study.repeat).lower()}
+    for key, value in facts.items():
+        if own.tags.get(key) != value:
+            client.set_model_version_tag(name, own.version, key, value)
+    _elect_best(client, name)
 
 
 def unregister(client: MlflowClient, name: str, token: str, runs: Collection[str]) -> None:
@@ -102,8 +119,7 @@ def unregister(client: MlflowClient, name: str, token: str, runs: Collection[str
         return
     for version in own_versions:
         client.delete_model_version(name, version.version)
-    if not _version_with_alias(client, name, ALIAS):
-        _elect_best(client, name)
+    _elect_best(client, name)
 
 
 def _new_version(client: MlflowClient, run: str, best: StoredBest, study: StoredStudy, alias: str) -> ModelVersion:
@@ -117,8 +133,6 @@ def _new_version(client: MlflowClient, run: str, best: StoredBest, study: Stored
         "validation": repr(best.value),
         "config": json.dumps(best.config),  # JSON is YAML too, and stays valid when the UI shows it on one line
     }
-    if study.repeat:
-        tags["repeat"] = "true"
     folder = f"versions/{tags['content']}"  # a version's files must not change when the study's best does
     client.log_text(run, text, f"{folder}/config.yaml")
     info = client.get_run(run).info
@@ -126,37 +140,50 @@ def _new_version(client: MlflowClient, run: str, best: StoredBest, study: Stored
     link = f"#/experiments/{info.experiment_id}/runs/{run}/artifacts/{folder}/config.yaml"
     lines = [
         as_text(f"{best.verdict}\n\n{assignments(best.params)}, for {best.spec.describe()}.")[:3000],
-        f"This is [a configuration]({link}), and no model. To get one: "
+        f"This version is [a configuration]({link}), and holds no trained model. To train a model: "
         f"`czsl train --config models:/{name}@{alias} --register`",
     ]
     return client.create_model_version(name, f"{info.artifact_uri}/{folder}", run, tags, description="\n\n".join(lines))
 
 
-def _elect_best(client: MlflowClient, name: str, first: ModelVersion | None = None) -> None:
-    """Gives the alias `best` to the best of the versions that have a study's alias.
-
-    Of two versions that cannot be compared, the earlier version wins. The version `first` counts as the earliest.
-    """
+def _elect_best(client: MlflowClient, name: str) -> None:
+    """Gives the alias `best` to the best study's version. The alias never leaves a version that czsl did not make."""
     aliases = client.get_registered_model(name).aliases
-    numbers = sorted(int(number) for alias, number in aliases.items() if alias.startswith("study-"))
-    versions = [] if first is None else [first]
-    versions += [client.get_model_version(name, str(number)) for number in numbers]
-    if not versions:
+    numbers = {str(number) for alias, number in aliases.items() if alias.startswith("study-")}
+    versions = {str(version.version): version for version in client.search_model_versions(f"name = '{name}'")}
+    holder = versions.get(str(aliases.get(ALIAS)))
+    if holder and not _rank(holder):
         return
-    winner = versions[0]
-    for version in versions[1:]:
-        if _reason_to_move(version, winner):
-            winner = version
+    ranks = {}
+    for number in numbers & versions.keys():
+        if rank := _rank(versions[number]):
+            ranks[number] = rank
+    if not ranks:
+        return
+    winner = versions[best_of(ranks)]
+    if winner is holder:
+        return
     client.set_registered_model_alias(name, ALIAS, winner.version)
+    if not holder or holder.tags["study"] == winner.tags["study"]:
+        return
+    among_repeats = holder.tags.get("repeat") == winner.tags.get("repeat") == "true"
+    if not among_repeats:
+        log.info("In MLflow, %s@%s moves from %s to %s.", name, ALIAS, holder.tags["study"], winner.tags["study"])
 
 
-def _reason_to_move(new: ModelVersion, old: ModelVersion) -> str | None:
-    """Says why the alias should move from `old` to `new`. The alias never leaves a version that czsl did not make."""
-    new_rank = Rank.of(new.tags)
-    old_rank = Rank.of(old.tags)
-    if not new_rank or not old_rank:
+def _rank(version: ModelVersion) -> Rank | None:
+    """Ranks a version by its tags. Returns None if czsl did not make the version."""
+    tags = version.tags
+    if "content" not in tags:
         return None
-    return reason_to_supersede(new_rank, old_rank)
+    with contextlib.suppress(KeyError, TypeError, ValueError, YAMLError, CzslError):
+        return Rank.of(
+            YAML(typ="safe").load(tags["config"]),
+            repeat=tags.get("repeat") == "true",
+            started=float(tags.get("started", version.creation_timestamp / 1000)),
+            used=float(tags.get("used", 0)),
+        )
+    return None
 
 
 def _version_with_alias(client: MlflowClient, name: str, alias: str) -> ModelVersion | None:

@@ -67,7 +67,7 @@ class Ui:
         has_results = any(any(self.out.glob(pattern)) for pattern in patterns)
         if not has_results and not database.server_uri():
             log.warning(
-                "%s holds no results yet, so the UI opens empty. A search there shows once it starts.", self.out
+                "%s holds no results yet, so the UI opens empty. A search appears as soon as it starts.", self.out
             )
         try:
             if not self.server:
@@ -172,6 +172,9 @@ class Ui:
             "MLFLOW_BACKEND_STORE_URI": database.tracking_uri(self.out),
             TOKEN_VARIABLE: self.token,
         }
+        with suppress(InputError):  # a registry that czsl cannot use holds none of these results
+            database.check_registry()
+            settings["MLFLOW_REGISTRY_STORE_URI"] = database.registry_uri(self.out)
         arguments = ["server", "--host", "127.0.0.1", "--port", str(self.port)]
         arguments += ["--workers", "1", "--no-serve-artifacts"]
         arguments += ["--default-artifact-root", str(database.artifact_root(self.out))]

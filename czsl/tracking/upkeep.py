@@ -38,7 +38,9 @@ def catch_up(records: Records, out: Path) -> None:
                 _await_parent(records, study.token)
             continue
         cut_off = any(trial.state == "running" for trial in study.journal.trials())
-        Tracker(records, study).finish("KILLED" if cut_off else "FINISHED")
+        best = study.best()
+        tested_since = best is not None and best.standing == "confirmed"
+        Tracker(records, study).finish("KILLED" if cut_off and not tested_since else "FINISHED")
     for experiment in stored_experiments(out):
         copy_experiment(records, experiment)
     copied = {
@@ -65,6 +67,10 @@ def forget_study(records: Records, token: str, family: str) -> None:
     for parent in parents:
         records.delete_with_children(parent)
     parent_ids = [parent.info.run_id for parent in parents]
+    try:
+        registry.check_aliases(records.client, family)
+    except InputError:  # such a registry has never taken the study's configs
+        return
     registry.unregister(records.client, family, token, parent_ids)
 
 

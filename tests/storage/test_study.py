@@ -197,7 +197,7 @@ def test_the_alias_goes_to_the_best_full_search_even_after_its_experiment_is_del
         client.delete_experiment(parents[0].info.experiment_id)
     assert len(parents) == 4
     assert client.get_model_version_by_alias("demo-eszsl", "best").tags["study"] == plan_of(seed=2).folder_name
-    assert work.call("export", code=2).err.count("--study") == 3
+    assert work.call("export", "--json").json["config"]["result"]["study"] == plan_of(seed=2).folder_name
     assert work.call("export", "--seed", 3, "--json").json["config"]["result"]["validation"] == 25
     assert work.call("export", "--quick", "--json").json["config"]["result"]["validation"] == 99
     assert len(work.call("export", "--all", "--to", "all", "--json").json["files"]) == 3

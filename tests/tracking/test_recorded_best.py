@@ -25,12 +25,12 @@ def holder(work, name="demo-eszsl", **where):
 
 @pytest.mark.slow
 @pytest.mark.mlflow
-def test_only_a_better_or_a_fuller_search_takes_the_alias_and_export_asks(work):
+def test_only_a_better_or_a_fuller_search_takes_the_alias_and_is_exported(work):
     search(work, "--classes=12", "--tasks=3", "--trials=2")
     first = search(work, "--quick", "--trials=2", "--classes=20", "--tasks=3")
     assert "moves from" not in first.err  # it has more classes, but a smaller budget
     whole = search(work, "--trials=3")
-    assert "a fuller search" in whole.err
+    assert "moves from" in whole.err
     for flags in (
         ["--tasks=2", "--trials=3"],
         ["--classes=6", "--tasks=2", "--trials=1"],
@@ -38,7 +38,7 @@ def test_only_a_better_or_a_fuller_search_takes_the_alias_and_export_asks(work):
     ):
         search(work, *flags)
     assert holder(work).tags["study"] == whole.json["study"]
-    assert work.call("export", "--method=eszsl", code=2).err.count("--study") == 6
+    assert work.call("export", "--json").json["config"]["result"]["study"] == whole.json["study"]
 
     client = work.mlflow()[0]
     mine = client.create_model_version("demo-eszsl", (work.folder / "mine").as_uri())
@@ -57,7 +57,7 @@ def test_current_code_takes_the_alias_though_the_old_scored_higher(work):
     mended = search(work, *flags, method="scripted.py:Scripted")
     assert mended.json["best"]["value"] < leaky.json["best"]["value"]
     assert holder(work, "demo-scripted_Scripted").tags["study"] == mended.json["study"]
-    assert "current code" in mended.err
+    assert "moves from" in mended.err
     path.write_text(original)
     search(work, *flags, method="scripted.py:Scripted")
     assert holder(work, "demo-scripted_Scripted").tags["study"] == leaky.json["study"]

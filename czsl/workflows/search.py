@@ -92,7 +92,7 @@ class _Shared:
         is_out = is_late or not self.budget.time_budget
         if is_out and not self.said_out_of_time:
             self.said_out_of_time = True
-            log.info("The time budget is spent, so no more trials start. The same command goes on from here.")
+            log.info("The time budget is spent, so no more trials start. Repeat the command to resume the search.")
         return is_out
 
 
@@ -125,7 +125,9 @@ class _Trials(Queue):
     def introduce(self) -> None:
         """Says where a search that runs alone stands, and starts the executor if there is work for it."""
         if self.done >= self.total:
-            log.info("It has %s already. A larger --trials extends it.", counted(self.done, "trial"))
+            log.info(
+                "The study has %s already. To extend the study, give a larger --trials.", counted(self.done, "trial")
+            )
             return
         space = self.spec.space
         outside = {
@@ -241,7 +243,7 @@ class _Trials(Queue):
     def _say_that_the_space_is_exhausted(self) -> None:
         if not self.label:
             points = counted(self.begun, "point")
-            log.info("The space has only %s to try, and a point that is tried twice would score the same.", points)
+            log.info("The search ends early, because it has only %s to try. No point is tried twice.", points)
 
     def _announce_estimate(self, seconds: float, slots: int) -> None:
         remaining = self.total - self.done

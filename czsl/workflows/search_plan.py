@@ -10,6 +10,7 @@ from czsl.errors import InputError
 from czsl.files import safe_name
 from czsl.hpo import planning
 from czsl.hpo.pruning import cost_share
+from czsl.hpo.sampler_objects import check_sampler
 from czsl.hpo.samplers import check_optunas_parts
 from czsl.hpo.study_spec import StudySpec
 from czsl.methods.loader.method import Method
@@ -121,6 +122,7 @@ def plan_search(request: SearchRequest, remote: bool = False) -> SearchPlan:
             if spec.pareto:
                 planning.check_memory_can_vary(spec)
             specs.append(spec)
+    check_sampler(request.budget.sampler, specs)
     return SearchPlan(request, specs)
 
 

@@ -109,7 +109,7 @@ class Worker:
         checkpoints = self.order.checkpoints
         if not checkpoints:
             return None
-        for state in checkpoints.states(self.order.run):
+        for state in checkpoints.states(self.order.run, self.device):
             cause = "it is damaged"
             if state:
                 run = self._new_run()

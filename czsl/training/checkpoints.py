@@ -12,10 +12,13 @@ import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from czsl.errors import InputError
 from czsl.files import flush_to_disk
+
+if TYPE_CHECKING:
+    import torch
 
 CHECKSUM_BYTES = 32
 _LATEST = "pt"
@@ -59,15 +62,18 @@ class Checkpoints:
             with contextlib.suppress(OSError):
                 system.delete_file(partial)
 
-    def states(self, name: str) -> Iterator[dict[str, Any] | None]:
-        """Yields the stored states, the latest first, with None for a damaged one."""
+    def states(self, name: str, device: "torch.device") -> Iterator[dict[str, Any] | None]:
+        """Yields the stored states, the latest first, with None for a damaged state.
+
+        A tensor that was on any GPU is loaded onto `device`, since the run may resume on another GPU or machine.
+        """
         for suffix in (_LATEST, _PREVIOUS):
             content = self._read(f"{name}.{suffix}")
             if content is None:
                 continue
             checksum = content[:CHECKSUM_BYTES]
             body = memoryview(content)[CHECKSUM_BYTES:]
-            yield _loaded(body) if checksum == _checksum(name, body) else None
+            yield _loaded(body, device) if checksum == _checksum(name, body) else None
 
     def remove(self, *names: str) -> None:
         from pyarrow import fs
@@ -103,10 +109,15 @@ def _checksum(name: str, content: bytes | memoryview) -> bytes:
     return hasher.digest()
 
 
-def _loaded(content: bytes | memoryview) -> dict[str, Any] | None:
+def _loaded(content: bytes | memoryview, device: "torch.device") -> dict[str, Any] | None:
     import torch
 
+    def place(storage: Any, saved_on: str) -> Any:
+        """A tensor that the method kept on the CPU stays there."""
+        if saved_on == "cpu":
+            return storage
+        return torch.serialization.default_restore_location(storage, str(device))
+
     with contextlib.suppress(Exception):  # a foreign file can raise nearly anything
-        location = None if torch.cuda.is_available() else "cpu"
-        return torch.load(io.BytesIO(content), map_location=location, weights_only=True)
+        return torch.load(io.BytesIO(content), map_location=place, weights_only=True)
     return None

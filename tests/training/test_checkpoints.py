@@ -10,6 +10,7 @@ from tests.commands import ROOT
 from tests.learners import Hoarder, Opaque
 
 SMALL = {"tasks": 4, "classes": 12}
+CPU = torch.device("cpu")
 
 
 @given(st.floats(0, 1, exclude_max=True), st.integers(0, 7))
@@ -20,7 +21,26 @@ def test_any_changed_bit_is_noticed_and_the_checkpoint_before_is_there(tmp_path_
     content = bytearray((folder / "run.pt").read_bytes())
     content[int(where * len(content))] ^= 1 << bit
     (folder / "run.pt").write_bytes(content)
-    assert [state and state["task"] for state in checkpoints.states("run")] == [None, 1]
+    assert [state and state["task"] for state in checkpoints.states("run", CPU)] == [None, 1]
+
+
+@pytest.mark.parametrize("device", ["cpu", "meta"])
+def test_a_checkpoint_from_another_gpu_loads_onto_the_device_of_the_run(tmp_path, monkeypatch, device):
+    """The device `meta` stands for this machine's GPU. The tensors that were on the CPU must stay there."""
+    state = {"weights": torch.ones(5), "counts": torch.ones(3)}
+    weights_address = state["weights"].data_ptr()
+    checkpoints = Checkpoints(str(tmp_path))
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            torch.serialization,
+            "location_tag",
+            lambda storage: "cuda:1" if storage.data_ptr() == weights_address else "cpu",
+        )
+        checkpoints.save("run", state)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    (loaded,) = checkpoints.states("run", torch.device(device))
+    assert loaded["weights"].device.type == device
+    assert loaded["counts"].device.type == "cpu"
 
 
 def test_what_is_stored_is_flushed_to_the_disk(tmp_path, monkeypatch):

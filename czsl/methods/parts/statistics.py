@@ -1,6 +1,7 @@
 """Running sums for the closed-form methods, and a cache that lets trials share those sums."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -45,9 +46,20 @@ def spectrum(matrix: Tensor) -> tuple[Tensor, Tensor]:
     """The eigenvalues and eigenvectors of a scatter matrix.
 
     With these, inverting the matrix plus any ridge costs only a matrix product.
+
+    A scatter of fewer images than features has many eigenvalues near 0. On such a matrix, a GPU's solver can fail to
+    converge in float32, so a GPU works in float64. A CPU tries float32 first, which is faster and gives the scores
+    that are stored.
     """
-    values, vectors = torch.linalg.eigh(matrix)
-    return values.clamp(min=0), vectors
+    if matrix.device.type == "cpu":
+        with suppress(torch.linalg.LinAlgError):
+            return _spectrum_in(matrix.dtype, matrix)
+    return _spectrum_in(torch.float64, matrix)
+
+
+def _spectrum_in(precision: torch.dtype, matrix: Tensor) -> tuple[Tensor, Tensor]:
+    values, vectors = torch.linalg.eigh(matrix.to(precision))
+    return values.clamp(min=0).to(matrix.dtype), vectors.to(matrix.dtype)
 
 
 def whitener(values: Tensor, vectors: Tensor, shrink: float) -> Callable[[Tensor], Tensor]:

@@ -13,6 +13,8 @@ from dataclasses import dataclass, replace
 log = logging.getLogger(__name__)
 
 WHEELS = "https://download.pytorch.org/whl"
+# The version in scripts/constraints.txt. Advice names this version, because a later torch may have no cu126 build.
+TESTED_TORCH = "2.13.0"
 CONTEXT_BYTES = 768 * 2**20  # what a process holds on a GPU outside torch's allocator; an allowance, not a measurement
 EXCLUSIVE = "Exclusive_Process"  # the compute mode in which a GPU takes one process at a time
 PROHIBITED = "Prohibited"  # the compute mode in which a GPU takes no process
@@ -105,7 +107,7 @@ class Gpus:
             cause = f"{where} has no NVIDIA GPU or no driver in reach (nvidia-smi lists none), and has {self.build}."
             fix = "In a container, give it the GPUs and put the driver's libraries on LD_LIBRARY_PATH."
             if not self.cuda:
-                fix += f" Then install a CUDA build: `{self._install_command('cu126')}`."
+                fix += f" Then install a CUDA build: `{_install_command('cu126')}`."
         elif self.all_taken:
             cause = f"{where} has {self.names}, and someone else is using every GPU that torch supports."
             fix = "Wait, or give --device cuda to share the GPUs with the other user."
@@ -132,11 +134,11 @@ class Gpus:
         if self.cuda == cuda:
             return "This build of torch fits the GPU, so the driver's libraries may be missing from LD_LIBRARY_PATH."
         build = "cu" + cuda.replace(".", "")
-        return f"Install a build that fits: `{self._install_command(build)}`."
+        return f"Install a build that fits: `{_install_command(build)}`."
 
-    def _install_command(self, build: str) -> str:
-        version = self.torch.partition("+")[0]
-        return f"pip install torch=={version}+{build} --extra-index-url {WHEELS}/{build}"
+
+def _install_command(build: str) -> str:
+    return f"pip install torch=={TESTED_TORCH}+{build} --extra-index-url {WHEELS}/{build}"
 
 
 def allocator_fraction(share: float, gpu_bytes: int) -> float:

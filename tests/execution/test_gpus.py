@@ -16,7 +16,7 @@ from czsl.execution.ray.executor import OnRay
 from czsl.execution.resources import Resources
 from czsl.storage.runs import Store
 from czsl.training.failure import Failure
-from tests.commands import SCRIPTED, free_port
+from tests.commands import ROOT, SCRIPTED, free_port
 
 CUDA_13 = Gpus((), "2.13.0+cu130", "13.0", False, ("sm_75", "sm_80", "sm_90", "sm_100", "sm_120"))
 CUDA_12 = Gpus((), "2.13.0+cu126", "12.6", True, ("sm_50", "sm_70", "sm_80", "sm_86", "sm_90"))
@@ -59,6 +59,13 @@ def test_a_logical_gpu_is_refused_where_a_real_one_is_asked_for(work):
 def test_the_fix_fits_the_driver_and_the_gpu(gpu, fix):
     assert fix in replace(CUDA_13, listed=(gpu,)).error("Here")
     assert replace(CUDA_13, listed=(gpu,), available=True).usable == (gpu.name != "V100")
+
+
+@pytest.mark.parametrize("listed", [(Gpu("A100", 535, 8.0),), (Gpu("B200", 580, 10.0),), ()])
+def test_the_advice_names_the_tested_torch_whichever_torch_is_installed(listed):
+    constraints = (ROOT / "scripts" / "constraints.txt").read_text().splitlines()
+    (tested,) = [line for line in constraints if line.startswith("torch==")]
+    assert f"pip install {tested}+cu" in Gpus(listed, "2.16.0+cpu", None, False).error("Here")
 
 
 def test_a_build_runs_only_on_the_generations_that_it_was_built_for():

@@ -153,6 +153,7 @@ def pods(folder):
     return (
         cluster["headGroupSpec"]["template"]["spec"],
         cluster["workerGroupSpecs"][0]["template"]["spec"],
+        job["spec"]["submitterPodTemplate"]["spec"],
         fetch["spec"],
     )
 
@@ -188,9 +189,18 @@ def test_kuberay_takes_a_sites_settings(work, site):
 
 @shares_a_launch
 def test_rays_pods_have_shared_memory(kuberay):
-    head, worker, _ = pods(kuberay)
+    head, worker, *_ = pods(kuberay)
     for pod in (head, worker):
         assert {"name": "shared-memory", "mountPath": "/dev/shm"} in pod["containers"][0]["volumeMounts"]
+
+
+@shares_a_launch
+def test_the_submitter_pod_has_what_kuberay_does_not_fill_in(kuberay):
+    head, _, submitter, _ = pods(kuberay)
+    (container,) = submitter["containers"]
+    assert submitter["restartPolicy"] == "Never"  # Kubernetes refuses a Job whose pod has the default, Always
+    assert container["image"] == head["containers"][0]["image"]
+    assert "command" not in container  # a command would replace KubeRay's `ray job submit`
 
 
 @shares_a_launch
@@ -208,7 +218,7 @@ def test_a_misspelt_setting_of_a_site_is_refused(work, site):
 def test_a_data_root_is_mounted_or_refused(work):
     search = ["--", "--dataset=sun", "--data-root=/data/xlsa17"]
     assert "--data-claim" in launched(work, "kuberay", *search, code=2)
-    head, _, _ = pods(launched(work, "kuberay", "--data-claim=benchmarks", *search))
+    head, *_ = pods(launched(work, "kuberay", "--data-claim=benchmarks", *search))
     assert {"name": "data", "mountPath": "/data/xlsa17", "readOnly": True} in head["containers"][0]["volumeMounts"]
     assert head["volumes"][-1]["persistentVolumeClaim"]["claimName"] == "benchmarks"
 

@@ -71,6 +71,11 @@ class ExperimentPlan(Plan):
         return recipes
 
     @property
+    def methods(self) -> list[Method]:
+        """The method of every row. Even a row that has no data to run on needs its file, to be read on a cluster."""
+        return self.spec.methods
+
+    @property
     def needs_predictions(self) -> bool:
         return bool(self.spec.own_metrics)
 

@@ -42,9 +42,14 @@ def replaying(
     """
     versions = executor.store.versions
     verified = {}
+    keys = {}  # names the command's work, for each version of a user's method
     for method in dict.fromkeys(recipe.method for recipe in recipes):
         verified[method] = method
-        if not _replays_alike(executor, method, recipes, command):
+        if not method.sources:
+            continue
+        key = _key(method, recipes, command)
+        needs_replay = not executor.store.harmless_edit and not versions.is_unfinished(method, key)
+        if needs_replay and not _replays_alike(executor, method, recipes):
             if refuse:
                 raise InputError(f"{method.label} {OTHER_OUTCOME} Search again, or give --harmless-edit.")
             log.warning(
@@ -53,7 +58,7 @@ def replaying(
                 OTHER_OUTCOME,
             )
             verified[method] = versions.begin_anew(method)
-    keys = {verified[method]: _key(method, recipes, command) for method in verified if method.sources}
+        keys[verified[method]] = key
     resumed = {method for method, key in keys.items() if versions.is_unfinished(method, key)}
     for method, key in keys.items():
         versions.note_unfinished(method, key, unfinished=True)
@@ -68,13 +73,9 @@ def replaying(
         versions.note_unfinished(method, key, unfinished=False)
 
 
-def _replays_alike(executor: Executor, method: Method, recipes: Sequence[Recipe], command: str) -> bool:
+def _replays_alike(executor: Executor, method: Method, recipes: Sequence[Recipe]) -> bool:
     """Whether the method's stored results may be reused. To find out, one run of each dataset is trained again."""
     store = executor.store
-    if not method.sources or store.harmless_edit:
-        return True
-    if store.versions.is_unfinished(method, _key(method, recipes, command)):
-        return True
     for data in dict.fromkeys(recipe.data for recipe in recipes if recipe.method == method):
         if stored := _first_run(store, method, data):
             log.info("Training one stored run of %s again, to check that its stored results still hold.", method.label)

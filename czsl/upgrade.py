@@ -5,14 +5,15 @@ today's shape. A missing field is filled because it is absent. The format's numb
 value has changed its meaning. A new metric needs no entry here, since a metric that a record lacks reads as None.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from czsl.hashing import digest
 
 Record = Mapping[str, Any]
+T = TypeVar("T")  # a class of a higher layer, which this module cannot import
 
 TYPED_DIGITS = 7
 TRANSFER_METRICS = ("BWT", "forgetting")  # the metrics that format 1 computed wrongly
@@ -30,6 +31,11 @@ _SLIPS_OF_FORMAT_1 = (
 def run(stored: Record, path: Path) -> Record:
     """Upgrades a stored run. Format 1 gave no format, and kept the stage only in the file's name."""
     return {"format": 1, "on": path.name.partition("-")[0], "logs": {}, "first_offset": None, **stored}
+
+
+def result_of_run(stored: Record, result: T, scored_again: Callable[[], T]) -> T:
+    """Returns the result of an upgraded run. Format 1 stored wrong transfer metrics, so its runs are scored again."""
+    return scored_again() if has_wrong_transfer(stored) else result
 
 
 def run_inside(study: Path, name: str) -> Path | None:
@@ -50,6 +56,25 @@ def study(stored: Record, path: Path) -> dict[str, Any]:
 def study_spec(stored: Record) -> Record:
     """Upgrades what a study searches. Before format 3, no study was bound to a pruner."""
     return {"overrides": {}, "pruner": None, **stored}
+
+
+def code_versions(recipes: Iterable[Record]) -> list[dict[str, Any]]:
+    """Returns the versions of a user's method that the default recipes of its studies name.
+
+    Before format 3, a version had no record of its own. Format 1 stored no code, so its one version has an empty code.
+    """
+    return [
+        {"method": recipe["method"], "code": recipe.get("code", ""), "fields": list(recipe["params"])}
+        for recipe in recipes
+    ]
+
+
+def may_be_of_format_1(journal_line: bytes) -> bool:
+    """Whether a line of a journal may be from format 1, which wrote no checksums.
+
+    A resumed journal of format 1 begins with such lines. After any other line, a missing checksum means damage.
+    """
+    return b'"checksum": "' not in journal_line[-40:]
 
 
 def trained(stored: Record) -> Record:
@@ -120,8 +145,8 @@ def is_name_of_lambda(stored_name: str, definition: object) -> bool:
 
 
 def config(stored: Record) -> Record:
-    """Upgrades a config. Format 2 recorded how many images were scored at once, which changes only the last bits."""
-    return {key: value for key, value in stored.items() if key != "score_rows"}
+    """Upgrades a config, which is a recipe in a file. Format 2 also recorded how many images were scored at once."""
+    return recipe({key: value for key, value in stored.items() if key != "score_rows"})
 
 
 def summary(stored: Record) -> Record:

@@ -1,7 +1,7 @@
 """The journal's file, which holds Optuna's records as lines of JSON, each with a checksum.
 
-The file is trusted up to its first damaged line. Format 1 wrote no checksums, so checksums are required only after the
-first line that has one. A user may also queue a trial with Optuna itself, and those lines need no checksum.
+The file is trusted up to its first damaged line. A user may also queue a trial with Optuna itself, and the lines that
+Optuna then writes need no checksum.
 """
 
 import contextlib
@@ -14,6 +14,7 @@ from typing import Any
 from optuna.storages.journal import BaseJournalBackend
 from optuna.trial import TrialState
 
+from czsl import upgrade
 from czsl.files import quarantine, with_checksum, without_checksum
 
 log = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ class JournalFile(BaseJournalBackend):
                 self._note_damage(line)
                 break
             records.append(record)
-            if b'"checksum": "' in line[-40:]:
+            if not upgrade.may_be_of_format_1(line):
                 self._has_checksums = True
             self._valid_bytes += len(line)
             self._valid_lines += 1
@@ -100,7 +101,7 @@ class JournalFile(BaseJournalBackend):
                 cause = "takes nothing from Optuna but `enqueue_trial`, and was otherwise changed"
         if not self.damaged:
             log.warning(
-                "%s %s at line %d, so later trials are left out. Repeating the search takes them up again.",
+                "%s %s at line %d, so the later trials are left out. Repeat the search to restore those trials.",
                 self.path,
                 cause,
                 self._valid_lines + 1,

@@ -143,6 +143,6 @@ def read_run(path: Path, whole: bool = True) -> Result:
     check_format(record["format"], str(path))
     result = Result.from_summary(record, record["on"])
     result = replace(result, evaluation=evaluation, logs=record["logs"], first_offset=record["first_offset"])
-    if whole and upgrade.has_wrong_transfer(record):
-        return result.at_offset(result.recipe.seen_offset, result.offset)
-    return result
+    if not whole:
+        return result
+    return upgrade.result_of_run(record, result, lambda: result.at_offset(result.recipe.seen_offset, result.offset))

@@ -51,8 +51,7 @@ def read_config(
     stored = config if isinstance(config, Mapping) else read_yaml(config)
     where = "The config" if isinstance(config, Mapping) else str(config)
     try:
-        sections = {choose("key", key, _KEYS): value for key, value in upgrade.config(stored).items()}
-        recipe = _recipe(sections, lambda own: reopened(own, method, "config", out, harmless_edit))
+        recipe = _recipe(_sections(stored), lambda own: reopened(own, method, "config", out, harmless_edit))
     except InputError as error:
         raise InputError(f"{where}: {error}") from error
     if device:
@@ -66,22 +65,30 @@ def _warn_of_other_device(versions: object, device: str) -> None:
     scored_on = versions.get("device", device)
     if scored_on != device:
         log.warning(
-            "This config was scored on %s, and now runs on %s, which rounds and draws otherwise. Its score will differ "
-            "as with another seed. To replay it, give --device %s.",
+            "This config was scored on %s, and now runs on %s. The two devices round numbers and draw random numbers "
+            "differently, so the score will change as it would with another seed. To get the same score, give "
+            "--device %s.",
             scored_on,
             device,
             scored_on,
         )
 
 
-def _recipe(sections: Mapping[str, Any], reopen: Callable[[Method], Method]) -> Recipe:
+def _sections(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns a config's sections in today's format, under their usual names."""
+    sections = {canonical(key): value for key, value in stored.items()}
     missing = [key for key in ("format", "method", "data") if sections.get(key) is None]
     if missing:
-        raise InputError(f"It has no '{missing[0]}'. A config is a file that `czsl export` wrote.")
-    check_format(sections["format"], "It")
+        raise InputError(f"The key '{missing[0]}' is missing. A config is a file that `czsl export` wrote.")
+    check_format(sections["format"], "This config")
+    sections["params"] = as_mapping(sections.get("params") or {}, "params")
+    return {choose("key", key, _KEYS): value for key, value in upgrade.config(sections).items()}
+
+
+def _recipe(sections: Mapping[str, Any], reopen: Callable[[Method], Method]) -> Recipe:
     data = as_mapping(sections.get("data") or {}, "data")
     protocol = as_mapping(sections.get("protocol") or {}, "protocol")
-    params = as_mapping(sections.get("params") or {}, "params")
+    params = sections["params"]
     if not str(sections.get("revision") or 1).isdecimal():
         raise InputError(f"revision must be a whole number, not {sections['revision']!r}.")
     files = {key: str(entry) for key, entry in as_mapping(sections.get("code_files") or {}, "code_files").items()}
@@ -90,16 +97,15 @@ def _recipe(sections: Mapping[str, Any], reopen: Callable[[Method], Method]) -> 
         stored = replace(Method.named(stored.name), files=files)
     method = reopen(stored)
     run = {key: sections[key] for key in RUN_FIELDS if key in sections}
-    if "scale" not in map(canonical, protocol):
+    if "scale" not in map(canonical, protocol):  # a config leaves out `scale: none`, which the data must not override
         protocol = {**protocol, "scale": "none"}
     recipe = Recipe.new(method, Source.from_dict(data), protocol, params, **run)
     # A field that was added after the config was written stays absent. `Recipe.config` gives it its earlier behaviour.
     written = {canonical(name) for name in params}
     added_later = set(method.load().config_class.added_fields) - written
     recipe = replace(recipe, params={name: value for name, value in recipe.params.items() if name not in added_later})
-    upgraded = upgrade.recipe({**sections, "params": recipe.params})
-    recipe = replace(recipe, pooled_tasks=fields.parse(Recipe, "pooled_tasks", upgraded["pooled_tasks"]))
-    return _with_calibration(recipe, upgraded.get("calibration"))
+    recipe = replace(recipe, pooled_tasks=fields.parse(Recipe, "pooled_tasks", sections["pooled_tasks"]))
+    return _with_calibration(recipe, sections.get("calibration"))
 
 
 def _with_calibration(recipe: Recipe, section: object) -> Recipe:
@@ -109,9 +115,11 @@ def _with_calibration(recipe: Recipe, section: object) -> Recipe:
     try:
         recipe = recipe.with_calibration({**stored, "rule": choose("rule", stored["rule"], RULES)})
     except (KeyError, TypeError, ValueError) as error:
-        raise InputError("Its 'calibration' is damaged. Delete that section, to have it solved for again.") from error
+        raise InputError(
+            "The section 'calibration' is damaged. Delete that section, and czsl will solve for the offset again."
+        ) from error
     offset = recipe.known_offset("test")
     tasks = recipe.protocol.task_count - recipe.skip_last_task
     if isinstance(offset, tuple) and len(offset) != tasks:
-        raise InputError(f"Its 'calibration' has {len(offset)} offsets for {tasks} tasks. Delete that section.")
+        raise InputError(f"The section 'calibration' has {len(offset)} offsets for {tasks} tasks. Delete that section.")
     return recipe

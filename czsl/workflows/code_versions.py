@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from czsl import upgrade
 from czsl.hpo.study_spec import StudySpec
 from czsl.methods.loader.method import Method
 from czsl.methods.loader.reopening import trust
@@ -60,15 +61,13 @@ def _is_study_of(study: StoredStudy, spec: StudySpec) -> bool:
 
 
 def _known(store: Store, method: Method, studies: Sequence[StoredStudy]) -> list[Version]:
-    """Returns one version for each code: first that of today's files, and then the latest.
-
-    The versions from before format 3 are known only from their studies.
-    """
+    """Returns one version for each code: first that of today's files, and then the latest."""
     versions = store.versions.of(method)
     if todays := store.versions.matching(method):
         versions.insert(0, todays)
-    for study in sorted(studies, key=lambda study: study.used, reverse=True):
-        versions.append(Version(method.name, study.spec.method.code or "", list(study.spec.default.params)))
+    latest_first = sorted(studies, key=lambda study: study.used, reverse=True)
+    named_by_studies = upgrade.code_versions(study.spec.default.to_dict() for study in latest_first)
+    versions += [Version(**record) for record in named_by_studies]
     by_code: dict[str, Version] = {}
     for version in versions:
         by_code.setdefault(version.code, version)

@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 class Method:
     name: str  # a bundled method's name, or module:Class
     revision: int = 1  # of a bundled method
-    code: str | None = None  # the version of a user's method; format 1 stored none
+    code: str | None = None  # the version of a user's method
     file: str | None = None  # the file of the method's module, unless that module is part of a package
     files: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)  # as in `Sources.record`
     # The config fields that a harmless edit has added since that version, with their defaults.
@@ -126,7 +126,7 @@ class Method:
 
     @property
     def version(self) -> dict[str, Any]:
-        """The method's part of an id. It is empty for revision 1, so that format 1's digests stay as they were."""
+        """The method's part of an id. A method that was never corrected adds nothing to an id."""
         if self.code:
             return {"code": self.code}
         return {"revision": self.revision} if self.revision > 1 else {}
@@ -159,6 +159,7 @@ class Method:
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Method":
+        """Reads what `to_dict` wrote, which leaves out revision 1 and every empty field."""
         code = stored.get("code")
         file = stored.get("method_file")
         return cls(

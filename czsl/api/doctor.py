@@ -16,6 +16,7 @@ from czsl.report.tables.table import Table
 from czsl.request import DoctorRequest
 from czsl.storage.runs import Store
 from czsl.tracking import database
+from czsl.tracking.server_check import server_fault
 
 GIB = 2**30
 LEAST_MEMORY = 4 * GIB
@@ -101,6 +102,7 @@ def doctor(**options: Unpack[DoctorKeywords]) -> Diagnosis:
         if machine.disk < LEAST_DISK:
             problems.append(f"{machine.name} has {_size(machine.disk)} of free disk. Make room, or give another --out.")
     store, fault = database.examine(out)
+    fault = fault or server_fault()
     if fault:
         problems.append(fault)
     advice = [text for machine in machines for text in _advice(machine)]

@@ -128,27 +128,19 @@ def prepare(out: Path) -> bool:
 
 
 def examine(out: Path) -> tuple[str, str | None]:
-    """Returns the address of MLflow's store, and what is wrong with the store, if anything. Nothing is created."""
+    """Returns the address of MLflow's store, and what is wrong with a local store. Nothing is created."""
     uri = tracking_uri(out)
     fault = None
     try:
         check_uri()
-        if uri.startswith("http"):
-            import requests
-
-            health = requests.get(f"{uri.rstrip('/')}/health", timeout=5)
-            if health.status_code >= 500:
-                health.raise_for_status()
-        elif not server_uri():
+        if not server_uri():
             folder = nearest_existing(out)
             if not os.access(folder, os.W_OK):
                 fault = f"The folder {folder} cannot be written to. Give another --out."
             elif (out / "mlflow.db").exists() and not _is_valid(out / "mlflow.db"):
                 fault = "MLflow's database is damaged. `czsl ui` rebuilds it from the journals."
-    except InputError as error:
+    except (InputError, OSError) as error:
         fault = str(error)
-    except OSError as error:
-        fault = f"The MLflow server does not answer ({type(error).__name__}). Start it, or unset MLFLOW_TRACKING_URI."
     return without_secrets(uri), fault
 
 

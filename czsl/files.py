@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from czsl import upgrade
 from czsl.errors import DamagedError, InputError
 from czsl.hashing import digest
 from czsl.version import __version__
@@ -91,7 +92,7 @@ def with_checksum(record: dict[str, Any]) -> str:
 
 
 def without_checksum(text: str | bytes, required: bool = False) -> dict[str, Any]:
-    """Parses a record, and raises ValueError if the record is damaged. A record of format 1 has no checksum."""
+    """Parses a record, and raises ValueError if the record is damaged. `required` demands a checksum."""
     record = json.loads(text)
     if not isinstance(record, dict):
         raise ValueError("it is not a JSON object")
@@ -109,9 +110,9 @@ def read_json(path: Path) -> dict[str, Any]:
     """Reads a JSON file that czsl stored."""
     content = path.read_bytes()
     try:
-        stored_format = without_checksum(content)["format"]
-        check_format(stored_format, str(path))
-        return without_checksum(content, required=stored_format > 1)
+        record = without_checksum(content)
+        check_format(record["format"], str(path))
+        return without_checksum(content, required=upgrade.needs_checksum(record))
     except (ValueError, KeyError) as error:
         raise DamagedError(f"{path} is damaged ({error}).") from error
 

@@ -53,6 +53,13 @@ def study(stored: Record, path: Path) -> dict[str, Any]:
     return {"used": path.stat().st_mtime, "repeat": False, "provenance": {}, **stored}
 
 
+def libraries(stored: Record, versions_of_best_trial: Callable[[], Record]) -> dict[str, str]:
+    """Returns the library versions that a study began with. An early study noted them only in its trials."""
+    if "libraries" in stored:
+        return dict(stored["libraries"] or {})
+    return dict(versions_of_best_trial())
+
+
 def study_spec(stored: Record) -> Record:
     """Upgrades what a study searches. Before format 3, no study was bound to a pruner."""
     return {"overrides": {}, "pruner": None, **stored}
@@ -67,6 +74,11 @@ def code_versions(recipes: Iterable[Record]) -> list[dict[str, Any]]:
         {"method": recipe["method"], "code": recipe.get("code", ""), "fields": list(recipe["params"])}
         for recipe in recipes
     ]
+
+
+def needs_checksum(stored: Record) -> bool:
+    """Whether a JSON record without a checksum is damaged. Format 1 wrote no checksums."""
+    return stored["format"] > 1
 
 
 def may_be_of_format_1(journal_line: bytes) -> bool:
@@ -216,10 +228,14 @@ def confirmation(stored: Record, objective: str, default_rule: object) -> Record
     upgraded = {"objective": objective, "calibration": None, "own_splits": False, **stored}
     if "offsets" not in stored:
         upgraded |= _offsets_and_rules(stored, default_rule)
-    if has_wrong_transfer(stored):
-        for side in ("test", "default"):
-            upgraded[side] = {**stored[side], **dict.fromkeys(TRANSFER_METRICS)}
+    for name in rescored_sides(stored):
+        upgraded[name] = {**stored[name], **dict.fromkeys(TRANSFER_METRICS)}
     return upgraded
+
+
+def rescored_sides(stored: Record) -> dict[str, str]:
+    """Maps each field of a confirmation that must be scored again to the side whose runs give the scores."""
+    return {"test": "winner", "default": "default"} if has_wrong_transfer(stored) else {}
 
 
 def _offsets_and_rules(stored: Record, default_rule: object) -> Record:

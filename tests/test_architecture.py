@@ -15,7 +15,8 @@ from tests.commands import ROOT
 
 LAYERS = [
     {"errors", "hashing", "labels", "lazy", "libraries", "locks", "version"},
-    {"fields", "files", "upgrade", "yaml_files"},
+    {"upgrade"},
+    {"fields", "files", "yaml_files"},
     {"options", "overwriting"},
     *(
         {name}

@@ -167,11 +167,12 @@ class StoredStudy:
 
     def other_libraries(self) -> str:
         """Names the versions of torch and NumPy that the study began with. The text is empty if they are today's."""
-        if "libraries" in self.stored:
-            return other_libraries(self.stored["libraries"] or {})
-        leaders = self.leaders()
-        versions = dict(leaders[0].outcome.versions) if leaders else {}
-        return other_libraries(versions)
+
+        def versions_of_best_trial() -> dict[str, str]:
+            leaders = self.leaders()
+            return dict(leaders[0].outcome.versions) if leaders else {}
+
+        return other_libraries(upgrade.libraries(self.stored, versions_of_best_trial))
 
     def counts(self) -> dict[str, int]:
         states = Counter(trial.state for trial in self.journal.trials())
@@ -237,9 +238,11 @@ class StoredStudy:
             return None
         upgraded = upgrade.confirmation(stored, self.spec.objective, self.spec.default.seen_offset)
         confirmation = StoredConfirmation.from_dict(upgraded)
-        if upgrade.has_wrong_transfer(stored):
-            return self._with_corrected_transfer(confirmation)
-        return confirmation
+        changes: dict[str, Any] = {}
+        for name, side in upgrade.rescored_sides(stored).items():
+            if results := self.confirmation_runs(confirmation, side):
+                changes[name] = scores_of(results)
+        return replace(confirmation, **changes)
 
     def save_confirmation(self, confirmation: StoredConfirmation) -> None:
         write_json(self.folder / "confirmation.json", confirmation.to_dict())
@@ -275,15 +278,6 @@ class StoredStudy:
 
     def _run_path(self, run: str) -> Path:
         return upgrade.run_inside(self.folder, run) or Store(self.out).path(run)
-
-    def _with_corrected_transfer(self, confirmation: StoredConfirmation) -> StoredConfirmation:
-        """Computes BWT and forgetting again from the stored runs. If a side's runs are lost, both stay None."""
-        changes: dict[str, Any] = {}
-        for side, field_name in (("winner", "test"), ("default", "default")):
-            results = self.confirmation_runs(confirmation, side)
-            if results:
-                changes[field_name] = scores_of(results)
-        return replace(confirmation, **changes)
 
     def _warn(self, message: str) -> None:
         if message not in self._warned:

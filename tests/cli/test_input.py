@@ -55,7 +55,7 @@ from czsl.methods.parts import precision
         ("remove abc", "holds no study"),
         ("logs", "holds no study"),
         ("train --config nowhere.yaml", "Cannot read"),
-        ("train --config space.yaml", "Unknown key"),
+        ("train --config space.yaml", "'format' is missing"),
         ("train --dataset demo --method eszsl --diagnostics", "has none"),
         ("export", "no finished trial"),
         ("confirm", "no finished trial"),

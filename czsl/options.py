@@ -524,8 +524,17 @@ class ModelInput:
         "A further candidate class. Give the class's name, or a name and a description as NAME: a sentence",
         metavar="TEXT",
     )
+    white_level: float | None = option(
+        None,
+        "The value that is white in images with more than 8 bits, such as 4095 for 12-bit data. Default: the white "
+        "level of the model's training images",
+        above=0,
+        metavar="X",
+    )
 
     def __post_init__(self) -> None:
+        if self.white_level and not self.images:
+            raise InputError("--white-level describes photographs, so it needs --images.")
         if self.features and self.images:
             raise InputError("Give either --features FILE or --images DIR.")
         if self.labels and not self.features:

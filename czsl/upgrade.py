@@ -5,6 +5,7 @@ today's shape. A missing field is filled because it is absent. The format's numb
 value has changed its meaning. A new metric needs no entry here, since a metric that a record lacks reads as None.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
@@ -179,7 +180,7 @@ def summary(stored: Record) -> Record:
 
 
 def model(stored: Record) -> dict[str, Any]:
-    """Upgrades a saved model. Before format 4 it kept no validation rows, and did not note its training rows."""
+    """Upgrades a saved model. Before format 4 it kept no validation rows, and noted no training rows and no score."""
     stored = _with_tasks(stored)
     method = stored["recipe"]["method"]
     tasks = stored["recipe"]["protocol"]["tasks"]
@@ -189,6 +190,7 @@ def model(stored: Record) -> dict[str, Any]:
         "about": {},
         "scaler": None,
         "validation": None,
+        "history": {},
         "row_holders": None if ":" in method else bundled_holders,
         "taught": len(stored["tasks"]) > (tasks if isinstance(tasks, int) else len(tasks)),
     }
@@ -283,9 +285,40 @@ def _with_repeats(stored: Record) -> Record:
     return {**stored, "cells": cells, "overall": [], "independent_repeats": False}
 
 
-def former_stamp(cells: Sequence[Any], objective: str) -> str:
-    """Returns the stamp that format 3 put on MLflow's copy of an experiment. It covered no notes and no contrasts."""
-    return digest([[cell.error, str(cell.metrics.get(objective)), *cell.own_contrasts] for cell in cells])
+def is_current_copy(copied: str | None, copied_at: float, experiment: Any) -> bool:
+    """Whether format 3 made this copy of an experiment in MLflow, and the experiment has not run since.
+
+    That format's stamp covered no notes and no contrasts, so the time decides too. Replacing every such copy would lose
+    what users added.
+    """
+    cells = [
+        [cell.error, str(cell.metrics.get(experiment.objective)), *cell.own_contrasts] for cell in experiment.cells
+    ]
+    return copied == digest(cells) and copied_at >= experiment.made
+
+
+def owner_of_run(tagged: str | None, folder: str, on_server: bool) -> str | None:
+    """Returns the results folder that made an MLflow run, or None if that is unknown.
+
+    Before format 3, a run named no owner. In a folder's own database, such a run can only be that folder's.
+    """
+    return tagged or (None if on_server else folder)
+
+
+def wrong_transfer_metrics(logged: Mapping[str, float], known: Record) -> dict[str, float]:
+    """Returns NaN for each transfer metric that format 1 logged wrongly, since MLflow cannot delete a metric."""
+    unknown = [f"val_{name}" for name in TRANSFER_METRICS if known[name] is None]
+    return {name: math.nan for name in unknown if not math.isnan(logged.get(name, math.nan))}
+
+
+def version_tags(tags: Mapping[str, str], created: float) -> dict[str, str]:
+    """Upgrades the tags of a config in MLflow's registry. Earlier formats did not note when its study ran."""
+    return {"started": repr(created), "used": "0", "repeat": "false", **tags}
+
+
+def config_note(note: Record) -> Record:
+    """Upgrades the section `result` of a config. Format 1 did not count the trials."""
+    return {"trials": 0, **note}
 
 
 def _used_future_classes(cell: Record) -> bool:

@@ -44,7 +44,13 @@ def pytest_collection_modifyitems(config, items):
 def isolated(tmp_path_factory):
     """No test reaches the user's data, cache, MLflow server or Ray cluster, or the official archive."""
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("CZSL_DATA", "MLFLOW_TRACKING_URI", "RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+        for name in (
+            "CZSL_DATA",
+            "MLFLOW_TRACKING_URI",
+            "MLFLOW_REGISTRY_URI",
+            "RAY_ADDRESS",
+            "RAY_API_SERVER_ADDRESS",
+        ):
             patch.delenv(name, raising=False)
         patch.setenv("HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache" / "huggingface")))
         # Parallel workers share one cache, since MLflow's empty database and the list of fonts take seconds to make.

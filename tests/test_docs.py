@@ -80,7 +80,7 @@ def test_from_photographs_to_a_model_that_is_taught_and_served(work, real_data):
 
 @pytest.mark.slow
 def test_from_a_comparison_to_an_experiment_in_a_file(work):
-    assert follow(work, "experiments.md").out.count("Paired differences") == 4
+    assert follow(work, "experiments.md").out.count("Next, write the report") == 4
 
 
 @pytest.mark.slow

@@ -240,6 +240,7 @@ class _ModelInput(TypedDict, total=False):
     images: PathLike | None
     attributes: PathLike | None
     classes: Sequence[str] | None
+    white_level: float | None
 
 
 class _LearnOptions(TypedDict, total=False):
@@ -248,6 +249,7 @@ class _LearnOptions(TypedDict, total=False):
     images: PathLike | None
     attributes: PathLike | None
     classes: Sequence[str] | None
+    white_level: float | None
     to: PathLike | None
 
 
@@ -257,6 +259,7 @@ class _PredictOptions(TypedDict, total=False):
     images: PathLike | None
     attributes: PathLike | None
     classes: Sequence[str] | None
+    white_level: float | None
     top: int | None
     to: PathLike | None
 

@@ -11,7 +11,7 @@ from czsl import options as o
 from czsl.api.arguments import takes
 from czsl.api.calls import public_call
 from czsl.api.keywords import EvaluateKeywords, LearnKeywords, MethodLike, PathLike, PredictKeywords, RegisterKeywords
-from czsl.api.model_inputs import Candidates, GivenImages, blaming_the_method, matrix_of
+from czsl.api.model_inputs import Candidates, Device, GivenImages, blaming_the_method, matrix_of
 from czsl.api.predictions import Accuracies, Predictions, evaluated, predicted
 from czsl.data import arrays
 from czsl.errors import InputError
@@ -47,9 +47,10 @@ class Model:
         >>> model.save("model.pt")
     """
 
-    def __init__(self, record: "TrainedModel", file: Path | None = None) -> None:
+    def __init__(self, record: "TrainedModel", file: Path | None = None, device: Device = "auto") -> None:
         self.record = record
         self.registered_version: int | None = None
+        self._device = device  # for the pretrained models that read photographs and class names
         self._file = file
         self._ancestor = checksum_of(file) if file else None  # of the file that it was last loaded from or saved to
 
@@ -135,7 +136,7 @@ class Model:
             The `Accuracies`: seen, unseen, harmonic and per class.
         """
         candidates = Candidates.of_arrays(self.record, attributes, class_names)
-        return evaluated(self.record, self._labelled(features, labels, class_names), candidates)
+        return evaluated(self.record, self._labelled(features, labels, class_names), candidates, self._device)
 
     @public_call()
     def learn(
@@ -186,7 +187,7 @@ class Model:
             >>> features = czsl.load("birds.pt").extract("photos")  # doctest: +SKIP
         """
         found = GivenImages.find(o.ModelInput(images=as_path(images, "images")), self.record.about, Hints())
-        return found.extracted(self.record.about)[1]
+        return found.extracted(self.record.about, self._device)[1]
 
     @takes(PredictRequest)
     @public_call()
@@ -210,7 +211,7 @@ class Model:
         if asked.to:
             check_replaceable(asked.to, "table of predictions", force, self._inputs(asked, hints))
         images, candidates = self._read(asked, hints, labelled=False)
-        found = predicted(self.record, images, candidates, asked.top or (3 if asked.images else 1))
+        found = predicted(self.record, images, candidates, asked.top or (3 if asked.images else 1), self._device)
         if asked.to:
             write_for_user(asked.to, "table of predictions", found.to_csv().encode(), force)
         return found
@@ -232,7 +233,7 @@ class Model:
         """
         request = EvaluateRequest.of(options)
         images, candidates = self._read(request.files, Hints(**request.table), labelled=True)
-        return evaluated(self.record, images, candidates)
+        return evaluated(self.record, images, candidates, self._device)
 
     @takes(LearnRequest)
     @public_call()
@@ -329,7 +330,8 @@ class Model:
         return self._ancestor
 
     def _candidates(self, asked: o.ModelInput, hints: Hints) -> Candidates:
-        return Candidates.of_file(self.record, asked.attributes, hints).with_typed(asked.classes, self.record.about)
+        from_file = Candidates.of_file(self.record, asked.attributes, hints)
+        return from_file.with_typed(asked.classes, self.record.about, self._device)
 
     def _read(self, asked: o.ModelInput, hints: Hints, labelled: bool) -> tuple[GivenImages, Candidates]:
         images = GivenImages.find(asked, self.record.about, hints, labelled)
@@ -345,9 +347,10 @@ class Model:
             return record
         with blaming_the_method("learn these images, and is as it was"):
             teaching.check_teachable(record, images.labels)
-            named = Candidates(record.class_names, record.attributes).with_names(images.labels, record.about)
+            known = Candidates(record.class_names, record.attributes)
+            named = known.with_names(images.labels, record.about, self._device)
             record = teaching.with_candidates(record, named.names, named.rows, False)
-            images, matrix = images.extracted(record.about)
+            images, matrix = images.extracted(record.about, self._device)
             return teaching.taught(record, matrix, images.labels)
 
 
@@ -365,4 +368,4 @@ def open_model(path: Path, method: MethodLike | None, harmless_edit: bool, devic
     may_stay = asked == "auto" and chosen == "cuda"
     given = None if method is None else Method.of(method)
     record = TrainedModel.load(path, given, harmless_edit, device=None if may_stay else chosen)
-    return Model(record, path)
+    return Model(record, path, asked)

@@ -191,12 +191,12 @@ class GivenImages:
             )
         if not labelled:
             paths = [place] if place.is_file() else find_images(place)
-            return cls(paths, [path.parent.name for path in paths], None)
+            return cls(paths, [path.parent.name for path in paths], None, asked.white_level)
         paths, readings, parts = labelled_images(place, hints)
         if len(set(parts or ())) > 1 or len(readings) > 1:
             folders = few(list(dict.fromkeys(parts or readings["path"])), 4)
             raise InputError(f"{place} holds {folders}. Give a folder that holds just a folder for each class.")
-        return cls(paths, named_labels(readings["top"], hints), None)
+        return cls(paths, named_labels(readings["top"], hints), None, asked.white_level)
 
     def extracted(self, about: About, device: Device = "auto") -> tuple["GivenImages", np.ndarray]:
         """Returns the images that can be read, and their features."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from czsl.api.display import Shown
-from czsl.api.model_inputs import Candidates, GivenImages
+from czsl.api.model_inputs import Candidates, Device, GivenImages
 from czsl.data.names import few, matched
 from czsl.errors import InputError
 from czsl.files import to_csv
@@ -65,8 +65,10 @@ def _finite(score: float) -> float | None:
     return score if np.isfinite(score) else None
 
 
-def predicted(model: "TrainedModel", images: GivenImages, candidates: Candidates, top: int) -> Predictions:
-    images, matrix = images.extracted(model.about)
+def predicted(
+    model: "TrainedModel", images: GivenImages, candidates: Candidates, top: int, device: Device
+) -> Predictions:
+    images, matrix = images.extracted(model.about, device)
     names = candidates.names
     likeliest: list[list[int]] = []
     scores: list[list[float]] = []
@@ -122,7 +124,7 @@ def _mean(accuracies: Sequence[float]) -> float | None:
     return float(np.mean(accuracies)) if accuracies else None
 
 
-def evaluated(model: "TrainedModel", images: GivenImages, candidates: Candidates) -> Accuracies:
+def evaluated(model: "TrainedModel", images: GivenImages, candidates: Candidates, device: Device) -> Accuracies:
     names = candidates.names
     distinct = list(dict.fromkeys(images.labels))
     places = matched(distinct, names)
@@ -131,7 +133,7 @@ def evaluated(model: "TrainedModel", images: GivenImages, candidates: Candidates
             f"The labels name {few(unknown)}, which the model could never give. Add each to its candidates, with "
             "--attributes FILE or --class NAME."
         )
-    images, matrix = images.extracted(model.about)
+    images, matrix = images.extracted(model.about, device)
     best = np.concatenate([block.argmax(axis=1) for block in candidates.blocks_of_scores(model, matrix)])
     true = np.array([places[label] for label in images.labels])
     counts = np.bincount(true)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, Unpack, overload
 from czsl.api.calls import public_call
 from czsl.api.comparison import Comparison
 from czsl.api.display import Shown
+from czsl.api.folder_summary import folder_summary
 from czsl.api.keywords import FilterKeywords, MethodLike, PathLike
 from czsl.api.model import Model, open_model
 from czsl.api.reporting import write_report
@@ -18,19 +19,17 @@ from czsl.api.session import draw_for_mlflow
 from czsl.api.study import Best, Study
 from czsl.errors import InputError, canonical
 from czsl.fields import as_path, truth
-from czsl.labels import counted
 from czsl.options import Output
 from czsl.overwriting import check_replaceable
-from czsl.report.tables import summaries
 from czsl.report.tables.table import Table
 from czsl.request import FilterRequest
 from czsl.storage.experiment import Experiment, stored_experiments
 from czsl.storage.opening import is_running, locked
-from czsl.storage.removal import runs_of_only
+from czsl.storage.removal import describe_removal, runs_of_only, searches_of_only
 from czsl.storage.runs import Store
 from czsl.storage.selection import Filter, best_studies, main_studies, matching_studies, only_study
 from czsl.storage.study import StoredStudy, stored_studies
-from czsl.storage.trained import all_runs, trained_runs
+from czsl.storage.trained import all_runs
 from czsl.tracking import database
 from czsl.tracking.sync import MlflowSync
 from czsl.tracking.ui import Ui
@@ -214,11 +213,14 @@ class Results(Shown):
             The full name, and a description of the contents in words.
         """
         record = self._named(study)
-        return record.folder.name, record.contents()
+        return record.folder.name, describe_removal(self.out, record)
 
     @public_call()
     def remove(self, study: str) -> None:
         """Deletes a study or an experiment, its records in MLflow, and the runs that nothing else uses.
+
+        A comparison's searches are deleted too, except a search that you also ran or tested yourself, or that another
+        comparison uses.
 
         Args:
             study: the id or the name of the study or experiment.
@@ -232,10 +234,16 @@ class Results(Shown):
         """
         record = self._named(study)
         with locked(record.folder):
-            doomed = runs_of_only(self.out, record)
+            searches = searches_of_only(self.out, record)
+            doomed = runs_of_only(self.out, record, *searches)
             if database.server_uri() or (self.out / "mlflow.db").exists():
                 with MlflowSync(self.out) as mlflow:
+                    for search in searches:
+                        mlflow.forget(search)
                     mlflow.forget(record)
+            for search in searches:  # the record goes last, so that an interrupted removal can be repeated
+                with locked(search.folder):
+                    shutil.rmtree(search.folder)
             shutil.rmtree(record.folder)
         for run in doomed:
             Store(self.out).remove(run)
@@ -406,20 +414,7 @@ class Results(Shown):
         ]
 
     def parts(self) -> list[Table | str]:
-        studies = stored_studies(self.out)
-        trained = len(list(trained_runs(self.out)))
-        running = self._running()
-        experiments = [[str(value) for value in row.values()] for row in self._experiment_listing()]
-        tables = [
-            summaries.studies_table(studies, running),
-            Table("", "", ["id", "name", "experiment", "cells", "runs"], experiments),
-        ]
-        counts = ["1 study" if len(studies) == 1 else f"{len(studies)} studies"]
-        if experiments:
-            counts.append(counted(len(experiments), "experiment"))
-        line = f"{self.out} holds {', '.join(counts)}, and {counted(trained, 'run')} of `czsl train`."
-        now = [f"Running now: {', '.join(running)}."] if running else []
-        return [*(table for table in tables if table.rows), line, *now]
+        return folder_summary(self.out, self._running())
 
     def _running(self) -> list[str]:
         """The names of the experiments and studies that a command is working on."""

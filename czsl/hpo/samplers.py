@@ -13,7 +13,9 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 from czsl.errors import InputError
 from czsl.hpo.space import Choices, Dimension, Space, applies
 
-FEWEST_FOR_IMPORTANCES = 8
+# With fewer trials, the most important hyperparameter is named wrongly in more than one search of four. With 40 trials
+# it is named wrongly in most searches. scripts/benchmarks/importances.py measures this.
+FEWEST_FOR_IMPORTANCES = 200
 
 
 @contextmanager

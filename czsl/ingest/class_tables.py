@@ -18,7 +18,6 @@ from czsl.data.names import few, joined, key, matched
 from czsl.errors import InputError
 from czsl.ingest.array_files import read_matrix
 from czsl.ingest.class_lists import read_class_list
-from czsl.ingest.class_lists import read_class_order as read_class_order
 from czsl.ingest.kinds import kind_of, read_document, wrong_kind
 from czsl.ingest.numbers import is_number
 from czsl.ingest.tables import NAME_TITLES, Hints, InputRow, InputTable, as_table, padded, read_rows

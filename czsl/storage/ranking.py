@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from czsl import upgrade
 from czsl.training.recipe import Recipe
 
 Key = TypeVar("Key")
@@ -33,12 +34,12 @@ class Rank:
     @classmethod
     def of(cls, config: Mapping[str, Any], repeat: bool, started: float, used: float) -> "Rank":
         """Ranks a study by its best config, which both the results folder and MLflow's registry hold."""
-        note = config["result"]
+        note = upgrade.config_note(config["result"])
         return cls(
             recipe=Recipe.from_dict(config),
             objective=note["objective"],
             validation=note["validation"],
-            trials=note.get("trials", 0),
+            trials=note["trials"],
             tested="gain" in note,
             repeat=repeat,
             started=started,

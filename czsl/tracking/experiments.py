@@ -40,10 +40,7 @@ def copy_experiment(records: Records, experiment: Experiment) -> None:
 
 def _is_up_to_date(copy: Run, experiment: Experiment, stamp: str) -> bool:
     copied = copy.data.tags.get("copied")
-    if copied == upgrade.former_stamp(experiment.cells, experiment.objective):
-        # That stamp misses some changes, so the time decides. Replacing every such copy would lose what users added.
-        return copy.info.start_time >= 1000 * experiment.made
-    return copied == stamp
+    return copied == stamp or upgrade.is_current_copy(copied, copy.info.start_time / 1000, experiment)
 
 
 def _copy_column(records: Records, experiment: Experiment, column: str, cells: Sequence[Cell], stamp: str) -> None:

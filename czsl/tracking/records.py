@@ -52,12 +52,9 @@ class Records:
         return path.read_text()
 
     def is_ours(self, run: Run) -> bool:
-        """Whether this folder made the run.
-
-        A run from before format 3 names no owner. Such a run counts as ours only in the folder's own database.
-        """
-        assumed_owner = None if database.server_uri() else self.owner
-        return run.data.tags.get(OWNER, assumed_owner) == self.owner
+        """Whether this folder made the run."""
+        owner = upgrade.owner_of_run(run.data.tags.get(OWNER), self.owner, on_server=bool(database.server_uri()))
+        return owner == self.owner
 
     def experiments(self, deleted_too: bool = False) -> dict[str, str]:
         """Returns the id of each MLflow experiment, by name."""

@@ -26,7 +26,7 @@ from czsl.tracking import database
 from czsl.tracking.records import as_text
 from czsl.training.config_file import config_text
 from czsl.training.recipe import Recipe
-from czsl.upgrade import is_outdated_description
+from czsl.upgrade import is_outdated_description, version_tags
 
 log = logging.getLogger(__name__)
 
@@ -173,15 +173,15 @@ def _elect_best(client: MlflowClient, name: str) -> None:
 
 def _rank(version: ModelVersion) -> Rank | None:
     """Ranks a version by its tags. Returns None if czsl did not make the version."""
-    tags = version.tags
+    tags = version_tags(version.tags, created=version.creation_timestamp / 1000)
     if "content" not in tags:
         return None
     with contextlib.suppress(KeyError, TypeError, ValueError, YAMLError, CzslError):
         return Rank.of(
             YAML(typ="safe").load(tags["config"]),
-            repeat=tags.get("repeat") == "true",
-            started=float(tags.get("started", version.creation_timestamp / 1000)),
-            used=float(tags.get("used", 0)),
+            repeat=tags["repeat"] == "true",
+            started=float(tags["started"]),
+            used=float(tags["used"]),
         )
     return None
 

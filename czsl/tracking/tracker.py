@@ -6,7 +6,6 @@ tag holds the study's stamp, so that a later command can see whether the copy is
 """
 
 import logging
-import math
 import os
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -29,7 +28,7 @@ from czsl.tracking import database, registry
 from czsl.tracking.records import NOTE, Records, as_text, curves_of, milliseconds, scores_of
 from czsl.tracking.views import links_to_trials
 from czsl.training.config_file import config_text
-from czsl.upgrade import TRANSFER_METRICS
+from czsl.upgrade import wrong_transfer_metrics
 
 log = logging.getLogger(__name__)
 
@@ -142,11 +141,9 @@ class Tracker:
         if logged_state == "running":
             histories = {name: self.client.get_metric_history(run_id, name) for name in run.data.metrics}
             self.steps[trial.number] = {name: max(point.step for point in points) for name, points in histories.items()}
-        # Format 1 logged wrong transfer metrics. MLflow cannot delete a metric, so they are overwritten with NaN.
-        unknown = [f"val_{name}" for name in TRANSFER_METRICS if trial.result and trial.result.metrics[name] is None]
-        wrong = [name for name in unknown if not math.isnan(run.data.metrics.get(name, math.nan))]
+        wrong = wrong_transfer_metrics(run.data.metrics, trial.result.metrics) if trial.result else {}
         if wrong and is_active:
-            self.records.log(run_id, metrics=dict.fromkeys(wrong, math.nan))
+            self.records.log(run_id, metrics=wrong)
 
     def _tags(self) -> dict[str, Any]:
         spec = self.spec

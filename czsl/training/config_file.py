@@ -26,6 +26,7 @@ _KEYS = (
     "code",
     "method_file",
     "code_files",
+    "needs_one_space",
     "data",
     "protocol",
     "params",

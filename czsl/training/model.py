@@ -280,7 +280,7 @@ class TrainedModel:
             lost=stored["lost"],
             taught=stored["taught"],
             row_holders=stored["row_holders"],
-            history=stored.get("history", {}),
+            history=stored["history"],
         )
 
     def _predicts_alike(self, content: io.BytesIO) -> bool:

@@ -32,7 +32,7 @@ Value = bool | int | float | str | list[Any] | None
 Params = Mapping[str, Value]
 
 RUN_FIELDS = (*fields.names(RunOptions), "threads")
-_NOT_IN_IDENTITY = ("format", "method_file", "code_files", "pooled_tasks")
+_NOT_IN_IDENTITY = ("format", "method_file", "code_files", "needs_one_space", "pooled_tasks")
 
 
 @dataclass(frozen=True)
@@ -269,7 +269,7 @@ def class_order_of(given: str | Sequence[str]) -> Sequence[str]:
         return given
     path = Path(given).expanduser()
     if os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a long text)
-        from czsl.ingest.class_tables import read_class_order
+        from czsl.ingest.class_lists import read_class_order
 
         names = read_class_order(path)
         if not names:

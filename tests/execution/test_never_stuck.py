@@ -97,7 +97,7 @@ def test_the_result_comes_before_a_bounded_wait_for_a_hung_server(work, monkeypa
     with socket.create_server(("127.0.0.1", 0)) as server:  # which accepts, and never answers
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{server.getsockname()[1]}")
         said = work.call(*SEARCH, "--in-process", "--json").err
-    assert said.index("Best (") < said.index("Waiting for MLflow") < said.index("too slow to answer")
+    assert said.index("The best configuration") < said.index("Waiting for MLflow") < said.index("too slow to answer")
 
 
 @pytest.mark.slow
@@ -158,7 +158,7 @@ def test_each_line_says_the_time_left_unless_it_is_quiet(work, monkeypatch):
     assert "[1/2; about 5.0 min left] eszsl" in work.call(*compare, "--in-process").err
     quiet = work.call(*SEARCH, "--in-process", "--quiet")
     assert quiet.err.count("trial") == 0
-    assert "Best" in quiet.out
+    assert "The best configuration" in quiet.out
 
 
 def test_a_closed_terminal_stops_a_search_as_sigterm_does(work):

@@ -215,3 +215,11 @@ def test_extract_leaves_alone_a_gpu_that_is_full(work, greys, monkeypatch):
     machine = Gpus((full,), torch="2.13.0", cuda="13.0", available=True)
     monkeypatch.setattr(Gpus, "here", lambda: machine)
     assert "someone else is using every GPU" in work.call(*extract_command(greys, "8")).err
+
+
+def test_a_model_of_8_bit_images_takes_a_white_level(work, greys):
+    work.call(*extract_command(greys, "8"))
+    work.call("train", "--dataset=./ds", "--method=eszsl", "--tasks=2", "--save=m.pt")
+    evaluate = ["evaluate", "--model=m.pt", "--images"]
+    assert "--white-level 4095" in work.call(*evaluate, greys / "12", code=2).err
+    assert work.call(*evaluate, greys / "12", "--white-level=4080").out == work.call(*evaluate, greys / "8").out

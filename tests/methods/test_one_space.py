@@ -135,7 +135,7 @@ def read(monkeypatch):
     """The texts that a stand-in for the text model has been given."""
     read = []
 
-    def embed(given, model, whole=False):
+    def embed(given, model, device, whole=False):
         read.extend(given)
         return np.array([np.random.RandomState(sum(text.encode())).randn(64) for text in given])
 

@@ -22,10 +22,10 @@ def test_importances_find_the_field_that_matters():
         {"x": Range(0.0, 1.0), "idle": Range(0.1, 10.0, log=True), "kind": Choices(("a", "b"))},
         np.random.RandomState(0),
     )
-    tried = [{"x": random.rand(), "idle": 10 ** random.uniform(-1, 1), "kind": "ab"[n % 2]} for n in range(60)]
+    tried = [{"x": random.rand(), "idle": 10 ** random.uniform(-1, 1), "kind": "ab"[n % 2]} for n in range(200)]
     scored = [(each, 40 - 40 * (each["x"] - 0.6) ** 2) for each in tried]
     assert next(iter(importances(space, scored))) == "x"
-    assert importances(space, scored[:7]) is None
+    assert importances(space, scored[:199]) is None
 
 
 SCRIPTED = ["search", *SMALL, "--method", "scripted:Scripted", "--space", "space.yaml", "--json"]
@@ -34,7 +34,7 @@ SCRIPTED = ["search", *SMALL, "--method", "scripted:Scripted", "--space", "space
 def test_only_a_confirmation_says_what_to_expect(work):
     unconfirmed = work.call(*SCRIPTED, "--trials", 8).json
     assert unconfirmed["best"]["expected"] is None
-    assert unconfirmed["mattered"] == {"x": 1}
+    assert unconfirmed["mattered"] is None
     found = work.call(*SCRIPTED, "--trials", 8, "--confirm", "--top", 1, "--test-seeds", 2).json
     fresh = max((each["fresh"] for each in found["confirmation"]["candidates"]), key=sum)
     low, high = t.interval(0.95, 2, np.mean(fresh), sem(fresh))

@@ -32,6 +32,8 @@ class Method:
     files: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)  # as in `Sources.record`
     # The config fields that a harmless edit has added since that version, with their defaults.
     added_fields: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
+    # The `needs_one_space` of a user's config class. A stored result needs the value without running that class.
+    declares_one_space: bool = field(default=False, compare=False, repr=False)
     # Runs the method's code. It is None for a bundled method, and for a method that was read from a stored record.
     program: Program | None = field(default=None, compare=False, repr=False)
 
@@ -45,7 +47,12 @@ class Method:
                 return cls.of(bundled)
             # A class's globals can hold anything, so czsl cannot tell whether the class is the same as last time.
             unique_code = uuid.uuid4().hex[:8]
-            return cls(f"{learner.__module__}:{learner.__qualname__}", code=unique_code, program=Program(learner))
+            return cls(
+                f"{learner.__module__}:{learner.__qualname__}",
+                code=unique_code,
+                declares_one_space=learner.config_class.needs_one_space,
+                program=Program(learner),
+            )
         name = method_name(given)
         if name in METHODS:
             return cls(name, METHODS[name].revision)
@@ -98,6 +105,7 @@ class Method:
             code=digest(sources.record)[:8],
             file=None if is_in_a_package else place.file,
             files=dict(sources.record),
+            declares_one_space=program.learner.config_class.needs_one_space,
             program=program,
         )
 
@@ -108,7 +116,7 @@ class Method:
     @property
     def needs_one_space(self) -> bool:
         """Whether the method needs images and classes that one model, such as CLIP, has embedded."""
-        return self.bundled and METHODS[self.name].needs_one_space
+        return METHODS[self.name].needs_one_space if self.bundled else self.declares_one_space
 
     @property
     def label(self) -> str:
@@ -155,6 +163,8 @@ class Method:
             stored["method_file"] = self.file
         if self.files:
             stored["code_files"] = dict(self.files)
+        if self.declares_one_space:
+            stored["needs_one_space"] = True
         return stored
 
     @classmethod
@@ -168,6 +178,7 @@ class Method:
             code=None if code is None else str(code),
             file=None if file is None else str(file),
             files=stored.get("code_files") or {},
+            declares_one_space=bool(stored.get("needs_one_space")),
         )
 
     @property

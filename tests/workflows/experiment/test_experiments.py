@@ -105,11 +105,12 @@ def test_a_comparison_is_reported(compared):
 
 
 @shares_an_experiment
-def test_removing_a_comparison_removes_its_rows_and_its_test_runs(compared, work):
+def test_removing_a_comparison_removes_its_rows_its_searches_and_its_runs(compared, work):
     shutil.copytree(compared.folder / "runs", work.folder / "runs")
     work.call("remove", compared.results.experiment("compare").record.id, "--yes")
-    assert not any("row" in run.data.tags for run in work.mlflow()[1])
-    assert set(czsl.load(work.folder / "runs").runs["on"]) == {"val"}
+    _, parents, trials = work.mlflow()
+    assert parents + trials == []
+    assert czsl.load(work.folder / "runs").runs.empty
 
 
 @pytest.mark.slow

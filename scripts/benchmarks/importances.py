@@ -102,6 +102,7 @@ def _recorded() -> Iterator[tuple[str, Space, Scored]]:
     for (space_name, dataset), runs in curves.groupby(["space", "dataset"]):
         method = Method.of(SEARCHES[space_name][0])
         space, _ = WrittenSpace.of(space_name, method).read(method.load().config_class, dataset, [])
+        space = {name: dimension for name, dimension in space.items() if name not in SEARCHES[space_name][1]}
         random = np.random.RandomState(0)
         params = [{name: drawn(dimension, random) for name, dimension in space.items()} for _ in range(1, POINTS)]
         scores = [float(curve.split()[-1]) for curve in runs["past"]]

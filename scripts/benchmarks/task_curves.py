@@ -24,7 +24,7 @@ PROTOCOL, POINTS = {"classes": 64, "tasks": 8}, 24
 # Each method's space and reduced budget. A small buffer, a weak penalty or a low learning rate shows only in later
 # tasks, so the first three have slow starters.
 SEARCHES: dict[str, tuple[str, dict[str, Any]]] = {
-    "icgzsl-focused": ("icgzsl", {"epochs": 3, "hidden": 128}),
+    "icgzsl-focused": ("icgzsl", {"epochs": 3, "hidden": 128, "batch_size": 64, "lambda_sal": 20, "lambda_rd": 1}),
     "class-norm": ("class-norm", {"epochs": 8, "hidden": 128}),
     "class-norm-penalty": ("class-norm", {"epochs": 15, "hidden": 128}),
     "gp-lda": ("gp-lda", {}),
@@ -48,6 +48,7 @@ def _runs(space_name: str, dataset: str) -> Iterator[list[object]]:
     method, folder, random = Method.of(name), real_data("mini", dataset.upper()), np.random.RandomState(0)
     assert folder, "CZSL_TEST_DATA must name the real data"
     space, fixed = WrittenSpace.of(space_name, method).read(method.load().config_class, dataset, [])
+    space = {name: dimension for name, dimension in space.items() if name not in budget}
     default = Recipe.new(method, Source(dataset), PROTOCOL, {**fixed, **budget, "seen_offset": "past"}, threads=1)
     stream, shared = build_stream(xlsa.read_folder(folder, "res50", "att"), default.protocol, "val"), dict[Any, Any]()
     _curves(default, stream, shared)  # loads what torch loads late, and fills what trials share

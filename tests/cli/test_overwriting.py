@@ -94,8 +94,8 @@ def test_a_reports_numbers_are_numbers_and_its_labels_text(work):
     work.call("compare", *SMALL, *methods, "--trials=0", "--seeds=4", "--in-process")
     (path,) = czsl.load(work.folder / "runs").report().parent.glob("*-differences.csv")
     rows = [*csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines())][:2]
-    assert [row["Row"] for row in rows] == ["'-cmd", "'+1+1"]
-    assert all(float(row["Low"]) < float(row["Difference"]) < float(row["High"]) for row in rows)
+    assert [row["Method"] for row in rows] == ["'-cmd", "'+1+1"]
+    assert all(float(row["Interval low"]) < float(row["Difference"]) < float(row["Interval high"]) for row in rows)
 
 
 def test_reporting_one_comparison_keeps_the_files_of_another(work):

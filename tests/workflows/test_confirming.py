@@ -50,7 +50,7 @@ def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_mo
     assert rows(study.report(tmp_path)) == [
         ("default", "inductive"),
         ("default", "inductive, calibrated"),
-        ("best va", "inductive, calibrated"),
+        ("tuned f", "inductive, calibrated"),
     ]
     assert "confirmed" in study.best.marks
     assert confirmation.gain.low > 0
@@ -69,3 +69,11 @@ def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_mo
     assert len(rows(study.report(tmp_path))) == 2
     assert "confirmed" in study.confirm(seeds=1, test_seeds=4).config["result"]["marks"]
     assert len(rows(study.report(tmp_path))) == 3
+
+
+def test_the_test_runs_keep_the_validation_images_that_the_user_fixed(tmp_path):
+    flags = {"shots": 8, "validation_seed": 7, "out": tmp_path}
+    study = czsl.search("demo", "eszsl", trials=1, in_process=True, no_mlflow=True, **flags)
+    confirmation = study.confirm(seeds=1, test_seeds=2, in_process=True, no_mlflow=True)
+    alone = czsl.train("demo", "eszsl", set={"seen_offset": "past"}, **flags)
+    assert confirmation.test["mHA"].mean == pytest.approx(alone.metrics["mHA"])

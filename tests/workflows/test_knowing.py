@@ -107,3 +107,11 @@ def test_repeating_a_comparison_reads_each_study_only_a_few_times(work, monkeypa
     monkeypatch.setattr(study_module, "read_json", lambda path: reads.append(path) or read(path))
     work.call(*compare)
     assert 0 < len(reads) <= 5 * 20
+
+
+@pytest.mark.parametrize("select_on", ["stream", "next-task"])
+def test_a_prefix_search_cannot_start_from_a_search_that_saw_later_tasks(tmp_path, select_on):
+    flags = {"setting": "dynamic", "trials": 1, "in_process": True, "no_mlflow": True, "out": tmp_path}
+    czsl.search("demo", "eszsl", select_on=select_on, name="first", **flags)
+    with pytest.raises(czsl.InputError, match="later tasks"):
+        czsl.search("demo", "eszsl", select_on="prefix", start_from="first", **flags)

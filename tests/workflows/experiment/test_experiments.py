@@ -94,9 +94,9 @@ def test_a_comparison_is_reported(compared):
     table = report / "compare.csv"
     with table.open(encoding="utf-8-sig") as file:
         header, *lines = csv.reader(file)
-    assert [title.rpartition(" ")[2] for title in header[1:5]] == ["mHA", "BWT", "top1", "seconds"]
+    assert [title.rpartition(" ")[2] for title in header[1:9:2]] == ["mHA", "BWT", "top1", "seconds"]
     assert lines[2][0] == f"'{LABEL}"
-    assert lines[3][1] == "failed"
+    assert lines[3][1] == ""
     assert "\\textbf" in table.with_suffix(".tex").read_text()
     assert list(report.glob("figures/differences-*.pdf"))
     if shutil.which("pdflatex"):

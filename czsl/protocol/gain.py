@@ -67,7 +67,12 @@ def statistic(values: Sequence[float | None]) -> Statistic | None:
         return None
     array = np.array(values)
     mean = float(array.mean())
-    std = float(array.std(ddof=1)) if len(array) > 1 else None
+    if len(array) < 2:
+        std = None
+    elif array.min() == array.max():
+        std = 0.0  # NumPy would give about 1e-14, because the mean of equal values is rounded
+    else:
+        std = float(array.std(ddof=1))
     return Statistic(mean, std, len(array))
 
 

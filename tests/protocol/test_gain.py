@@ -57,6 +57,15 @@ def test_the_deviation_is_the_samples():
     assert statistic([1]) == Statistic(mean=1, std=None, n=1)
 
 
+@pytest.mark.parametrize(("value", "count"), [(0.1, 3), (98.9, 3), (100 / 3, 10)])
+def test_equal_values_have_a_deviation_of_exactly_zero(value, count):
+    assert statistic([value] * count).std == 0
+
+
+def test_the_smallest_real_deviation_is_kept():
+    assert statistic([1, np.nextafter(1, 2)]).std > 0
+
+
 @pytest.mark.parametrize(
     ("gain", "words"), [((2, 1, 3), "better"), ((-2, -3, -1), "worse"), ((2, -1, 5), "not significant")]
 )

@@ -17,7 +17,10 @@ os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # a thread that spins would slow the 
 os.environ["HF_HUB_OFFLINE"] = "1"  # which is read on import
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles czsl anew
 
-gc.set_threshold(50_000)  # a process that has loaded every library would spend much of its time in the collector
+# At Python's default threshold, the garbage collector takes an eighth of the time that a process needs to load the
+# libraries. `quick_processes` sets the same threshold in the processes that the tests start.
+GC_THRESHOLD = 50_000
+gc.set_threshold(GC_THRESHOLD)
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("quick")
@@ -63,6 +66,24 @@ def isolated(tmp_path_factory):
         import torch
 
         torch.set_num_threads(1)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_processes(tmp_path_factory):
+    """Python runs `sitecustomize` as it starts, so the threshold also reaches the processes of Ray and MLflow."""
+    folder = tmp_path_factory.mktemp("site")
+    (folder / "sitecustomize.py").write_text(f"import gc\ngc.set_threshold({GC_THRESHOLD})\n")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep if os.environ.get("PYTHONPATH") else None)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def no_waiting_for_the_disk():
+    """Only a power cut shows whether a file was flushed. The processes that the tests start still flush their files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", os.fstat)  # like fsync, fstat refuses a closed file
         yield
 
 

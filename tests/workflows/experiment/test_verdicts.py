@@ -77,24 +77,31 @@ def few_labelled():
     return czsl.Dataset.from_arrays(np.eye(12)[labels] + noise, labels, np.eye(12), split=parts)
 
 
-def compared(data, method, number, out, bonus=None):
-    """Compares two landscapes at czsl's defaults, and returns the second row."""
+def compared(data, method, number, out, bonus=None, **options):
+    """Compares two landscapes, and returns the second row. All but `options` is at czsl's defaults."""
     rows = [{"method": method, "set": {"landscape": 2 * number + side}} for side in (0, 1)]
     if bonus:
         rows[1]["set"]["bonus"] = bonus
     flags = {"tasks": 2, "seed": number, "split_seed": number, "in_process": True, "no_mlflow": True}
-    return czsl.compare(data, rows, out=out / str(number), **flags).to_dict()["rows"][1]
+    return czsl.compare(data, rows, out=out / str(number), **flags, **options).to_dict()["rows"][1]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("method", "data", "count", "most"),  # at the 5% level, more than `most` has a chance of under 5%
-    [(Rugged, "separable", 40, 4), (Noisy, "few_labelled", 80, 7)],
+    ("method", "data", "options", "count", "most"),  # at the 5% level, more than `most` has a chance of under 5%
+    [
+        # The best of four trials varies more than the best of the default eight, so a shared search shows sooner.
+        (Rugged, "separable", {"trials": 4}, 40, 4),
+        (Noisy, "few_labelled", {}, 80, 7),
+    ],
     ids=["the noise of a search", "the noise of an offset"],
 )
-def test_equal_methods_are_told_apart_in_at_most_one_comparison_in_twenty(request, tmp_path, method, data, count, most):
+def test_equal_methods_are_told_apart_in_at_most_one_comparison_in_twenty(
+    request, tmp_path, method, data, options, count, most
+):
     """Where repeats share one search, or one set of validation images, many of these comparisons claim a difference."""
-    found = [compared(request.getfixturevalue(data), method, number, tmp_path) for number in range(count)]
+    dataset = request.getfixturevalue(data)
+    found = [compared(dataset, method, number, tmp_path, **options) for number in range(count)]
     assert sum(row["difference"]["low"] is not None for row in found) > 0.9 * count  # not by withholding verdicts
     assert sum(row["distinguishable"] for row in found) <= most
 

@@ -3,6 +3,8 @@
 import difflib
 from collections.abc import Iterable
 
+from czsl.spelling import as_flags
+
 
 class CzslError(Exception):
     """The base class of czsl's errors. A call raises this error when it fails for a reason that czsl can explain.
@@ -16,6 +18,14 @@ class CzslError(Exception):
     """
 
     exit_code = 1
+
+    @property
+    def marked(self) -> str:
+        # The message with the marks of `spelling.py`. Use this text inside another error's message.
+        return super().__str__()
+
+    def __str__(self) -> str:
+        return as_flags(self.marked)
 
 
 class InputError(CzslError):

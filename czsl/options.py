@@ -95,7 +95,7 @@ class FixedOptions:
         if not self.precision:
             return dict(self.set)
         if any(canonical(name) == "precision" and value != self.precision for name, value in self.set.items()):
-            raise InputError("--precision and --set precision disagree. Keep one.")
+            raise InputError("`--precision` and the precision in `--set` disagree. Keep one.")
         return {**self.set, "precision": self.precision}
 
 
@@ -125,7 +125,7 @@ class Budget(TimeBudget):
     trials: int | None = option(
         None,
         f"The total number of trials, including those of a study that is resumed. Default: {TRIALS}, or "
-        f"{QUICK_TRIALS} with --quick",
+        f"{QUICK_TRIALS} with `--quick`",
         low=1,
         high=MAX_TRIALS,
     )
@@ -141,7 +141,7 @@ class Budget(TimeBudget):
 
     def __post_init__(self) -> None:
         if self.asha and self.pruner not in (None, "asha"):
-            raise InputError("--asha and --pruner disagree. Keep one.")
+            raise InputError("`--asha` and `--pruner` disagree. Keep one.")
 
     @property
     def pruning(self) -> str | OptunaObject:
@@ -216,7 +216,7 @@ class ExperimentOptions:
     trials: int = option(
         0,
         "The number of trials in each repeat's search. With 0, methods run at their defaults. Default: "
-        f"{REPEAT_TRIALS} in a comparison on test images, or {QUICK_REPEAT_TRIALS} with --quick; the file's in an "
+        f"{REPEAT_TRIALS} in a comparison on test images, or {QUICK_REPEAT_TRIALS} with `--quick`; the file's in an "
         "experiment; otherwise 0",
         low=0,
         high=MAX_TRIALS,
@@ -236,7 +236,7 @@ class ExperimentOptions:
         1, "The number of class orders in which the whole experiment is repeated", low=1, high=1000, metavar="N"
     )
     draw_roles: bool = option(
-        False, "For each class order, also draw again which classes are unseen. This option needs --orders"
+        False, "For each class order, also draw again which classes are unseen. This option needs `--orders`"
     )
     on: Literal["val", "test"] = option("test", "The images to score. Default: test; in a sweep, val")
     objective: Judged = option("mHA", "The metric that the searches maximise, and by which the rows are judged")
@@ -246,9 +246,9 @@ class ExperimentOptions:
 
     def __post_init__(self) -> None:
         if self.trials and self.objective not in get_args(Searchable):
-            raise InputError(f"A search cannot maximise {self.objective}. Give --trials 0, or another --objective.")
+            raise InputError(f"A search cannot maximise {self.objective}. Give `--trials 0`, or another `--objective`.")
         if self.draw_roles and self.orders == 1:
-            raise InputError("--draw-roles draws the unseen classes for each class order. Give --orders N too.")
+            raise InputError("`--draw-roles` draws the unseen classes for each class order. Give `--orders N` too.")
 
     @property
     def independent_repeats(self) -> int:
@@ -257,10 +257,10 @@ class ExperimentOptions:
 
     def advice_on_repeats(self) -> str:
         """Says how many repeats to ask for, where these are too few."""
-        flag = "--seeds" if self.orders == 1 else "--orders"
+        name = "seeds" if self.orders == 1 else "orders"
         count = self.independent_repeats
         advised = ADVISED_REPEATS if count < ADVISED_REPEATS else 2 * count
-        return f"With {flag} {count}, even a large difference can go unnoticed. Give {flag} {advised} or more."
+        return f"With `--{name} {count}`, even a large difference can go unnoticed. Give `--{name} {advised}` or more."
 
 
 @dataclass(frozen=True)
@@ -305,7 +305,7 @@ class Output:
 
     def __post_init__(self) -> None:
         if self.out.is_file():
-            raise InputError(f"--out names the results folder, and {self.out} is a file.")
+            raise InputError(f"`--out` names the results folder, and {self.out} is a file.")
 
 
 @dataclass(frozen=True)
@@ -363,7 +363,7 @@ class Tracking(Tags):
     def __post_init__(self) -> None:
         if self.no_mlflow and self.mlflow_experiment:
             raise InputError(
-                "--mlflow-experiment says where runs go in MLflow, and --no-mlflow that none do. Keep one."
+                "`--mlflow-experiment` says where runs go in MLflow, but `--no-mlflow` turns MLflow off. Keep one."
             )
 
 
@@ -414,15 +414,18 @@ class ResourceOptions(DeviceOptions):
 
     def __post_init__(self) -> None:
         if self.address and (self.cpus, self.gpus) != (None, None):
-            raise InputError("--cpus and --gpus describe this machine, and --address a cluster. Use --max-concurrent.")
+            raise InputError(
+                "`--cpus` and `--gpus` describe this machine, but `--address` joins a cluster. "
+                "To limit the load on a cluster, use `--max-concurrent`."
+            )
         if not self.trial_timeout:
-            raise InputError("--trial-timeout must be above 0. Leave it out for no limit.")
+            raise InputError("`--trial-timeout` must be above 0. Leave it out for no limit.")
         if self.address and self.in_process:
-            raise InputError("--in-process runs here, without Ray, and --address joins a Ray cluster. Keep one.")
+            raise InputError("`--in-process` runs here, without Ray, and `--address` joins a Ray cluster. Keep one.")
         if self.device == "cpu" and (self.gpus_per_trial or self.gpus):
-            raise InputError("--device cpu uses no GPU. Leave out --gpus and --gpus-per-trial.")
+            raise InputError("`--device cpu` uses no GPU. Leave out `--gpus` and `--gpus-per-trial`.")
         if self.device == "cuda" and 0 in (self.gpus_per_trial, self.gpus):
-            raise InputError("--device cuda needs a GPU, so --gpus and --gpus-per-trial cannot be 0.")
+            raise InputError("`--device cuda` needs a GPU, so `--gpus` and `--gpus-per-trial` cannot be 0.")
 
 
 @dataclass(frozen=True)
@@ -487,7 +490,7 @@ class TextOptions:
 
     def __post_init__(self) -> None:
         if self.prompts and self.descriptions:
-            raise InputError("--prompt describes classes by their names, and --descriptions by texts. Keep one.")
+            raise InputError("`--prompt` describes classes by their names, and `--descriptions` by texts. Keep one.")
 
 
 @dataclass(frozen=True)
@@ -534,17 +537,20 @@ class ModelInput:
 
     def __post_init__(self) -> None:
         if self.white_level and not self.images:
-            raise InputError("--white-level describes photographs, so it needs --images.")
+            raise InputError("`--white-level` describes photographs, so it needs `--images`.")
         if self.features and self.images:
-            raise InputError("Give either --features FILE or --images DIR.")
+            raise InputError("Give either `--features FILE` or `--images DIR`.")
         if self.labels and not self.features:
-            raise InputError("--labels goes with --features. A photograph's class is the name of its folder.")
+            raise InputError("`--labels` goes with `--features`. A photograph's class is the name of its folder.")
 
 
 @dataclass(frozen=True)
 class PredictOptions(ModelInput):
     top: int | None = option(
-        None, "The number of likeliest classes to give for each image. Default: 1, or 3 with --images", low=1, high=100
+        None,
+        "The number of likeliest classes to give for each image. Default: 1, or 3 with `--images`",
+        low=1,
+        high=100,
     )
     to: Path | None = option(None, "The CSV file in which to write the predictions")
 

@@ -105,7 +105,7 @@ def _check(path: Path, kind: str, written: Container[str | None], force: bool, i
         raise InputError(f"{path} is an input of this command, so it cannot be its output. Name another file.")
     if not force and checksum_of(path) not in written:
         raise InputError(
-            f"{path} is not a {kind} as czsl wrote it, and would be replaced. Name another place, or give --force."
+            f"{path} is not a {kind} as czsl wrote it, and would be replaced. Name another place, or give `--force`."
         )
 
 

@@ -14,6 +14,7 @@ import czsl
 from tests.commands import ROOT
 
 LAYERS = [
+    {"spelling"},
     {"errors", "hashing", "labels", "lazy", "libraries", "locks", "version"},
     {"upgrade"},
     {"fields", "files", "yaml_files"},
@@ -78,7 +79,8 @@ def test_loading_a_method_and_saving_its_state_do_not_know_each_other():
 
 
 def test_the_command_line_calls_only_the_public_api():
-    allowed = {"czsl", "czsl.errors", "czsl.fields", "czsl.lazy", "czsl.options", "czsl.request", "czsl.api.calls"}
+    allowed = {"czsl", "czsl.errors", "czsl.fields", "czsl.lazy", "czsl.options", "czsl.request", "czsl.spelling"}
+    allowed.add("czsl.api.calls")
     for module, used in module_graph().items():
         if module.startswith("czsl.cli"):
             assert {name for name in used if not name.startswith("czsl.cli")} <= allowed, module

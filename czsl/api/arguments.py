@@ -2,19 +2,23 @@
 
 import dataclasses
 import inspect
-import re
 import textwrap
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, TypeVar
 
-from czsl import fields, options
-from czsl.protocol.settings import Protocol
+from czsl import fields, options, spelling
+from czsl.lazy import FROM_CLI
 from czsl.request import Request
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-# Text in quotes, which must stay as it is; or a flag, and the word that follows the flag.
-_QUOTED_OR_FLAG = re.compile(r"`[^`]*`|(?<!\w)'[^']*'|(?<![\w/=-])--([a-z]+(?:-[a-z]+)*)(?![\w=-])( [\w.=]*\w)?")
+# The keywords whose flags take no value.
+_SWITCHES = {
+    field.name
+    for group in filter(dataclasses.is_dataclass, vars(options).values())
+    for field in dataclasses.fields(group)
+    if field.default is False
+}
 
 
 def takes(request: type[Request]) -> Callable[[F], F]:
@@ -41,32 +45,10 @@ def takes(request: type[Request]) -> Callable[[F], F]:
 
 
 def as_keywords(text: str) -> str:
-    """Rewrites the flags in a message as Python's keywords. Quoted text, commands and tracebacks stay as they are."""
-    message, traceback, rest = text.partition("Traceback (most recent call last)")
-    return _QUOTED_OR_FLAG.sub(_keyword, message) + traceback + rest
+    """Spells the options that a text marks as Python's keywords."""
+    return spelling.as_keywords(text, _SWITCHES)
 
 
-def _keyword(match: re.Match[str]) -> str:
-    name = (match[1] or "").replace("-", "_")
-    kinds = _kinds_of_option(name)
-    if not kinds:
-        return match[0]
-    following = match[2] or ""
-    if bool in kinds:
-        return f"`{name}=True`{following}"
-    word = following.strip()
-    if name == "set" and "=" in word:
-        key, _, value = word.partition("=")
-        literal = value if re.fullmatch(r"[-0-9.e]+", value) else repr(value)
-        return f"`set={{{key!r}: {literal}}}`"
-    if word.isupper() or re.fullmatch(r"[\d.]+", word):
-        return f"`{name}={word}`"
-    choices = [choice for kind in kinds if get_origin(kind) is Literal for choice in get_args(kind)]
-    if word in choices or re.search(r"[\d_]", word):  # an ordinary word of the sentence has no digit or underscore
-        return f"`{name}={word!r}`"
-    return f"`{name}`{following}"
-
-
-def _kinds_of_option(name: str) -> list[Any]:
-    groups: list[Any] = [Protocol, *filter(dataclasses.is_dataclass, vars(options).values())]
-    return [kind for group in groups if name in fields.names(group) for kind in fields.kinds(group, name)]
+def for_caller(text: str) -> str:
+    """Spells the options that a text marks as flags in a command, and as keywords in a call from Python."""
+    return spelling.as_flags(text) if FROM_CLI.get() else as_keywords(text)

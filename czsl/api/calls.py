@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 
-from czsl.api.arguments import as_keywords
+from czsl.api.arguments import as_keywords, for_caller
 from czsl.errors import CzslError, InputError, lacks_memory
-from czsl.lazy import FROM_CLI, environment_kept
+from czsl.lazy import environment_kept
 from czsl.options import Verbosity
 
 _WRONG_PATH = (errno.EACCES, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EROFS, errno.ENAMETOOLONG)
@@ -20,13 +20,13 @@ _ENDINGS: ContextVar[ExitStack | None] = ContextVar("endings", default=None)
 
 
 class Notes(logging.Handler):
-    def __init__(self, reword: Callable[[str], str] = str) -> None:
+    def __init__(self, spell: Callable[[str], str]) -> None:
         super().__init__()
-        self._reword = reword
+        self._spell = spell
 
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
-        print(prefix + self._reword(record.getMessage()), file=sys.stderr, flush=True)  # above any progress bar
+        print(prefix + self._spell(record.getMessage()), file=sys.stderr, flush=True)  # above any progress bar
 
 
 class _LogPrinter:
@@ -88,8 +88,7 @@ def public_call() -> Iterator[None]:
         with _LOG_PRINTER, environment_kept(), _outermost():
             yield
     except CzslError as error:
-        if not FROM_CLI.get():  # messages name flags, and a program has keywords in their place
-            error.args = (as_keywords(str(error)),)
+        error.args = (for_caller(error.marked),)
         raise
     except OSError as error:
         cause = f"{error.strerror or error}: {error.filename}." if error.filename else f"{error.strerror or error}."
@@ -100,5 +99,5 @@ def public_call() -> Iterator[None]:
         if not lacks_memory(error):
             raise
         raise CzslError(
-            "Out of memory. What had finished is saved. Use fewer classes, or a machine with more."
+            "Out of memory. The finished runs are saved. Use fewer classes, or a machine with more memory."
         ) from error

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from czsl.api.arguments import for_caller
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import MethodLike
@@ -82,4 +83,4 @@ def check(
     if request.device.device != "cpu" and not outcomes["shapes"]:
         select(gpus)
         outcomes |= placement(loaded, fixed, request.options.quick, on_gpu=gpus.usable)
-    return Check(outcomes)
+    return Check({name: problem and for_caller(problem) for name, problem in outcomes.items()})

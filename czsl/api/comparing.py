@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Unpack, overload
 
-from czsl.api.arguments import takes
+from czsl.api.arguments import for_caller, takes
 from czsl.api.calls import public_call, set_verbosity
 from czsl.api.comparison import Comparison, Forecast
 from czsl.api.keywords import CompareKeywords, DatasetLike, ExperimentKeywords, MethodLike, PathLike, SweepKeywords
@@ -185,7 +185,7 @@ def _run(spec: ExperimentSpec, request: ExperimentRequest) -> Comparison | Forec
     plan = plan_experiment(spec)
     set_verbosity(request.session.verbosity)
     if request.dry_run.dry_run:
-        return Forecast(*costs_here(plan, request), plan.advice)
+        return Forecast(*costs_here(plan, request), [for_caller(advice) for advice in plan.advice])
     session, plan = prepare(plan, request)
     untuned = [planned.cell.set for planned in plan.cells if not planned.study_specs]  # a search warns by itself
     if any(params.get("precision") == "bf16" for params in untuned):

@@ -8,7 +8,7 @@ from typing import Any, Literal, Unpack, cast
 
 import numpy as np
 
-from czsl.api.arguments import takes
+from czsl.api.arguments import for_caller, takes
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import DataKeywords, DatasetLike, PathLike, SplitKeywords
@@ -68,12 +68,12 @@ def check_dataset(dataset: DatasetLike, **options: Unpack[DataKeywords]) -> Data
         try:
             check_protocol(found, protocol)
         except InputError as error:
-            errors[protocol.setting] = str(error)
+            errors[protocol.setting] = for_caller(error.marked)
     if len(errors) == 1:
         [(setting, cause)] = errors.items()
         if found.about.protocol.get("setting", setting) == setting:
-            usable = "--setting dynamic and offline" if setting == "static" else "the static setting"
-            warnings.append(f"Only {usable} can use it. {cause}")
+            usable = "the dynamic and offline settings" if setting == "static" else "the static setting"
+            warnings.append(f"Only {usable} can use this dataset. {cause}")
     files = f": {source.features} and {source.attributes} in {source.folder}" if source.folder else ""
     unusable = errors["static"] if len(errors) == 2 else None
     return DatasetCheck(source.label + files, inspection.describe(found), warnings, unusable)

@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass
 from typing import Any, Unpack
 
-from czsl.api.arguments import takes
+from czsl.api.arguments import for_caller, takes
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import DoctorKeywords
@@ -100,21 +100,26 @@ def doctor(**options: Unpack[DoctorKeywords]) -> Diagnosis:
         if machine.step:
             problems.append(f"{machine.name}: {machine.step}")
         if machine.disk < LEAST_DISK:
-            problems.append(f"{machine.name} has {_size(machine.disk)} of free disk. Make room, or give another --out.")
+            problems.append(
+                f"{machine.name} has {_size(machine.disk)} of free disk. Make room, or give another `--out`."
+            )
     store, fault = database.examine(out)
     fault = fault or server_fault()
     if fault:
         problems.append(fault)
     advice = [text for machine in machines for text in _advice(machine)]
-    return Diagnosis(machines, store, problems, advice)
+    return Diagnosis(machines, store, list(map(for_caller, problems)), list(map(for_caller, advice)))
 
 
 def _advice(machine: Machine) -> list[str]:
     found = []
     if machine.memory < LEAST_MEMORY:
-        found.append(f"{machine.name} has little memory for Ray. Give --in-process.")
+        found.append(f"{machine.name} has little memory for Ray. Give `--in-process`.")
     if machine.shared_memory is not None and machine.shared_memory < LEAST_SHARED_MEMORY:
-        found.append(f"{machine.name} has little shared memory, so Ray will use the disk. In Docker: --shm-size=4g.")
+        found.append(
+            f"{machine.name} has little shared memory, so Ray will use the disk. "
+            "In Docker, use `docker run --shm-size=4g`."
+        )
     return found
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from czsl.protocol.metrics import METRICS
+from czsl.spelling import as_flags
 
 _HEADINGS = {"mSA": "seen (mSA)", "mUA": "unseen (mUA)", "mHA": "harmonic (mHA)"}
 _SEEN_AND_UNSEEN = (
@@ -13,7 +14,7 @@ _MEMORY = "Memory is the size of the data that a method keeps between tasks, in 
 _MARKS = {
     "calibrated": "an offset is subtracted from the scores of seen classes, so that unseen classes can win",
     "transductive": "the method trains on the descriptions of unseen classes",
-    "quick": "training was cut short by --quick",
+    "quick": as_flags("training was cut short by `--quick`"),
 }
 # Almost every method is inductive, and the name of a synthetic dataset already says so.
 _UNREMARKABLE_MARKS = ("inductive", "synthetic")

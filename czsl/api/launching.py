@@ -76,7 +76,7 @@ def launch(
     cluster = cluster.at_site(None if site is None else as_path(site, "site"))
     if shares_files:
         if resources.include:
-            raise InputError("A Slurm job finds your method's other files where they are. Leave out --include.")
+            raise InputError("A Slurm job finds your method's other files where they are. Leave out `--include`.")
         plan.with_data(request.run.data.data_root)  # a download happens now, since compute nodes are often offline
 
     places = places_in_bundle(plan.methods)
@@ -116,12 +116,18 @@ def _plan(request: Launchable, file: PathLike | None, remote: bool) -> tuple[Pla
 def _refuse_what_cannot_be_launched(command: str, flags: Mapping[str, Any], cluster: Cluster) -> None:
     taken = [name for name in ("address", "cpus", "gpus") if name in flags]
     if taken:
-        raise InputError(f"The launcher sets the search's --{taken[0]}. Give its own options before `--`.")
+        raise InputError(
+            f"The launcher sets the search's `--{taken[0]}`. Use the launcher's own options instead, before `--`."
+        )
     if "dry_run" in flags:
-        raise InputError(f"That would launch nothing. Run it here, as `czsl {command}`, or give --dry-run before `--`.")
+        raise InputError(
+            f"That would launch nothing. Run it here, as `czsl {command}`, or give `--dry-run` before `--`."
+        )
     is_one_node = isinstance(cluster, Slurm) and cluster.nodes == 1
     if "in_process" in flags and not is_one_node:
-        raise InputError("--in-process uses one process, and this launch has several nodes. Leave it out.")
+        raise InputError(
+            "`--in-process` uses one process, and this launch has several nodes. Leave out `--in-process`."
+        )
 
 
 def _flags(keywords: Mapping[str, Any]) -> dict[str, Any]:

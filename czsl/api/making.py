@@ -106,7 +106,7 @@ def import_dataset(
     importing.check_destination(to, request.overwrite.force, [features, labels, *files.paths])
     found = read_features(features, labels, files.hints)
     if found.labels is None:
-        raise InputError(f"{features} has no labels. Give --labels FILE, or name their column with --label-column.")
+        raise InputError(f"{features} has no labels. Give `--labels FILE`, or name their column with `--label-column`.")
     names = named_labels(found.labels, files.hints)
     chosen_device = _device(device, runs_model=files.describes_by_names or bool(files.text_model))
     classes = importing.describe_classes(names, files, chosen_device)
@@ -229,7 +229,7 @@ def describe_classes(
     files = request.texts
     hints = Hints(encoding=request.encoding.encoding)
     if not re.fullmatch(r"[A-Za-z0-9][\w-]{0,39}", name):
-        raise InputError(f"--as takes up to 40 letters, digits, _ and -, not '{name}'.")
+        raise InputError(f"`--as` takes up to 40 letters, digits, _ and -, not '{name}'.")
     named = sources.named(os.fspath(dataset), data.data_root, data.features, data.attributes)
     found, source = sources.load(named, data.data_root)
     if not source.folder:
@@ -238,7 +238,7 @@ def describe_classes(
     names = found.class_names
     if canonical(name) in map(canonical, xlsa.attribute_files(home)):
         raise InputError(
-            f"{home} has a description '{name}' already, which stored results may need. Give another --as."
+            f"{home} has a description '{name}' already, which stored results may need. Give another `--as`."
         )
     if to:
         importing.check_destination(to)
@@ -256,7 +256,8 @@ def describe_classes(
         writing.write_descriptions(to or home, found.labels, names, found.standard, variables)
     except OSError as error:
         raise InputError(
-            f"Cannot write into {to or home} ({error.strerror}). Give --to DIR, for a folder that links to it."
+            f"Cannot write into {to or home} ({error.strerror}). "
+            "Give `--to DIR` to write a new folder that links to the dataset."
         ) from error
     if to:
         for path in home.iterdir():
@@ -270,7 +271,7 @@ def _device(asked: Device, runs_model: bool) -> str:
     if runs_model:
         return pretrained_device(asked)
     if asked == "cuda":
-        raise InputError("No pretrained model runs in this command, so no GPU is used. Leave out --device.")
+        raise InputError("No pretrained model runs in this command, so no GPU is used. Leave out `--device`.")
     return "cpu"
 
 
@@ -278,7 +279,7 @@ def _checked_white_level(given: object) -> float | None:
     if given is None:
         return None
     if not isinstance(given, Real) or not 0 < float(given) < math.inf:
-        raise InputError(f"--white-level must be a number above 0, such as 4095 for 12-bit data, not {given!r}.")
+        raise InputError(f"`--white-level` must be a number above 0, such as 4095 for 12-bit data, not {given!r}.")
     return float(given)
 
 
@@ -294,7 +295,7 @@ def _classes(
         readings = {class_folders: all_readings.get(class_folders, all_readings["top"])}
     ways = "; ".join(f"{way} gives {few(list(dict.fromkeys(labels)), 4)}" for way, labels in readings.items())
     question = (
-        f"The folders under {root} hold further folders. Say which are the classes, with --class-folders: {ways}."
+        f"The folders under {root} hold further folders. Say which are the classes, with `--class-folders`: {ways}."
     )
     if len(readings) > 1 and not (files.attributes or files.descriptions):
         raise InputError(question)

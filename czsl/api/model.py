@@ -325,7 +325,7 @@ class Model:
             return checksum_of(to)
         if not force:
             raise InputError(
-                f"{to} is the model that is being taught. Name another file, or give --force to replace it."
+                f"{to} is the model that is being taught. Name another file, or give `--force` to replace it."
             )
         return self._ancestor
 

@@ -86,8 +86,9 @@ class Candidates:
         """Adds classes that are typed as a name, as `NAME: a sentence`, or as a sentence."""
         if given and not (about.only_text and about.text_model):
             raise InputError(
-                "--class needs a model whose classes a text model described. This one needs each class's attributes: "
-                "give them with --attributes, or train on a description from `czsl data describe`."
+                "`--class` works only if a text model described the model's classes. "
+                "This model needs each class's attributes: "
+                "give them with `--attributes`, or train on a description from `czsl data describe`."
             )
         sentences = {}
         for name, sentence in _typed_classes(given).items():
@@ -139,7 +140,7 @@ def _typed_classes(given: Sequence[str]) -> dict[str, str]:
         name, _, sentence = map(str.strip, text.partition(":"))
         if sentences.setdefault(name, sentence) != sentence:
             raise InputError(
-                f"--class describes '{name}' in two ways. Give each class its own name, as in 'crane bird' and "
+                f"`--class` describes '{name}' in two ways. Give each class its own name, as in 'crane bird' and "
                 "'crane machine'."
             )
     return sentences
@@ -177,17 +178,17 @@ class GivenImages:
         if asked.features:
             found = read_features(asked.features, asked.labels, hints, whole=False)
             if labelled and not found.labels:
-                raise InputError(f"{asked.features} has no labels. Give --labels FILE, or --label-column TITLE.")
+                raise InputError(f"{asked.features} has no labels. Give `--labels FILE`, or `--label-column TITLE`.")
             matrix = found.matrix[:, in_order_of(about.feature_names, found.columns, "features")]
             return cls(
                 list(range(1, len(matrix) + 1)), named_labels(found.labels, hints) if found.labels else [], matrix
             )
         if not (place := asked.images):
-            raise InputError("Give either --features FILE or --images DIR.")
+            raise InputError("Give either `--features FILE` or `--images DIR`.")
         if not about.extractor:
             raise InputError(
-                "This model does not know what its features were extracted with: only a dataset that "
-                "`czsl data extract` made records that. Extract the features in the same way, and give --features."
+                "This model does not know what its features were extracted with, because its dataset was not made by "
+                "`czsl data extract`. Extract the features as you did for training, and give `--features`."
             )
         if not labelled:
             paths = [place] if place.is_file() else find_images(place)

@@ -131,7 +131,7 @@ def evaluated(model: "TrainedModel", images: GivenImages, candidates: Candidates
     if unknown := [label for label in distinct if label not in places]:
         raise InputError(
             f"The labels name {few(unknown)}, which the model could never give. Add each to its candidates, with "
-            "--attributes FILE or --class NAME."
+            "`--attributes FILE` or `--class NAME`."
         )
     images, matrix = images.extracted(model.about, device)
     best = np.concatenate([block.argmax(axis=1) for block in candidates.blocks_of_scores(model, matrix)])

@@ -22,7 +22,7 @@ def write_report(out: Path, chosen: Filter, to: PathLike | None, metrics: Sequen
     if own:
         raise InputError(
             f"A report cannot compute your metric {own[0].name}. Repeat the comparison's command with that metric in "
-            "--metrics, which reuses the stored runs. Then write the report."
+            "`--metrics`, which reuses the stored runs. Then write the report."
         )
     studies = [study for study in stored_studies(out) if chosen.matches(study) and study.leaders()]
     if "study" not in chosen.wanted:  # their comparison stands for them
@@ -32,7 +32,7 @@ def write_report(out: Path, chosen: Filter, to: PathLike | None, metrics: Sequen
     if not entries and not experiments:
         if chosen:
             matching_studies(out, chosen)  # which says what there is instead
-        raise InputError(f"{out} holds no result. Run `czsl search` first, or point --out at its results.")
+        raise InputError(f"{out} holds no result. Run `czsl search` first, or point `--out` at its results.")
     from czsl.report import page
 
     folder = out / "report" if to is None else as_path(to, "to")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Literal, Unpack, overload
 
-from czsl.api.arguments import takes
+from czsl.api.arguments import for_caller, takes
 from czsl.api.calls import public_call, set_verbosity
 from czsl.api.comparison import Forecast
 from czsl.api.keywords import DatasetLike, MethodLike, SearchKeywords
@@ -121,7 +121,7 @@ def _run(plan: SearchPlan, request: SearchRequest) -> list[Study]:
                 [error] = run_searches(searches, session.executor, budget, session.mlflow.changed)
                 if plan.confirmation and not error:
                     confirm(record, session.executor, plan.confirmation)
-            study = Study(record, session.resources, error, session.tracking)
+            study = Study(record, session.resources, error and for_caller(error), session.tracking)
             if request.metrics.metrics and not error:
                 study.measure(*request.metrics.metrics)
             studies.append(study)

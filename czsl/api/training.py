@@ -88,11 +88,14 @@ def _check_what_is_kept(request: TrainRequest, recipe: Recipe) -> None:
     if asked.register:
         check_registrable(recipe.method, request.sharing)
     elif request.sharing != Sharing():
-        raise InputError("--include and --with-training-rows are for a registered model. Give --register too.")
+        raise InputError("`--include` and `--with-training-rows` are for a registered model. Give `--register` too.")
     if asked.keeps_model and recipe.skip_last_task:
-        raise InputError("A model that skipped the last task would lack its classes. Leave out --skip-last-task.")
+        raise InputError("A model that skipped the last task would lack its classes. Leave out `--skip-last-task`.")
     if (asked.keeps_model or asked.diagnostics) and recipe.folds > 1 and asked.on == "val":
-        raise InputError("Validation folds train a model each, so there is no one model. Give --folds 1, or --on test.")
+        raise InputError(
+            "Each validation fold trains its own model, so there is no one model to keep. "
+            "Give `--folds 1`, or `--on test`."
+        )
 
 
 def _inputs(recipe: Recipe, config: object) -> list[Path]:

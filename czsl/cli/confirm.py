@@ -18,7 +18,7 @@ def command(out: Path | None, json: bool, data_root: Path | None, **flags: Any) 
     """Check whether a search found a real gain over the default configuration.
 
     The best trials and the default run again on fresh seeds. The winner and the default are then scored on test images.
-    If --out holds several studies, choose the study with the flags of `czsl search`.
+    If `--out` holds several studies, choose the study with the flags of `czsl search`.
     """
     with output.answer(json) as answer:
         flags = options.given(flags)

@@ -8,6 +8,7 @@ from czsl import options as o
 from czsl.cli import options, output
 from czsl.errors import InputError
 from czsl.request import DescribeRequest, ImportRequest
+from czsl.spelling import as_flags
 
 destination = click.option(
     "--to", type=options.UserPath(file_okay=False), required=True, help="The new dataset's folder."
@@ -92,15 +93,15 @@ def extract(**flags: Any) -> None:
     """Make a dataset from photographs, by extracting their features.
 
     IMAGES is a folder that has a folder for each class, a table of paths and labels, or a list of paths in such
-    folders. With neither --attributes nor --descriptions, a text model describes the classes by their names. Run the
-    same command again to resume.
+    folders. With neither `--attributes` nor `--descriptions`, a text model describes the classes by their names.
+    Run the same command again to resume.
     """
     _announce(czsl.extract_dataset(**options.given(flags)))
 
 
 @command.command()
 @click.argument("dataset")
-@click.option("--as", "name", required=True, metavar="NAME", help="The new description's name, for --attributes.")
+@click.option("--as", "name", required=True, metavar="NAME", help="The new description's name, for `--attributes`.")
 @device
 @options.flags(DescribeRequest)
 @click.option(
@@ -111,10 +112,11 @@ def extract(**flags: Any) -> None:
 def describe(dataset: str, name: str, **flags: Any) -> None:
     """Add a description of DATASET's classes, made from the classes' names or from texts.
 
-    The new description uses the same split as the description that --attributes names.
+    The new description uses the same split as the description that `--attributes` names.
     """
     file = czsl.describe_classes(dataset, name, **options.given(flags))
-    output.say(f"Wrote {file}. Use it with --attributes {name}, or with another, as in att+{name}.")
+    advice = f"Use it with `--attributes {name}`, or join it to another description, as in att+{name}."
+    output.say(f"Wrote {file}. {as_flags(advice)}")
 
 
 def _announce(made: "czsl.NewDataset") -> None:

@@ -15,9 +15,9 @@ from czsl.request import CompareRequest, ExperimentRequest, SweepRequest
 def compare(dataset: tuple[str, ...], **flags: Any) -> None:
     """Compare methods on equal terms, and judge each method against the first method.
 
-    Each repeat has its own search and test run. A method may have its own hyperparameters, space and label: --method
-    'icgzsl epochs=5 space=wide label=ICGZSL'. Each row takes the seen offset past or no offset, whichever scores higher
-    on validation images. --set seen_offset gives all rows one offset.
+    Each repeat has its own search and test run. A method may have its own hyperparameters, space and label:
+    `--method 'icgzsl epochs=5 space=wide label=ICGZSL'`. Each row takes the seen offset past or no offset, whichever
+    scores higher on validation images. `--set seen_offset=0` gives all rows one offset.
     """
     _run(czsl.compare, dataset, **flags)
 
@@ -26,7 +26,7 @@ def compare(dataset: tuple[str, ...], **flags: Any) -> None:
 @options.flags(SweepRequest)
 @options.as_json
 def sweep(**flags: Any) -> None:
-    """Run one method with every combination of the values of --vary.
+    """Run one method with every combination of the values of `--vary`.
 
     Each combination is judged against the first combination, by default on validation images.
     """
@@ -48,7 +48,7 @@ def experiment(file: str | None, listing: bool, **flags: Any) -> None:
         _run(czsl.experiment, file, **flags)
         return
     if file or options.given(flags).keys() - {"json", "out"}:
-        raise InputError("--list only names the bundled experiments. Give --list alone, or leave it out.")
+        raise InputError("`--list` only names the bundled experiments. Give `--list` alone, or leave it out.")
     with output.answer(flags["json"]) as answer:
         titles = czsl.bundled_experiments()
         answer["experiments"] = [{"name": name, "title": title} for name, title in titles.items()]

@@ -15,7 +15,7 @@ _MARKS_IN_WORDS = {"confirmed": "tested", "unconfirmed": "not tested"}
 @click.command("export", cls=options.Command, short_help="Write the best configuration, or a comparison.")
 @options.flags(FilterRequest, o.Output)
 @click.option(
-    "--to", type=options.UserPath(), help="The file to write, or the folder with --all. Default: standard output."
+    "--to", type=options.UserPath(), help="The file to write, or the folder with `--all`. Default: standard output."
 )
 @click.option("--all", "every", is_flag=True, help="Write the best configuration of every matching study.")
 @click.option(
@@ -39,22 +39,24 @@ def command(
     """Write the best configuration as YAML, for `czsl train --config`.
 
     If a dataset and a method have several studies, the command takes the study that has MLflow's alias best. Choose
-    another study with --study, or with the flags of `czsl search`. If --study names a comparison, the command writes a
-    folder from which `czsl experiment` can run the comparison again.
+    another study with `--study`, or with the flags of `czsl search`. If `--study` names a comparison, the command
+    writes a folder from which `czsl experiment` can run the comparison again.
     """
     if every and (to is None or to.is_file()):
-        raise InputError("--all writes a file for each study. Name their folder with --to.")
+        raise InputError("`--all` writes a file for each study. Name their folder with `--to`.")
     with output.answer(json) as answer:
         results = czsl.Results(out)
         if filters["study"] and results.holds_experiment(filters["study"]):
             if to is None or to.is_file():
-                raise InputError("A comparison is written as a folder. Name it with --to.")
+                raise InputError("A comparison is written as a folder. Name it with `--to`.")
             file = results.experiment(filters["study"]).export(to, include=include, force=force)
             output.say(f"Wrote {to}. To rebuild its table elsewhere:\n  {output.command_line('experiment', str(file))}")
             answer |= {"files": [str(file)], "config": None}
             return
         if include:
-            raise InputError("--include is for the folder of a comparison. A config holds none of your method's files.")
+            raise InputError(
+                "`--include` is for the folder of a comparison. A config holds none of your method's files."
+            )
         if to is None:
             best = results.best_study(**options.given(filters)).export(memory_budget=memory_budget)
             output.say(best.to_yaml().rstrip())

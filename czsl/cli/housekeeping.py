@@ -14,7 +14,7 @@ from czsl.errors import InputError
 def list_(out: Path | None, json: bool) -> None:
     """List the studies and experiments in the results folder, and show which of them are running.
 
-    The searches of a comparison are counted in the comparison's row. --json lists each of them.
+    The searches of a comparison are counted in the comparison's row. `--json` lists each of them.
     """
     with output.answer(json) as answer:
         output.say(czsl.Results(out))
@@ -40,7 +40,7 @@ def remove(name: str | None, study: str | None, yes: bool, out: Path | None, jso
         name, contents = czsl.Results(out).contents(str(given.pop()))
         output.note(f"This removes {name}, with {contents}")
         if not yes and not _agreed():
-            raise InputError("Nothing was removed. Answer y, or give --yes.")
+            raise InputError("Nothing was removed. Answer y, or give `--yes`.")
         czsl.Results(out).remove(name)
         output.say(f"Removed {name}.")
         answer |= {"removed": name, "studies": czsl.Results(out).to_dict()["studies"]}

@@ -27,10 +27,10 @@ from czsl.request import FilterRequest
 def command(trial: int | None, run: str | None, out: Path | None, json: bool, **filters: Any) -> None:
     """Show what a study's trials printed, and their tracebacks.
 
-    If --out holds several studies, choose the study with the flags of `czsl search`.
+    If `--out` holds several studies, choose the study with the flags of `czsl search`.
     """
     if run and (trial is not None or options.given(filters)):
-        raise InputError("--run names one run by itself. Leave out the flags that choose a study or a trial.")
+        raise InputError("`--run` names one run by itself. Leave out the flags that choose a study or a trial.")
     with output.answer(json) as answer:
         if run:
             texts = {f"run {run}": czsl.Results(out).output(run)}

@@ -49,7 +49,7 @@ def _load(flags: dict[str, Any]) -> "czsl.Model":
 def predict(json: bool, **flags: Any) -> None:
     """Classify features or photographs with a saved model. You may describe other candidate classes.
 
-    Without --to, the table goes to standard output.
+    Without `--to`, the table goes to standard output.
     """
     with output.answer(json) as answer:
         model = _load(flags)
@@ -85,7 +85,7 @@ def learn(json: bool, **flags: Any) -> None:
     If you give no images, the command only adds candidate classes to the model.
     """
     if not flags["to"]:
-        raise InputError("Name a file for the new model with --to.")
+        raise InputError("Name a file for the new model with `--to`.")
     with output.answer(json) as answer:
         model = _load(flags)
         found = model.learn_files(**options.given(flags))

@@ -12,6 +12,7 @@ from czsl import fields
 from czsl.errors import InputError, canonical
 from czsl.fields import Seconds, seconds
 from czsl.request import Request
+from czsl.spelling import as_flags
 
 Decorator = Callable[[Any], Any]
 
@@ -43,9 +44,16 @@ class Amount(click.FloatRange):
 
 
 class Command(click.Command):
-    """Refuses a flag that is given twice. click would keep the last value and silently drop the first."""
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Spells the options that the help marks as flags."""
+        super().__init__(*args, **kwargs)
+        self.help = self.help and as_flags(self.help)
+        for param in self.params:
+            if isinstance(param, click.Option) and param.help:
+                param.help = as_flags(param.help)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """Refuses a flag that is given twice. click would keep the last value and silently drop the first."""
         options = [each for each in self.params if isinstance(each, click.Option)]
         repeatable = [
             click.Option([*each.opts, str(each.name)], multiple=True, is_flag=each.is_flag) for each in options

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from czsl.api.calls import Notes
+from czsl.spelling import as_flags
 
 
 def say(text: object = "") -> None:
@@ -26,7 +27,7 @@ def note(text: str) -> None:
 
 def show_log() -> None:
     logger = logging.getLogger("czsl")
-    logger.handlers = [Notes()]
+    logger.handlers = [Notes(as_flags)]
     logger.propagate = False
     logger.setLevel(logging.INFO)
 

@@ -162,7 +162,7 @@ def code_files(methods: Mapping[Method, str], out: Path, include: Sequence[str])
     """Returns the user's files by their paths in the bundle."""
     bundle: dict[str, bytes] = {}
     if include and not any(method.sources for method in methods):
-        raise InputError("--include sends files with a method of your own, and there is none.")
+        raise InputError("`--include` sends files with a method of your own, and this command names no such method.")
     for method, home in methods.items():
         if not (sources := method.sources):
             continue

@@ -22,6 +22,7 @@ from urllib.parse import urlsplit
 from czsl.cluster.folder import Launch, torch_build
 from czsl.errors import CzslError, InputError
 from czsl.execution.resources import Resources
+from czsl.spelling import as_flags
 
 log = logging.getLogger(__name__)
 
@@ -111,7 +112,8 @@ class LaunchFolder:
         missing = [program for program in self.programs if not shutil.which(program)]
         if missing:
             raise InputError(
-                f"There is no `{missing[0]}` on the PATH. Run {self.script} where there is, or give --dry-run."
+                f"There is no `{missing[0]}` on the PATH. Run {self.script} on a machine that has this program, or "
+                "give `--dry-run`."
             )
         status = subprocess.run([self.folder / "submit.sh"]).returncode
         if status:
@@ -134,7 +136,7 @@ def slurm(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
     sbatch_lines = [line.removeprefix("#SBATCH").strip() for line in options["sbatch"]]
     wrong = [line for line in sbatch_lines if not line.startswith("-")]
     if wrong:
-        raise InputError(f"--sbatch takes one of sbatch's options, as in --sbatch=--mem=32G, not '{wrong[0]}'.")
+        raise InputError(f"`--sbatch` takes one of sbatch's options, as in `--sbatch=--mem=32G`, not '{wrong[0]}'.")
 
     # The time budget holds across requeues, so the job script itself passes the remaining time to the command.
     flags = dict(work.flags)
@@ -219,7 +221,7 @@ def kuberay(work: Work, options: Mapping[str, Any]) -> LaunchFolder:
     }
     error = None
     if image_name == UNNAMED_IMAGE:
-        error = "Name the image with --image REGISTRY/NAME:TAG. Then build and push it, as above."
+        error = as_flags("Name the image with `--image REGISTRY/NAME:TAG`. Then build and push it, as above.")
     return LaunchFolder(launch.folder, steps, programs=["kubectl"], needs=_kuberay_needs(launch, image), error=error)
 
 
@@ -260,7 +262,9 @@ def _data_mount(work: Work, options: Mapping[str, Any], volume: PurePosixPath) -
     outside = [root for root in roots if not root.is_relative_to(volume)]
     if not outside:
         if options["data_claim"]:
-            raise InputError("--data-claim is mounted at the search's --data-root. Give one, such as /data.")
+            raise InputError(
+                "`--data-claim` is mounted at the search's data root. Give the search one, as in `--data-root /data`."
+            )
         return None
     if options["data_claim"]:
         mount = os.path.commonpath(outside)
@@ -268,7 +272,7 @@ def _data_mount(work: Work, options: Mapping[str, Any], volume: PurePosixPath) -
             return mount
     raise InputError(
         f"Nothing in a pod would hold {outside[0]}. Keep the data under one folder, and name the volume claim "
-        "that holds it with --data-claim."
+        "that holds it with `--data-claim`."
     )
 
 

@@ -61,7 +61,7 @@ class Cluster:
         try:
             return replace(self, **self._site_options(document))
         except InputError as error:
-            raise InputError(f"{path}: {error}") from error
+            raise InputError(f"{path}: {error.marked}") from error
 
     def _site_options(self, document: Mapping[str, Any]) -> dict[str, Any]:
         """Returns the new value of each option that the site file's section for this launcher changes."""
@@ -87,7 +87,8 @@ class Cluster:
             if name in _PATTERNS and value is not None:
                 pattern, example = _PATTERNS[name]
                 if not re.fullmatch(pattern, value):
-                    raise InputError(f"--{name}: write it like {example}, not '{value}'.")
+                    flag = name.replace("_", "-")
+                    raise InputError(f"`--{flag}`: write it like {example}, not '{value}'.")
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class Slurm(Cluster):
     time: str = option("12:00:00", "The job's time limit")
     partition: str | None = option(None, "The Slurm partition in which the job runs")
     account: str | None = option(None, "The Slurm account that is charged for the job")
-    sbatch: list[str] = option([], "A further #SBATCH line, as in --sbatch=--mem=32G", metavar="LINE")
+    sbatch: list[str] = option([], "A further #SBATCH line, as in `--sbatch=--mem=32G`", metavar="LINE")
     warning: int = option(120, "How many seconds before the time limit the job stops", low=1, high=65_535)
     max_requeues: int = option(20, "How many times the job may go back into the queue", low=0)
     memory: str | None = option(
@@ -139,7 +140,7 @@ class RayJob(Cluster):
         None, "The address of the Ray Jobs server. Default: $RAY_API_SERVER_ADDRESS, or http://127.0.0.1:8265"
     )
     results: str | None = option(
-        None, "The results folder on the head node. Default: the path of --out", metavar="FOLDER"
+        None, "The results folder on the head node. Default: the path of `--out`", metavar="FOLDER"
     )
     python: str = option("python", "The command that starts Python on the cluster")
 
@@ -170,7 +171,7 @@ class KubeRay(Cluster):
     storage_class: str | None = option(
         None, "The storage class of a new volume claim. Default: the cluster's own default", metavar="NAME"
     )
-    data_claim: str | None = option(None, "A volume claim with your data, mounted at --data-root", metavar="NAME")
+    data_claim: str | None = option(None, "A volume claim with your data, mounted at `--data-root`", metavar="NAME")
     pull_secret: str | None = option(None, "The Secret for pulling the image", metavar="NAME")
     tolerations: list[Any] = option([], "A node taint that the pods tolerate", metavar="KEY[=VALUE][:EFFECT]")
 

@@ -22,7 +22,7 @@ MAX_ARCHIVE_FILES = 10_000
 
 _WAYS_FORWARD = (
     "Nothing was installed. You can try again later; download xlsa17.zip elsewhere and run "
-    "`czsl data fetch xlsa17.zip`; give a mirror with `czsl data fetch URL`; point --data-root or CZSL_DATA at a "
+    "`czsl data fetch xlsa17.zip`; give a mirror with `czsl data fetch URL`; point `--data-root` or CZSL_DATA at a "
     "copy; or try czsl on `--dataset demo`."
 )
 

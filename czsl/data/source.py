@@ -108,7 +108,7 @@ def named(
     is_on_cluster = remote and not is_local and (looks_like_path or (root and not root.is_dir()))
     if not is_local and not is_on_cluster:
         if looks_like_path:
-            raise InputError(f"There is no folder {path}. --dataset takes a benchmark's name or a dataset's folder.")
+            raise InputError(f"There is no folder {path}. `--dataset` takes a benchmark's name or a dataset's folder.")
         folders = _dataset_folders(_given_root(root) or cache_root())
         path = folders[choose("dataset", given, [*known, *folders])]
     name = Path(os.path.abspath(path)).name.lower()  # noqa: PTH100, unlike resolve(), this keeps a link's own name
@@ -124,7 +124,7 @@ def load(source: Source, root: Path | None = None, warn: bool = True) -> tuple[D
     """
     if source.synthetic:
         if source.features or source.attributes:
-            raise NoSuchDataError("demo is generated, so --features and --attributes do not apply to it.")
+            raise NoSuchDataError("demo is generated, so `--features` and `--attributes` do not apply to it.")
         dataset = demo.generate()
         found = source
     else:
@@ -145,8 +145,8 @@ def load(source: Source, root: Path | None = None, warn: bool = True) -> tuple[D
     if source.fingerprint not in (None, dataset.fingerprint):
         raise InputError(
             f"The {source.dataset} data in {found.folder or 'this release'} is not what this result came from "
-            f"(fingerprint {dataset.fingerprint}, not {source.fingerprint}). Point --data-root at the original. "
-            "To train a config on other data, name that data with --dataset."
+            f"(fingerprint {dataset.fingerprint}, not {source.fingerprint}). Point `--data-root` at the original. "
+            "To train a config on other data, name that data with `--dataset`."
         )
     return dataset, replace(found, fingerprint=dataset.fingerprint, repeats=dataset.has_repeats)
 
@@ -180,17 +180,17 @@ def _locate(source: Source, root: Path | None) -> Path:
     given_root = _given_root(root)
     if given_root:
         if not given_root.is_dir():
-            raise InputError(f"The data root {given_root} is not a folder. Check --data-root and CZSL_DATA.")
+            raise InputError(f"The data root {given_root} is not a folder. Check `--data-root` and CZSL_DATA.")
     elif source.dataset in BENCHMARK_TASKS and source.dataset not in _dataset_folders(cache_root()):
         if source.fingerprint and source.features != "res101":
-            raise InputError(f"This result used {source.features} features from {source.folder}. Give --data-root.")
+            raise InputError(f"This result used {source.features} features from {source.folder}. Give `--data-root`.")
         fetch(None, cache_root())
     data_root = given_root or cache_root()
     folders = _dataset_folders(data_root)
     if source.dataset not in folders:
         raise NoSuchDataError(
             f"{data_root} has no dataset '{source.dataset}' (it has: {', '.join(folders) or 'none'}). "
-            "Point --data-root at the folder that holds SUN, CUB and so on, or run `czsl data fetch`."
+            "Point `--data-root` at the folder that holds SUN, CUB and so on, or run `czsl data fetch`."
         )
     return folders[source.dataset]
 

@@ -127,7 +127,7 @@ def _given_test_images(given: Given) -> np.ndarray | None:
     if len(present) < 2:
         return None
     if given.test_share is not None:
-        raise InputError("This data comes with its own test images. Leave out --test-share.")
+        raise InputError("This data comes with its own test images. Leave out `--test-share`.")
     if "test" in present:
         return np.array(given.parts) == "test"
     log.warning("There are no test images, so the validation images serve as such.")

@@ -48,8 +48,10 @@ def choose_files(folder: Path, features: str | None, attributes: str | None) -> 
     chosen = _choose_file("features", features, "res101", list(feature_files(folder)))
     if features is None and is_fine_tuned(chosen):
         raise InputError(
-            f"{folder} has only fine-tuned features, which have met the validation classes and later tasks, and so "
-            f"lift every score. To use them all the same, give --features {chosen}. Results are then marked."
+            f"{folder} has only fine-tuned features, whose backbone was trained on the validation classes and on "
+            "later tasks. "
+            f"That makes every score too high. To use these features anyway, give `--features {chosen}`. "
+            "Results are then marked."
         )
     present = list(attribute_files(folder))
     descriptions = [_choose_file("attributes", name, "att", present) for name in _description_names(folder, attributes)]
@@ -119,7 +121,7 @@ def _read_with_description(folder: Path, images: dict[str, np.ndarray], features
     try:
         return _assemble(folder, images, classes, _parse_about(classes, features))
     except InputError as error:
-        raise InputError(f"{folder}: {error}") from error
+        raise InputError(f"{folder}: {error.marked}") from error
 
 
 def _assemble(folder: Path, images: dict[str, np.ndarray], classes: dict[str, np.ndarray], about: About) -> Dataset:
@@ -151,12 +153,12 @@ def _choose_file(flag: str, asked: str | None, usual: str, present: list[str]) -
         try:
             return choose(flag, asked.removesuffix(".mat").removesuffix(_SPLITS), present)
         except InputError as error:
-            raise NoSuchDataError(str(error)) from None
+            raise NoSuchDataError(error.marked) from None
     if len(present) == 1:
         return present[0]
     if usual in map(canonical, present):
         return choose(flag, usual, present)
-    raise InputError(f"The folder has several {flag}: {', '.join(present)}. Choose with --{flag} NAME.")
+    raise InputError(f"The folder has several {flag}: {', '.join(present)}. Choose with `--{flag} NAME`.")
 
 
 def _numbers(variables: dict[str, np.ndarray], name: str) -> np.ndarray:

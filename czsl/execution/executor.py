@@ -22,6 +22,7 @@ from czsl.execution.resources import Resources
 from czsl.execution.timings import Timings
 from czsl.methods.loader.method import Method
 from czsl.protocol.stream import Stream, build_stream
+from czsl.spelling import as_flags
 from czsl.storage.runs import Store, name_apart
 from czsl.training.checkpoints import Checkpoints
 from czsl.training.failure import Failure
@@ -155,7 +156,7 @@ class Executor(AbstractContextManager, ABC):
         if count > 1:
             note = (
                 f"{count} versions of {method.label} have now been scored on the test images of {data.label}. Keeping "
-                "the version that scores best there is tuning on test images. While you edit, give --on val."
+                "the version that scores best there is tuning on test images. While you edit, give `--on val`."
             )
             self.notes.append(note)
             log.warning("%s", note)
@@ -210,7 +211,7 @@ class Executor(AbstractContextManager, ABC):
     def _store_output(self, order: WorkOrder, report: Report) -> None:
         text = report.output
         if report.failure:
-            text += f"{report.failure.message}\n"
+            text += f"{as_flags(report.failure.message)}\n"
         if text and order.job.stores:
             self.store.note_output(order.run, text)
 

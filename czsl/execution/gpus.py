@@ -110,7 +110,7 @@ class Gpus:
                 fix += f" Then install a CUDA build: `{_install_command('cu126')}`."
         elif self.all_taken:
             cause = f"{where} has {self.names}, and someone else is using every GPU that torch supports."
-            fix = "Wait, or give --device cuda to share the GPUs with the other user."
+            fix = "Wait, or give `--device cuda` to share the GPUs with the other user."
         elif any(gpu.mode == PROHIBITED for gpu in self.listed):
             cause = f"{where} has a GPU whose compute mode is Prohibited."
             fix = "Ask the machine's administrator to change the mode."
@@ -122,7 +122,7 @@ class Gpus:
                 f"{self.build}, cannot use."
             )
             fix = self._fix(gpu)
-        return f"{cause} {fix} To train on CPUs instead, give --device cpu."
+        return f"{cause} {fix} To train on CPUs instead, give `--device cpu`."
 
     def _fix(self, gpu: Gpu) -> str:
         if gpu.driver >= 580 and gpu.capability >= 7.5:

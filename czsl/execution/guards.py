@@ -25,7 +25,7 @@ class TimedOut(BaseException):
 
 def timed_out(seconds: float, error: TimedOut | None = None) -> Failure:
     where = f"\n{users_traceback(error)}" if error else ""
-    message = f"The run took longer than --trial-timeout, {duration(seconds)}.{where}"
+    message = f"The run took longer than `--trial-timeout`, {duration(seconds)}.{where}"
     return Failure(message, "configuration", "a timeout")
 
 

@@ -20,9 +20,13 @@ log = logging.getLogger(__name__)
 class InProcess(Executor):
     def __init__(self, resources: Resources, store: Store) -> None:
         if resources.gpus_per_trial not in (None, 0, 1):
-            raise InputError("--in-process runs one trial at a time, with the whole GPU. Leave out --gpus-per-trial.")
+            raise InputError(
+                "`--in-process` runs one trial at a time, with the whole GPU. Leave out `--gpus-per-trial`."
+            )
         if resources.trial_timeout < math.inf and threading.current_thread() is not threading.main_thread():
-            raise InputError("With --in-process, --trial-timeout works only in the main thread. Leave one of them out.")
+            raise InputError(
+                "With `--in-process`, `--trial-timeout` works only in the main thread. Leave one of them out."
+            )
         gpus = _select_gpu(resources) if resources.may_use_gpus else None
         gpu_count = 1 if gpus and gpus.usable else 0
         node = {**resources.local_node(), "GPU": gpu_count}
@@ -51,7 +55,7 @@ class InProcess(Executor):
             if report.failure and report.failure.ruins_worker:
                 raise CzslError(
                     "The last failure has ruined this process's CUDA context, so every further run would fail. Run "
-                    "the command again to continue in a new process. Without --in-process, czsl replaces such a "
+                    "the command again to continue in a new process. Without `--in-process`, czsl replaces such a "
                     "process by itself."
                 )
 

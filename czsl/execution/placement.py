@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 _MISPLACED = ("same device", "to numpy")  # words in torch's errors about a tensor on the wrong device
 _ADVICE = (
     "Make every tensor and network with `device=self.problem.device`, and call `.cpu()` before `.numpy()`. If the "
-    "method will only ever run on CPUs, give --device cpu."
+    "method will only ever run on CPUs, give `--device cpu`."
 )
 
 

@@ -19,9 +19,9 @@ class Resources(ResourceOptions):
     def checked(self) -> "Resources":
         """Validates the options. Call this on the machine that will use them."""
         if self.wait_for_nodes and not self.address:
-            raise InputError("--wait-for-nodes waits for a cluster's nodes, so it needs --address.")
+            raise InputError("`--wait-for-nodes` waits for a cluster's nodes, so it needs `--address`.")
         if self.include and not self.address:
-            raise InputError("--include sends files to a cluster, so it needs --address.")
+            raise InputError("`--include` sends files to a cluster, so it needs `--address`.")
         if not self.checkpoints:
             return self
         place = self.checkpoints
@@ -45,12 +45,12 @@ class Resources(ResourceOptions):
     def fitted_to(self, gpus: Gpus) -> "Resources":
         """Fits the request to the GPUs that were chosen on this machine."""
         if (self.gpus or 0) > len(gpus.listed):
-            raise InputError(f"--gpus asks for {self.gpus}, and this machine can give {gpus.names}. Lower --gpus.")
+            raise InputError(f"`--gpus` asks for {self.gpus}, and this machine can give {gpus.names}. Lower `--gpus`.")
         gpu_count = self.gpus or len(gpus.listed)
         if not any(gpu.mode == EXCLUSIVE for gpu in gpus.listed):
             return replace(self, gpus=gpu_count)
         if (self.gpus_per_trial or 1) < 1:
-            raise InputError("A GPU here takes one process at a time (exclusive mode). Leave out --gpus-per-trial.")
+            raise InputError("A GPU here takes one process at a time (exclusive mode). Leave out `--gpus-per-trial`.")
         return replace(self, gpus=gpu_count, gpus_per_trial=1)
 
     def local_node(self) -> Node:
@@ -111,11 +111,11 @@ class Resources(ResourceOptions):
             return resolved
 
         if cpus < self.cpus_per_trial:
-            fix = "Lower --cpus-per-trial"
+            fix = "Lower `--cpus-per-trial`"
         elif self.device == "cuda":
-            fix = "Leave out --device cuda"
+            fix = "Leave out `--device cuda`"
         else:
-            fix = "Give --gpus-per-trial 0 to run on CPUs"
+            fix = "Give `--gpus-per-trial 0` to run on CPUs"
         raise InputError(
             f"A trial asks for {self.cpus_per_trial:g} CPUs and {share:g} GPUs, but {where} {cpus:g} CPUs and "
             f"{gpus:g} GPUs. {fix}.{advice}"

@@ -104,7 +104,7 @@ class Timings:
                 for run, (job, began) in self._running.copy().items():
                     warning = self._too_long(job, time.monotonic() - began)
                     if warning:
-                        log.warning("%s If it hangs, stop this command, and repeat it with --trial-timeout.", warning)
+                        log.warning("%s If it hangs, stop this command, and repeat it with `--trial-timeout`.", warning)
                         self.ended(run)
 
         threading.Thread(target=watch, daemon=True).start()

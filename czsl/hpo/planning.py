@@ -72,11 +72,13 @@ def check_memory_can_vary(spec: StudySpec) -> None:
     searched = ", ".join(spec.space)
     if spec.method.bundled:
         raise InputError(
-            f"--pareto trades accuracy against memory, but none of {searched} changes the memory of "
-            f"{spec.method.label}. Leave out --pareto, or search a hyperparameter such as buffer_size."
+            f"`--pareto` trades accuracy against memory, but none of {searched} changes the memory of "
+            f"{spec.method.label}. Leave out `--pareto`, or search a hyperparameter such as buffer_size."
         )
     log.warning(
-        "None of %s changes the capacity of %s, so --pareto may find one memory only.", searched, spec.method.label
+        "None of %s changes the capacity of %s, so `--pareto` may find one memory only, and so no trade-off.",
+        searched,
+        spec.method.label,
     )
 
 

@@ -93,7 +93,7 @@ def check_sampler(sampler: object, specs: Sequence[StudySpec]) -> None:
 
 def _check_cma_es(specs: Sequence[StudySpec]) -> None:
     if any(spec.pareto for spec in specs):
-        raise InputError("CmaEsSampler takes only one objective, so it cannot go with --pareto. Use NSGAIISampler.")
+        raise InputError("CmaEsSampler takes only one objective, so it cannot go with `--pareto`. Use NSGAIISampler.")
     if not find_spec("cmaes"):
         raise InputError("CmaEsSampler needs a package that is not installed. Run `pip install cmaes`.")
 

@@ -46,7 +46,8 @@ class WrittenSpace:
                 return cls.of(own, method)
             if not method.bundled:
                 raise InputError(
-                    f"{method.label} has no search space. Write one, and give it with --space FILE, or set the class's "
+                    f"{method.label} has no search space. Write one, and give it with `--space FILE`, or set the "
+                    "class's "
                     "`search_space`. To compare it untuned, set `search_space = {}`."
                 )
         if isinstance(given, Mapping):
@@ -66,7 +67,7 @@ class WrittenSpace:
             try:
                 entries |= layer._entries(config_class, dataset, datasets)
             except InputError as error:
-                raise InputError(f"{layer.path or 'The search space'}: {error}") from error
+                raise InputError(f"{layer.path or 'The search space'}: {error.marked}") from error
         space = {name: entry for name, entry in entries.items() if isinstance(entry, Dimension)}
         fixed = {name: entry for name, entry in entries.items() if name not in space}
         return space, fixed
@@ -141,7 +142,7 @@ def _parse_entries(config_class: type, entries: Mapping[str, Any]) -> dict[str, 
         return {name: _parse_entry(config_class, name, entries[given]) for given, name in names.items()}
     except InputError as error:
         example = "lr: {low: 1e-4, high: 1e-2, log: true}, memory: {choices: [ring, reservoir]} or epochs: 5"
-        raise InputError(f"{error}\nA space has a line for each hyperparameter, as in {example}.") from error
+        raise InputError(f"{error.marked}\nA space has a line for each hyperparameter, as in {example}.") from error
 
 
 def _parse_entry(config_class: type, name: str, entry: Any) -> Any:

@@ -33,7 +33,7 @@ class StudySpec:
                 "Nothing is left to search, since all of the space is fixed. Use `czsl train` for one configuration."
             )
         if self.default.skip_last_task and self.objective in NEED_THE_LAST_TASK:
-            raise InputError(f"{self.objective} depends on the last task, so it cannot go with --skip-last-task.")
+            raise InputError(f"{self.objective} depends on the last task, so it cannot go with `--skip-last-task`.")
 
     @property
     def method(self) -> Method:

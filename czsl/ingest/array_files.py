@@ -54,7 +54,7 @@ class Arrays:
         if len(candidates) > 1 or (asked and not candidates):
             listing = few([f"{name} {array.shape}" for name, array in self.stored.items()], most=12)
             raise InputError(
-                f"Say which array of {self.path} holds the {usual}, with --{usual}-array NAME. It has: {listing}."
+                f"Say which array of {self.path} holds the {usual}, with `--{usual}-array NAME`. It has: {listing}."
             )
         if not candidates:
             return None

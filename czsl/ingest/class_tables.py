@@ -25,7 +25,7 @@ from czsl.ingest.tables import NAME_TITLES, Hints, InputRow, InputTable, as_tabl
 log = logging.getLogger(__name__)
 
 MAX_ATTRIBUTE_BYTES = 200_000_000
-_LIST_FIX = "give the names of its rows, a line each, with --class-names FILE"
+_LIST_FIX = "give the names of its rows, a line each, with `--class-names FILE`"
 
 
 def named_table(path: Path, names: Sequence[str] | None, hints: Hints) -> tuple[InputTable, int]:
@@ -88,14 +88,15 @@ def _classes_are_columns(table: InputTable, names: Sequence[str] | None, hints: 
         return True
     raise InputError(
         f"{table.path} is ambiguous: the numbers above its columns could be the classes ({width} classes × {height} "
-        f"attributes: give --classes-in columns), or only count the attributes ({height} classes × {width} attributes: "
-        f"give --classes-in rows, and unless a column holds the labels {few(sorted(names), 4)}, {_LIST_FIX})."
+        f"attributes: give `--classes-in columns`), or only count the attributes ({height} classes × {width} "
+        "attributes: "
+        f"give `--classes-in rows`, and unless a column holds the labels {few(sorted(names), 4)}, {_LIST_FIX})."
     )
 
 
 def _name_column(table: InputTable, names: Sequence[str] | None, hints: Hints) -> int:
     if hints.name_column:
-        return table.one(hints.name_column, "--name-column")
+        return table.one(hints.name_column, "`--name-column`")
     longest_row = max(table.sample[:3], key=lambda row: len(row.cells))
     cells = next(padded(table, [longest_row])).cells
     with_words = [column for column, cell in enumerate(cells) if cell and not is_number(cell)]
@@ -118,7 +119,7 @@ def _name_column(table: InputTable, names: Sequence[str] | None, hints: Hints) -
         if len(other_row_of) == len(names) and other_row_of != row_of:
             raise InputError(
                 f"{table.path}: the columns '{table.title(column)}' and '{table.title(other)}' both hold the labels, "
-                "in other rows. Say which names the classes, with --name-column."
+                "in different orders. Say which column names the classes, with `--name-column`."
             )
     return column
 
@@ -153,7 +154,9 @@ def class_rows(table: InputTable, column: int, names: Sequence[str] | None) -> d
     numeric_row_names = [row.cells[column] for row in rows if _is_mostly_numbers(row.cells)]
     names = names or numeric_row_names
     _refuse_repeated_rows(table.path, rows, column, names)
-    hint = " If the labels are numbers, give their names with --class-names FILE." if all(map(is_number, names)) else ""
+    hint = (
+        " If the labels are numbers, give their names with `--class-names FILE`." if all(map(is_number, names)) else ""
+    )
     rows_by_name = {row.cells[column]: row for row in rows}
     row_of_class = joined(table.path, rows_by_name, names, hint)
     taken = {row.cells[column] for row in row_of_class.values()}
@@ -196,7 +199,9 @@ def _with_listed_names(table: InputTable, listed: Sequence[str], hints: Hints) -
             f"{table.path} is {len(rows)} × {len(header)}, and {hints.class_names} lists {len(listed)} classes."
         )
     if all(fits.values()) and not hints.classes_in:
-        raise InputError(f"{table.path} is square, so its rows or its columns could be the classes. Give --classes-in.")
+        raise InputError(
+            f"{table.path} is square, so its rows or its columns could be the classes. Give `--classes-in`."
+        )
     if classes_in == "columns":
         padded_rows = [row.cells for row in padded(table)]
         columns = zip(*padded_rows, strict=False)

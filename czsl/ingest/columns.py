@@ -45,7 +45,7 @@ class Columns:
     def leave_out_words(self, rows: Sequence[InputRow]) -> None:
         """Leaves out the columns that --drop names, and the columns that hold no number in `rows`."""
         dropped = self.hints.columns(self.hints.drop, self.table)
-        self.left_out = dict.fromkeys(dropped, "--drop") | self.left_out
+        self.left_out = dict.fromkeys(dropped, "left out by `--drop`") | self.left_out
         for column in self.used:
             cells = [row.cells[column] for row in rows]
             if not any(map(is_number, cells)):
@@ -85,7 +85,7 @@ class Columns:
                 raise InputError(
                     f"{self.table.path}: the column '{self.table.title(column)}' ({first_numbers}, …) may only number "
                     f"the {numbered}, or it may be a measurement. "
-                    f"Give --drop '{option_value}' to leave it out, or --keep '{option_value}'."
+                    f"Give `--drop '{option_value}'` to leave it out, or `--keep '{option_value}'`."
                 )
         if self.used == used_before:
             return values

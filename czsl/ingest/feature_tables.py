@@ -84,7 +84,7 @@ def _read_parquet_table(path: Path, hints: Hints) -> tuple[Columns, Features]:
         candidates = [name for name in list_columns if name not in hints.drop and hints.features_array in (None, name)]
         if len(candidates) > 1:
             raise InputError(
-                f"Say which column of {path} holds the features, with --features-array: {few(candidates)}."
+                f"Say which column of {path} holds the features, with `--features-array`: {few(candidates)}."
             )
         vectors = np.stack(frame[candidates[0]].to_list()) if candidates else None
     except (ArrowException, OSError, ValueError, IndexError) as error:

@@ -70,7 +70,7 @@ def _from_folder(folder: Path, labels_path: Path | None, hints: Hints) -> Featur
     files = sorted(path for path in folder.rglob("[!.]*") if path.is_file())
     if labels_path or not files:
         raise InputError(
-            f"{folder} must hold a file of features for each class, named after it, and needs no --labels."
+            f"{folder} must hold a file of features for each class, named after the class, and needs no `--labels`."
         )
     relative_paths = [path.relative_to(folder).with_suffix("").parts for path in files]
     file_parts, class_paths = parts_of_paths(relative_paths)

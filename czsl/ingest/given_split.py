@@ -46,8 +46,9 @@ def split_column(path: Path, header: Sequence[str], sample: Sequence[Sequence[st
             found.append(column)
     if len(found) > 1:
         raise InputError(
-            f"{path}: '{header[found[0]]}' and '{header[found[1]]}' could each hold the split. Say which does, with "
-            "--split-column."
+            f"{path}: '{header[found[0]]}' and '{header[found[1]]}' could each hold the split. "
+            "Say which column does, with "
+            "`--split-column`."
         )
     return found[0] if found else None
 
@@ -75,8 +76,9 @@ def parts_in(path: Path, title: str, cells: Sequence[str]) -> list[str]:
             parts.append(part)
         else:
             raise InputError(
-                f"{path}: the split '{title}' has '{cell}' for image {row}. Write train, val or test there, title a "
-                f"column of 0 and 1 is_train or is_test, or give --drop '{title}' to have a split drawn."
+                f"{path}: the split '{title}' has '{cell}' for image {row}. Write train, val or test there. If the "
+                "column holds 0 and 1, rename it to is_train or is_test. "
+                f"To let czsl draw a split, give `--drop '{title}'`."
             )
     return parts
 

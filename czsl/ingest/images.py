@@ -84,7 +84,7 @@ def check_pooled_folders(class_paths: Sequence[str]) -> None:
         log.warning(
             "Folders of the same name are pooled into one class, such as %s. If the outer folders are your training "
             "and test images, rename them to train and test. If the folders hold different classes, give "
-            "--class-folders path.",
+            "`--class-folders path`.",
             few(pooled[0]),
         )
 

@@ -57,7 +57,7 @@ def check_destination(folder: Path, force: bool = False, inputs: Sequence[Path |
     features = xlsa.feature_files(folder)
     if features and not force:
         raise InputError(
-            f"{folder} already holds a dataset, which stored results may need. Give another --to, or --force."
+            f"{folder} already holds a dataset, which stored results may need. Give another `--to`, or `--force`."
         )
     descriptions = xlsa.attribute_files(folder)
     for path in [*features.values(), *descriptions.values()]:
@@ -96,8 +96,9 @@ def ask_about_scale(features: np.ndarray) -> None:
         smallest, largest = sizes
         raise InputError(
             f"The columns' scales differ {largest / smallest:,.0f} times, from {smallest:.2g} to {largest:,.4g}, so "
-            "the largest would decide every distance. Give --scale standard, which standardises each on the first "
-            "task's training images, or --scale none."
+            "the largest would decide every distance. Give `--scale standard`, which standardises each column on the "
+            "first "
+            "task's training images, or `--scale none`."
         )
 
 
@@ -119,7 +120,7 @@ def variables_of(described: Mapping[str, Descriptions], about: About, width: int
     if about.one_space and width not in widths:
         raise InputError(
             f"The features are {width} wide and the descriptions {widths[-1]}, so they are not in one space. Give the "
-            "features' own model as --text-model, or its embeddings of the names as --attributes."
+            "features' own model as `--text-model`, or its embeddings of the names as `--attributes`."
         )
 
     def variables(description: Descriptions) -> dict[str, np.ndarray]:

@@ -72,7 +72,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise InputError(f"{path} is empty.")
     text = decoded(path.read_bytes(), path, encoding)
     if "\0" in text:
-        raise InputError(f"{path} is not text. If it is UTF-16 without a byte-order mark, give --encoding utf-16-le.")
+        raise InputError(f"{path} is not text. If it is UTF-16 without a byte-order mark, give `--encoding utf-16-le`.")
     return text
 
 
@@ -108,5 +108,5 @@ def decoded(content: bytes, path: Path, encoding: str | None) -> str:
     except UnicodeError:
         raise InputError(
             f"{path} is not in the encoding {encoding or 'UTF-8'}. Save it as UTF-8, or name its encoding, as in "
-            "--encoding cp1252 (Western Europe), cp1251 (Cyrillic) or gbk (Chinese)."
+            "`--encoding cp1252` (Western Europe), cp1251 (Cyrillic) or gbk (Chinese)."
         ) from None

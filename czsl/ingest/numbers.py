@@ -61,7 +61,7 @@ class NumberReader:
             other = f", and {self.point} has a point" if self.point else ", which could group thousands"
             raise InputError(
                 f"{self.path}: {self.comma or self.ambiguous} has a comma{other}. "
-                "Say which mark is the decimal one, with --decimal , or --decimal ."
+                "Say which mark is the decimal one, with `--decimal ,` or `--decimal .`"
             )
 
     def _parse_cell(self, cell: str, where: str, column: str) -> float:
@@ -85,7 +85,11 @@ class NumberReader:
         try:
             value = float(digits.replace(",", "."))
         except ValueError:
-            grouped = " If it groups thousands, give --decimal." if re.search(r"[.,]\d+[.,]", digits) else ""
+            grouped = (
+                " If a mark in the number groups thousands, give `--decimal`."
+                if re.search(r"[.,]\d+[.,]", digits)
+                else ""
+            )
             problem = f"{place} is not a number.{grouped}" if cell else f"{where} has no value in column {column}."
             raise InputError(f"{self.path}: {problem}") from None
         if text.endswith("%"):

@@ -43,7 +43,9 @@ def white_level_of(paths: Sequence[Path], given: float | None = None, trained: f
     deep = [image for image in map(_deep_image, paths) if image]
     if not deep:
         if given:
-            raise InputError("--white-level is for images with more than 8 bits, and there is none. Leave it out.")
+            raise InputError(
+                "`--white-level` is for images with more than 8 bits, and no image here has more. Leave it out."
+            )
         return None
     typical_peak = float(np.median([image.peak for image in deep]))  # a few saturated pixels do not move the median
     level = given or trained or _evident_white_level(deep, typical_peak)
@@ -56,7 +58,7 @@ def white_level_of(paths: Sequence[Path], given: float | None = None, trained: f
     if not level / 8 < typical_peak <= 2 * level:
         log.warning(
             "The white level is %g, but a typical image has values up to %g. If these images have another white "
-            "level, give it with --white-level.",
+            "level, give it with `--white-level`.",
             level,
             typical_peak,
         )
@@ -73,7 +75,7 @@ def _evident_white_level(deep: Sequence[_DeepImage], typical_peak: float) -> flo
     raise InputError(
         f"Images such as {brightest.path} have more than 8 bits, and it is not clear which value is white. A typical "
         f"image has values up to {typical_peak:g}, and the largest value is {brightest.peak:g}. Say which value is "
-        f"white. For {bits}-bit data, give --white-level {2**bits - 1}."
+        f"white. For {bits}-bit data, give `--white-level {2**bits - 1}`."
     )
 
 

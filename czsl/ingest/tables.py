@@ -46,7 +46,7 @@ class Hints(TableOptions):
         if len(places) > 1:
             raise InputError(
                 f"{path}: '{header[places[0]]}' and '{header[places[1]]}' could each hold the labels. "
-                "Say which does, with --label-column."
+                "Say which column does, with `--label-column`."
             )
         if places and self.label_column:
             self.found.add(self.label_column)
@@ -60,8 +60,8 @@ class Hints(TableOptions):
         for given in self.header:
             file, _, answer = given.rpartition(":")
             if Path(file).name == path.name or (in_doubt and not file):
-                self.found.add(f"--header {given}")
-                return truth("--header", answer)
+                self.found.add(f"`--header {given}`")
+                return truth("`--header`", answer)
         return None
 
     def check_all_used(self) -> None:
@@ -69,12 +69,15 @@ class Hints(TableOptions):
         if unused:
             raise InputError(f"No table has a column '{unused[0]}' to drop or keep.")
         if self.label_column and self.label_column not in self.found:
-            raise InputError(f"No table of images has a column '{self.label_column}' for --label-column.")
+            raise InputError(f"No table of images has a column '{self.label_column}' for `--label-column`.")
         if self.split_column and self.split_column not in self.found:
-            raise InputError(f"No table of images has a column '{self.split_column}' for --split-column.")
-        unused = [given for given in self.header if f"--header {given}" not in self.found]
+            raise InputError(f"No table of images has a column '{self.split_column}' for `--split-column`.")
+        unused = [given for given in self.header if f"`--header {given}`" not in self.found]
         if unused:
-            raise InputError(f"--header {unused[0]} settles no doubt. Name a table that starts with numbers: FILE:yes.")
+            raise InputError(
+                f"`--header {unused[0]}` settles no doubt, since no first row is unclear. "
+                "To say that the numbers in a file's first row are titles, give `--header FILE:yes`."
+            )
 
 
 class InputRow(NamedTuple):
@@ -211,7 +214,7 @@ def _numbers_are_titles(path: Path, rows: Sequence[Sequence[str]], hints: Hints)
     if in_doubt and not titled:
         raise InputError(
             f"{path}: its first row ({few(rows[0], 5)}) may be data, or the columns' titles, as wavelengths are. "
-            "Give --header yes or --header no."
+            "Give `--header yes` or `--header no`."
         )
     return titled
 
@@ -244,4 +247,6 @@ def _holds_numbers(cells: Sequence[str]) -> bool:
 def no_label_column(path: Path, hints: Hints) -> InputError:
     if hints.label_column:
         return InputError(f"{path} has no column headed '{hints.label_column}'.")
-    return InputError(f"{path} has several columns. Head the one with the classes 'label', or give --label-column.")
+    return InputError(
+        f"{path} has several columns. Give the column of classes the title 'label', or give `--label-column`."
+    )

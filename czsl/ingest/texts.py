@@ -45,9 +45,10 @@ def from_names(names: Sequence[str], model: str | None, prompts: Sequence[str], 
     numbers = [name for name in names if re.fullmatch(r"(class |n)?[\d .]*", spoken(name))]
     if numbers:
         raise InputError(
-            f"Class '{numbers[0]}' has a number and no name, which tells a text model nothing. Give --class-names "
-            f"FILE, with a line such as '{numbers[0]},barn owl' for each class. Or describe the classes with "
-            "--attributes FILE or --descriptions FILE."
+            f"Class '{numbers[0]}' has a number and no name, which tells a text model nothing. Give "
+            f"`--class-names FILE`, with a line such as '{numbers[0]},barn owl' for each class. "
+            "Or describe the classes with "
+            "`--attributes FILE` or `--descriptions FILE`."
         )
     model = lasting_name(model or DEFAULT_MODEL)
     texts = [prompted(name, prompts) for name in names]
@@ -155,8 +156,8 @@ def _warn_of_unknown_script(texts: Sequence[str], model: str) -> None:
     if is_spelt_out or is_unknown:
         log.warning(
             "The text model %s has no words for '%s'. The model was probably trained on English, so its descriptions "
-            "of the classes will be poor. Give English names with --descriptions FILE, or give a multilingual model, "
-            "as in --text-model %s.",
+            "of the classes will be poor. Give English names with `--descriptions FILE`, or give a multilingual model, "
+            "as in `--text-model %s`.",
             model,
             foreign[0][:40],
             MULTILINGUAL_MODEL,

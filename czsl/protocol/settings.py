@@ -86,21 +86,25 @@ class Protocol:
             if isinstance(value, list):
                 object.__setattr__(self, name, tuple(value))
         if isinstance(self.tasks, tuple) and not (0 < len(self.tasks) <= MAX_TASKS and min(self.tasks) > 0):
-            raise InputError(f"--tasks lists up to {MAX_TASKS:,} tasks, each with at least one class.")
+            raise InputError(f"`--tasks` lists up to {MAX_TASKS:,} tasks, each with at least one class.")
         if self.setting == "static" and self.task_count < 2:
-            raise InputError("The static setting needs at least 2 tasks, or no class is unseen. Try --setting offline.")
+            raise InputError(
+                "The static setting needs at least 2 tasks, or no class is unseen. Try `--setting offline`."
+            )
         if self.setting == "offline" and self.task_count != 1:
-            raise InputError("The offline setting is one task. Leave out --tasks.")
+            raise InputError("The offline setting is one task. Leave out `--tasks`.")
         if self.setting != "static" and self.split == "reference":
-            raise InputError(f"The {self.setting} setting uses the dataset's own split. Leave out --split.")
+            raise InputError(f"The {self.setting} setting uses the dataset's own split. Leave out `--split`.")
         if self.setting == "static" and self.roles_seed is not None:
-            raise InputError("In the static setting every class is unseen until its task. Leave out --roles-seed.")
+            raise InputError("In the static setting every class is unseen until its task. Leave out `--roles-seed`.")
         if self.select_on == "prefix" and self.task_count < 3:
-            raise InputError("--select-on prefix needs at least 3 tasks: it tunes on the first two or more.")
+            raise InputError("`--select-on prefix` needs at least 3 tasks: it tunes on the first two or more.")
         if self.select_on == "next-task" and (self.setting != "dynamic" or self.task_count < 2):
-            raise InputError("--select-on next-task needs the dynamic setting, and at least 2 tasks.")
+            raise InputError("`--select-on next-task` needs the dynamic setting, and at least 2 tasks.")
         if self.class_order and self.order_seed is not None:
-            raise InputError("--class-order gives one order, and --order-seed or --orders draws others. Keep one.")
+            raise InputError(
+                "`--class-order` gives one order, and `--order-seed` or `--orders` draws others. Keep one."
+            )
         if len("    ".join(self.class_order or ())) > MAX_ORDER_CHARACTERS:
             raise InputError(f"A class order has up to {MAX_ORDER_CHARACTERS:,} characters. List the classes' numbers.")
 

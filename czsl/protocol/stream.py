@@ -242,11 +242,11 @@ def _usable_images(
     given = _given_validation(dataset, trainval, protocol)
     if stage == "val" and protocol.shots == 1 and not len(given):
         raise InputError(
-            "With --shots 1, no image is left for validation. Give more shots, or use no validation images: "
-            "--on test --trials 0 --set seen_offset=0."
+            "With `--shots 1`, no image is left for validation. Give more shots, or use no validation images: "
+            "`--on test` `--trials 0` `--set seen_offset=0`."
         )
     train = np.setdiff1d(trainval, given)
-    _require_images(dataset, train, learnt, protocol.shots, f"--shots is {protocol.shots}")
+    _require_images(dataset, train, learnt, protocol.shots, f"`--shots` is {protocol.shots}")
     shots = splits.draw_shots(train, dataset.labels, protocol.shots, protocol.seed_of_validation)
     return shots if stage == "test" else np.union1d(shots, given)
 
@@ -291,8 +291,10 @@ def _deal(classes: int, tasks: Tasks) -> np.ndarray:
         gets_extra_class = np.arange(tasks) < classes % tasks
         return np.cumsum(classes // tasks + gets_extra_class)
     if sum(tasks) != classes:
-        hint = ", or give --classes to use fewer" if sum(tasks) < classes else ""
-        raise InputError(f"--tasks adds up to {sum(tasks)} classes, and there are {classes} to learn. Change it{hint}.")
+        hint = ", or give `--classes` to use fewer" if sum(tasks) < classes else ""
+        raise InputError(
+            f"`--tasks` adds up to {sum(tasks)} classes, and there are {classes} to learn. Change `--tasks`{hint}."
+        )
     return np.cumsum(tasks)
 
 
@@ -317,7 +319,7 @@ def _task_count(tasks: Tasks) -> int:
 def _static_schedule(classes: int, tasks: Tasks, dealt: int | None = None) -> Schedule:
     """Every class is unseen until its task arrives. If `dealt` is given, only that many classes ever arrive."""
     if isinstance(tasks, int) and tasks > classes:
-        raise InputError(f"{classes} classes cannot fill {tasks} tasks. Give a smaller --tasks.")
+        raise InputError(f"{classes} classes cannot fill {tasks} tasks. Give a smaller `--tasks`.")
     seen = _deal(dealt or classes, tasks)
     unseen_stops = np.full(len(seen), classes)
     return Schedule(seen, np.stack([seen, unseen_stops], axis=1), scored=len(seen) - 1)
@@ -327,9 +329,9 @@ def _dynamic_schedule(seen: int, unseen: int, tasks: Tasks) -> Schedule:
     """Each task brings some seen and some unseen classes. The unseen classes are numbered after all seen classes."""
     count = _task_count(tasks)
     if count > seen:
-        raise InputError(f"{seen} seen classes cannot fill {count} tasks. Give a smaller --tasks.")
+        raise InputError(f"{seen} seen classes cannot fill {count} tasks. Give a smaller `--tasks`.")
     if not unseen:
-        raise InputError("None of these classes is unseen in the dataset's own split. Give a larger --classes.")
+        raise InputError("None of these classes is unseen in the dataset's own split. Give a larger `--classes`.")
     seen_stops = _deal(seen, tasks)
     unseen_starts = np.full(count, seen)
     unseen_stops = seen + _deal(unseen, count)
@@ -348,8 +350,8 @@ def _inner_task_count(prefix: np.ndarray) -> int:
     tasks = min(MAX_PREFIX_TASKS, len(prefix) // MIN_PREFIX_CLASSES_PER_TASK)
     if tasks < 2:
         raise InputError(
-            f"--select-on prefix needs {2 * MIN_PREFIX_CLASSES_PER_TASK} classes in the first tasks, which hold "
-            f"{len(prefix)}. Use more classes, or --select-on stream."
+            f"`--select-on prefix` needs {2 * MIN_PREFIX_CLASSES_PER_TASK} classes in the first tasks, which hold "
+            f"{len(prefix)}. Use more classes, or `--select-on stream`."
         )
     return tasks
 
@@ -363,7 +365,7 @@ def _require_images(dataset: Dataset, images: np.ndarray, classes: np.ndarray, l
     count = counts[scarce[0]]
     hints = ""
     if count == 0 and least != 1:
-        hints += " --setting dynamic and offline leave such a class out."
+        hints += " The dynamic and offline settings leave such a class out."
     if dataset.has_repeats:
         hints += " Equal rows stay on one side of a split, so they count as one."
     raise InputError(f"Class '{name}' has {count} usable images and needs {least}: {why}.{hints}")

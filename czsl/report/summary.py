@@ -10,11 +10,12 @@ from czsl.report.choosing import Reported
 from czsl.report.entries import Entry
 from czsl.report.tables.scores import missing_score_notes
 from czsl.report.tables.terms import data_for_readers, is_quick, joined
+from czsl.spelling import as_flags
 from czsl.storage.experiment import Experiment
 from czsl.storage.study import StoredStudy
 from czsl.workflows.experiment.verdicts import verdict_sentences
 
-_QUICK = "with --quick, which cuts the training short. Such scores are not fit for a paper."
+_QUICK = as_flags("with `--quick`, which cuts the training short. Such scores are not fit for a paper.")
 _COSTS = {
     "memory": "How much a method stores between tasks, counted in feature vectors.",
     "parameters": "The number of the model's parameters.",

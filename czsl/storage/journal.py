@@ -24,6 +24,7 @@ from czsl.hpo import samplers
 from czsl.hpo.proposer import Proposer
 from czsl.hpo.study_spec import StudySpec
 from czsl.options import Budget
+from czsl.spelling import as_flags
 from czsl.storage.journal_file import JournalFile
 from czsl.training.failure import Blame, Failure
 from czsl.training.recipe import Params
@@ -178,7 +179,7 @@ class Journal:
         self._close(number, TrialState.PRUNED, result=result.summary())
 
     def fail(self, number: int, failure: Failure) -> None:
-        self._close(number, TrialState.FAIL, error=failure.message, blame=failure.blame)
+        self._close(number, TrialState.FAIL, error=as_flags(failure.message), blame=failure.blame)
 
     def excuse(self, numbers: Iterable[int]) -> None:
         """Marks trials as failed through no fault of their configuration, so that they spend no budget."""

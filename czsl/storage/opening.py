@@ -83,7 +83,7 @@ def resumption(study: StoredStudy, method: Method, harmless_edit: bool) -> Desti
     if not changed and stored_method.version != method.version:
         changed = f"other code of {stored_method.label}"
     if changed and not harmless_edit:
-        raise InputError(f"{name} ran with {changed}. Search again, or give --harmless-edit if no score can change.")
+        raise InputError(f"{name} ran with {changed}. Search again, or give `--harmless-edit` if no score can change.")
     return Destination(study.folder, study.spec.with_method(method))
 
 
@@ -121,7 +121,7 @@ def locked(folder: Path, kind: str = "study") -> Iterator[None]:
     if not take(lock):
         raise InputError(
             f"The {kind} {folder.name} is already running in {folder.parents[1]}. "
-            "Wait for it to end, or give another --out."
+            "Wait for it to end, or give another `--out`."
         )
     try:
         yield
@@ -142,7 +142,10 @@ def _resumed(study: StoredStudy, spec: StudySpec) -> Destination:
     notice = None
     may_use_past = default.seen_offset == "past" or "seen_offset" in spec.space
     if default.has_earlier_rule and may_use_past:
-        notice = f"{study.folder.name} goes on with the earlier rule for seen_offset=past. Another --out has today's."
+        notice = (
+            f"{study.folder.name} goes on with the earlier rule for seen_offset=past. "
+            "To use the current rule, give another `--out`."
+        )
     return Destination(study.folder, replace(spec, default=default), notice=notice)
 
 
@@ -155,7 +158,7 @@ def _new(out: Path, related: Sequence[StoredStudy], spec: StudySpec, same: Store
     if same:
         folder = _folder_for_todays_libraries(out, spec)
         notice = f"A new study starts, since {same.folder.name} ran with {same.other_libraries()}."
-        return Destination(folder, spec, notice=f"{notice} To go on with that one, give --harmless-edit.")
+        return Destination(folder, spec, notice=f"{notice} To go on with the earlier study, give `--harmless-edit`.")
     if not related:
         return Destination(folder, spec)
     nearest = min(related, key=lambda study: len(spec.differences(study.spec)))
@@ -186,7 +189,7 @@ def _check_name_is_free(name: str, others: Sequence[StoredStudy]) -> None:
     check_name(name)
     for study in others:
         if canonical(name) in (canonical(study.id), canonical(study.folder.name)):
-            raise InputError(f"'{name}' is the id of {study.folder.name}. Give another --name.")
+            raise InputError(f"'{name}' is the id of {study.folder.name}. Give another `--name`.")
 
 
 def _stored_record(path: Path) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def provenance(methods: Sequence[Method], tags: Mapping[str, object]) -> dict[st
         is_valid_key = re.fullmatch(r"\w[\w .-]{0,99}", str(key))
         if not is_valid_key or len(str(value)) > MAX_TEXT or len(tags) > MAX_TAGS:
             raise InputError(
-                f"--tag takes up to {MAX_TAGS} keys of letters, digits and _ . - with values of up to {MAX_TEXT:,} "
+                f"`--tag` takes up to {MAX_TAGS} keys of letters, digits and _ . - with values of up to {MAX_TEXT:,} "
                 f"characters. '{key}' is not such a tag."
             )
         if key in _RESERVED_TAGS.split() or key.startswith(("mlflow.", "best.")):

@@ -101,7 +101,7 @@ def matching_studies(out: Path, chosen: Filter, finished: bool = True) -> list[S
         studies = [study for study in studies if study.leaders()]
     if not studies:
         lacking = "finished trial" if finished else "study"
-        raise InputError(f"{out} holds no {lacking}. Run `czsl search` first, or point --out at its results.")
+        raise InputError(f"{out} holds no {lacking}. Run `czsl search` first, or point `--out` at its results.")
     raise InputError(f"No study in {out} matches those flags. It holds:\n{_listing(studies)}")
 
 
@@ -144,7 +144,7 @@ def only_study(studies: Sequence[StoredStudy]) -> StoredStudy:
 
 
 def _listing(studies: Sequence[StoredStudy]) -> str:
-    lines = [f"  --study {study.name or study.id}  {study.spec.describe()}{_outcome(study)}" for study in studies]
+    lines = [f"  `--study {study.name or study.id}`  {study.spec.describe()}{_outcome(study)}" for study in studies]
     return "\n".join(lines)
 
 

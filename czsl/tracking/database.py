@@ -63,7 +63,8 @@ def check_uri() -> None:
     if uri and not uri.startswith("databricks") and urlsplit(uri).scheme in ("", "file"):
         raise InputError(
             f"MLFLOW_TRACKING_URI names the folder {uri}, and MLflow no longer keeps records in plain files. Unset it, "
-            "to keep them in --out, or name a database or a server: sqlite:////path/to/mlflow.db, or http://host:5000."
+            "to keep them in `--out`, or name a database or a server: sqlite:////path/to/mlflow.db, or "
+            "http://host:5000."
         )
 
 
@@ -136,10 +137,12 @@ def examine(out: Path) -> tuple[str, str | None]:
         if not server_uri():
             folder = nearest_existing(out)
             if not os.access(folder, os.W_OK):
-                fault = f"The folder {folder} cannot be written to. Give another --out."
+                fault = f"The folder {folder} cannot be written to. Give another `--out`."
             elif (out / "mlflow.db").exists() and not _is_valid(out / "mlflow.db"):
                 fault = "MLflow's database is damaged. `czsl ui` rebuilds it from the journals."
-    except (InputError, OSError) as error:
+    except InputError as error:
+        fault = error.marked
+    except OSError as error:
         fault = str(error)
     return without_secrets(uri), fault
 

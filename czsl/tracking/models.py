@@ -69,7 +69,7 @@ def _load_checked(folder: Path, about: dict) -> serving.Served:
     """Loads the model from the copied files alone. Refuses a model that then fails, or gives different scores."""
     if not about["left_out"]:
         return serving._load_pyfunc(str(folder))
-    advice = f"It reads {', '.join(about['left_out'])}. If other people may have such a file, name it with --include."
+    advice = f"It reads {', '.join(about['left_out'])}. If other people may have such a file, name it with `--include`."
     try:
         served = serving._load_pyfunc(str(folder))
         sample = served.model.sample()

@@ -80,7 +80,9 @@ def registered_config(client: MlflowClient, uri: str) -> dict[str, Any]:
         if error.error_code not in _NO_SUCH_VERSION:
             raise
         known = [f"{each.name}@{ALIAS}" for each in client.search_registered_models() if ALIAS in each.aliases]
-        raise InputError(f"MLflow has no {uri}. Its registry holds {few(known) or 'nothing'}. Check --out.") from error
+        raise InputError(
+            f"MLflow has no {uri}. Its registry holds {few(known) or 'nothing'}. Check `--out`."
+        ) from error
     if "config" not in version.tags:
         raise InputError(f"{uri} is not a configuration that a search found. Give models:/{name}@{ALIAS}.")
     return YAML(typ="safe").load(version.tags["config"])

@@ -188,7 +188,7 @@ def _reply(work: Callable[[], str]) -> None:
     try:
         _answer("reply", work())
     except InputError as error:
-        _answer("failure", str(error))
+        _answer("failure", error.marked)
     except Exception as error:  # from the network, the database or the disk
         print(database.without_secrets(traceback.format_exc()), file=sys.stderr, flush=True)
         message = database.without_secrets(str(error))

@@ -73,7 +73,7 @@ class Ui:
             if not self.server:
                 socket.create_server(("127.0.0.1", self.port)).close()
         except OSError as error:
-            raise InputError(f"Port {self.port} is taken. Choose another with --port.") from error
+            raise InputError(f"Port {self.port} is taken. Choose another with `--port`.") from error
         self.out.mkdir(parents=True, exist_ok=True)
 
     def _open_database(self) -> None:

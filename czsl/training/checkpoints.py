@@ -36,7 +36,7 @@ class Checkpoints:
         try:
             self.save(name, {})
         except (OSError, ArrowException) as error:
-            raise InputError(f"Cannot write to the place that --checkpoints names: {error}") from error
+            raise InputError(f"Cannot write to the place that `--checkpoints` names: {error}") from error
         self.remove(name)
 
     def save(self, name: str, state: dict[str, Any]) -> None:

@@ -54,7 +54,7 @@ def read_config(
     try:
         recipe = _recipe(_sections(stored), lambda own: reopened(own, method, "config", out, harmless_edit))
     except InputError as error:
-        raise InputError(f"{where}: {error}") from error
+        raise InputError(f"{where}: {error.marked}") from error
     if device:
         _warn_of_other_device(stored.get("versions"), device)
     return recipe
@@ -68,7 +68,7 @@ def _warn_of_other_device(versions: object, device: str) -> None:
         log.warning(
             "This config was scored on %s, and now runs on %s. The two devices round numbers and draw random numbers "
             "differently, so the score will change as it would with another seed. To get the same score, give "
-            "--device %s.",
+            "`--device %s`.",
             scored_on,
             device,
             scored_on,

@@ -131,7 +131,7 @@ class Contract:
         try:
             TrainedModel.of(self.run).checked_content()
         except CzslError as error:
-            return str(error)
+            return error.marked
         return None
 
     def independent_images(self) -> str | None:
@@ -167,7 +167,7 @@ class Contract:
         return (
             f"Its accuracy among unseen classes is {true:.1f}%, and {np.mean(shuffled):.1f}% with the classes' "
             "attributes shuffled, so it learns little from them. If it needs other settings on this small dataset, "
-            "give them with --set."
+            "give them with `--set`."
         )
 
     def _start(self, dataset: Dataset | None = None) -> TrainingLoop:

@@ -7,7 +7,8 @@ from czsl.training.recipe import Recipe
 
 HOW = (
     "`czsl data extract IMAGES --model google/siglip-base-patch16-224` makes such data, `czsl data import --one-space` "
-    "takes your own, and `czsl data describe --text-model NAME` adds names to a dataset, for --attributes."
+    "imports such data of your own, and `czsl data describe --text-model NAME` adds names to a dataset, for "
+    "`--attributes`."
 )
 
 
@@ -20,7 +21,7 @@ def check_data_fits(recipe: Recipe, dataset: Dataset) -> None:
     if count > limit:
         raise InputError(
             f"{recipe.method.label} takes up to {limit:,} training images, and this run has {count:,}. "
-            "Give --shots N or --classes N, or use another method."
+            "Give `--shots N` or `--classes N`, or use another method."
         )
 
 
@@ -39,4 +40,4 @@ def _check_one_space(recipe: Recipe, dataset: Dataset) -> None:
             f"{needs} Here {about.extractor} embedded the images, and {about.text_model} the classes. {HOW}"
         )
     if recipe.protocol.scale != "none":
-        raise InputError(f"{needs} Scaling would take the features out of that space. Give --scale none.")
+        raise InputError(f"{needs} Scaling would take the features out of that space. Give `--scale none`.")

@@ -24,7 +24,7 @@ _SLIPS = (NameError, UnboundLocalError, AttributeError, ImportError, ModuleNotFo
 
 @dataclass(frozen=True)
 class Failure:
-    message: str  # one line, and then any traceback
+    message: str  # one line, and then any traceback. Until it is stored, it marks the options that it names.
     blame: Blame
     origin: str  # equal for failures that have the same source
     cause: BaseException | None = field(default=None, compare=False)  # the error, if it happened in this process
@@ -79,7 +79,7 @@ def _kind_of(error: BaseException) -> Kind:
 def _message(error: BaseException, kind: Kind) -> str:
     if kind == "failed kernel":
         cause = next(words for words in _FAILED_KERNEL if words in str(error))
-        advice = "An index or a label is usually out of range. With --device cpu the error names the line."
+        advice = "An index or a label is usually out of range. With `--device cpu` the error names the line."
         return f"A kernel failed on the GPU ({cause}). {advice}\n{users_traceback(error)}"
     if kind == "out of GPU memory":
         return "Out of GPU memory, with the whole GPU. Lower the widths or the batch size."
@@ -88,7 +88,7 @@ def _message(error: BaseException, kind: Kind) -> str:
     if isinstance(error, SystemExit):
         return f"The method called sys.exit({error.code!r}).\n{users_traceback(error)}"
     if isinstance(error, CzslError):
-        return str(error)
+        return error.marked
     return f"{type(error).__name__}: {error}\n{users_traceback(error)}"
 
 

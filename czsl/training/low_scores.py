@@ -29,7 +29,7 @@ def warnings(result: Result) -> Iterator[str]:
     ):
         yield (
             f"A run of {method} gives nearly every image to a seen class, so its mHA is near 0 although it can tell "
-            "unseen classes apart. Calibrate it with --set seen_offset=past."
+            "unseen classes apart. Calibrate it with `--set seen_offset=past`."
         )
 
 
@@ -39,5 +39,5 @@ def _advice(result: Result) -> str:
     trains = result.parameters or {"epochs", "steps"} & result.recipe.params.keys()
     fix = "Train it for longer, or search its learning rate." if trains else "Search it, and check the attributes."
     if result.recipe.protocol.scale == "none" and not result.recipe.data.synthetic:
-        return f"{fix} If the features' columns have unlike scales, give --scale standard."
+        return f"{fix} If the features' columns have unlike scales, give `--scale standard`."
     return fix

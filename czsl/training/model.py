@@ -120,7 +120,7 @@ class TrainedModel:
             found = reopened(Method.from_dict(stored["recipe"]), method, "model", Path("runs"), harmless_edit)
             model = cls._from_stored(stored, found, target, harmless_edit)
         except torch.cuda.OutOfMemoryError as error:
-            raise InputError(f"The GPU has too little free memory for {path}. Give --device cpu.") from error
+            raise InputError(f"The GPU has too little free memory for {path}. Give `--device cpu`.") from error
         except (KeyError, TypeError, ValueError, RuntimeError) as error:
             if lacks_memory(error):
                 raise
@@ -130,7 +130,7 @@ class TrainedModel:
         if must_match_sample and not close_scores(stored["sample"].numpy(), model.sample(), 0.01):
             raise InputError(
                 f"{found.label} no longer scores as it did when {path} was saved. Restore its code, or give "
-                "--harmless-edit to predict with the code as it is now."
+                "`--harmless-edit` to predict with the code as it is now."
             )
         return model
 
@@ -360,6 +360,7 @@ def _refuse_lost_state(fresh: Learner, state: Mapping[str, Any]) -> None:
     lost = [name for name, value in vars(fresh).items() if name not in state and isinstance(value, changeable)]
     if lost and type(fresh).load_state_dict is Learner.load_state_dict:
         raise InputError(
-            f"This model is of format 1, which did not store {', '.join(lost)}. If learning changes that, it would "
-            "predict wrongly: train and save it again. If not, give --harmless-edit."
+            f"This model is of format 1, which did not store {', '.join(lost)}. "
+            "If learning changes those values, the model would "
+            "predict wrongly, so train and save it again. If learning leaves them as they are, give `--harmless-edit`."
         )

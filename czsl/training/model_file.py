@@ -78,7 +78,7 @@ def check_model_replaceable(path: Path, force: bool, inputs: Inputs = (), ancest
     if not force and path.exists() and checksum_of(path) != ancestor and _is_taught(path):
         raise InputError(
             f"{path} holds a model that was taught further classes, and czsl cannot make that model again. "
-            "Name another file, or give --force to replace it."
+            "Name another file, or give `--force` to replace it."
         )
 
 

@@ -165,13 +165,15 @@ class Recipe(RunOptions):
     def checked(self) -> "Recipe":
         setting = self.config.only_setting
         if setting not in (None, self.protocol.setting):
-            raise InputError(f"{self.method.label} does not learn task by task. Give --setting {setting}.")
+            raise InputError(f"{self.method.label} does not learn task by task. Give `--setting {setting}`.")
         if self.skip_last_task and self.protocol.setting != "static":
             raise InputError(
-                f"Every task of the {self.protocol.setting} setting is scored. Leave out --skip-last-task."
+                f"Every task of the {self.protocol.setting} setting is scored. Leave out `--skip-last-task`."
             )
         if self.folds > 1 and self.has_given_validation:
-            raise InputError("This data has its own validation images, and --folds would draw others. Leave it out.")
+            raise InputError(
+                "This data has its own validation images, and `--folds` would draw others. Leave out `--folds`."
+            )
         return self
 
     def with_params(self, params: Params) -> "Recipe":
@@ -276,7 +278,7 @@ def class_order_of(given: str | Sequence[str]) -> Sequence[str]:
             raise InputError(f"{path} has a header, and lists no class.")
         return names
     if "," not in given:
-        raise InputError(f"There is no file {path} for --class-order.")
+        raise InputError(f"There is no file {path} for `--class-order`.")
     return [name.strip() for name in given.split(",") if name.strip()]
 
 

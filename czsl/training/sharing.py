@@ -46,7 +46,7 @@ def for_sharing(model: TrainedModel, with_training_rows: bool = False) -> Traine
 
 def _refuse_rows(model: TrainedModel, needed: list[str]) -> None:
     label = model.recipe.method.label
-    advice = "If everyone who can read the registry may have those rows, give --with-training-rows."
+    advice = "If everyone who can read the registry may have those rows, give `--with-training-rows`."
     if needed:
         raise InputError(
             f"{label} cannot score without the training rows that it keeps in {', '.join(needed)}. {advice}"

@@ -66,7 +66,10 @@ def taught(model: TrainedModel, features: np.ndarray, labels: Sequence[str]) -> 
     unknown = [name for name in distinct if name not in places]
     if unknown:
         refuse_lookalikes(distinct, unknown)
-        raise InputError(f"The model has no description of {few(unknown)}. Give each a row, with --attributes FILE.")
+        raise InputError(
+            f"The model has no description of {few(unknown)}. "
+            "Give each of these classes a row of attributes, with `--attributes FILE`."
+        )
     probe = probe_rows(features)
     features = model.as_trained(features)
 

@@ -3,6 +3,7 @@
 from czsl.fields import as_list
 from czsl.hpo.space_file import SPACES
 from czsl.hpo.study_spec import StudySpec
+from czsl.spelling import as_flags
 from czsl.storage.study import StoredBest, StoredStudy
 from czsl.training.recipe import resolve_protocol
 from czsl.workflows.experiment.spec import spelt
@@ -33,7 +34,7 @@ def next_step(study: StoredStudy) -> tuple[str, list[str]]:
         ]
     bundled_space = (SPACES / f"{spec.space_name}.yaml").exists() and spec.method.bundled
     if spec.quick and bundled_space:
-        reason = "search without --quick, starting from the best configurations of this search"
+        reason = as_flags("search without `--quick`, starting from the best configurations of this search")
         return reason, ["search", *_flags(spec), "--space", spec.space_name, "--start-from", name]
     return "save the configuration to a file, which `czsl train --config` can train", [
         "export",

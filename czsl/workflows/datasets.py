@@ -11,7 +11,7 @@ from czsl.data.source import Source
 from czsl.errors import InputError
 from czsl.options import DataOptions
 
-NAME_THE_DATA = "Name the data with --dataset: sun, cub, awa1, awa2, apy, a folder, or demo for a first try."
+NAME_THE_DATA = "Name the data with `--dataset`: sun, cub, awa1, awa2, apy, a folder, or demo for a first try."
 
 
 def source_of(dataset: object, data: DataOptions, out: Path, remote: bool = False) -> Source:

@@ -52,13 +52,13 @@ class FailureWatch:
                 study.journal.excuse(self.streak)
                 return (
                     f"{name} stops, since {counted(len(self.streak), 'trial')} in a row failed in the same way. "
-                    "Those trials do not count against --trials. Fix the cause, and run the same command again. "
+                    "Those trials do not count against `--trials`. Fix the cause, and run the same command again. "
                     f"The first error: {first.message}"
                 )
         if not study.leaders():
             errors = (trial.failure.message for trial in study.journal.trials() if trial.failure)
             error = next(errors, "none was recorded")
-            return f"Every trial of {name} failed (a larger --trials adds new ones). The first error: {error}"
+            return f"Every trial of {name} failed (a larger `--trials` adds new ones). The first error: {error}"
         for trial, failure in self.first_of_kind.values():
             if failure.blame in ("method", "unknown"):
                 log.warning("Trial %d failed with %s", trial, failure.message)

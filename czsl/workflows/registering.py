@@ -40,7 +40,7 @@ def check_registrable(method: Method, sharing: Sharing) -> None:
     included(sharing.include)
     if sharing.include and not method.sources:
         raise InputError(
-            f"--include copies files that a method of your own reads. {method.label} has no file of its own."
+            f"`--include` copies files that a method of your own reads. {method.label} has no file of its own."
         )
     if not method.bundled and not method.sources:
         raise InputError(f"{method.label} is a class with no file to go along. Put it into one, as mine.py:Mine.")
@@ -109,5 +109,7 @@ def found_config(given: object, out: Path) -> Path | Mapping[str, Any]:
     database.check_uri()
     database.check_registry(writing=False)
     if not (database.server_uri() or database.separate_registry_uri() or out.is_dir()):
-        raise InputError(f"There is no results folder {out} to look up {given} in. Give --out, or MLFLOW_TRACKING_URI.")
+        raise InputError(
+            f"There is no results folder {out} to look up {given} in. Give `--out`, or MLFLOW_TRACKING_URI."
+        )
     return json.loads(ask_mlflow(out, "registered_config", given))

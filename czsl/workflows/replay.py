@@ -51,9 +51,9 @@ def replaying(
         needs_replay = not executor.store.harmless_edit and not versions.is_unfinished(method, key)
         if needs_replay and not _replays_alike(executor, method, recipes):
             if refuse:
-                raise InputError(f"{method.label} {OTHER_OUTCOME} Search again, or give --harmless-edit.")
+                raise InputError(f"{method.label} {OTHER_OUTCOME} Search again, or give `--harmless-edit`.")
             log.warning(
-                "%s %s So it is trained anew. If no score can change, give --harmless-edit.",
+                "%s %s So its runs are trained anew. If no score can change, give `--harmless-edit`.",
                 method.label,
                 OTHER_OUTCOME,
             )

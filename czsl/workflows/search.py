@@ -126,7 +126,7 @@ class _Trials(Queue):
         """Says where a search that runs alone stands, and starts the executor if there is work for it."""
         if self.done >= self.total:
             log.info(
-                "The study has %s already. To extend the study, give a larger --trials.", counted(self.done, "trial")
+                "The study has %s already. To extend the study, give a larger `--trials`.", counted(self.done, "trial")
             )
             return
         space = self.spec.space
@@ -184,7 +184,7 @@ class _Trials(Queue):
 
     def finished(self, job: Job, result: Result, reused: bool) -> None:
         if self.spec.pareto and not result.declares_memory:
-            raise InputError(f"--pareto needs the memory of {self.spec.method.label}. Give it the property `memory`.")
+            raise InputError(f"`--pareto` needs the memory of {self.spec.method.label}. Give it the property `memory`.")
         if self._prune_if_trailing(job, result, finished=True):
             return
         write_json(self.folder / "accuracy" / f"{job.key}.json", {"accuracy": result.accuracy()})
@@ -248,7 +248,7 @@ class _Trials(Queue):
     def _announce_estimate(self, seconds: float, slots: int) -> None:
         remaining = self.total - self.done
         total = seconds * math.ceil(remaining / max(1, slots))
-        advice = " For a first look, try --quick or --time-budget." if total > 3600 and not self.spec.quick else ""
+        advice = " For a first look, try `--quick` or `--time-budget`." if total > 3600 and not self.spec.quick else ""
         log.info(
             "Estimate: up to about %s a trial, so %s for %s, %d at a time.%s",
             duration(seconds),

@@ -67,7 +67,7 @@ class SearchPlan(Plan):
             names.append("-".join(words))
         if len(set(names)) < len(names):
             raise InputError(
-                "Two of these studies would get the same name. Leave out --name, or search them one by one."
+                "Two of these studies would get the same name. Leave out `--name`, or search them one by one."
             )
         return names
 
@@ -130,15 +130,17 @@ def _refuse_conflicts(request: SearchRequest) -> None:
     budget = request.budget
     check_optunas_parts(budget.sampler, budget.pruning)
     if budget.prunes and request.objective.get("pareto"):
-        raise InputError("A pruner such as --asha ranks trials by accuracy alone, so it cannot go with --pareto.")
+        raise InputError("A pruner such as `--asha` ranks trials by accuracy alone, so it cannot go with `--pareto`.")
     if request.confirmation and not request.search.confirm:
         flag = next(iter(request.confirmation)).replace("_", "-")
-        raise InputError(f"--{flag} is for the confirmation. Add --confirm, or give it to `czsl confirm` later.")
+        raise InputError(f"`--{flag}` is for the confirmation. Add `--confirm`, or give it to `czsl confirm` later.")
 
 
 def _objective(request: SearchRequest, source: Source) -> Objective:
     usual = default_objective(source, resolve_protocol(source, request.run.protocol))
     objective = Objective(**{"objective": usual, **request.objective})
     if usual == "top1" and objective.objective != "top1":
-        raise InputError(f"{source.label} holds out no seen image, so it has only top1. Leave out --objective.")
+        raise InputError(
+            f"{source.label} holds out no seen image, so it has only top1 as a metric. Leave out `--objective`."
+        )
     return objective

@@ -98,7 +98,7 @@ class _LineForEachTask(Watcher):
             kind = InputError if isinstance(failure.cause, InputError) else CzslError
             raise kind(failure.message) from failure.cause
         if reused:
-            log.info("This very run is stored already, so nothing is trained. --rerun trains it again.")
+            log.info("This very run is stored already, so nothing is trained. `--rerun` trains it again.")
         else:
             self.task_done()
 

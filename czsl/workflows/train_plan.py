@@ -50,7 +50,7 @@ def _asked_for(request: TrainRequest, store: Store, device: str) -> Recipe:
         stored = replace(stored, data=with_present_folder(stored.data, store.out))
         return _changed(stored, _source_for(stored.data, source, run.data), run)
     if source is None:
-        raise InputError("Give --config FILE, or --dataset NAME to train a method's defaults.")
+        raise InputError("Give `--config FILE`, or `--dataset NAME` to train a method's defaults.")
     return Recipe.new(method or Method.of("icgzsl"), source, run.protocol, run.fixed.values, **run.options)
 
 

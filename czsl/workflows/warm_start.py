@@ -28,17 +28,17 @@ def earlier_bests(given: object, out: Path) -> list[Config]:
         sections = {key.lower(): value for key, value in config.items()}
         if "params" not in sections:
             raise InputError(
-                f"--start-from takes a study, or a config that `czsl export` wrote. {given} has no 'params'."
+                f"`--start-from` takes a study, or a config that `czsl export` wrote. {given} has no 'params'."
             )
         return [{name: as_mapping(sections.get(name) or {}, name) for name in _SECTIONS}]
     if (path / "study.json").is_file():
         study = StoredStudy(path)
     elif path.suffix in (".yaml", ".yml") or len(path.parts) > 1:
-        raise InputError(f"--start-from: there is no config or study at {path}.")
+        raise InputError(f"`--start-from`: there is no config or study at {path}.")
     else:
         study = only_study(matching_studies(out, Filter({"study": str(given)})))
     if not (best := study.best()):
-        raise InputError(f"--start-from: {study.folder.name} has no finished trial.")
+        raise InputError(f"`--start-from`: {study.folder.name} has no finished trial.")
     others = (trial.outcome.recipe for trial in study.leaders() if trial.number != best.trial)
     configs = [replace(recipe, solved=None).to_dict() for recipe in [best.result.recipe, *others][:FROM_A_STUDY]]
     return [{name: config[name] for name in _SECTIONS} for config in configs]
@@ -53,12 +53,13 @@ def starting_points(spec: StudySpec, bests: list[Config]) -> list[Params]:
         same_data = config["data"].get("fingerprint") == spec.source.fingerprint
         if same_data and (spec.protocol.select_on, config["protocol"].get("select_on")) == ("prefix", "stream"):
             raise InputError(
-                "What --start-from names was tuned on this dataset's later tasks, which --select-on prefix must not "
+                "The study or config in `--start-from` was tuned on this dataset's later tasks, which "
+                "`--select-on prefix` must not "
                 "see. Start from a prefix search, or from another dataset."
             )
         if not (shared := [name for name in spec.space if name in params]):
             raise InputError(
-                f"--start-from has none of the hyperparameters that are searched here: {', '.join(spec.space)}."
+                f"`--start-from` has none of the hyperparameters that are searched here: {', '.join(spec.space)}."
             )
         values = {**spec.defaults, **{name: fields.parse(config_class, name, params[name]) for name in shared}}
         offered = spec.space["seen_offset"].grid() if "seen_offset" in spec.space else []

@@ -9,7 +9,6 @@ from optuna.samplers import BaseSampler
 
 import czsl
 from czsl import fields
-from czsl.api.arguments import as_keywords
 from czsl.cli import czsl as commands
 from czsl.methods import Learner
 from scripts import keywords
@@ -73,24 +72,6 @@ def test_a_run_option_enters_the_id_and_the_marks_by_its_declaration(dataset):
         assert changed.digest("val", "cpu") != usual.digest("val", "cpu")
         assert type(usual).from_dict(changed.to_dict()).changed_options() == changed.changed_options() != {}
         assert len(changed.option_marks()) == bool(field.metadata["mark"])
-
-
-@pytest.mark.parametrize(
-    ("message", "reworded"),
-    [
-        ("Give --setting offline.", "Give `setting='offline'`."),
-        (
-            "Add --confirm, or give it to `czsl confirm --top 2`.",
-            "Add `confirm=True`, or give it to `czsl confirm --top 2`.",
-        ),
-        ("A larger --trials extends it. Give --trials 0.", "A larger `trials` extends it. Give `trials=0`."),
-        ("Give --set seen_offset=0 for all.", "Give `set={'seen_offset': 0}` for all."),
-        ("Class '--seed' is not in /a/--out or a method's --unknown.", None),
-        ("It failed: Traceback (most recent call last): --seed 1", None),
-    ],
-)
-def test_flags_become_keywords(message, reworded):
-    assert as_keywords(message) == as_keywords(as_keywords(message)) == (reworded or message)
 
 
 def test_python_reads_keywords_and_the_command_line_flags(work):

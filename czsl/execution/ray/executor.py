@@ -53,7 +53,7 @@ class OnRay(Executor):
             check_reachable(str(resources.address))
         if included(resources.include) and not any(method.sources for method in methods):
             raise InputError(
-                "--include sends files with a method that is named by its file, and there is no such method."
+                "`--include` sends files with a method that is named by its file, and there is no such method."
             )
         super().__init__(resources, store)
         # None means that the device is not known until the cluster has been examined.
@@ -294,7 +294,7 @@ def _pickle_by_value(method: Method) -> bytes:
         return cloudpickle.dumps(method.load())
     except Exception as error:  # the class may refer to anything, and that is pickled too
         raise InputError(
-            f"{method.label} cannot be sent to Ray's workers ({error}). Name its file, or give in_process=True."
+            f"{method.label} cannot be sent to Ray's workers ({error}). Name its file, or give `--in-process`."
         ) from error
     finally:
         for module in modules:

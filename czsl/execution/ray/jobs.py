@@ -26,7 +26,9 @@ def submit_and_follow(address: str, bundle: Path) -> int:
     except AuthenticationError as error:
         raise InputError(f"{address} wants the cluster's token. Point RAY_AUTH_TOKEN_PATH at a copy of it.") from error
     except (ConnectionError, ValueError) as error:
-        raise InputError(f"No Ray Jobs server answers at {address}. Give the head's dashboard as --address.") from error
+        raise InputError(
+            f"No Ray Jobs server answers at {address}. Give the head's dashboard as `--address`."
+        ) from error
     except RuntimeError as error:
         raise CzslError(f"{address} refused the job: {error}") from error
     log.info(

@@ -90,10 +90,12 @@ def connect(setup: Setup, say: Callable[[str], None], pause: Callable[[], None])
         say("Waiting for a node that fits a trial.")
         _wait_for_a_node(resources, pause)
     resources = resources.resolved(
-        nodes(), where="the cluster's largest node has", advice=" Or let nodes join, with --wait-for-nodes 10m."
+        nodes(), where="the cluster's largest node has", advice=" Or let nodes join, with `--wait-for-nodes 10m`."
     )
     if not resources.checkpoints:
-        say("Without --checkpoints, a lost node's trials start again from their first task. Finished trials are safe.")
+        say(
+            "Without `--checkpoints`, a lost node's trials start again from their first task. Finished trials are safe."
+        )
     return resources
 
 
@@ -124,7 +126,7 @@ def _join(address: str) -> None:
 
 def keep_logs(scratch: Path, folder: Path) -> str:
     """Copies Ray's logs out of its scratch folder, which will be deleted, and returns what to tell the user."""
-    advice = "--in-process runs without Ray."
+    advice = "`--in-process` runs without Ray."
     with suppress(OSError):
         candidates = [*scratch.glob("*.log"), *scratch.glob("session_2*/logs/*")]
         logs = [path for path in candidates if path.is_file()]
@@ -187,7 +189,7 @@ def check_reachable(address: str) -> None:
     host, _, port = address.rpartition(":")
     if "/" in address or not host or not port.isdecimal():
         raise InputError(
-            "--address takes the head node's HOST:PORT, or auto. For a dashboard's URL, use `czsl launch ray-job`."
+            "`--address` takes the head node's HOST:PORT, or auto. For a dashboard's URL, use `czsl launch ray-job`."
         )
     try:
         socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()

@@ -29,7 +29,7 @@ def reopened(stored: Method, given: Method | None, what: str, out: Path, harmles
     """
     class_name = stored.name.rpartition(":")[2]
     if given and given.name.rpartition(":")[2] != class_name:
-        raise InputError(f"This {what} is of {stored.label}, not {given.label}. Leave out --method.")
+        raise InputError(f"This {what} is of {stored.label}, not {given.label}. Leave out `--method`.")
     if stored.bundled:
         return _reopened_bundled(stored, what)
     sources = given.sources if given else stored.read()
@@ -39,7 +39,7 @@ def reopened(stored: Method, given: Method | None, what: str, out: Path, harmles
         texts = f" from {versions.folder / 'texts'}" if versions.keeps_texts_of(stored) else ""
         raise InputError(
             f"{stored.label} has changed since this {what} was made, in: {difference}\n"
-            f"Restore it{texts}, or give --harmless-edit if no score can change."
+            f"Restore it{texts}, or give `--harmless-edit` if no score can change."
         )
     if given:
         return given
@@ -51,7 +51,7 @@ def reopened(stored: Method, given: Method | None, what: str, out: Path, harmles
         asked = f"{file}:{class_name}" if stored.file else stored.name
         raise InputError(
             f"This {what} would run {file}, which you have not run with czsl as it stands. "
-            f"If you trust that code, give --method {asked}."
+            f"If you trust that code, give `--method {asked}`."
         )
     return stored.loaded(sources)
 

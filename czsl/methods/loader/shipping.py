@@ -35,7 +35,10 @@ def shipped_files(method: Method, versions: Versions, include: Sequence[str]) ->
     log.info("%s travels with: %s.", method.label, ", ".join(map(sources.key, files)))
     left = [sources.key(str(path)) for path in texts if str(path) not in files and path.is_file()]
     if left:
-        log.info("It also reads %s. Unless the cluster has that in the same place, give --include.", ", ".join(left))
+        log.info(
+            "The method also reads %s. Unless the cluster has those files in the same place, give `--include`.",
+            ", ".join(left),
+        )
     return files
 
 
@@ -45,10 +48,12 @@ def included(given: Sequence[str]) -> list[Path]:
     for text in given:
         path = Path(text).expanduser().absolute()
         if not path.exists():
-            raise InputError(f"--include names {path}, which is not there.")
+            raise InputError(f"`--include` names {path}, which is not there.")
         paths += _visible_files(path) if path.is_dir() else [path]
     if sum(path.stat().st_size for path in paths) > MAX_INCLUDED_BYTES:
-        raise InputError(f"--include names over {MAX_INCLUDED_BYTES // 2**20} MB. Put that on the cluster yourself.")
+        raise InputError(
+            f"`--include` names over {MAX_INCLUDED_BYTES // 2**20} MB. Copy those files to the cluster yourself."
+        )
     return paths
 
 
@@ -101,7 +106,7 @@ def relocated(
         files[place] = content
     log.info("Copied for %s: %s.", method.label, ", ".join(contents))
     if left_out:
-        log.warning("%s also reads %s. To copy such a file too, give --include.", method.label, ", ".join(left_out))
+        log.warning("%s also reads %s. To copy such a file too, give `--include`.", method.label, ", ".join(left_out))
     name = method.name
     if method.file:
         class_name = method.name.rpartition(":")[2]
@@ -114,7 +119,7 @@ def refuse_unread(include: Sequence[str], methods: Sequence[Method]) -> None:
     read = {entry for method in methods for entry in method.files.values()}
     for given in include:
         if not any(file_digest(path) in read for path in included([given])):
-            raise InputError(f"No method of yours read {given} as it is now, so --include cannot copy it.")
+            raise InputError(f"No method of yours read {given} as it is now, so `--include` cannot copy it.")
 
 
 def _own_folder(method: Method, keys: Sequence[str]) -> str:

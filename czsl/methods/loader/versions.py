@@ -215,12 +215,14 @@ class Versions:
 
     def _log_why_new(self, method: Method, earlier: Version) -> None:
         if not method.sources:
-            log.info("%s is given as a class, so earlier results serve only with harmless_edit=True.", method.label)
+            log.info(
+                "%s is given as a class, so czsl reuses its earlier results only with `--harmless-edit`.", method.label
+            )
             return
         changed = [key for key, entry in earlier.files.items() if method.sources.now(key) != entry]
         added = method.files.keys() - earlier.files.keys()
         log.info(
-            "%s has changed, in: %s. So nothing that is stored serves. If no score can change, give --harmless-edit.",
+            "%s has changed, in: %s. So no stored run is reused. If no score can change, give `--harmless-edit`.",
             method.label,
             ", ".join(changed or added),
         )

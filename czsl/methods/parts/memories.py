@@ -65,7 +65,7 @@ class Memory(FeatureStore):
         if len(self.labels.unique()) < FEW_REPLAYED * len(attributes):
             self.problem.log.warnings.add(
                 "Generative replay kept no feature for most seen classes, since the model got none of them right. "
-                "Those classes will be forgotten. Train for more epochs, or give --set memory=balanced."
+                "Those classes will be forgotten. Train for more epochs, or give `--set memory=balanced`."
             )
 
 

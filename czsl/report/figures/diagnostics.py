@@ -30,7 +30,7 @@ SHOWN_IMAGES = 30  # the t-SNE shows at most this many real images of each class
 class Diagnostics:
     def __init__(self, recipe: Recipe) -> None:
         if not issubclass(recipe.method.load(), PrototypeGan) or not recipe.params["generator"]:
-            raise InputError("--diagnostics looks at the generator of icgzsl or bd-cgzsl, and this run has none.")
+            raise InputError("`--diagnostics` looks at the generator of icgzsl or bd-cgzsl, and this run has none.")
         self.data = ""
         self.distances: list[dict[str, float]] = []
         self.buffer_counts: list[list[int]] = []

@@ -14,6 +14,7 @@ from czsl.protocol.gain import LEVEL
 from czsl.report.tables.numbers import Numbers, cell_text, no_score, numbers, published_values
 from czsl.report.tables.table import Place, Table
 from czsl.report.tables.terms import TUNED_ON, coverage, data_for_readers, dataset_title, file_stem, joined, protocol_of
+from czsl.spelling import as_flags
 from czsl.storage.experiment import COSTS, Cell, Experiment
 
 _ACCURACIES = {"mSA": "seen-class accuracy", "mUA": "unseen-class accuracy", "mHA": "their harmonic mean"}
@@ -43,7 +44,7 @@ _MARKS = {
 _TUNED = "tuned"
 _CALIBRATED = "calibrated"
 _ADVICE = (
-    'To change a method\'s name, repeat the comparison with a label, as in --method "METHOD label=NAME".',
+    as_flags('To change a method\'s name, repeat the comparison with a label, as in `--method "METHOD label=NAME"`.'),
     "The table needs \\usepackage{booktabs}.",
 )
 

@@ -28,7 +28,7 @@ def plan_experiment(spec: ExperimentSpec) -> ExperimentPlan:
     if not spec.columns:
         raise InputError(NAME_THE_DATA)
     if not spec.options.trials and any(row.space for row in spec.rows):
-        log.warning("With --trials 0 nothing is searched, so no search space is used.")
+        log.warning("With `--trials 0` nothing is searched, so no search space is used.")
     shared = _by_method(spec.shared, spec.methods)
     given = _by_method(spec.from_cli, spec.methods)
     _refuse_what_no_row_takes(spec, given)
@@ -63,7 +63,7 @@ def _naming(row: Row) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{row.label}: {error}") from error
+        raise InputError(f"{row.label}: {error.marked}") from error
 
 
 def _on_equal_terms(
@@ -128,7 +128,7 @@ def _with_runs(cell: Cell, spec: ExperimentSpec, column: Column, row: Row, tunin
     has_only_top1 = default_objective(source, by_order[0].protocol) == "top1"
     if has_only_top1 and options.objective != "top1" and options.on == "test":
         title = column.label or source.dataset
-        raise InputError(f"{title} holds out no seen image, so it has only top1. Give --objective top1.")
+        raise InputError(f"{title} holds out no seen image, so it has only top1 as a metric. Give `--objective top1`.")
     repeats = [(order, seed) for order in range(options.orders) for seed in _seeds(spec, order)]
     recipes = [_repeat(by_order[order], seed) for order, seed in repeats]
 
@@ -166,13 +166,16 @@ def _protocols(chosen: Mapping[str, Any], row: Row, options: ExperimentOptions, 
     if options.orders == 1:
         return [protocol]
     if "order_seed" in row.varied:
-        raise InputError("--orders already varies the class order. Keep one of the two.")
+        raise InputError(
+            "`--orders` already varies the class order, so the experiment cannot vary the order seed too. "
+            "Keep one of the two."
+        )
     drawn = ["order_seed"]
     if options.draw_roles:
         if resolve_protocol(source, protocol).setting == "static":
-            raise InputError("In the static setting every class is unseen until its task. Leave out --draw-roles.")
+            raise InputError("In the static setting every class is unseen until its task. Leave out `--draw-roles`.")
         if protocol.get("roles_seed") is not None:
-            raise InputError("--roles-seed fixes the unseen classes, and --draw-roles draws others. Keep one.")
+            raise InputError("`--roles-seed` fixes the unseen classes, and `--draw-roles` draws others. Keep one.")
         drawn.append("roles_seed")
     first = 1 if protocol.get("order_seed") is None else protocol["order_seed"]
     return [{**protocol, **dict.fromkeys(drawn, first + number)} for number in range(options.orders)]

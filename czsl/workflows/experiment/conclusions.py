@@ -7,6 +7,7 @@ from pathlib import Path
 from czsl.options import ADVISED_REPEATS
 from czsl.protocol.gain import statistic
 from czsl.protocol.predictions import OwnMetric
+from czsl.spelling import as_flags
 from czsl.storage.experiment import MEASURES, Cell, Experiment, calibrated_alike, measured
 from czsl.training.result import Result
 from czsl.workflows.experiment.contrasts import contrasts, leads
@@ -30,9 +31,10 @@ def conclude(
         for number, contrast in found.items():
             cells[number] = replace(cells[number], own_contrasts={**cells[number].own_contrasts, metric.name: contrast})
 
-    remarks = [*spec.notes, *against_the_paper(spec, plan.cells), *notes, *_caveats(plan, cells, runs)]
+    findings = [*against_the_paper(spec, plan.cells), *notes, *_caveats(plan, cells, runs)]
+    remarks = [*spec.notes, *map(as_flags, findings)]
     if spec.run.get("quick"):
-        remarks.insert(0, "This is a --quick run, at a reduced budget. It is not fit for a paper.")
+        remarks.insert(0, as_flags("This is a `--quick` run, at a reduced budget. It is not fit for a paper."))
     experiment = Experiment(
         folder=folder,
         name=spec.name,

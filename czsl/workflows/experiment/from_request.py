@@ -35,7 +35,7 @@ def comparison_spec(request: CompareRequest, remote: bool = False) -> Experiment
         # zero-shot is what the user has without czsl. Beside one other method, it is the baseline.
         entries.insert(0 if len(entries) == 1 else len(entries), {"method": "zero-shot"})
     if len(entries) < 2:
-        raise InputError("Name at least two methods, each with --method. The first is the baseline.")
+        raise InputError("Name at least two methods, each with `--method`. The first is the baseline.")
     rows = _compared_rows(entries, request.space.space)
     trials = QUICK_REPEAT_TRIALS if common.run.options.get("quick") else REPEAT_TRIALS
     if common.options.get("on") == "val" and common.comparison.tune_on is None:
@@ -51,9 +51,7 @@ def sweep_spec(request: SweepRequest, remote: bool = False) -> ExperimentSpec:
     common = request.experiment
     vary = {name: _as_values(values) for name, values in request.sweep.vary.items()}
     if not vary:
-        raise InputError(
-            'Say what to vary, as in --vary lambda_i=0,1,10, or from Python vary={"lambda_i": [0, 1, 10]}.'
-        )
+        raise InputError("Say what to vary, as in `--vary lambda_i=0,1,10`.")
     named = request.methods.method
     if len(named) > 1:
         raise InputError("A sweep is of one method. `czsl compare` takes several.")
@@ -148,7 +146,10 @@ def _compared_rows(entries: Sequence[Mapping[str, Any]], shared_space: object) -
             is_space_used = True
         row = Row.of(method, entry.get("set") or {}, space, entry.get("label"))
         if "seen_offset" in row.settings.set:
-            raise InputError("Methods are calibrated alike. Give --set seen_offset=0 for all, or use `czsl sweep`.")
+            raise InputError(
+                "Methods are calibrated alike, so one method cannot have its own seen_offset. "
+                "Give `--set seen_offset=0` for all, or compare offsets with `czsl sweep`."
+            )
         namesakes = [other for other in methods if other.name == method.name]
         if len(namesakes) > 1 and not entry.get("label"):
             if isinstance(entry.get("space"), str):
@@ -157,7 +158,7 @@ def _compared_rows(entries: Sequence[Mapping[str, Any]], shared_space: object) -
                 row = replace(row, label=f"{Path(method.file).parent.name}/{row.label}")
         rows.append(row)
     if shared_space is not None and not is_space_used:
-        raise InputError("--space is for your own methods, and each has a space already. Leave it out.")
+        raise InputError("`--space` is for your own methods, and each has a space already. Leave it out.")
     return rows
 
 
@@ -192,7 +193,7 @@ def _under_options(spec: ExperimentSpec, request: ExperimentRequest, resolve: Re
     options = _options(spec, request, columns)
     run = {**spec.run, **request.run.options}
     if run.get("skip_last_task") and options.objective in NEED_THE_LAST_TASK:
-        raise InputError(f"{options.objective} depends on the last task, so it cannot go with --skip-last-task.")
+        raise InputError(f"{options.objective} depends on the last task, so it cannot go with `--skip-last-task`.")
     if request.metrics.metrics:
         metrics, own_metrics = measures(request.metrics.metrics)
     else:
@@ -216,10 +217,10 @@ def _options(spec: ExperimentSpec, request: ExperimentRequest, columns: Sequence
     options = replace(spec.options, **request.options)
     if request.comparison.asha:
         if request.options.get("pruner") == "none":
-            raise InputError("--asha and --pruner disagree. Keep one.")
+            raise InputError("`--asha` and `--pruner` disagree. Keep one.")
         options = replace(options, pruner="asha")
     if request.time.time_budget < math.inf and not options.trials:
-        raise InputError("--time-budget limits the searches, and there are none. Give --trials N.")
+        raise InputError("`--time-budget` limits the searches, but this experiment has no search. Give `--trials N`.")
     sources = [column.source for column in columns if column.source]
     tests_only_unseen = bool(sources) and not any(about(source).tests_seen for source in sources)
     if tests_only_unseen and options.objective == "mHA" and "objective" not in request.options:

@@ -15,7 +15,7 @@ def against_the_paper(spec: ExperimentSpec, plan: Sequence[PlannedCell]) -> Iter
     changed = {**spec.from_cli.set, **spec.from_cli.options}
     reasons = [f"the data of {', '.join(others)} is not the benchmark's official features"] if others else []
     if spec.run.get("quick"):
-        reasons.append("the budget is --quick")
+        reasons.append("the budget is `--quick`")
     if changed:
         reasons.append(f"it ran with {spelt(changed)}")
     if any(planned.recipes[0].calibrated for planned in run):

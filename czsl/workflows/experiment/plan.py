@@ -162,10 +162,10 @@ class ExperimentPlan(Plan):
         if self.spec.fingerprints.get(column) not in (None, data.source.fingerprint):
             raise InputError(
                 f"The data in {data.source.folder} is not what {self.spec.name} ran on as {column}. Point "
-                "--data-root at the original. To run it on this data, delete the fingerprint from the file."
+                "`--data-root` at the original. To run it on this data, delete the fingerprint from the file."
             )
         recipes = [replace(recipe, data=data.source).checked() for recipe in planned.recipes]
         study_specs = [each.with_source(found[each.source].source) for each in planned.study_specs]
         if self.spec.tune_on and study_specs and study_specs[0].source.fingerprint == data.source.fingerprint:
-            raise InputError(f"--tune-on names the data that {column} is tested on. Name another dataset.")
+            raise InputError(f"`--tune-on` names the data that {column} is tested on. Name another dataset.")
         return replace(planned, recipes=recipes, study_specs=study_specs, official=data.official)

@@ -16,6 +16,7 @@ from czsl.libraries import library_versions
 from czsl.options import Budget, ExperimentOptions
 from czsl.protocol.metrics import CHANGED_BY_OFFSET
 from czsl.protocol.stream import Stage
+from czsl.spelling import as_flags
 from czsl.storage.experiment import Cell, Experiment, Repeat
 from czsl.storage.journal import Trial
 from czsl.storage.runs import Store
@@ -101,7 +102,7 @@ def run_experiment(
     cells = []
     results = []
     for planned, own in zip(plan.cells, by_cell, strict=True):
-        error = next((repeat.error for repeat in own if repeat.error), None)
+        error = next((as_flags(repeat.error) for repeat in own if repeat.error), None)
         valid = [] if error else own  # leaving out only the repeats that failed would bias the rest
         cell = replace(planned.cell, error=error, repeats=[repeat.record() for repeat in valid])
         cells.append(replace(cell, selection=_selection(plan.spec, planned, cell, trials)))
@@ -197,7 +198,8 @@ def _take_best(repeat: _RunningRepeat, study: StoredStudy, budget: int) -> list[
     repeat.lost = [trial.failure for trial in trials if trial.failure]
     if any(trial.carried_over or (trial.state == "pruned" and not study.spec.pruner) for trial in trials):
         return [
-            f"The search of {repeat.label} ran earlier with --start-from or --asha, so its budget is not quite equal."
+            f"The search of {repeat.label} ran earlier with `--start-from` or `--asha`, so its budget is not quite "
+            "equal."
         ]
     return []
 

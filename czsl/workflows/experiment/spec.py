@@ -77,7 +77,7 @@ class Row:
 
     def _axis(self, given: str, values: Sequence[Any]) -> tuple[str, list[Any]]:
         assert self.method
-        instead = {"seed": "--seeds N", "method": "`czsl compare`", "dataset": "several --dataset"}
+        instead = {"seed": "`--seeds N`", "method": "`czsl compare`", "dataset": "several `--dataset`"}
         if canonical(given) in instead:
             raise InputError(f"To vary the {canonical(given)}, use {instead[canonical(given)]}.")
         config_class = self.method.load().config_class
@@ -134,11 +134,13 @@ class ExperimentSpec:
         if runs > MAX_RUNS:
             raise InputError(f"That would be {runs:,} runs, and the limit is {MAX_RUNS:,}.")
         if self.tune_on and not options.trials:
-            raise InputError("--tune-on says where the searches run, and there are none. Give --trials N.")
+            raise InputError(
+                "`--tune-on` says where the searches run, but this experiment has no search. Give `--trials N`."
+            )
         if options.trials and options.on == "val" and not self.tune_on:
             raise InputError(
-                "The validation images select the configurations, so they cannot judge them. "
-                "Give --on test, or --trials 0."
+                "The validation images select the configurations, so they cannot judge them fairly. "
+                "Give `--on test`, or `--trials 0`."
             )
         for given in filter(None, {self.against, *(row.against for row in self.rows)}):
             self.label_of(given)

@@ -65,7 +65,7 @@ def read_spec(path: Path, resolve: Resolve) -> ExperimentSpec:
     try:
         return _spec(_keys(document, (*_TOP, *ExperimentOptions.__dataclass_fields__), "It"), path, resolve)
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{path}: {error.marked}") from error
 
 
 def beside(file: Path, given: str) -> str:
@@ -99,7 +99,7 @@ def _spec(top: Mapping[str, Any], path: Path, resolve: Resolve) -> ExperimentSpe
         try:
             rows += _rows(entry, top.get("method"), path, labels, metrics, is_sweep)
         except InputError as error:
-            raise InputError(f"row {number}: {error}") from error
+            raise InputError(f"row {number}: {error.marked}") from error
     if top.get("name"):
         check_name(str(top["name"]))
     varied = dict.fromkeys(name for row in rows for name in row.varied)

@@ -1,4 +1,4 @@
-"""What the terminal and MLflow show of a stored experiment."""
+"""What MLflow shows of a stored experiment."""
 
 import tarfile
 import time
@@ -6,7 +6,6 @@ from dataclasses import replace
 
 import pytest
 
-from czsl.report.tables.experiments import experiment_tables
 from czsl.storage.experiment import Experiment
 from tests.commands import ROOT
 
@@ -20,22 +19,6 @@ def experiment(work):
 
 def with_last_cell(experiment, **changes):
     return replace(experiment, cells=[*experiment.cells[:-1], replace(experiment.cells[-1], **changes)])
-
-
-def titles_left_to_the_report(experiment):
-    return [table.title for table in experiment_tables(experiment) if table.report_only]
-
-
-def test_only_the_compute_table_is_left_to_the_report(experiment):
-    assert titles_left_to_the_report(experiment) == ["Compute"]
-
-
-@pytest.mark.parametrize(("rows", "left"), [(30, False), (31, True)])
-def test_a_long_table_of_selections_is_left_to_the_report(experiment, rows, left):
-    cell = experiment.cells[0]
-    repeats = [replace(cell.repeats[0], study=f"study-{number}") for number in range(rows)]
-    experiment = replace(experiment, cells=[replace(cell, repeats=repeats)])
-    assert ("Selected hyperparameters" in titles_left_to_the_report(experiment)) == left
 
 
 def test_the_stamp_changes_with_a_note(experiment):

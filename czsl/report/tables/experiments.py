@@ -26,8 +26,6 @@ from czsl.storage.experiment import Cell, Contrast, Experiment
 from czsl.storage.study import StoredStudy
 from czsl.training.recipe import Params
 
-MOST_SELECTED_PRINTED = 30  # a longer table of selected hyperparameters appears only in the report
-
 
 def experiment_tables(experiment: Experiment, metrics: Sequence[str] | None = None) -> list[Table]:
     tables = [
@@ -203,7 +201,6 @@ def _selected(experiment: Experiment) -> Table:
         header=[*_place_header(experiment), "Search", "Selected", "Seen offset"],
         rows=list(rows.values()),
         title="Selected hyperparameters",
-        report_only=len(rows) > MOST_SELECTED_PRINTED,
     )
 
 
@@ -262,4 +259,4 @@ def _compute(experiment: Experiment) -> Table:
     header = [*_place_header(experiment), *of_searches, "Time of a run", "Parameters", "Memory"]
     name = f"{file_stem(experiment)}-compute"
     foldable = [] if any_searched else of_searches
-    return Table(name, caption, header, rows, title="Compute", foldable=foldable, report_only=True)
+    return Table(name, caption, header, rows, title="Compute", foldable=foldable)

@@ -1,6 +1,6 @@
 """The short tables that a command prints when it ends. A notebook shows the same tables for a result."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping
 
 from czsl.labels import MISSING, counted, duration, shown
 from czsl.protocol.gain import statistic
@@ -80,19 +80,6 @@ def run_table(result: Result, metrics: Mapping[str, float | None]) -> Table:
     )
     cells = [MISSING if value is None else f"{value:.2f}" for value in metrics.values()]
     return Table("run", caption, list(metrics), [cells])
-
-
-def studies_table(studies: Sequence[StoredStudy], running: Container[str]) -> Table:
-    rows = []
-    for study in studies:
-        best = study.best()
-        score = f"{study.spec.objective} {best.value:.2f}" if best else MISSING
-        marks = ", ".join(best.marks) if best else ""
-        trials = str(sum(study.counts().values()))
-        if study.folder.name in running:
-            trials += ", running"
-        rows.append([study.id, study.name or "", trials, score, marks, study.spec.describe()])
-    return Table("studies", "", ["id", "name", "trials", "best on val", "marks", "search"], rows)
 
 
 def _marked(label: str, **marks: bool) -> str:

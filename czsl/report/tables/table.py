@@ -33,7 +33,6 @@ class Table:
     underlined: Collection[Place] = ()
     signs: Mapping[Place, str] = field(default_factory=dict)  # signs of significance, shown after the numbers
     foldable: Collection[str] = ()  # the columns whose text moves into the caption if all rows share that text
-    report_only: bool = False  # whether the terminal and a notebook leave the table out, to keep the result in view
     advice: Sequence[str] = ()  # for the author of a paper, and only in the comments of LaTeX
     csv_header: Sequence[str] | None = None  # the columns' names for programs, if they differ from those for readers
 

@@ -9,7 +9,7 @@ from czsl.api.calls import public_call
 from czsl.api.display import Shown
 from czsl.api.keywords import MethodLike
 from czsl.errors import InputError
-from czsl.execution.gpus import Gpus, select
+from czsl.execution.gpus import take_gpu
 from czsl.execution.placement import placement
 from czsl.methods.loader.method import Method
 from czsl.report.tables.table import Table
@@ -76,11 +76,10 @@ def check(
     request = CheckRequest.of({"set": set, "quick": quick, "device": device})
     loaded = Method.of(method)
     fixed = request.fixed.values
-    gpus = Gpus.here().chosen(insist=True)
-    if request.device.device == "cuda" and not gpus.usable:
+    gpus = None if request.device.device == "cpu" else take_gpu(insist=True)
+    if gpus and not gpus.usable and request.device.device == "cuda":
         raise InputError(gpus.error("This machine"))
     outcomes = dict(Contract(loaded, fixed, request.options.quick).outcomes())
-    if request.device.device != "cpu" and not outcomes["shapes"]:
-        select(gpus)
+    if gpus and not outcomes["shapes"]:
         outcomes |= placement(loaded, fixed, request.options.quick, on_gpu=gpus.usable)
     return Check({name: problem and for_caller(problem) for name, problem in outcomes.items()})

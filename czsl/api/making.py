@@ -15,13 +15,14 @@ from typing import Literal, Unpack
 from czsl.api.arguments import takes
 from czsl.api.calls import public_call
 from czsl.api.keywords import DescribeKeywords, ImportKeywords, PathLike
-from czsl.api.model_inputs import Device, pretrained_device
+from czsl.api.model_inputs import Device
 from czsl.api.progress import progress_bar
 from czsl.data import source as sources
 from czsl.data import writing, xlsa
 from czsl.data.about import About
 from czsl.data.names import few
 from czsl.errors import InputError, canonical
+from czsl.execution.machines import choose_device
 from czsl.fields import as_path, parse
 from czsl.files import safe_name
 from czsl.ingest import importing, texts
@@ -269,7 +270,7 @@ def describe_classes(
 def _device(asked: Device, runs_model: bool) -> str:
     asked = parse(DeviceOptions, "device", asked or "auto")
     if runs_model:
-        return pretrained_device(asked)
+        return choose_device(asked)
     if asked == "cuda":
         raise InputError("No pretrained model runs in this command, so no GPU is used. Leave out `--device`.")
     return "cpu"

@@ -15,12 +15,12 @@ from czsl.api.model_inputs import Candidates, Device, GivenImages, blaming_the_m
 from czsl.api.predictions import Accuracies, Predictions, evaluated, predicted
 from czsl.data import arrays
 from czsl.errors import InputError
+from czsl.execution.machines import choose_device
 from czsl.fields import as_path, parse, truth
 from czsl.ingest.tables import Hints
 from czsl.methods.loader.method import Method
 from czsl.overwriting import check_replaceable, checksum_of, write_for_user
 from czsl.request import EvaluateRequest, LearnRequest, PredictRequest, RegisterRequest
-from czsl.storage.runs import Store
 from czsl.workflows.registering import register_model
 
 if TYPE_CHECKING:
@@ -359,12 +359,10 @@ def open_model(path: Path, method: MethodLike | None, harmless_edit: bool, devic
 
     Unless the user asks for a GPU, a model that was trained on a CPU stays there, so that its scores stay the same.
     """
-    from czsl.execution.in_process import InProcess
-    from czsl.execution.resources import Resources
     from czsl.training.model import TrainedModel
 
     asked = parse(o.DeviceOptions, "device", device or "auto")
-    chosen = InProcess(Resources(device=asked), Store(path.parent)).device
+    chosen = choose_device(asked)
     may_stay = asked == "auto" and chosen == "cuda"
     given = None if method is None else Method.of(method)
     record = TrainedModel.load(path, given, harmless_edit, device=None if may_stay else chosen)

@@ -15,6 +15,7 @@ from czsl.data import arrays
 from czsl.data.about import About
 from czsl.data.names import few, in_order_of, matched
 from czsl.errors import CzslError, InputError
+from czsl.execution.machines import choose_device
 from czsl.ingest import texts
 from czsl.ingest.class_lists import named_labels
 from czsl.ingest.descriptions import read_attributes
@@ -31,17 +32,6 @@ log = logging.getLogger(__name__)
 
 MOST_WORDS_IN_A_NAME = 4
 Device = Literal["auto", "cpu", "cuda"]
-
-
-def pretrained_device(asked: Device) -> str:
-    """Returns the device on which a pretrained model runs. The device is chosen as for `czsl train`."""
-    if asked == "cpu":
-        return "cpu"
-    from czsl.execution.in_process import _select_gpu
-    from czsl.execution.resources import Resources
-
-    gpus = _select_gpu(Resources(device=asked))
-    return "cuda" if gpus.usable else "cpu"
 
 
 @dataclass(frozen=True)
@@ -107,7 +97,7 @@ class Candidates:
         described = {name: sentence for name, sentence in sentences.items() if sentence}
         if not described:
             return named
-        found = texts.from_texts(described, about.text_model, pretrained_device(device))
+        found = texts.from_texts(described, about.text_model, choose_device(device))
         return named._with(found.names, found.vectors)
 
     def with_names(self, names: Sequence[str], about: About, device: Device = "auto") -> "Candidates":
@@ -120,7 +110,7 @@ class Candidates:
         further = [name for name in distinct if name not in known]
         if not further or not about.only_text:
             return self
-        found = texts.from_names(further, about.text_model, about.prompts, pretrained_device(device))
+        found = texts.from_names(further, about.text_model, about.prompts, choose_device(device))
         return self._with(further, found.vectors)
 
     def _with(self, names: Sequence[str], rows: np.ndarray) -> "Candidates":
@@ -207,7 +197,7 @@ class GivenImages:
 
         files = [Path(str(path)) for path in self.shown]
         white_level = white_level_of(files, given=self.white_level, trained=about.white_level)
-        chosen_device = pretrained_device(device)
+        chosen_device = choose_device(device)
         with progress_bar("Extracting", log_tenths=len(files) > 1000) as progress:
             found = extract(files, str(about.extractor), None, progress, chosen_device, white_level)
         if not any(found.readable):

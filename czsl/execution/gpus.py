@@ -151,7 +151,15 @@ def allocator_fraction(share: float, gpu_bytes: int) -> float:
     return max(share - CONTEXT_BYTES / gpu_bytes, share / 2)
 
 
-def select(gpus: Gpus) -> None:
+def take_gpu(*, insist: bool = False) -> Gpus:
+    """Makes the first usable GPU, if there is one, this process's device. Returns the result of `Gpus.chosen`."""
+    gpus = Gpus.here().chosen(insist=insist)
+    if gpus.usable:
+        _select(gpus)
+    return gpus
+
+
+def _select(gpus: Gpus) -> None:
     """Makes the first chosen GPU this process's device. Its UUID finds it, as torch has its own numbering."""
     import torch
 

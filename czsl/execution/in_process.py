@@ -1,20 +1,17 @@
 """The executor that does one run at a time in this process, where `print` and `breakpoint()` work."""
 
-import logging
 import math
 import threading
 from dataclasses import replace
 
 from czsl.errors import CzslError, InputError
 from czsl.execution.executor import Executor, stream_key
-from czsl.execution.gpus import Gpus, select
 from czsl.execution.jobs import Job, Queue, Report
+from czsl.execution.machines import choose_gpu
 from czsl.execution.resources import Resources
 from czsl.execution.worker import Worker
 from czsl.protocol.stream import Stream
 from czsl.storage.runs import Store
-
-log = logging.getLogger(__name__)
 
 
 class InProcess(Executor):
@@ -27,7 +24,7 @@ class InProcess(Executor):
             raise InputError(
                 "With `--in-process`, `--trial-timeout` works only in the main thread. Leave one of them out."
             )
-        gpus = _select_gpu(resources) if resources.may_use_gpus else None
+        gpus = choose_gpu(resources) if resources.may_use_gpus else None
         gpu_count = 1 if gpus and gpus.usable else 0
         node = {**resources.local_node(), "GPU": gpu_count}
         resolved = replace(resources.resolved([node]), gpus_per_trial=gpu_count)
@@ -71,15 +68,3 @@ class InProcess(Executor):
             self._streams.clear()
             self._streams[key] = self._stream(job)
         return self._streams[key]
-
-
-def _select_gpu(resources: Resources) -> Gpus:
-    """Makes a usable GPU this process's device, if there is such a GPU. Returns the GPUs that were considered."""
-    gpus = Gpus.here().chosen(insist=resources.insists_on_gpus)
-    if gpus.usable:
-        select(gpus)
-    elif resources.device == "cuda" or resources.gpus or resources.gpus_per_trial:
-        raise InputError(gpus.error("This machine"))
-    elif gpus.listed:
-        log.warning("%s", gpus.error("This machine"))
-    return gpus

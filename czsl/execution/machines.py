@@ -8,9 +8,10 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from czsl.errors import InputError
-from czsl.execution.gpus import Gpus, select
+from czsl.execution.gpus import Gpus, take_gpu
 from czsl.execution.resources import Resources
 
 log = logging.getLogger(__name__)
@@ -36,10 +37,7 @@ class Machine:
         """
         import joblib
 
-        gpus = Gpus.here()
-        if choose and step_on != "cpu":
-            gpus = gpus.chosen(insist=step_on == "cuda")
-            select(gpus)
+        gpus = take_gpu(insist=step_on == "cuda") if choose and step_on != "cpu" else Gpus.here()
         device = "cuda" if gpus.usable and step_on != "cpu" else "cpu"
         shared_memory = Path("/dev/shm")
         return cls(
@@ -52,6 +50,25 @@ class Machine:
             disk=shutil.disk_usage(folder or tempfile.gettempdir()).free,
             step=_try_step(device) if step_on else None,
         )
+
+
+def choose_device(asked: Literal["auto", "cpu", "cuda"]) -> str:
+    """Returns the device on which this process computes, which is cuda or cpu."""
+    if asked == "cpu":
+        return "cpu"
+    return "cuda" if choose_gpu(Resources(device=asked)).usable else "cpu"
+
+
+def choose_gpu(resources: Resources) -> Gpus:
+    """Takes a GPU for this process. If no GPU is usable, a request for a GPU is refused."""
+    gpus = take_gpu(insist=resources.insists_on_gpus)
+    if gpus.usable:
+        return gpus
+    if resources.insists_on_gpus or resources.gpus_per_trial:
+        raise InputError(gpus.error("This machine"))
+    if gpus.listed:
+        log.warning("%s", gpus.error("This machine"))
+    return gpus
 
 
 def gpus_are_used(resources: Resources, gpus: Sequence[tuple[str, Gpus]], declared: bool) -> bool:

@@ -13,7 +13,7 @@ from mlflow import MlflowException
 from czsl.data.arrays import as_matrix, column_names
 from czsl.data.names import few, in_order_of
 from czsl.errors import InputError
-from czsl.execution.gpus import Gpus, select
+from czsl.execution.gpus import take_gpu
 from czsl.files import read_json
 from czsl.methods.loader.method import Method
 from czsl.training.model import TrainedModel
@@ -86,9 +86,7 @@ def _load_pyfunc(data_path: str) -> Served:
     """
     folder = Path(data_path).resolve()
     own_method = read_json(folder / "about.json")["method"]
-    gpus = Gpus.here().chosen()
-    if gpus.usable:
-        select(gpus)
+    gpus = take_gpu()
     device = None if gpus.usable else "cpu"  # with None, a model that was trained on a CPU stays there
     if not own_method:
         return Served(TrainedModel.load(folder / "model.pt", device=device))

@@ -4,23 +4,20 @@ The report has the other tables: the differences, the selected hyperparameters a
 """
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 from czsl.api.explaining import define_metrics, explain_marks, heading, remarkable
 from czsl.labels import counted
 from czsl.protocol.gain import LEVEL
-from czsl.report.tables.experiments import cell_text
+from czsl.report.tables.scores import missing_score_notes, score_cell
 from czsl.report.tables.table import Place, Table
-from czsl.report.tables.terms import coverage, protocol_of
+from czsl.report.tables.terms import coverage, protocol_of, tuning_of
 from czsl.storage.experiment import Cell, Experiment
 from czsl.workflows.experiment.verdicts import verdict_sentences
-
-_TUNED_ON = {"stream": "all tasks", "prefix": "the first tasks", "next-task": "each next task"}
 
 
 def comparison_summary(experiment: Experiment) -> list[Table | str]:
     protocol = [experiment.title, protocol_of(experiment), *_tuning(experiment), *_marks(experiment)]
-    verdicts = [*verdict_sentences(experiment), *_missing_scores(experiment)]
+    verdicts = [*verdict_sentences(experiment), *missing_score_notes(experiment)]
     notes = [*experiment.notes, *_about_intervals(experiment)]
     parts: list[Table | str] = ["\n".join(protocol), _scores(experiment), "\n".join(verdicts), "\n".join(notes)]
     return [part for part in parts if part]
@@ -43,16 +40,7 @@ def _tuning(experiment: Experiment) -> Iterator[str]:
     tuned = [cell for cell in scored if cell.repeats[0].study]
     untuned = [cell for cell in scored if not cell.repeats[0].study]
     if tuned:
-        document = experiment.design["document"] if experiment.design else {}
-        select_on = dict.fromkeys(cell.repeats[0].recipe.protocol.select_on for cell in tuned)
-        images = f"validation images of {' or '.join(_TUNED_ON[each] for each in select_on)}"
-        if "tune_on" in document:
-            images += f" of {Path(document['tune_on']).name}"
-        text = f"The hyperparameters of {_labels(tuned, scored)} were tuned for {experiment.objective} on {images}"
-        if "trials" in document:
-            pruning = "" if document["pruner"] == "none" else " and pruning"
-            text += f", with up to {counted(document['trials'], 'trial')}{pruning} in each repeat"
-        yield f"{text}."
+        yield f"The hyperparameters of {_labels(tuned, scored)} were tuned {tuning_of(experiment)}."
     if untuned:
         yield f"No hyperparameter of {_labels(untuned, scored)} was tuned." if tuned else "No row was tuned."
 
@@ -73,7 +61,10 @@ def _scores(experiment: Experiment) -> Table:
     labels = list(dict.fromkeys(cell.label for cell in experiment.cells))
     cell_at = {(cell.label, cell.column): cell for cell in experiment.cells}
     places = [(column, metric) for column in columns for metric in metrics]
-    rows = [[label, *(_score(cell_at.get((label, column)), metric) for column, metric in places)] for label in labels]
+    rows = []
+    for label in labels:
+        scores = [score_cell(cell_at.get((label, column)), metric) for column, metric in places]
+        rows.append([label, *scores])
 
     best: set[Place] = set()
     for number, (column, metric) in enumerate(places, start=1):
@@ -107,27 +98,6 @@ def _best_rows(experiment: Experiment, column: str) -> list[str]:
     printed = {cell.label: round(score.mean, 1) for cell in ranking if (score := cell.metrics[experiment.objective])}
     best = [label for label, score in printed.items() if score == printed[ranking[0].label]]
     return best if len(best) < len(ranking) else []
-
-
-def _score(cell: Cell | None, metric: str) -> str:
-    if cell is None:
-        return ""
-    if cell.error:
-        measured = "failed"
-    elif cell.lacks:
-        measured = "not run"
-    else:
-        measured = cell_text(metric, cell.metrics.get(metric))
-    return f"{measured} [{cell.published[metric]}]" if metric in cell.published else measured
-
-
-def _missing_scores(experiment: Experiment) -> Iterator[str]:
-    for cell in experiment.cells:
-        if cell.error:
-            yield f"{cell.label} failed on {cell.column}: {cell.error.splitlines()[0]}"
-    for reason in dict.fromkeys(cell.lacks for cell in experiment.cells if cell.lacks):
-        lacking = [cell for cell in experiment.cells if cell.lacks == reason]
-        yield f"Not run, since {reason}: {_labels(lacking, experiment.cells)}."
 
 
 def _about_intervals(experiment: Experiment) -> Iterator[str]:

@@ -13,6 +13,8 @@ from czsl.options import MAX_SEED
 
 MAX_TASKS = 1000
 MAX_ORDER_CHARACTERS = 60_000
+# The tasks whose validation images each value of --select-on tunes on.
+TUNED_ON = {"stream": "all tasks", "prefix": "the first tasks", "next-task": "each next task"}
 # These fields are stored only if they differ from their defaults, so that a protocol without them keeps its id.
 _STORED_IF_SET = ("class_order", "roles_seed", "scale", "shots", "validation_seed")
 

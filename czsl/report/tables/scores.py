@@ -6,14 +6,21 @@ which the page shows below the table, and LaTeX keeps in comments.
 """
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from czsl.labels import counted
 from czsl.protocol.calibration import RULES
 from czsl.protocol.gain import LEVEL
 from czsl.report.tables.numbers import Numbers, cell_text, no_score, numbers, published_values
 from czsl.report.tables.table import Place, Table
-from czsl.report.tables.terms import TUNED_ON, coverage, data_for_readers, dataset_title, file_stem, joined, protocol_of
+from czsl.report.tables.terms import (
+    coverage,
+    data_for_readers,
+    dataset_title,
+    file_stem,
+    joined,
+    protocol_of,
+    tuning_of,
+)
 from czsl.spelling import as_flags
 from czsl.storage.experiment import COSTS, Cell, Experiment
 
@@ -64,7 +71,7 @@ def scores_table(experiment: Experiment, metrics: Sequence[str]) -> Table:
         rank_of = _ranks(experiment, column, metric)
         for row_number, label in enumerate(labels):
             cell = cell_at.get((label, column))
-            rows[row_number].append(_score(cell, metric))
+            rows[row_number].append(score_cell(cell, metric))
             ranks[row_number, column_number] = rank_of.get(label)
             contrast = cell.contrast if cell and metric == experiment.objective else None
             if contrast and contrast.distinguishable:
@@ -114,7 +121,7 @@ def _ranks(experiment: Experiment, column: str, metric: str) -> dict[str, int]:
     return {label: distinct_means.index(mean) for label, mean in rounded_means.items()}
 
 
-def _score(cell: Cell | None, metric: str) -> Numbers:
+def score_cell(cell: Cell | None, metric: str) -> Numbers:
     """Returns the measured score, with the published score in brackets if there is one."""
     if cell is None:
         return no_score("")
@@ -260,7 +267,9 @@ def _significance_clauses(experiment: Experiment, signs: set[str]) -> list[str]:
 
 
 def _notes(experiment: Experiment) -> list[str]:
-    notes = [protocol_of(experiment), *_tuning_notes(experiment)]
+    notes = [protocol_of(experiment)]
+    if tuning := tuning_of(experiment):
+        notes.append(f"Hyperparameters were tuned {tuning}.")
     labels_by_mark: dict[str, dict[str, None]] = {}
     for cell in experiment.cells:
         for mark in cell.marks:
@@ -271,18 +280,3 @@ def _notes(experiment: Experiment) -> list[str]:
     notes += missing_score_notes(experiment)
     notes.append(coverage(experiment, "The standard deviation", images=False))
     return notes
-
-
-def _tuning_notes(experiment: Experiment) -> list[str]:
-    tuned = [cell for cell in experiment.cells if cell.repeats and cell.repeats[0].study]
-    if not tuned:
-        return []
-    document = experiment.design["document"] if experiment.design else {}
-    tasks = dict.fromkeys(TUNED_ON[cell.repeats[0].recipe.protocol.select_on] for cell in tuned)
-    note = f"Hyperparameters were tuned for {experiment.objective} on validation images of {' or '.join(tasks)}"
-    if "tune_on" in document:
-        note += f" of {Path(document['tune_on']).name}"
-    if "trials" in document:
-        pruning = "" if document["pruner"] == "none" else " and pruning"
-        note += f", with up to {counted(document['trials'], 'trial')}{pruning} for each run"
-    return [f"{note}."]

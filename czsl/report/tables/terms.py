@@ -2,14 +2,13 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from czsl.labels import assignments, counted
-from czsl.protocol.settings import Protocol
+from czsl.protocol.settings import TUNED_ON, Protocol
 from czsl.storage.experiment import Cell, Experiment
 
 MOST_LISTED = 16  # if the rows fix more different sets of values than this, a caption lists none of them
-# The validation images that each value of --select-on tunes on.
-TUNED_ON = {"stream": "all tasks", "prefix": "the first tasks", "next-task": "each next task"}
 _BENCHMARK_TITLES = {"cub": "CUB", "sun": "SUN", "awa1": "AWA1", "awa2": "AWA2", "apy": "aPY"}
 
 
@@ -72,6 +71,22 @@ def protocol_of(experiment: Experiment, stage: str | None = None) -> str:
     images = "test" if (stage or experiment.stage) == "test" else "validation"
     sentences.append(f"Scored on {images} images.")
     return " ".join(sentences)
+
+
+def tuning_of(experiment: Experiment) -> str | None:
+    """Describes the searches, as in "for mHA on validation images of all tasks". Returns None if no row was tuned."""
+    tuned = [cell for cell in experiment.cells if cell.repeats and cell.repeats[0].study]
+    if not tuned:
+        return None
+    document = experiment.design["document"] if experiment.design else {}
+    tasks = dict.fromkeys(TUNED_ON[cell.repeats[0].recipe.protocol.select_on] for cell in tuned)
+    text = f"for {experiment.objective} on validation images of {' or '.join(tasks)}"
+    if "tune_on" in document:
+        text += f" of {Path(document['tune_on']).name}"
+    if "trials" in document:
+        pruning = "" if document["pruner"] == "none" else " and pruning"
+        text += f", with up to {counted(document['trials'], 'trial')}{pruning} in each repeat"
+    return text
 
 
 def coverage(experiment: Experiment, subject: str = "An interval", images: bool = True) -> str:

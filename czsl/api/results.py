@@ -402,7 +402,7 @@ class Results(Shown):
                 "running": is_running(study.folder),
                 "best": best and best.value,
                 "marks": best.marks if best else [],
-                "description": spec.describe(),
+                "description": spec.tag,
             }
             rows.append(row)
         return rows

@@ -65,6 +65,11 @@ class Best(Shown):
     caveat: str | None  # a reason why the score may not hold, or None
     expected: verdicts.Expected | None  # the validation score on a confirmation's fresh seeds, or None before that
 
+    @property
+    def shown_marks(self) -> list[str]:
+        """The marks as czsl prints them, with `tested` for `confirmed` and `not tested` for `unconfirmed`."""
+        return [stored.mark_in_words(mark) for mark in self.marks]
+
     def to_yaml(self) -> str:
         """Returns the config as the YAML text that `Study.export` writes."""
         return config_text(self.config)

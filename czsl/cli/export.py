@@ -9,8 +9,6 @@ from czsl.cli import options, output
 from czsl.errors import InputError
 from czsl.request import FilterRequest
 
-_MARKS_IN_WORDS = {"confirmed": "tested", "unconfirmed": "not tested"}
-
 
 @click.command("export", cls=options.Command, short_help="Write the best configuration, or a comparison.")
 @options.flags(FilterRequest, o.Output)
@@ -65,6 +63,6 @@ def command(
         written = results.export(to, every=every, memory_budget=memory_budget, force=force, **options.given(filters))
         for path, best in written.items():
             objective = best.config["result"]["objective"]
-            marks = ", ".join(_MARKS_IN_WORDS.get(mark, mark) for mark in best.marks)
+            marks = ", ".join(best.shown_marks)
             output.say(f"Wrote {path}: validation {objective} {best.value:.2f} ({marks}).")
         answer |= {"files": [str(path) for path in written], "config": None if every else best.config}

@@ -13,7 +13,7 @@ from czsl.hpo.space import Space, active, nearest, space_from_dict, space_to_dic
 from czsl.labels import assignments
 from czsl.methods.loader.method import Method
 from czsl.protocol.metrics import NEED_THE_LAST_TASK
-from czsl.protocol.settings import Protocol
+from czsl.protocol.settings import TUNED_ON, Protocol
 from czsl.training.recipe import Params, Recipe
 
 
@@ -141,11 +141,20 @@ class StudySpec:
         return self.space_name if self.space_name.startswith(method) else f"{method} {self.space_name}"
 
     def describe(self) -> str:
+        protocol = self.protocol
+        return self._described(f"{protocol.describe()}, tuned on {TUNED_ON[protocol.select_on]}")
+
+    @property
+    def tag(self) -> str:
+        """The description that JSON holds. See `Protocol.tag`."""
+        return self._described(self.protocol.tag)
+
+    def _described(self, protocol: str) -> str:
         source = self.source
         method = self.method
         version = "".join(f" ({kind} {value})" for kind, value in method.version.items())
         files = "" if source.synthetic else f" ({source.features}, {source.attributes})"
-        details = [self.protocol.describe(), f"space {self.space_name}", *self.default.option_marks()]
+        details = [protocol, f"space {self.space_name}", *self.default.option_marks()]
         if self.seed:
             details.append(f"seed {self.seed}")
         if self.pareto:

@@ -182,7 +182,13 @@ class Protocol:
         return [detail for detail, applies in details.items() if applies]
 
     def describe(self) -> str:
-        return ", ".join([self.setting, self.tasks_in_words(), *self.departures(), f"selected on {self.select_on}"])
+        """Returns text such as "static, 5 tasks, order seed 1"."""
+        return ", ".join([self.setting, self.tasks_in_words(), *self.departures()])
+
+    @property
+    def tag(self) -> str:
+        """The description that JSON and MLflow's tags hold. Programs filter by this text, so its words are fixed."""
+        return f"{self.describe()}, selected on {self.select_on}"
 
 
 def _digest(order: object) -> str:

@@ -18,13 +18,9 @@ from czsl.protocol.settings import Protocol
 from czsl.protocol.stream import Stage
 from czsl.report.tables.terms import TUNED_ON
 from czsl.storage.experiment import measured
-from czsl.storage.study import StoredStudy
+from czsl.storage.study import StoredStudy, mark_in_words
 from czsl.storage.trained import Trained
 from czsl.training.result import Result
-
-
-def standing_in_words(standing: str) -> str:
-    return "not tested" if standing == "unconfirmed" else standing
 
 
 @dataclass(frozen=True)
@@ -58,7 +54,7 @@ class Entry:
         The mark `synthetic` is left out, because the column's title already says so.
         """
         run_marks = dict.fromkeys(mark for run in self.runs for mark in run.marks)
-        marks = [*run_marks, self.standing and standing_in_words(self.standing)]
+        marks = [*run_marks, self.standing and mark_in_words(self.standing)]
         return tuple(mark for mark in marks if mark and mark not in ("synthetic", "confirmed"))
 
     @property

@@ -31,6 +31,11 @@ from czsl.training.result import Result
 log = logging.getLogger(__name__)
 
 
+def mark_in_words(mark: str) -> str:
+    """Returns a mark as it is shown to a reader, to whom "confirmed" would read as a win."""
+    return {"confirmed": "tested", "unconfirmed": "not tested"}.get(mark, mark)
+
+
 @dataclass(frozen=True)
 class StoredBest:
     study: str
@@ -90,9 +95,7 @@ class StoredBest:
 
     @property
     def shown_marks(self) -> list[str]:
-        """The marks for a reader, to whom "confirmed" would read as a win."""
-        words = {"confirmed": "tested", "unconfirmed": "not tested"}
-        return [words.get(mark, mark) for mark in self.marks]
+        return [mark_in_words(mark) for mark in self.marks]
 
     @property
     def config(self) -> dict[str, Any]:

@@ -154,7 +154,7 @@ class Tracker:
             "method": spec.method.name,
             "dataset": source.label,
             "fingerprint": source.fingerprint,
-            "protocol": spec.protocol.describe(),
+            "protocol": spec.protocol.tag,
             "quick": str(spec.quick).lower(),
             "objective": spec.objective,
         }

@@ -107,7 +107,7 @@ def _log_trained(records: Records, trained: Trained) -> None:
     tags = {
         "kind": "train",
         "method": recipe.method.name,
-        "protocol": recipe.protocol.describe(),
+        "protocol": recipe.protocol.tag,
         "marks": ", ".join(result.marks),
         OWNER: records.owner,
         "trained": trained.path.stem,

@@ -7,11 +7,11 @@ from czsl.hpo.space import Dimension, Range
 from czsl.labels import MISSING, shown
 from czsl.protocol.gain import LEVEL, statistic
 from czsl.protocol.metrics import METRICS
-from czsl.report.entries import Entry, column_titles, standing_in_words
+from czsl.report.entries import Entry, column_titles
 from czsl.report.tables.experiments import offsets_cell
 from czsl.report.tables.numbers import cell_text, duration_cell, exact, interval_cell, numbers
 from czsl.report.tables.table import Table
-from czsl.storage.study import StoredStudy
+from czsl.storage.study import StoredStudy, mark_in_words
 
 ROW_HEADER = ["Method", "Selection", "Scored on", "Marks"]
 SHOWN = {"static": ("mSA", "mUA", "mHA"), "dynamic": ("mSA", "mUA", "mHA"), "offline": ("top1", "mHA", "mAUC")}
@@ -160,7 +160,7 @@ def _hyperparameters(studies: Sequence[StoredStudy]) -> Table:
             if spec.space[name].at_edge(value):
                 notes.append("at the edge")
             if best.standing != "confirmed":
-                notes.append(standing_in_words(best.standing))
+                notes.append(mark_in_words(best.standing))
             values = [_value_cell(value), _value_cell(spec.defaults[name]), _range_cell(spec.space[name])]
             rows.append([title, name, *values, ", ".join(notes)])
         if "seen_offset" not in best.params:

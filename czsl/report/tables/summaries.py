@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from czsl.labels import MISSING, counted, duration, shown
 from czsl.protocol.gain import statistic
 from czsl.protocol.metrics import METRICS
+from czsl.protocol.settings import TUNED_ON
 from czsl.report.tables.table import Table
 from czsl.storage.confirmation import StoredConfirmation
 from czsl.storage.study import StoredStudy
@@ -74,9 +75,12 @@ def confirmation_tables(record: StoredConfirmation) -> list[Table]:
 
 def run_table(result: Result, metrics: Mapping[str, float | None]) -> Table:
     recipe = result.recipe
+    images = f"{result.stage} images"
+    if result.stage == "val" and recipe.protocol.select_on != "stream":
+        images += f" of {TUNED_ON[recipe.protocol.select_on]}"
     caption = (
         f"{recipe.method.label} on {recipe.data.label}: {recipe.protocol.describe()}, seed {recipe.seed}\n"
-        f"Scored on {result.stage} images ({', '.join(result.marks)}), in {duration(result.seconds)}:"
+        f"Scored on {images} ({', '.join(result.marks)}), in {duration(result.seconds)}:"
     )
     cells = [MISSING if value is None else f"{value:.2f}" for value in metrics.values()]
     return Table("run", caption, list(metrics), [cells])

@@ -48,6 +48,8 @@ def _argument(keyword: str, value: str) -> str:
     if keyword == "vary":
         items = ", ".join(map(_literal, assigned.split(",")))
         return f"{{{key!r}: [{items}]}}"
+    if keyword == "sbatch":
+        return f"[{_literal(value)}]"
     return _literal(value)
 
 

@@ -76,7 +76,7 @@ def test_no_help_shows_a_mark():
         ("`--labels FILE`", "--labels FILE", "`labels=FILE`"),
         ("`--class NAME`", "--class NAME", "`classes=NAME`"),
         ("`--drop 'row 1'`", "--drop 'row 1'", "`drop='row 1'`"),
-        ("`--sbatch=--mem=32G`", "--sbatch=--mem=32G", "`sbatch='--mem=32G'`"),
+        ("`--sbatch=--mem=32G`", "--sbatch=--mem=32G", "`sbatch=['--mem=32G']`"),
         ("`--set memory=balanced`", "--set memory=balanced", "`set={'memory': 'balanced'}`"),
         ("`--set seen_offset=0`", "--set seen_offset=0", "`set={'seen_offset': 0}`"),
         ("`--vary lr=0.1,1`", "--vary lr=0.1,1", "`vary={'lr': [0.1, 1]}`"),

@@ -64,7 +64,8 @@ class Comparison(Shown):
 
         Each metric has a column for its mean, such as `mHA`, and a column for its standard deviation, such as
         `mHA_std`. `difference` is the cell's gain over its baseline in the objective, with an interval from `low` to
-        `high`.
+        `high`. `set` holds the values that all the cell's repeats share, and `picks` holds what each repeat's search
+        selected.
         """
         import pandas
 
@@ -289,7 +290,7 @@ def _row(cell: Cell) -> dict[str, Any]:
         "label": cell.label,
         "dataset": cell.dataset,
         "method": cell.method,
-        "set": {**cell.set, **cell.best_params},
+        "set": {**cell.set, **cell.shared_params},
         "metrics": {name: found and asdict(found) for name, found in cell.metrics.items()},
         "column": cell.column,
         "state": _state(cell),

@@ -44,7 +44,7 @@ def white_level_of(paths: Sequence[Path], given: float | None = None, trained: f
     if not deep:
         if given:
             raise InputError(
-                "`--white-level` is for images with more than 8 bits, and no image here has more. Leave it out."
+                "`--white-level` is for images with more than 8 bits, and there is none here. Leave it out."
             )
         return None
     typical_peak = float(np.median([image.peak for image in deep]))  # a few saturated pixels do not move the median

@@ -183,15 +183,12 @@ class Cell:
         return f"offset past in {calibrated} of {len(self.repeats)} repeats"
 
     @property
-    def best_params(self) -> Params:
-        """The selected hyperparameters of the repeat with the highest validation score.
-
-        The result is empty unless all repeats were scored in one class order.
-        """
-        protocols = {repeat.recipe.protocol.shared_by_repeats() for repeat in self.repeats}
-        if len(protocols) != 1:
+    def shared_params(self) -> Params:
+        """The selected hyperparameters that have the same value in every repeat."""
+        picks = [repeat.picked for repeat in self.repeats]
+        if not picks:
             return {}
-        return max(self.repeats, key=lambda repeat: repeat.validation or 0).picked
+        return {name: value for name, value in picks[0].items() if all(pick.get(name) == value for pick in picks)}
 
     def to_dict(self) -> dict[str, Any]:
         repeats = [{**vars(repeat), "recipe": repeat.recipe.to_dict()} for repeat in self.repeats]

@@ -113,6 +113,25 @@ def test_a_comparison_prints_its_protocol_once_and_one_table(compared):
     assert len(re.findall(r"(?m)^─+$", compared.printed)) == 1
 
 
+@pytest.mark.parametrize(
+    ("picks", "shared"),
+    [([{"x": 1, "y": 2}, {"x": 1, "y": 3}], {"x": 1}), ([{"x": 1, "y": 2}], {"x": 1, "y": 2}), ([], {})],
+    ids=["two repeats", "one repeat", "a failed row"],
+)
+def test_the_set_of_a_row_holds_only_what_all_repeats_share(compared, picks, shared):
+    cell = compared.record.cells[0]
+    repeats = [replace(cell.repeats[0], picked=picked) for picked in picks]
+    record = replace(compared.record, cells=[replace(cell, set={"fixed": 0}, repeats=repeats)])
+    assert czsl.Comparison(record).to_dict()["rows"][0]["set"] == {"fixed": 0, **shared}
+
+
+def test_a_reader_is_told_what_a_search_was_tuned_on_and_json_keeps_its_words(work):
+    search(work, [0.5])
+    results = czsl.load(work.folder / "runs")
+    assert "3 tasks, first 12 classes, tuned on all tasks, space" in results.study().record.spec.describe()
+    assert "3 tasks, first 12 classes, selected on stream, space" in results.to_dict()["studies"][0]["description"]
+
+
 def test_a_comparison_gives_a_verdict_on_every_row_but_the_baseline(compared):
     assert re.findall(r"(?m)^(\S+) (?:is significantly|scores \d).* eszsl\b", compared.printed) == ["gp-lda", "mine"]
 

@@ -15,6 +15,7 @@ from czsl.data import arrays
 from czsl.data.about import About
 from czsl.data.names import few, in_order_of, matched
 from czsl.errors import CzslError, InputError
+from czsl.execution.machines import choose_device
 from czsl.ingest import texts
 from czsl.ingest.class_lists import named_labels
 from czsl.ingest.descriptions import read_attributes
@@ -31,17 +32,6 @@ log = logging.getLogger(__name__)
 
 MOST_WORDS_IN_A_NAME = 4
 Device = Literal["auto", "cpu", "cuda"]
-
-
-def pretrained_device(asked: Device) -> str:
-    """Returns the device on which a pretrained model runs. The device is chosen as for `czsl train`."""
-    if asked == "cpu":
-        return "cpu"
-    from czsl.execution.in_process import _select_gpu
-    from czsl.execution.resources import Resources
-
-    gpus = _select_gpu(Resources(device=asked))
-    return "cuda" if gpus.usable else "cpu"
 
 
 @dataclass(frozen=True)
@@ -86,8 +76,9 @@ class Candidates:
         """Adds classes that are typed as a name, as `NAME: a sentence`, or as a sentence."""
         if given and not (about.only_text and about.text_model):
             raise InputError(
-                "--class needs a model whose classes a text model described. This one needs each class's attributes: "
-                "give them with --attributes, or train on a description from `czsl data describe`."
+                "`--class` works only if a text model described the model's classes. "
+                "This model needs each class's attributes: "
+                "give them with `--attributes`, or train on a description from `czsl data describe`."
             )
         sentences = {}
         for name, sentence in _typed_classes(given).items():
@@ -106,7 +97,7 @@ class Candidates:
         described = {name: sentence for name, sentence in sentences.items() if sentence}
         if not described:
             return named
-        found = texts.from_texts(described, about.text_model, pretrained_device(device))
+        found = texts.from_texts(described, about.text_model, choose_device(device))
         return named._with(found.names, found.vectors)
 
     def with_names(self, names: Sequence[str], about: About, device: Device = "auto") -> "Candidates":
@@ -119,7 +110,7 @@ class Candidates:
         further = [name for name in distinct if name not in known]
         if not further or not about.only_text:
             return self
-        found = texts.from_names(further, about.text_model, about.prompts, pretrained_device(device))
+        found = texts.from_names(further, about.text_model, about.prompts, choose_device(device))
         return self._with(further, found.vectors)
 
     def _with(self, names: Sequence[str], rows: np.ndarray) -> "Candidates":
@@ -139,7 +130,7 @@ def _typed_classes(given: Sequence[str]) -> dict[str, str]:
         name, _, sentence = map(str.strip, text.partition(":"))
         if sentences.setdefault(name, sentence) != sentence:
             raise InputError(
-                f"--class describes '{name}' in two ways. Give each class its own name, as in 'crane bird' and "
+                f"`--class` describes '{name}' in two ways. Give each class its own name, as in 'crane bird' and "
                 "'crane machine'."
             )
     return sentences
@@ -177,17 +168,17 @@ class GivenImages:
         if asked.features:
             found = read_features(asked.features, asked.labels, hints, whole=False)
             if labelled and not found.labels:
-                raise InputError(f"{asked.features} has no labels. Give --labels FILE, or --label-column TITLE.")
+                raise InputError(f"{asked.features} has no labels. Give `--labels FILE`, or `--label-column TITLE`.")
             matrix = found.matrix[:, in_order_of(about.feature_names, found.columns, "features")]
             return cls(
                 list(range(1, len(matrix) + 1)), named_labels(found.labels, hints) if found.labels else [], matrix
             )
         if not (place := asked.images):
-            raise InputError("Give either --features FILE or --images DIR.")
+            raise InputError("Give either `--features FILE` or `--images DIR`.")
         if not about.extractor:
             raise InputError(
-                "This model does not know what its features were extracted with: only a dataset that "
-                "`czsl data extract` made records that. Extract the features in the same way, and give --features."
+                "This model does not know what its features were extracted with, because its dataset was not made by "
+                "`czsl data extract`. Extract the features as you did for training, and give `--features`."
             )
         if not labelled:
             paths = [place] if place.is_file() else find_images(place)
@@ -206,7 +197,7 @@ class GivenImages:
 
         files = [Path(str(path)) for path in self.shown]
         white_level = white_level_of(files, given=self.white_level, trained=about.white_level)
-        chosen_device = pretrained_device(device)
+        chosen_device = choose_device(device)
         with progress_bar("Extracting", log_tenths=len(files) > 1000) as progress:
             found = extract(files, str(about.extractor), None, progress, chosen_device, white_level)
         if not any(found.readable):

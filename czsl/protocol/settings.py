@@ -13,6 +13,8 @@ from czsl.options import MAX_SEED
 
 MAX_TASKS = 1000
 MAX_ORDER_CHARACTERS = 60_000
+# The tasks whose validation images each value of --select-on tunes on.
+TUNED_ON = {"stream": "all tasks", "prefix": "the first tasks", "next-task": "each next task"}
 # These fields are stored only if they differ from their defaults, so that a protocol without them keeps its id.
 _STORED_IF_SET = ("class_order", "roles_seed", "scale", "shots", "validation_seed")
 
@@ -86,21 +88,25 @@ class Protocol:
             if isinstance(value, list):
                 object.__setattr__(self, name, tuple(value))
         if isinstance(self.tasks, tuple) and not (0 < len(self.tasks) <= MAX_TASKS and min(self.tasks) > 0):
-            raise InputError(f"--tasks lists up to {MAX_TASKS:,} tasks, each with at least one class.")
+            raise InputError(f"`--tasks` lists up to {MAX_TASKS:,} tasks, each with at least one class.")
         if self.setting == "static" and self.task_count < 2:
-            raise InputError("The static setting needs at least 2 tasks, or no class is unseen. Try --setting offline.")
+            raise InputError(
+                "The static setting needs at least 2 tasks, or no class is unseen. Try `--setting offline`."
+            )
         if self.setting == "offline" and self.task_count != 1:
-            raise InputError("The offline setting is one task. Leave out --tasks.")
+            raise InputError("The offline setting is one task. Leave out `--tasks`.")
         if self.setting != "static" and self.split == "reference":
-            raise InputError(f"The {self.setting} setting uses the dataset's own split. Leave out --split.")
+            raise InputError(f"The {self.setting} setting uses the dataset's own split. Leave out `--split`.")
         if self.setting == "static" and self.roles_seed is not None:
-            raise InputError("In the static setting every class is unseen until its task. Leave out --roles-seed.")
+            raise InputError("In the static setting every class is unseen until its task. Leave out `--roles-seed`.")
         if self.select_on == "prefix" and self.task_count < 3:
-            raise InputError("--select-on prefix needs at least 3 tasks: it tunes on the first two or more.")
+            raise InputError("`--select-on prefix` needs at least 3 tasks: it tunes on the first two or more.")
         if self.select_on == "next-task" and (self.setting != "dynamic" or self.task_count < 2):
-            raise InputError("--select-on next-task needs the dynamic setting, and at least 2 tasks.")
+            raise InputError("`--select-on next-task` needs the dynamic setting, and at least 2 tasks.")
         if self.class_order and self.order_seed is not None:
-            raise InputError("--class-order gives one order, and --order-seed or --orders draws others. Keep one.")
+            raise InputError(
+                "`--class-order` gives one order, and `--order-seed` or `--orders` draws others. Keep one."
+            )
         if len("    ".join(self.class_order or ())) > MAX_ORDER_CHARACTERS:
             raise InputError(f"A class order has up to {MAX_ORDER_CHARACTERS:,} characters. List the classes' numbers.")
 
@@ -176,7 +182,13 @@ class Protocol:
         return [detail for detail, applies in details.items() if applies]
 
     def describe(self) -> str:
-        return ", ".join([self.setting, self.tasks_in_words(), *self.departures(), f"selected on {self.select_on}"])
+        """Returns text such as "static, 5 tasks, order seed 1"."""
+        return ", ".join([self.setting, self.tasks_in_words(), *self.departures()])
+
+    @property
+    def tag(self) -> str:
+        """The description that JSON and MLflow's tags hold. Programs filter by this text, so its words are fixed."""
+        return f"{self.describe()}, selected on {self.select_on}"
 
 
 def _digest(order: object) -> str:

@@ -1,10 +1,11 @@
 """The short tables that a command prints when it ends. A notebook shows the same tables for a result."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping
 
 from czsl.labels import MISSING, counted, duration, shown
 from czsl.protocol.gain import statistic
 from czsl.protocol.metrics import METRICS
+from czsl.protocol.settings import TUNED_ON
 from czsl.report.tables.table import Table
 from czsl.storage.confirmation import StoredConfirmation
 from czsl.storage.study import StoredStudy
@@ -74,25 +75,15 @@ def confirmation_tables(record: StoredConfirmation) -> list[Table]:
 
 def run_table(result: Result, metrics: Mapping[str, float | None]) -> Table:
     recipe = result.recipe
+    images = f"{result.stage} images"
+    if result.stage == "val" and recipe.protocol.select_on != "stream":
+        images += f" of {TUNED_ON[recipe.protocol.select_on]}"
     caption = (
         f"{recipe.method.label} on {recipe.data.label}: {recipe.protocol.describe()}, seed {recipe.seed}\n"
-        f"Scored on {result.stage} images ({', '.join(result.marks)}), in {duration(result.seconds)}:"
+        f"Scored on {images} ({', '.join(result.marks)}), in {duration(result.seconds)}:"
     )
     cells = [MISSING if value is None else f"{value:.2f}" for value in metrics.values()]
     return Table("run", caption, list(metrics), [cells])
-
-
-def studies_table(studies: Sequence[StoredStudy], running: Container[str]) -> Table:
-    rows = []
-    for study in studies:
-        best = study.best()
-        score = f"{study.spec.objective} {best.value:.2f}" if best else MISSING
-        marks = ", ".join(best.marks) if best else ""
-        trials = str(sum(study.counts().values()))
-        if study.folder.name in running:
-            trials += ", running"
-        rows.append([study.id, study.name or "", trials, score, marks, study.spec.describe()])
-    return Table("studies", "", ["id", "name", "trials", "best on val", "marks", "search"], rows)
 
 
 def _marked(label: str, **marks: bool) -> str:

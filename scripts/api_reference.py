@@ -16,7 +16,7 @@ from czsl.api.arguments import as_keywords
 PAGE = Path(__file__).parents[1] / "docs" / "api.md"
 HEAD = """# API reference
 
-`python -m scripts.api_reference` makes this page from the docstrings. [From Python](python.md) is a tutorial.
+`python -m scripts.api_reference` makes this page from the docstrings. [From Python](python.md) has an example.
 `**options` stands for the keywords in the [groups of options](#options) that are listed under a function.
 
 Every example assumes `import czsl`, and most examples use the small synthetic dataset `demo`. The tests run the

@@ -15,7 +15,13 @@ from czsl.request import FilterRequest
 @click.option(
     "--to", type=options.UserPath(), help="The file to write, or the folder with `--all`. Default: standard output."
 )
-@click.option("--all", "every", is_flag=True, help="Write the best configuration of every matching study.")
+@click.option(
+    "--all",
+    "every",
+    is_flag=True,
+    help="Write the best configuration of each matching study. Where you have a full search of your own, quick "
+    "searches and a comparison's searches are left out.",
+)
 @click.option(
     "--memory-budget",
     type=click.IntRange(0),

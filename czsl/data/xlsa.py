@@ -49,8 +49,7 @@ def choose_files(folder: Path, features: str | None, attributes: str | None) -> 
     if features is None and is_fine_tuned(chosen):
         raise InputError(
             f"{folder} has only fine-tuned features, whose backbone was trained on the validation classes and on "
-            "later tasks. "
-            f"That makes every score too high. To use these features anyway, give `--features {chosen}`. "
+            f"later tasks. That makes every score too high. To use these features anyway, give `--features {chosen}`. "
             "Results are then marked."
         )
     present = list(attribute_files(folder))

@@ -122,7 +122,7 @@ class Gpus:
                 f"{self.build}, cannot use."
             )
             fix = self._fix(gpu)
-        return f"{cause} {fix} To train on CPUs instead, give `--device cpu`."
+        return f"{cause} {fix} To use CPUs instead, give `--device cpu`."
 
     def _fix(self, gpu: Gpu) -> str:
         if gpu.driver >= 580 and gpu.capability >= 7.5:

@@ -47,8 +47,7 @@ class WrittenSpace:
             if not method.bundled:
                 raise InputError(
                     f"{method.label} has no search space. Write one, and give it with `--space FILE`, or set the "
-                    "class's "
-                    "`search_space`. To compare it untuned, set `search_space = {}`."
+                    "class's `search_space`. To compare it untuned, set `search_space = {}`."
                 )
         if isinstance(given, Mapping):
             return cls("custom", given)

@@ -47,8 +47,7 @@ def split_column(path: Path, header: Sequence[str], sample: Sequence[Sequence[st
     if len(found) > 1:
         raise InputError(
             f"{path}: '{header[found[0]]}' and '{header[found[1]]}' could each hold the split. "
-            "Say which column does, with "
-            "`--split-column`."
+            "Say which column does, with `--split-column`."
         )
     return found[0] if found else None
 

@@ -97,8 +97,7 @@ def ask_about_scale(features: np.ndarray) -> None:
         raise InputError(
             f"The columns' scales differ {largest / smallest:,.0f} times, from {smallest:.2g} to {largest:,.4g}, so "
             "the largest would decide every distance. Give `--scale standard`, which standardises each column on the "
-            "first "
-            "task's training images, or `--scale none`."
+            "first task's training images, or `--scale none`."
         )
 
 

@@ -47,8 +47,7 @@ def from_names(names: Sequence[str], model: str | None, prompts: Sequence[str], 
         raise InputError(
             f"Class '{numbers[0]}' has a number and no name, which tells a text model nothing. Give "
             f"`--class-names FILE`, with a line such as '{numbers[0]},barn owl' for each class. "
-            "Or describe the classes with "
-            "`--attributes FILE` or `--descriptions FILE`."
+            "Or describe the classes with `--attributes FILE` or `--descriptions FILE`."
         )
     model = lasting_name(model or DEFAULT_MODEL)
     texts = [prompted(name, prompts) for name in names]

@@ -6,8 +6,9 @@ the metric is computed on each such resample. The bootstrap's seed is fixed, so 
 resamples, and two samples can be compared in pairs.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 
 import numpy as np
@@ -89,7 +90,7 @@ def _resampled(name: str, run: Scored, count: int) -> np.ndarray:
 
 def _resampled_own(own: OwnMetric, run: Scored) -> list[float]:
     evaluation, offset = run
-    return [own(evaluation, offset, np.sort(images)) for images in _drawn_images(evaluation, OWN_RESAMPLES)]
+    return [own(evaluation, offset, np.sort(images)) for images in _drawn_images(evaluation.labels, OWN_RESAMPLES)]
 
 
 def reweighted(name: str, run: Scored, weights: np.ndarray) -> np.ndarray:
@@ -102,10 +103,11 @@ def reweighted(name: str, run: Scored, weights: np.ndarray) -> np.ndarray:
         return np.array([metric(name, replace(evaluation, weights=row), offset) for row in weights])
     unweighted = replace(evaluation, weights=np.ones(len(evaluation.labels)))
     tasks = range(evaluation.tasks_done) if name == "mSA" else evaluation.scored_tasks
+    percent_weights = 100 * weights
 
     def accuracies(classes_after: Callable[[int], slice]) -> np.ndarray:
         hit_shares = [unweighted.shares(classes_after(task)) * evaluation.hits(task, offset) for task in tasks]
-        return 100 * weights @ np.array(hit_shares).T  # (rows of weights, tasks)
+        return percent_weights @ np.array(hit_shares).T  # (rows of weights, tasks)
 
     seen = accuracies(evaluation.schedule.seen_classes)
     unseen = accuracies(evaluation.schedule.unseen_classes)
@@ -115,22 +117,40 @@ def reweighted(name: str, run: Scored, weights: np.ndarray) -> np.ndarray:
 
 def resampled_weights(images: Evaluation, count: int) -> Iterator[np.ndarray]:
     """Yields the images' weights in `count` resamples, one row for each. The rows come in blocks, to limit memory."""
-    groups, sizes = _resampling_groups(images)
-    resamples = _drawn_images(images, count)
+    labels = images.labels
+    groups, sizes = _resampling_groups(labels)
     scale = (sizes / np.maximum(sizes - 1, 1))[groups]  # makes up for drawing only n − 1 of a group's n images
-    rows_per_block = max(1, MOST_WEIGHTS // len(groups))
-    while block := list(islice(resamples, rows_per_block)):
-        times_drawn = np.array([np.bincount(drawn, minlength=len(groups)) for drawn in block])
+    blocks: Iterable[np.ndarray]
+    if count * len(labels) <= MOST_WEIGHTS:
+        blocks = [_kept_times_drawn(tuple(labels.tolist()), count)]
+    else:
+        blocks = _times_drawn(labels, count)
+    for times_drawn in blocks:
         yield images.weights * times_drawn * scale
 
 
-def _drawn_images(evaluation: Evaluation, count: int) -> Iterator[np.ndarray]:
+@lru_cache(maxsize=1)
+def _kept_times_drawn(labels: tuple[int, ...], count: int) -> np.ndarray:
+    """Returns the only block of `_times_drawn`. Drawing is slow, and all runs with these labels get the same draws."""
+    (block,) = _times_drawn(np.array(labels), count)
+    return block.astype(np.min_scalar_type(block.max()))
+
+
+def _times_drawn(labels: np.ndarray, count: int) -> Iterator[np.ndarray]:
+    """Yields how often each image is drawn, in blocks with one row for each resample."""
+    resamples = _drawn_images(labels, count)
+    rows_per_block = max(1, MOST_WEIGHTS // len(labels))
+    while block := list(islice(resamples, rows_per_block)):
+        yield np.array([np.bincount(drawn, minlength=len(labels)) for drawn in block])
+
+
+def _drawn_images(labels: np.ndarray, count: int) -> Iterator[np.ndarray]:
     """Yields the indices of the images in each of `count` resamples, by Rao and Wu's bootstrap.
 
     That bootstrap draws n − 1 images from a class of n images, because n draws would understate the class's variance.
     """
     random = np.random.RandomState(0)
-    groups, sizes = _resampling_groups(evaluation)
+    groups, sizes = _resampling_groups(labels)
     images_by_group = np.argsort(groups, kind="stable")
     group_starts = np.cumsum(sizes) - sizes
     group_of_draw = np.repeat(np.arange(len(sizes)), np.maximum(sizes - 1, 1))
@@ -139,12 +159,11 @@ def _drawn_images(evaluation: Evaluation, count: int) -> Iterator[np.ndarray]:
         yield images_by_group[group_starts[group_of_draw] + positions_in_group]
 
 
-def _resampling_groups(evaluation: Evaluation) -> tuple[np.ndarray, np.ndarray]:
+def _resampling_groups(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Returns the group within which each image is resampled, and the size of each group.
 
     A group is usually a class. A class with one image has no spread of its own, so all such classes form one group.
     """
-    labels = evaluation.labels
     class_sizes = np.bincount(labels)
     pooled_labels = np.where(class_sizes[labels] > 1, labels, -1)
     _, groups, sizes = np.unique(pooled_labels, return_inverse=True, return_counts=True)

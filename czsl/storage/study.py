@@ -264,7 +264,8 @@ class StoredStudy:
             # Another command may have stored the run, with other validation images or another rule.
             recipe = result.recipe
             if confirmation.own_splits:
-                recipe = replace(recipe.as_repeat(recipe.seed), pooled_tasks=POOLED_TASKS)
+                protocol = replace(recipe.protocol, validation_seed=recipe.seed)
+                recipe = replace(recipe, protocol=protocol, pooled_tasks=POOLED_TASKS)
             if offset is not None:
                 result = replace(result, recipe=recipe).at_offset(confirmation.rules[side], offset)
             scored.append(result)

@@ -160,7 +160,9 @@ class Contract:
         shuffled = []
         for seed in range(SHUFFLES):
             attributes = np.random.RandomState(seed).permutation(self.dataset.attributes)
-            run = self._finished(replace(self.dataset, attributes=attributes))
+            run = self._start(replace(self.dataset, attributes=attributes))
+            for _ in range(run.stream.schedule.scored):  # a later task leaves no class unseen, so top1 ignores it
+                run.step()
             shuffled.append(run.result().metrics["top1"])
         if true >= np.mean(shuffled) + LEAST_DROP:
             return None
@@ -174,8 +176,8 @@ class Contract:
         stream = build_stream(dataset or self.dataset, self.recipe.protocol, "val")
         return TrainingLoop(self.recipe, stream, torch.device("cpu"))
 
-    def _finished(self, dataset: Dataset | None = None) -> TrainingLoop:
-        run = self._start(dataset)
+    def _finished(self) -> TrainingLoop:
+        run = self._start()
         run.finish()
         return run
 

@@ -5,7 +5,7 @@ Importing this module registers the device until the process ends, and uses priv
 module only in a child process.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
-from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 from torch.utils.backend_registration import _setup_privateuseone_for_python_backend
 
 _setup_privateuseone_for_python_backend("pretend")
@@ -68,8 +67,24 @@ def is_cpu_array(tensor: Any) -> bool:
     return not isinstance(tensor, OnDevice) and tensor.dim() > 0
 
 
+def map_tensors(function: Callable[[torch.Tensor], Any], value: Any) -> Any:
+    """Applies `function` to each tensor in an operator's arguments or answer. torch's `tree_map` is much slower."""
+    if isinstance(value, list | tuple):
+        return type(value)([map_tensors(function, item) for item in value])
+    if isinstance(value, dict):
+        return {name: map_tensors(function, item) for name, item in value.items()}
+    return function(value) if isinstance(value, torch.Tensor) else value
+
+
 def compute(operation: Any, args: Any, kwargs: Any) -> Any:
-    tensors = [leaf for leaf in tree_leaves((args, kwargs)) if isinstance(leaf, torch.Tensor)]
+    tensors: list[torch.Tensor] = []
+
+    def note_and_unwrap(tensor: torch.Tensor) -> torch.Tensor:
+        tensors.append(tensor)
+        return tensor.held if isinstance(tensor, OnDevice) else tensor
+
+    plain_args = map_tensors(note_and_unwrap, args)
+    plain_kwargs = map_tensors(note_and_unwrap, kwargs)
     on_device = any(isinstance(tensor, OnDevice) for tensor in tensors)
     target = kwargs.get("device")
     if not on_device and (target is None or target.type != DEVICE.type):
@@ -80,7 +95,6 @@ def compute(operation: Any, args: Any, kwargs: Any) -> Any:
         raise RuntimeError(f"Expected all tensors to be on the same device, in {operation}")
     if kwargs.get("generator") is not None:
         raise RuntimeError(f"Expected a generator of the device, in {operation}")
-    plain_args, plain_kwargs = tree_map_only(OnDevice, lambda tensor: tensor.held, (args, kwargs))
     if target:
         plain_kwargs = {**plain_kwargs, "device": CPU}
     answer = operation(*plain_args, **plain_kwargs)
@@ -88,8 +102,8 @@ def compute(operation: Any, args: Any, kwargs: Any) -> Any:
         return answer
     given = {id(tensor.held if isinstance(tensor, OnDevice) else tensor): tensor for tensor in tensors}
     if operation._schema.is_mutable and torch.Tag.inplace_view not in operation.tags:
-        return tree_map(lambda x: given.get(id(x), x), answer)
-    return return_and_correct_aliasing(operation, args, kwargs, tree_map_only(torch.Tensor, OnDevice, answer))
+        return map_tensors(lambda tensor: given.get(id(tensor), tensor), answer)
+    return return_and_correct_aliasing(operation, args, kwargs, map_tensors(OnDevice, answer))
 
 
 class Factories(TorchDispatchMode):

@@ -144,7 +144,12 @@ class Recipe(RunOptions):
         return replace(self, protocol=replace(self.protocol, select_on="stream"))
 
     def as_repeat(self, seed: int) -> "Recipe":
-        """Returns the recipe of an independent repeat, which has its own seed and its own validation images."""
+        """Returns the recipe of an independent repeat, which has its own seed and its own validation images.
+
+        If the user has fixed the validation images with `validation_seed`, all repeats keep those images.
+        """
+        if self.protocol.validation_seed is not None:
+            return replace(self, seed=seed)
         return replace(self, seed=seed, protocol=replace(self.protocol, validation_seed=seed))
 
     def calibration_key(self, stage: Stage) -> str:

@@ -55,7 +55,7 @@ def check_teachable(model: TrainedModel, labels: Sequence[str]) -> None:
     if again and not model.learner.revisits_classes:
         raise InputError(
             f"The model has learnt {few(again)} already, and {label} takes each class once. Leave those images out, "
-            "or train again on all the data. prior-lda, rail and eszsl do take more."
+            "or train again on all the data. zero-shot, prior-lda, rail and eszsl do take more."
         )
 
 

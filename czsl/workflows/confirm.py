@@ -118,7 +118,7 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
         rules={side: sides[label]["seen_offset"] for side, label in labels.items()},
         offsets={side: [result.offset for result in results[label]] for side, label in labels.items()},
         calibration=calibration,
-        own_splits=True,
+        own_splits=study.spec.protocol.validation_seed is None,
     )
     study.save_confirmation(confirmation)
     return confirmation
@@ -191,7 +191,7 @@ def _run(
     """Runs each configuration on each seed.
 
     The validation runs share the search's validation images. Each test seed draws its own, so that the interval of
-    the gain covers the noise of the solved offset.
+    the gain covers the noise of the solved offset, unless the user has fixed the validation images.
     """
     labelled = []
     for seed in seeds:  # the runs of one seed follow each other, since a worker holds one stream at a time

@@ -51,11 +51,11 @@ def starting_points(spec: StudySpec, bests: list[Config]) -> list[Params]:
     for config in bests:
         params = config["params"]
         same_data = config["data"].get("fingerprint") == spec.source.fingerprint
-        if same_data and (spec.protocol.select_on, config["protocol"].get("select_on")) == ("prefix", "stream"):
+        saw_later_tasks = same_data and config["protocol"].get("select_on") != "prefix"
+        if saw_later_tasks and spec.protocol.select_on == "prefix":
             raise InputError(
                 "The study or config in `--start-from` was tuned on this dataset's later tasks, which "
-                "`--select-on prefix` must not "
-                "see. Start from a prefix search, or from another dataset."
+                "`--select-on prefix` must not see. Start from a prefix search, or from another dataset."
             )
         if not (shared := [name for name in spec.space if name in params]):
             raise InputError(

@@ -74,14 +74,15 @@ class _Watch:
 
     def __init__(self, run: TrainingLoop) -> None:
         self.run = run
-        self.learner: Any = run.learner
+        learner: Any = run.learner
+        self.learner = learner
         self.steps = 0
         self.seconds = 0.0
         self.densities_d: list[float] = []
         self.densities_g: list[float] = []
         self.harmonic_means: list[list[float]] = []  # for each task, the harmonic mean after each epoch
-        self._stepper: Callable[[Task], Step] = self.learner.stepper
-        self.learner.stepper = self._watched_stepper
+        self._stepper: Callable[[Task], Step] = learner.stepper
+        learner.stepper = self._watched_stepper
 
     def _watched_stepper(self, task: Task) -> Step:
         step = self._stepper(task)

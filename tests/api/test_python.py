@@ -79,7 +79,7 @@ def test_importing_changes_nothing():
         (lambda: czsl.train("demo", on="train"), "val, test"),
         (lambda: czsl.train("demo", seed=-1), "at least 0"),
         (lambda: czsl.train("demo", out="space.yaml/runs"), "Not a directory"),
-        (lambda: czsl.train(config={"method": "eszsl"}), "no 'format'"),
+        (lambda: czsl.train(config={"method": "eszsl"}), "'format' is missing"),
         (lambda: czsl.load("nowhere"), "no results folder"),
         (lambda: czsl.load("space.yaml"), "not a model"),
         (lambda: czsl.load(".").study("x"), "no study"),

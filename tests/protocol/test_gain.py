@@ -127,6 +127,15 @@ def test_the_quick_resampling_equals_the_metric_itself(name, dataset):
     assert reweighted(name, (evaluation, offset), weights) == pytest.approx(literal)
 
 
+def test_the_draws_that_are_kept_equal_those_that_come_in_blocks(monkeypatch):
+    """The two sets of labels have the same length, so the second set must not get the draws of the first."""
+    evaluations = [EMPTY, Evaluation.empty(SCHEDULE, np.sort(LABELS))]
+    kept = [np.vstack(list(resampled_weights(evaluation, 5))) for evaluation in evaluations]
+    monkeypatch.setattr("czsl.protocol.samples.MOST_WEIGHTS", 2 * len(LABELS))
+    in_blocks = [np.vstack(list(resampled_weights(evaluation, 5))) for evaluation in evaluations]
+    assert np.array_equal(kept, in_blocks)
+
+
 @pytest.mark.parametrize(("repeats", "level", "by_images"), [(2, 0.95, 0), (3, 0.998, 0), (3, 0.99, 2), (8, 0.95, 1)])
 def test_the_difference_that_could_be_seen_is_found_four_times_in_five(repeats, level, by_images):
     random, true = np.random.RandomState(0), Difference(0, 1, by_images, repeats).detectable(level)

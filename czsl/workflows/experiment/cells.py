@@ -130,7 +130,7 @@ def _with_runs(cell: Cell, spec: ExperimentSpec, column: Column, row: Row, tunin
         title = column.label or source.dataset
         raise InputError(f"{title} holds out no seen image, so it has only top1 as a metric. Give `--objective top1`.")
     repeats = [(order, seed) for order in range(options.orders) for seed in _seeds(spec, order)]
-    recipes = [_repeat(by_order[order], seed) for order, seed in repeats]
+    recipes = [by_order[order].as_repeat(seed) for order, seed in repeats]
 
     fixed = dict(tuning.fixed)
     if cell.chooses_offset:
@@ -151,11 +151,6 @@ def _with_runs(cell: Cell, spec: ExperimentSpec, column: Column, row: Row, tunin
     selection = spec.selection_by(study_specs[0].protocol.select_on, options.trials)
     cell = replace(cell, selection=selection, searched=list(study_specs[0].space))
     return PlannedCell(cell, recipes, study_specs)
-
-
-def _repeat(recipe: Recipe, seed: int) -> Recipe:
-    """A repeat draws its own validation images, unless the user has fixed them with --validation-seed."""
-    return recipe.as_repeat(seed) if recipe.protocol.validation_seed is None else replace(recipe, seed=seed)
 
 
 def _protocols(chosen: Mapping[str, Any], row: Row, options: ExperimentOptions, source: Source) -> list[dict[str, Any]]:

@@ -67,18 +67,19 @@ def leads(experiment: Experiment, runs: Sequence[Sequence[Result]]) -> list[Over
         if not (ranking := experiment.ranking(column, objective)):
             continue
         best, second = ranking[:2]
-        best_runs = results[column, best.label]
-        second_runs = results[column, second.label]
-        own = sample_of(best_runs, experiment.seeds, objective)
-        other = sample_of(second_runs, experiment.seeds, objective)
         if best.contrast and best.contrast.baseline == second.label:  # so that it never contradicts the differences
             lead = best.contrast
         elif second.contrast and second.contrast.baseline == best.label:
             lead = second.contrast.reversed(second.label)
-        elif reason := _untestable([best, second], [*best_runs, *second_runs], own):
-            lead = Contrast(second.label, (own - other).mean, untested=reason)
         else:
-            lead = _contrast(second.label, own - other, 1 - (1 - LEVEL) / math.comb(len(ranking), 2))
+            best_runs = results[column, best.label]
+            second_runs = results[column, second.label]
+            own = sample_of(best_runs, experiment.seeds, objective)
+            other = sample_of(second_runs, experiment.seeds, objective)
+            if reason := _untestable([best, second], [*best_runs, *second_runs], own):
+                lead = Contrast(second.label, (own - other).mean, untested=reason)
+            else:
+                lead = _contrast(second.label, own - other, 1 - (1 - LEVEL) / math.comb(len(ranking), 2))
         found.append(Overall(best.label, [column], lead))
     return found
 

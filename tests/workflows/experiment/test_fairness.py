@@ -98,7 +98,7 @@ def test_each_test_seed_of_a_confirmation_solves_its_offset_on_its_own_images(tm
     study = czsl.search("demo", "eszsl", trials=1, out=tmp_path, **SMALL)
     record = study.confirm(seeds=1, test_seeds=3).record
     assert len(set(record.offsets["winner"])) == 3
-    assert "on its own validation images" in record.coverage
+    assert "each seed had its own validation images" in record.coverage
 
 
 def unseen_classes(comparison):

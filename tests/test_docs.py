@@ -148,7 +148,7 @@ def test_from_photographs_to_a_model_that_is_taught_and_served(work, real_data, 
         for photo in sorted(bird.iterdir())[:count]:
             (folder / photo.name).symlink_to(photo)
     said = follow(work, "tutorials/4-own-data.md")
-    assert "backbone has met these classes" in (work.folder / "birds-report" / "index.html").read_text()
+    assert "backbone pretrained on these classes" in (work.folder / "birds-report" / "index.html").read_text()
     unseen = float(re.findall(r"^– +([\d.]+) +–$", said, re.M)[-1])
     plain = czsl.train(work.folder / "datasets" / "birds", "zero-shot", tasks=4, out=work.folder / "runs").model
     names = ["pied kingfisher", "prairie warbler", "scarlet tanager"]

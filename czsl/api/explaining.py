@@ -24,15 +24,18 @@ def heading(metric: str) -> str:
     return _HEADINGS.get(metric, metric)
 
 
-def define_metrics(metrics: Sequence[str]) -> list[str]:
-    """Returns a line for each metric whose heading does not explain it. A user's own metric needs none."""
+def define_metrics(metrics: Sequence[str], *, headings_explain: bool = True) -> list[str]:
+    """Returns a line that defines each metric. A user's own metric needs none.
+
+    With `headings_explain`, the table's columns are named by `heading`, so mSA and mUA need no line either.
+    """
     lines = [_SEEN_AND_UNSEEN]
     for name in metrics:
         if name == "mHA":
             lines.append(_MHA)
         elif name == "memory":
             lines.append(_MEMORY)
-        elif name in METRICS and name not in _HEADINGS:
+        elif name in METRICS and not (headings_explain and name in _HEADINGS):
             lines.append(f"{name}: {METRICS[name].meaning}")
     return lines
 

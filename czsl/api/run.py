@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from czsl.api.calls import public_call
 from czsl.api.display import Shown
+from czsl.api.explaining import define_metrics
 from czsl.api.keywords import MetricLike, PathLike
 from czsl.api.model import Model
 from czsl.errors import InputError, choose
@@ -200,7 +201,8 @@ class Run(Shown):
         write_for_user(as_path(to, "to"), "config", config_text(self.config).encode(), truth("force", force))
 
     def parts(self) -> list[Table | str]:
-        return [summaries.run_table(self.record, {name: self.metrics[name] for name in self._shown})]
+        table = summaries.run_table(self.record, {name: self.metrics[name] for name in self._shown})
+        return [table, "\n".join(define_metrics(list(self._shown), headings_explain=False))]
 
     def to_dict(self) -> dict[str, Any]:
         """Returns the dict that the command prints with `--json`."""

@@ -61,7 +61,9 @@ def _run(call: Callable[..., "czsl.Comparison | czsl.Forecast"], *first: object,
         output.say(f"\n{found}")
         answer |= found.to_dict()
         if isinstance(found, czsl.Comparison):
-            command = output.command_line("report", "--study", found.id, *output.where(flags["out"]))
+            command = output.command_line(
+                "report", "--study", flags.get("name") or found.id, *output.where(flags["out"])
+            )
             output.say(f"\nNext, write the report, which has the figures and the other tables:\n  {command}")
     if isinstance(found, czsl.Comparison) and found.errors:
         raise CzslError("\n".join(found.errors))

@@ -52,8 +52,9 @@ def has_text_tower(name: str) -> bool:
     Errors are ignored here, because `load_pretrained` reports them.
     """
     with suppress(ImportError, OSError, ValueError):
-        from transformers import AutoConfig
+        import transformers
 
-        config = AutoConfig.from_pretrained(name)
+        transformers.logging.set_verbosity_error()
+        config = transformers.AutoConfig.from_pretrained(name)
         return hasattr(config, "text_config") and hasattr(config, "vision_config")
     return False

@@ -75,10 +75,11 @@ def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads:
 def _later_speed_up(config: Config, device: torch.device) -> float:
     """How much faster a run's average step is than its first steps, which are all that the probe takes.
 
-    The sparse path gets faster as the hidden layers empty. On CUB, it gains up to a factor of 2.
+    The sparse path gets faster as the hidden layers empty. On CUB it gains a factor of 2 at the paper's budget. A short
+    run gains less, since its layers are still full. So does a narrow network, whose layers are a small part of a step.
     """
     if isinstance(config, GanConfig) and config.sparse and device.type == "cpu":
-        return min(2.0, 1 + config.epochs / 10)
+        return 1 + min(1, config.epochs / 10) * min(1, config.hidden / 1024)
     return 1.0
 
 

@@ -24,7 +24,7 @@ def next_step(study: StoredStudy) -> tuple[str, list[str]]:
     nothing_to_test = default_won(study, best)
     if spec.space_name == "icgzsl" and spec.method.bundled and (nothing_to_test or best.outcome == "no gain"):
         fixed = ["--quick"] if spec.quick else []
-        reason = "search the hyperparameters that matter more, because tuning these five gained nothing"
+        reason = "search the hyperparameters that matter more, because this search has shown no gain"
         return reason, ["search", *_flags(spec), *fixed, "--space", "icgzsl-focused", "--start-from", name]
     if best.caveat and not nothing_to_test:
         return "test the best configuration against the default, on fresh seeds and on test images", [

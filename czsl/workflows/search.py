@@ -250,7 +250,7 @@ class _Trials(Queue):
         total = seconds * math.ceil(remaining / max(1, slots))
         advice = " For a first look, try `--quick` or `--time-budget`." if total > 3600 and not self.spec.quick else ""
         log.info(
-            "Estimate: up to about %s a trial, so %s for %s, %d at a time.%s",
+            "Estimate: about %s a trial, so %s for %s, %d at a time.%s",
             duration(seconds),
             duration(total),
             counted(remaining, "trial"),

@@ -107,6 +107,7 @@ class _LineForEachTask(Watcher):
             log.info("  in task %d%s", loop.evaluation.tasks_done + 1, _listed(values))
 
         self.loop = loop
+        log.info("Training, with scores from %s images.", "test" if loop.stream.stage == "test" else "validation")
         loop.log.watcher = show
         if loop.evaluation.tasks_done:
             log.info("Resuming from a checkpoint, after task %d.", loop.evaluation.tasks_done)

@@ -63,7 +63,7 @@ def test_the_default_is_first_and_mlflow_has_every_trial(searched):
     assert answer["trials"] == {"complete": 9, "pruned": 0, "failed": 0}
     assert trials[0].params == {"lambda_c": 1, "lambda_i": 1, "R": 3, "gamma": 0.7, "buffer_size": 5000}
     assert all(
-        words in searched.outcome.err for words in ("Estimate: up to about", "synthetic", "(default)", "export --study")
+        words in searched.outcome.err for words in ("Estimate: about", "synthetic", "(default)", "export --study")
     )
     assert "ray" not in searched.outcome.err.lower().replace(str(searched.folder), "")
 

@@ -86,7 +86,7 @@ def test_compare_takes_methods_as_the_manual_spells_it_and_as_the_flag_does(tmp_
     for keyword in ("methods", "method"):
         named = {keyword: ["eszsl", "gp-lda"]}
         assert czsl.compare("demo", **named, **SMALL, seeds=2, dry_run=True, out=tmp_path).runs > 0
-    with pytest.raises(czsl.InputError, match="Keep one"):
+    with pytest.raises(czsl.InputError, match="Give only one of them"):
         czsl.compare("demo", ["eszsl", "gp-lda"], method=["eszsl", "gp-lda"])
 
 

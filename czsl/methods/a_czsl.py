@@ -23,8 +23,14 @@ from czsl.methods.parts.vae import ConditionalVae
 
 @dataclass(frozen=True)
 class AczslConfig(SelfReplayConfig):
-    adversary: float = option(0.5, "the weight of the task discriminator's reversed gradient", low=0)
-    classifier_inputs: Literal["standardised", "unit", "raw"] = option("unit", "how the classifier's inputs are scaled")
+    adversary: float = option(
+        0.5,
+        "the weight of the reversed gradient that teaches the shared VAE to hide the task from the discriminator",
+        low=0,
+    )
+    classifier_inputs: Literal["standardised", "unit", "raw"] = option(
+        "unit", "how the classifier's inputs are scaled: unit gives each input length 1, and raw changes nothing"
+    )
     classifier_lr: float = option(0.01, "the classifier's learning rate", above=0)
 
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 15, "width_factor": 0.25, **SMALL_CLASSIFIER}

@@ -16,12 +16,17 @@ from czsl.methods.parts.tensors import unit
 
 @dataclass(frozen=True)
 class InductiveBdConfig(GanConfig):
-    memory: Policy = option("generative", "how the buffer is filled")
+    memory: Policy = option("generative", "the rule that chooses which features the replay buffer keeps")
 
 
 @dataclass(frozen=True)
 class BdConfig(InductiveBdConfig):
-    unseen_per_batch: int = option(16, "unseen classes that G must tell apart in each batch", low=1, high=MAX_BATCH)
+    unseen_per_batch: int = option(
+        16,
+        "the number of unseen classes that are drawn in each batch; G learns to generate distinct features for them",
+        low=1,
+        high=MAX_BATCH,
+    )
 
     @property
     def transductive(self) -> bool:

@@ -25,17 +25,36 @@ REFERENCE_ROWS = 128  # the stored examples that A-GEM computes its reference gr
 
 @dataclass(frozen=True)
 class ClassNormConfig(Config):
-    retention: Literal["replay", "none", "agem", "ewc", "mas"] = option("replay", "how earlier tasks are kept")
-    buffer_size: int = option(5000, "real features kept, for replay and agem", low=0, high=MAX_ROWS)
-    memory: Policy = option("balanced", "how the buffer is filled; generative draws around the prototypes")
-    penalty: float = option(1.0, "λ, the weight of the pull of ewc and mas", low=0)
-    epochs: int = option(50, "passes over a task's images, and with replay the buffer", low=1, high=MAX_EPOCHS)
-    batch_size: int = option(256, "rows in a batch", low=2, high=MAX_BATCH)
-    hidden: int = option(1024, "hidden width", low=1, high=MAX_WIDTH)
+    retention: Literal["replay", "none", "agem", "ewc", "mas"] = option(
+        "replay", "the defence against forgetting earlier tasks"
+    )
+    buffer_size: int = option(
+        5000,
+        "the number of feature vectors that the buffer keeps when retention is replay or agem",
+        low=0,
+        high=MAX_ROWS,
+    )
+    memory: Policy = option(
+        "balanced", "the rule that chooses which features the buffer keeps; generative stores copies of the prototypes"
+    )
+    penalty: float = option(
+        1.0, "λ, the weight of the penalty on changes to the network's parameters when retention is ewc or mas", low=0
+    )
+    epochs: int = option(
+        50,
+        "the number of passes over a task's images; with retention=replay, each pass also covers the buffer",
+        low=1,
+        high=MAX_EPOCHS,
+    )
+    batch_size: int = option(256, "the number of examples in a batch", low=2, high=MAX_BATCH)
+    hidden: int = option(1024, "the width of the network's hidden layers", low=1, high=MAX_WIDTH)
     lr: float = option(5e-4, "the learning rate", above=0)
     weight_decay: float = option(1e-4, "L2 decay", low=0)
-    temperature: float = option(25.0, "multiplies cosine logits", above=0)
-    precision: Precision = option("float32", "bf16 is faster on a processor that has it")
+    temperature: float = option(25.0, "the factor that multiplies the cosines to give the logits", above=0)
+    precision: Precision = option(
+        "float32",
+        "the number format of the networks' matrix products; bf16 is faster on a processor that supports bf16",
+    )
 
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 10, "hidden": 512}
 

@@ -23,17 +23,37 @@ from czsl.methods.parts.vae import Gaussian
 
 @dataclass(frozen=True)
 class CzslCaConfig(ReplayConfig):
-    epochs: int = option(100, "passes over a task's images", low=1, high=MAX_EPOCHS)
+    epochs: int = option(100, "the number of passes over a task's images", low=1, high=MAX_EPOCHS)
     lr: float = option(1.5e-4, "the VAEs' learning rate", above=0)
-    beta: float = option(0.25, "β, the final weight of the KL terms", low=0)
-    gamma: float = option(2.37, "γ, the final weight of the cross-reconstruction", low=0)
-    delta: float = option(8.13, "δ, the final weight of the alignment", low=0)
-    sampling: Literal["released", "textbook"] = option("released", "how a latent is drawn from its mean and variance")
-    samples_per_unseen: int = option(400, "latents for each unseen class; more favours them", low=1, high=MAX_PER_CLASS)
+    beta: float = option(0.25, "β, the final weight of the KL terms; the weight rises from 0 during each task", low=0)
+    gamma: float = option(
+        2.37,
+        "γ, the final weight of the loss that decodes features from the attributes' latent, and the reverse",
+        low=0,
+    )
+    delta: float = option(
+        8.13, "δ, the final weight of the loss that aligns the latent distributions of features and attributes", low=0
+    )
+    sampling: Literal["released", "textbook"] = option(
+        "released",
+        "how a latent vector is drawn: released follows CADA-VAE's code, and textbook follows a standard VAE",
+    )
+    samples_per_unseen: int = option(
+        400,
+        "replaces samples_per_class for unseen classes; a larger number makes the classifier favour those classes",
+        low=1,
+        high=MAX_PER_CLASS,
+    )
     classifier_lr: float = option(0.05, "the classifier's learning rate", above=0)
     classifier_decay: float = option(1e-3, "the classifier's L2 decay", low=0)
-    attribute_gain: float = option(10.0, "multiplies attributes, which at unit length the latent noise drowns", above=0)
-    fit_on_task: bool = option(True, "fits the classifier to the task's features too, and not only the memory's")
+    attribute_gain: float = option(
+        10.0,
+        "the factor that multiplies the attributes; at unit length they are too small beside the latent noise",
+        above=0,
+    )
+    fit_on_task: bool = option(
+        True, "true fits the classifier to the current task's features and the memory; false uses only the memory"
+    )
 
     added_fields: ClassVar[Mapping[str, Any]] = {"fit_on_task": False, "attribute_gain": 1.0}
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 20, "width_factor": 0.125}

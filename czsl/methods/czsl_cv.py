@@ -16,7 +16,7 @@ from czsl.methods.parts.vae import ConditionalVae
 @dataclass(frozen=True)
 class CvaeConfig(ReplayConfig):
     kl_weight: float = option(0.1, "w, the weight of the KL term", low=0)
-    dropout: float = option(0.7, "in the encoder", low=0, high=0.99)
+    dropout: float = option(0.7, "the dropout probability after the encoder's first layer", low=0, high=0.99)
     classifier_lr: float = option(0.1, "the classifier's learning rate", above=0)
 
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 10, "width_factor": 0.5, "classifier_steps": 100}

@@ -17,7 +17,9 @@ from czsl.methods.parts.tensors import batches
 @dataclass(frozen=True)
 class DvgrConfig(SelfReplayConfig):
     lr: float = option(1e-4, "the VAEs' learning rate", above=0)
-    samples_per_class: int = option(150, "generated for each class, to fit the classifier", low=1, high=10_000)
+    samples_per_class: int = option(
+        150, "the number of examples of each class to which the classifier is fitted", low=1, high=10_000
+    )
 
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 20, "width_factor": 0.125, **SMALL_CLASSIFIER}
     quick_start: ClassVar[Mapping[str, Any]] = {"lr": 2e-3, "classifier_lr": 3e-3}

@@ -15,8 +15,8 @@ from czsl.protocol.calibration import Rule
 @dataclass(frozen=True)
 class EszslConfig(Config):
     seen_offset: float | Rule = option("past", SEEN_OFFSET_HELP)
-    alpha: float = option(100.0, "α, the ridge on the features", above=0)
-    lambda_a: float = option(1.0, "λ, the ridge on the attributes", above=0)
+    alpha: float = option(100.0, "α, the strength of the ridge (L2) penalty on the side of the features", above=0)
+    lambda_a: float = option(1.0, "λ, the strength of the ridge (L2) penalty on the side of the attributes", above=0)
 
 
 class Eszsl(Learner[EszslConfig]):

@@ -26,11 +26,22 @@ TEXT_WIDTH = 1000  # longer descriptions are assumed to be text, and the reader 
 
 @dataclass(frozen=True)
 class GazslConfig(wgan.WganConfig):
-    steps: int = option(3000, "G's steps", low=1, high=10_000_000)
-    batch_size: int = option(1000, "rows in a batch", low=2, high=MAX_BATCH)
-    text: bool | None = option(None, "whether descriptions are text; null takes those over 1,000 wide for text")
-    mean_weight: float | None = option(None, "of the pull to real class means; null is 1 for text, else 5", low=0)
-    samples_per_class: int = option(60, "generated for each class, as neighbours at test time", low=1, high=10_000)
+    steps: int = option(3000, "the number of updates of the generator G", low=1, high=10_000_000)
+    batch_size: int = option(1000, "the number of examples in a batch", low=2, high=MAX_BATCH)
+    text: bool | None = option(
+        None, "whether the class descriptions are text; null treats a description of more than 1,000 numbers as text"
+    )
+    mean_weight: float | None = option(
+        None,
+        "the weight of the loss between generated and real class means; null means 1 for text, and otherwise 5",
+        low=0,
+    )
+    samples_per_class: int = option(
+        60,
+        "the number of features generated for each class; a test image gets the class of the nearest feature",
+        low=1,
+        high=10_000,
+    )
 
     quick: ClassVar[Mapping[str, Any]] = {"steps": 300, "batch_size": 128, "hidden": 512}
     quick_start: ClassVar[Mapping[str, Any]] = {"lr": 1e-3}

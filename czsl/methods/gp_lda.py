@@ -17,11 +17,20 @@ from czsl.protocol.calibration import Rule
 @dataclass(frozen=True)
 class GpLdaConfig(Config):
     seen_offset: float | Rule = option("past", SEEN_OFFSET_HELP)
-    power: float = option(0.5, "features become sign(x)·|x|^power", above=0, high=4)
-    attribute_power: float = option(0.5, "and attributes likewise", above=0, high=4)
-    shrink: float = option(0.5, "pulls the covariance towards a multiple of the identity", above=0, high=1)
+    power: float = option(
+        0.5, "the power p to which each entry x of the features is raised, as sign(x)·abs(x)^p", above=0, high=4
+    )
+    attribute_power: float = option(
+        0.5, "the power p to which each entry x of the attributes is raised, as sign(x)·abs(x)^p", above=0, high=4
+    )
+    shrink: float = option(
+        0.5,
+        "how far the within-class covariance is moved towards a multiple of the identity matrix; 1 is all the way",
+        above=0,
+        high=1,
+    )
     width: float = option(0.3, "how fast the kernel falls with the distance between attributes", above=0)
-    ridge: float = option(0.05, "the kernel's ridge", above=0)
+    ridge: float = option(0.05, "the strength of the ridge (L2) penalty in the kernel regression", above=0)
 
 
 class GpLda(FittingLearner[GpLdaConfig]):

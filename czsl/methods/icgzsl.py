@@ -34,28 +34,67 @@ RELEASED = {"samples_per_centre": 10, "regulariser_rows": "classes", "lambda_rea
 @dataclass(frozen=True)
 class IcgzslConfig(GanConfig):
     # The paper has batches of 64, but the authors' command for its results has 128.
-    batch_size: int = option(128, "rows in a batch", low=2, high=MAX_BATCH)
+    batch_size: int = option(128, "the number of examples in a batch", low=2, high=MAX_BATCH)
     # The authors' first release has 20, and their later release has 1.
     lambda_sal: float = option(1.0, "weight of the semantic alignment loss", low=0)
-    lambda_c: float = option(1.0, "λ_c, the weight of the creativity loss", low=0)
-    lambda_i: float = option(1.0, "λ_i, the weight of the two walks", low=0)
-    R: int = option(3, "steps of the walk", low=0, high=100)
-    gamma: float = option(0.7, "γ, the decay of longer walks", low=0, high=1)
+    lambda_c: float = option(
+        1.0,
+        "λ_c, the weight of the creativity loss, which asks that imagined classes resemble no single seen class",
+        low=0,
+    )
+    lambda_i: float = option(
+        1.0, "λ_i, the weight of the random walk loss and, with regulariser_rows=batch, of its regulariser R_GRW", low=0
+    )
+    R: int = option(
+        3, "the largest number of steps that the random walk takes from one feature to another", low=0, high=100
+    )
+    gamma: float = option(
+        0.7,
+        "γ, which makes longer random walks count less: the loss of a walk of r steps is multiplied by γ^r",
+        low=0,
+        high=1,
+    )
     hallucination: Literal["interpolation", "dictionary", "unseen"] = option(
-        "interpolation", "where imagined attributes come from; unseen is transductive"
+        "interpolation",
+        "the source of imagined classes' attributes; unseen uses the real unseen classes, which is transductive",
     )
-    lr_dictionary: float = option(0.05, "the dictionary's learning rate", above=0)
-    walk_similarity: Literal["cosine", "distance"] = option("cosine", "distance is the paper's negative squared one")
-    walk_scale: float = option(1.0, "multiplies the walk's similarity", above=0)
-    walk_regulariser: bool = option(True, "false leaves out R_GRW")
-    samples_per_centre: int = option(1, "generated features in each centre of the walk", low=1, high=100)
-    walk_centres: int = option(0, "walk from a random sample of this many centres; 0 is all", low=0)
+    lr_dictionary: float = option(
+        0.05, "with hallucination=dictionary, the learning rate of the dictionary of imagined attributes", above=0
+    )
+    walk_similarity: Literal["cosine", "distance"] = option(
+        "cosine",
+        "how the random walk measures similarity; distance means the negative squared distance, as in the paper",
+    )
+    walk_scale: float = option(
+        1.0, "the factor that multiplies the random walk's similarities before the softmax", above=0
+    )
+    walk_regulariser: bool = option(
+        True, "whether to add the regulariser R_GRW, which asks that a walk returns to the class where it started"
+    )
+    samples_per_centre: int = option(
+        1,
+        "the number of generated features that are averaged into each class centre of the random walk",
+        low=1,
+        high=100,
+    )
+    walk_centres: int = option(
+        0, "the number of randomly chosen seen classes at whose centres the walk starts; 0 uses all seen classes", low=0
+    )
     regulariser_rows: Literal["batch", "classes"] = option(
-        "batch", "R_GRW over the batch, weighted by λ_i, or twice over each seen class's samples, at weight 1"
+        "batch",
+        "batch computes R_GRW on the batch, with weight λ_i; classes does so twice on all seen classes, with weight 1",
     )
-    lambda_real: float = option(0.0, "the weight of a further walk, over the batch's real features", low=0)
-    released: bool = option(False, "sets the last two and samples_per_centre as in the authors' code")
-    released_slack: float = option(0.0, "with released, what the alignment allows above its margin", low=0)
+    lambda_real: float = option(
+        0.0, "the weight of the loss of an extra random walk, which steps among the real features of the batch", low=0
+    )
+    released: bool = option(
+        False, "true gives samples_per_centre, regulariser_rows and lambda_real the defaults of the authors' code"
+    )
+    released_slack: float = option(
+        0.0,
+        "with released=true, how far a cosine may rise above sal_margin's limit before the alignment loss applies",
+        low=0,
+    )
 
     quick_start: ClassVar[Mapping[str, Any]] = {"batch_size": 64}  # two epochs of larger batches are too few steps
     added_fields: ClassVar[Mapping[str, Any]] = {

@@ -27,12 +27,20 @@ from czsl.protocol.calibration import Rule
 @dataclass(frozen=True)
 class LsrganConfig(wgan.WganConfig, ClassifierConfig):
     seen_offset: float | Rule = option("past", SEEN_OFFSET_HELP)
-    epochs: int = option(30, "passes of G over the images", low=1, high=MAX_EPOCHS)
-    batch_size: int = option(64, "rows in a batch", low=2, high=MAX_BATCH)
-    mean_weight: float = option(1.0, "the weight of the pull to real class means", low=0)
+    epochs: int = option(
+        30, "the number of passes that the generator G makes over the training images", low=1, high=MAX_EPOCHS
+    )
+    batch_size: int = option(64, "the number of examples in a batch", low=2, high=MAX_BATCH)
+    mean_weight: float = option(
+        1.0, "the weight of the loss that pulls each class's generated mean towards its real mean", low=0
+    )
     lambda_sal: float = option(1.0, "the weight of the semantic alignment loss", low=0)
-    neighbours: int = option(20, "the seen classes that each class is aligned with", low=1)
-    sal_margin: float = option(0.1, "ε of the semantic alignment loss", low=0)
+    neighbours: int = option(
+        20, "the number of most similar seen classes with which the semantic alignment loss compares each class", low=1
+    )
+    sal_margin: float = option(
+        0.1, "ε, the margin of the semantic alignment loss: a gap between cosines that is below ε has no penalty", low=0
+    )
     classifier_lr: float = option(1e-3, "the classifier's learning rate", above=0)
 
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 10, "hidden": 512}

@@ -21,12 +21,29 @@ from czsl.methods.parts.tensors import class_sums, unit
 
 @dataclass(frozen=True)
 class PriorLdaConfig(Config):
-    prior: float = option(0.3, "a, how far a class mean is expected to follow its name", low=0)
-    blend: float = option(6.0, "w, the weight of the zero-shot cosine", low=0)
-    allowance: float = option(0.35, "κ, added to a score for each unit of its prototype's variance", low=0)
-    shrink: float = option(0.85, "pulls the covariance towards a multiple of the identity", above=0, high=1)
+    prior: float = option(
+        0.3,
+        "a: the first guess of a prototype is a times the difference between its name and the mean seen name",
+        low=0,
+    )
+    blend: float = option(
+        6.0, "w, the weight in the score of the zero-shot cosine between the image and the class's name", low=0
+    )
+    allowance: float = option(
+        0.35, "κ: a class's score rises by κ times the variance (the uncertainty) of the class's prototype", low=0
+    )
+    shrink: float = option(
+        0.85,
+        "how far the within-class covariance is moved towards a multiple of the identity matrix; 1 is all the way",
+        above=0,
+        high=1,
+    )
     width: float = option(0.5, "how fast the kernel falls with the distance between names", above=0)
-    ridge: float = option(3.0, "the kernel's ridge, which is divided by a class's image count", above=0)
+    ridge: float = option(
+        3.0,
+        "the ridge (L2) penalty of the kernel regression; for each class, it is divided by the number of images",
+        above=0,
+    )
 
     needs_one_space: ClassVar[bool] = True
 

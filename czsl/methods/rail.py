@@ -20,8 +20,13 @@ LOGIT_SCALE = 100
 @dataclass(frozen=True)
 class RailConfig(Config):
     gamma: float = option(0.1, "γ, how fast the kernel falls with the distance between images", above=0)
-    ridge: float = option(0.001, "λ, the kernel's ridge", above=0)
-    beta: float = option(0.9, "β, the weight of the regression where the best name is a seen class", low=0, high=1)
+    ridge: float = option(0.001, "λ, the strength of the ridge (L2) penalty in the kernel regression", above=0)
+    beta: float = option(
+        0.9,
+        "β, the regression's share of an image's scores; it applies only if zero-shot picks a seen class",
+        low=0,
+        high=1,
+    )
 
     needs_one_space: ClassVar[bool] = True
     max_images: ClassVar[int | None] = MAX_IMAGES

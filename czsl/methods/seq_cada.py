@@ -10,8 +10,12 @@ from czsl.methods.czsl_ca import CzslCa, CzslCaConfig
 
 @dataclass(frozen=True)
 class SeqCadaConfig(CzslCaConfig):
-    memory_per_class: int = option(0, "none; czsl-ca has a memory", low=0, high=0)
-    distillation: float = option(0.0, "none; czsl-ca distils", low=0, high=0)
+    memory_per_class: int = option(
+        0, "always 0, because this method has no replay memory; use czsl-ca for a memory", low=0, high=0
+    )
+    distillation: float = option(
+        0.0, "always 0, because this method has no distillation; use czsl-ca for distillation", low=0, high=0
+    )
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -20,13 +20,22 @@ MAX_PER_CLASS = 10_000
 
 @dataclass(frozen=True)
 class ClassifierConfig(Config):
-    samples_per_class: int = option(200, "generated for each class, to fit the classifier", low=1, high=MAX_PER_CLASS)
-    classifier_hidden: int = option(0, "the classifier's hidden width; 0 is linear", low=0, high=MAX_WIDTH)
-    classifier_steps: int = option(300, "steps that fit the classifier", low=1, high=1_000_000)
-    classifier_batch: int = option(512, "rows in each of those steps", low=2, high=65_536)
+    samples_per_class: int = option(
+        200, "the number of examples of each class to which the classifier is fitted", low=1, high=MAX_PER_CLASS
+    )
+    classifier_hidden: int = option(
+        0, "the width of the classifier's hidden layer; 0 gives a linear classifier", low=0, high=MAX_WIDTH
+    )
+    classifier_steps: int = option(300, "the number of training steps of the classifier", low=1, high=1_000_000)
+    classifier_batch: int = option(
+        512, "the number of examples in each training step of the classifier", low=2, high=65_536
+    )
     classifier_lr: float = option(0.01, "the classifier's learning rate", above=0)
     classifier_decay: float = option(0.0, "the classifier's L2 decay", low=0)
-    precision: Precision = option("float32", "bf16 is faster on a processor that has it")
+    precision: Precision = option(
+        "float32",
+        "the number format of the networks' matrix products; bf16 is faster on a processor that supports bf16",
+    )
 
     @property
     def transductive(self) -> bool:

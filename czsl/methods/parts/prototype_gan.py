@@ -34,25 +34,49 @@ SecondStep = Callable[[Tensor, Tensor, Tensor], None]
 
 @dataclass(frozen=True)
 class GanConfig(Config):
-    buffer_size: int = option(5000, "real features kept for replay", low=0, high=MAX_ROWS)
-    memory: Policy = option("balanced", "how the buffer is filled")
-    generated_per_class: int = option(300, "features generated for each class by generative replay", low=1, high=10_000)
-    epochs: int = option(50, "passes over a task's images and the buffer", low=1, high=MAX_EPOCHS)
-    batch_size: int = option(64, "rows in a batch", low=2, high=MAX_BATCH)
-    hidden: int = option(1024, "hidden width of G and D", low=1, high=MAX_WIDTH)
+    buffer_size: int = option(
+        5000,
+        "the number of real feature vectors that the replay buffer keeps; memory=generative ignores this number",
+        low=0,
+        high=MAX_ROWS,
+    )
+    memory: Policy = option("balanced", "the rule that chooses which features the replay buffer keeps")
+    generated_per_class: int = option(
+        300, "with memory=generative, the number of features that are generated for each seen class", low=1, high=10_000
+    )
+    epochs: int = option(50, "the number of passes over a task's images and the replay buffer", low=1, high=MAX_EPOCHS)
+    batch_size: int = option(64, "the number of examples in a batch", low=2, high=MAX_BATCH)
+    hidden: int = option(
+        1024, "the width of the hidden layer in the generator G and in the discriminator D", low=1, high=MAX_WIDTH
+    )
     lr_d: float = option(0.005, "D's learning rate", above=0)
     lr_g: float = option(0.005, "G's learning rate", above=0)
     weight_decay: float = option(1e-5, "L2 decay of G and D", low=0)
-    temperature: float = option(10.0, "τ, which multiplies cosine logits", above=0)
+    temperature: float = option(10.0, "τ, the factor that multiplies the cosines to give the logits", above=0)
     lambda_cls: float = option(1.0, "weight of the classification losses", low=0)
-    lambda_rd: float = option(1.0, "weight of the pull of prototypes to class means", low=0)
+    lambda_rd: float = option(
+        1.0, "the weight of the loss that pulls each prototype towards the mean of its class's real features", low=0
+    )
     lambda_sal: float = option(20.0, "weight of the semantic alignment loss", low=0)
-    sal_margin: float = option(0.01, "ε of the semantic alignment loss", low=0)
-    real_term: Literal["batch", "matched"] = option("batch", "ρ_real over all pairs in a batch, or matched ones")
-    generator: bool = option(True, "false trains D alone")
-    precision: Precision = option("float32", "bf16 is faster on a processor that has it")
-    sparse: bool = option(True, "on a CPU, skips the zeros of the hidden layers; false is the dense path")
-    cuda_graph: bool = option(False, "on a GPU, replays the step as a CUDA graph; experimental")
+    sal_margin: float = option(
+        0.01,
+        "ε, the margin of the semantic alignment loss: a gap between cosines that is below ε has no penalty",
+        low=0,
+    )
+    real_term: Literal["batch", "matched"] = option(
+        "batch", "D's loss pairs a real image with every prototype in the batch (batch), or only with its own (matched)"
+    )
+    generator: bool = option(True, "whether the generator G is trained; false trains only the discriminator D")
+    precision: Precision = option(
+        "float32",
+        "the number format of the networks' matrix products; bf16 is faster on a processor that supports bf16",
+    )
+    sparse: bool = option(
+        True, "on a CPU, true skips the zero outputs of the hidden layers; false uses ordinary dense layers"
+    )
+    cuda_graph: bool = option(
+        False, "experimental: on a GPU, true records one training step as a CUDA graph, and then reuses that graph"
+    )
 
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 2, "hidden": 256}
     added_fields: ClassVar[Mapping[str, Any]] = {"sparse": False}

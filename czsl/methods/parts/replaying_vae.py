@@ -26,12 +26,23 @@ MEMORY_PER_CLASS = {"cub": 10, "sun": 5, "awa1": 25, "awa2": 25}
 
 @dataclass(frozen=True)
 class ReplayConfig(VaeConfig):
-    memory: Policy = option("reservoir", "how the memory is filled")
-    memory_per_class: int = option(10, "times the dataset's classes, the size of the memory", low=0, high=MAX_PER_CLASS)
-    distillation: float = option(1.0, "weight of the pull to the encoders of the previous task", low=0)
-    epochs: int = option(25, "passes over a task's images", low=1, high=MAX_EPOCHS)
-    batch_size: int = option(50, "current examples in a batch", low=2, high=MAX_BATCH)
-    replay_size: int = option(100, "replayed examples in a batch", low=0, high=MAX_BATCH)
+    memory: Policy = option("reservoir", "the rule that chooses which features the replay memory keeps")
+    memory_per_class: int = option(
+        10,
+        "the size of the replay memory is this number times the number of classes in the dataset",
+        low=0,
+        high=MAX_PER_CLASS,
+    )
+    distillation: float = option(
+        1.0,
+        "the weight of the loss that keeps the encoders' outputs close to their outputs after the previous task",
+        low=0,
+    )
+    epochs: int = option(25, "the number of passes over a task's images", low=1, high=MAX_EPOCHS)
+    batch_size: int = option(50, "the number of examples of the current task in a batch", low=2, high=MAX_BATCH)
+    replay_size: int = option(
+        100, "the number of examples from the memory that are added to each batch", low=0, high=MAX_BATCH
+    )
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -24,14 +24,32 @@ SMALL_CLASSIFIER = {"classifier_steps": 100, "classifier_hidden": 128, "classifi
 
 @dataclass(frozen=True)
 class SelfReplayConfig(VaeConfig):
-    replay_per_class: int = option(50, "features generated for each earlier class", low=0, high=MAX_PER_CLASS)
+    replay_per_class: int = option(
+        50,
+        "the number of features that are generated for replay, for each class of the earlier tasks",
+        low=0,
+        high=MAX_PER_CLASS,
+    )
     kl_weight: float = option(0.1, "the weight of the KL term", low=0)
-    epochs: int = option(100, "passes over a task's images and the replayed ones", low=1, high=MAX_EPOCHS)
-    batch_size: int = option(64, "rows in a batch", low=2, high=MAX_BATCH)
-    classifier_hidden: int = option(512, "the classifier's hidden width; 0 is linear", low=0, high=MAX_WIDTH)
+    epochs: int = option(
+        100,
+        "the number of passes over a task's images and the features that are generated for replay",
+        low=1,
+        high=MAX_EPOCHS,
+    )
+    batch_size: int = option(64, "the number of examples in a batch", low=2, high=MAX_BATCH)
+    classifier_hidden: int = option(
+        512, "the width of the classifier's hidden layer; 0 gives a linear classifier", low=0, high=MAX_WIDTH
+    )
     classifier_lr: float = option(1e-3, "the classifier's learning rate", above=0)
-    attribute_gain: float = option(10.0, "multiplies attributes, which at unit length the latent noise drowns", above=0)
-    classifier_inputs: Literal["standardised", "unit", "raw"] = option("raw", "how the classifier's inputs are scaled")
+    attribute_gain: float = option(
+        10.0,
+        "the factor that multiplies the attributes; at unit length they are too small beside the latent noise",
+        above=0,
+    )
+    classifier_inputs: Literal["standardised", "unit", "raw"] = option(
+        "raw", "how the classifier's inputs are scaled: unit gives each input length 1, and raw changes nothing"
+    )
 
     added_fields: ClassVar[Mapping[str, Any]] = {"classifier_inputs": "raw", "attribute_gain": 1.0}
 

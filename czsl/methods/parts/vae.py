@@ -17,8 +17,12 @@ from czsl.methods.parts.precision import Precision, forward
 @dataclass(frozen=True)
 class VaeConfig(ClassifierConfig):
     latent: int = option(50, "width of the latent space", low=1, high=MAX_WIDTH)
-    width_factor: float = option(1.0, "multiplies the published hidden widths", above=0, high=16)
-    lr: float = option(1e-3, "the VAE's learning rate", above=0)
+    width_factor: float = option(
+        1.0, "the factor that multiplies the published width of each hidden layer of the VAEs", above=0, high=16
+    )
+    lr: float = option(
+        1e-3, "the learning rate of the VAE, and of any network that is trained together with the VAE", above=0
+    )
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -20,17 +20,39 @@ BETAS = (0.5, 0.9)
 
 @dataclass(frozen=True)
 class WganConfig(Config):
-    inductive_loss: Literal["none", "creativity", "grw"] = option("none", "the loss on imagined classes")
-    lambda_c: float = option(0.1, "λ, the weight of creativity's divergence from uniform", low=0)
-    lambda_i: float = option(1.0, "the weight of the two walks", low=0)
-    R: int = option(10, "steps of the walk", low=0, high=100)
-    gamma: float = option(0.7, "γ, the decay of longer walks", low=0, high=1)
-    walk_scale: float = option(1.0, "multiplies the walk's cosine", above=0)
-    walk_regulariser: bool = option(True, "false leaves out R_GRW")
-    critic_steps: int = option(5, "D's steps for each of G's", low=1, high=100)
-    hidden: int = option(4096, "hidden width of G and D", low=1, high=MAX_WIDTH)
+    inductive_loss: Literal["none", "creativity", "grw"] = option(
+        "none", "the loss on features that are generated for classes without images; grw is the random walk loss"
+    )
+    lambda_c: float = option(
+        0.1, "λ, the weight of the creativity term that asks for equal probabilities of all seen classes", low=0
+    )
+    lambda_i: float = option(
+        1.0, "with inductive_loss=grw, the weight of the random walk loss and of its regulariser R_GRW", low=0
+    )
+    R: int = option(
+        10, "the largest number of steps that the random walk takes from one feature to another", low=0, high=100
+    )
+    gamma: float = option(
+        0.7,
+        "γ, which makes longer random walks count less: the loss of a walk of r steps is multiplied by γ^r",
+        low=0,
+        high=1,
+    )
+    walk_scale: float = option(1.0, "the factor that multiplies the random walk's cosines before the softmax", above=0)
+    walk_regulariser: bool = option(
+        True, "whether to add the regulariser R_GRW, which asks that a walk returns to the class where it started"
+    )
+    critic_steps: int = option(
+        5, "the number of updates of the discriminator D for each update of the generator G", low=1, high=100
+    )
+    hidden: int = option(
+        4096, "the width of the hidden layer in the generator G and in the discriminator D", low=1, high=MAX_WIDTH
+    )
     lr: float = option(1e-4, "the learning rate of G and D", above=0)
-    precision: Precision = option("float32", "bf16 is faster on a processor that has it")
+    precision: Precision = option(
+        "float32",
+        "the number format of the networks' matrix products; bf16 is faster on a processor that supports bf16",
+    )
 
     only_setting = "offline"
     added_fields: ClassVar[Mapping[str, Any]] = {"walk_regulariser": True}

@@ -46,8 +46,8 @@ class DataOptions:
     )
     attributes: str | None = option(
         None,
-        "The class descriptions to use. NAME reads the file NAME_splits.mat, and A+B joins two descriptions. "
-        "Default: att",
+        "The class descriptions to use. For example, the value att reads the file att_splits.mat. A value of the form "
+        "A+B joins the descriptions A and B. Default: att",
         metavar="NAME",
     )
 
@@ -64,7 +64,8 @@ class RunOptions:
     )
     skip_last_task: bool = option(
         False,
-        "Do not train the last task, which mHA does not need in the static setting. mSA and BWT are then null",
+        "Do not train the last task. In the static setting, mHA does not need that task. The metrics mSA and BWT are "
+        "then null",
         mark="last task skipped",
     )
     folds: int = option(
@@ -87,7 +88,7 @@ class FixedOptions:
         {}, "Fix a hyperparameter at a value, so that the hyperparameter is not searched", metavar="KEY=VALUE"
     )
     precision: Literal["float32", "bf16"] | None = option(
-        None, "The floating-point precision of training. This option sets the hyperparameter precision"
+        None, "The floating-point precision of training. This option sets the hyperparameter named precision"
     )
 
     @property
@@ -200,7 +201,7 @@ class TrainOptions:
     )
     save: Path | None = option(None, "The file in which to save the model, for `czsl predict`")
     register: bool = option(False, "Put the model into MLflow's registry, under the alias trained")
-    diagnostics: bool = option(False, "Draw the analyses of ICGZSL's paper")
+    diagnostics: bool = option(False, "For icgzsl and bd-cgzsl, draw three analyses from ICGZSL's paper")
     rerun: bool = option(False, "Train again even if the same run is already stored")
     name: str | None = option(None, "The name of the run's row in a report")
 
@@ -216,8 +217,8 @@ class ExperimentOptions:
     trials: int = option(
         0,
         "The number of trials in each repeat's search. With 0, methods run at their defaults. Default: "
-        f"{REPEAT_TRIALS} in a comparison on test images, or {QUICK_REPEAT_TRIALS} with `--quick`; the file's in an "
-        "experiment; otherwise 0",
+        f"{REPEAT_TRIALS} in a comparison on test images, or {QUICK_REPEAT_TRIALS} with `--quick`. An experiment "
+        "uses the number in its file. Otherwise the default is 0",
         low=0,
         high=MAX_TRIALS,
     )
@@ -241,7 +242,11 @@ class ExperimentOptions:
     on: Literal["val", "test"] = option("test", "The images to score. Default: test; in a sweep, val")
     objective: Judged = option("mHA", "The metric that the searches maximise, and by which the rows are judged")
     margin: float | None = option(
-        None, "Also judge whether each row is at most X points worse than its baseline", above=0, high=100, metavar="X"
+        None,
+        "Also judge whether each row is worse than its baseline by at most this many percentage points",
+        above=0,
+        high=100,
+        metavar="X",
     )
 
     def __post_init__(self) -> None:
@@ -279,7 +284,7 @@ class SweepOptions:
         {}, "A hyperparameter or a protocol option to vary, with the values to try", metavar="KEY=A,B,C"
     )
     one_at_a_time: bool = option(
-        False, "Vary one key at a time and leave the other keys unchanged, instead of trying every combination"
+        False, "Change only one hyperparameter or protocol option in each row, instead of trying every combination"
     )
     config: Any = option(None, "An exported config, which every row starts from", metavar="FILE")
 
@@ -439,14 +444,15 @@ class EncodingOptions:
 class TableOptions(EncodingOptions):
     """What the user says about their files, where those are ambiguous."""
 
-    decimal: Literal[",", "."] | None = option(None, "The decimal mark of a table whose numbers are ambiguous")
+    decimal: Literal[",", "."] | None = option(None, "The decimal mark of a table with ambiguous numbers, like 1,234")
     label_column: str | None = option(None, "The column with each image's class", metavar="TITLE")
     split_column: str | None = option(
         None, "The column that says whether each image is for training, validation or test", metavar="TITLE"
     )
     header: list[str] = option(
         [],
-        "Whether a table's first row is a header, if that row holds numbers. FILE:yes applies to one file only",
+        "Whether a table's first row is a header, if that row holds numbers. To answer for one file only, put the "
+        "file's name first, as in attributes.csv:yes",
         metavar="yes|no",
     )
     name_column: str | None = option(None, "The column of the attribute table that names the classes", metavar="TITLE")
@@ -524,7 +530,7 @@ class ModelInput:
     )
     classes: list[str] = option(
         [],
-        "A further candidate class. Give the class's name, or a name and a description as NAME: a sentence",
+        "A further candidate class. Give the class's name, or a name and a description, as in 'heron: a grey bird'",
         metavar="TEXT",
     )
     white_level: float | None = option(

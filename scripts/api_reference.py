@@ -18,6 +18,8 @@ HEAD = """# API reference
 
 `python -m scripts.api_reference` makes this page from the docstrings. [From Python](python.md) has an example.
 `**options` stands for the keywords in the [groups of options](#options) that are listed under a function.
+For example, `czsl.train` lists the group Protocol, so you can pass that group's keyword `tasks` to `czsl.train`.
+The [glossary](glossary.md) defines terms such as task, seen class, seen offset, calibration, trial, study and mHA.
 
 Every example assumes `import czsl`, and most examples use the small synthetic dataset `demo`. The tests run the
 examples, except for lines that are marked `+SKIP`, which need a download, photographs, a server or a cluster.

@@ -60,7 +60,7 @@ def check(
         method: a bundled method's name, a `Learner` class, `path/to/file.py:Class` or `package.module:Class`.
         set: the hyperparameters to fix, such as a small number of epochs.
         quick: whether to use the method's reduced training budget.
-        device: with `auto`, the method also runs on a GPU, or on a pretend GPU if the machine has none. `cuda`
+        device: with `auto`, the method also runs on a GPU. If the machine has no GPU, czsl simulates one. `cuda`
             requires a real GPU, and `cpu` skips the GPU check.
 
     Returns:

@@ -52,8 +52,10 @@ def compare(
 ) -> Comparison | Forecast:
     """Compares methods on equal terms, and judges each method against the first method.
 
-    Each repeat has its own search, calibration and test run. A repeat uses the seen offset `past` or no offset,
-    whichever scores higher on validation images, unless `set` fixes `seen_offset`.
+    Each method is evaluated several times, and each evaluation is called a repeat. Each repeat has its own search,
+    calibration and test run. A repeat uses either no seen offset or the rule `past`, whichever scores higher on
+    validation images. The rule `past` computes each task's offset from the classes that have arrived so far. If `set`
+    fixes `seen_offset`, every repeat uses that value instead.
 
     Args:
         dataset: a dataset's name, a dataset's folder or a `czsl.Dataset`, or a list of these.

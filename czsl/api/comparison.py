@@ -63,9 +63,9 @@ class Comparison(Shown):
         """A table with a row for each cell.
 
         Each metric has a column for its mean, such as `mHA`, and a column for its standard deviation, such as
-        `mHA_std`. `difference` is the cell's gain over its baseline in the objective, with an interval from `low` to
-        `high`. `set` holds the values that all the cell's repeats share, and `picks` holds what each repeat's search
-        selected.
+        `mHA_std`. `difference` says how much the cell gains over its baseline row, in the metric that `objective`
+        names. `low` and `high` are the ends of that gain's confidence interval. `set` holds the values that all the
+        cell's repeats share, and `picks` holds what each repeat's search selected.
         """
         import pandas
 

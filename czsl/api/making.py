@@ -64,7 +64,10 @@ class NewDataset:
 
     @property
     def one_space(self) -> str | None:
-        """The name of the class description that lies in the same space as the features, as with CLIP, or None."""
+        """The name of the class description that can be compared directly with the image features, or None.
+
+        Such a description exists if one model, such as CLIP, embedded both the images and the classes.
+        """
         found = xlsa.attribute_files(self.folder)
         return next((name for name in found if xlsa.read_about(self.folder, self.features, name).one_space), None)
 

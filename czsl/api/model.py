@@ -69,7 +69,7 @@ class Model:
 
     @property
     def memory(self) -> int:
-        """The size of the data that the model keeps, in feature vectors, including rows kept for calibration."""
+        """The size of the data that the model keeps, counted in feature vectors. Data for calibration counts too."""
         return self.record.memory
 
     @property
@@ -272,8 +272,8 @@ class Model:
     def register(self, name: str | None = None, **options: Unpack[RegisterKeywords]) -> str:
         """Puts the model into MLflow's registry, under the alias `trained`.
 
-        The registered model holds no replay memory and no validation rows. So keep the model's own file if you want to
-        teach the model later.
+        By default, czsl leaves out the image features that the model keeps for replay or for calibration. A registered
+        model cannot learn further tasks, so keep the model's own file if you want to teach the model later.
 
         Args:
             name: the model's name in the registry. The default joins the dataset and the method, as in `cub-gp-lda`.
@@ -296,7 +296,8 @@ class Model:
 
         Args:
             to: the file to write.
-            force: whether to replace a file that is not a model, or a taught model that this model did not come from.
+            force: whether to replace a protected file. A file that is not a model is protected. So is the file of a
+                model that was taught further tasks, unless this model was last loaded from that file or saved to it.
         """
         path = as_path(to, "to")
         self.record.save(path, truth("force", force), self._ancestor)

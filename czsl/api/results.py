@@ -63,8 +63,8 @@ def load(
 
     Args:
         path: a results folder, as given to `out`, or a model's file, as given to `save`.
-        method: the method of the saved model, if that method is your own. You need this argument unless you have
-            already run the same code.
+        method: the method of the saved model, if that method is your own. You can leave this argument out if you
+            have already run the same code of the method, from the same file, on this machine.
         harmless_edit: declares that your edits of the method's code change no prediction.
         device: the device on which the saved model predicts and learns. With `auto`, the default, a model that was
             trained on a GPU gets a free GPU if there is one, and any other model runs on the CPU.
@@ -140,7 +140,10 @@ class Results(Shown):
 
     @public_call()
     def study(self, study: str | None = None, **filters: Unpack[FilterKeywords]) -> Study:
-        """Finds one study. If a quick search and a full search on the same terms both match, the full search is chosen.
+        """Finds one study.
+
+        A quick search and a full search may both match. If the two searches have the same data, protocol, objective
+        and code, the full search is chosen.
 
         Args:
             study: the study's id or name.
@@ -266,10 +269,19 @@ class Results(Shown):
     def best_study(self, study: str | None = None, **filters: Unpack[FilterKeywords]) -> Study:
         """Finds the study that has the best configuration of one dataset and one method.
 
-        czsl prefers, in this order: the method's latest code, more than one trial, a full budget, more classes, a score
-        without a known leak, a tested study, and your own search to a comparison's search. Among the studies that
-        remain, the highest validation score wins, but only studies with the data, protocol and objective of the
-        earliest one compete. `export` and MLflow's alias `best` follow the same rule.
+        czsl applies these preferences in order. Each preference chooses among the studies that still remain.
+
+        1. The study used the method's latest code.
+        2. The study has more than one trial.
+        3. The study used the full training budget, and not the reduced budget of `quick`.
+        4. The study has the most classes.
+        5. The study's score has no known leak. For example, `seen_offset=auto` leaks images of later tasks.
+        6. A confirmation has tested the study.
+        7. You ran the search yourself, and not only as part of a comparison.
+
+        czsl then takes the earliest remaining study, and the other remaining studies that have the same data, protocol
+        and objective. Of these studies, the one with the highest validation score wins. `export` and MLflow's alias
+        `best` follow the same rule.
 
         Args:
             study: the study's id or name.
@@ -367,7 +379,7 @@ class Results(Shown):
         return {"studies": self._listing(), "experiments": self._experiment_listing(), "running": self._running()}
 
     def holds_experiment(self, name: str) -> bool:
-        """Tells experiments from studies.
+        """Says whether an id or a name belongs to an experiment, and not to a study.
 
         Args:
             name: an id or a name.

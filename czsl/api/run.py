@@ -97,8 +97,9 @@ class Run(Shown):
         """A table with a row for each `task`, counted from 1, and each scored `image`, counted from 0 in the dataset.
 
         `true` and `predicted` are class names, and `seen` says whether the true class had been learnt. `best_seen` and
-        `best_unseen` are the likeliest seen class and the likeliest unseen class. With the `gap` between their scores,
-        you can work out the prediction under any other seen offset.
+        `best_unseen` are the likeliest seen class and the likeliest unseen class. `gap` is the score of `best_seen`
+        minus the score of `best_unseen`, before any seen offset is subtracted. So you can compute the prediction for
+        any other offset: `best_seen` wins if `gap` is at least that offset.
         """
         return predictions(*self._with_predictions().scored)
 
@@ -183,7 +184,7 @@ class Run(Shown):
 
     @cached_property
     def model(self) -> Model:
-        """The trained model. A stored run keeps no model, so a run that was reused is trained again first."""
+        """The trained model. czsl stores no model with a run, so for a reused run czsl first trains the model again."""
         if not self._model:
             self._train("A stored run has no model, so it is trained again.")
         assert self._model

@@ -61,9 +61,9 @@ class Best(Shown):
     params: Mapping[str, Any]  # the values of the hyperparameters that were searched
     config: dict[str, Any]  # everything that `czsl.train(config=...)` needs
     marks: list[str]  # labels such as `calibrated`, which a reader must know before comparing scores
-    trial: int | None  # the trial's number, or None for a default that lies outside the search space
+    trial: int | None  # the trial's number, or None for a default configuration that lies outside the search space
     caveat: str | None  # a reason why the score may not hold, or None
-    expected: verdicts.Expected | None  # the validation score on a confirmation's fresh seeds, or None before that
+    expected: verdicts.Expected | None  # the validation score on new seeds, or None before a confirmation has run
 
     @property
     def shown_marks(self) -> list[str]:
@@ -332,7 +332,10 @@ class Study(Shown):
         return {trial.number: self.output(trial.number) for trial in self.record.journal.trials()}
 
     def what_mattered(self) -> str | None:
-        """Returns a sentence with each searched hyperparameter's importance, or None below 200 complete trials."""
+        """Returns a sentence that gives the importance of each searched hyperparameter.
+
+        The result is None if the study has fewer than 200 complete trials, or fewer than two searched hyperparameters.
+        """
         found = self.record.importances()
         if not found or len(found) < 2:
             return None

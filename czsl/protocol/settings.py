@@ -35,11 +35,12 @@ class Protocol:
         high=MAX_TASKS,
         metavar="N",
     )
-    classes: int | None = option(None, "Use only the first N classes", low=2, metavar="N")
+    classes: int | None = option(None, "Use only this many classes, starting from the first class", low=2, metavar="N")
     split: Literal["stratified", "reference", "given"] = option(
         "stratified",
-        "How the images are split. stratified splits each class, reference is the split of ICGZSL's code, and given "
-        "is the dataset's own split. Default: stratified, or given if your data came with a split",
+        "How the images are split. The value stratified splits each class separately. The value reference uses the "
+        "split of ICGZSL's code, and the value given uses the dataset's own split. Default: stratified, or given if "
+        "your data came with a split",
     )
     split_seed: int = option(0, "The seed that draws the split of the images", low=0, high=MAX_SEED, metavar="N")
     order_seed: int | None = option(
@@ -51,32 +52,35 @@ class Protocol:
     )
     select_on: Literal["stream", "prefix", "next-task"] = option(
         "stream",
-        "The data on which hyperparameters are tuned. stream uses the validation images of all tasks, and prefix "
-        "uses only the first quarter of the tasks. In the dynamic setting, next-task treats the classes of each "
-        "following task as the unseen classes",
+        "The data on which hyperparameters are tuned. The value stream uses the validation images of all tasks. The "
+        "value prefix uses only the first quarter of the tasks, and at least two tasks. In the dynamic setting, the "
+        "value next-task treats the classes of each following task as the unseen classes",
     )
     class_order: str | tuple[str, ...] | None = option(
         None, "A file with the classes' names, in the order in which the classes arrive", metavar="FILE"
     )
     roles_seed: int | None = option(
         None,
-        "The seed that draws again which classes are unseen, in the dynamic and offline settings",
+        "The seed for a new random choice of the unseen classes, in the dynamic and offline settings",
         low=0,
         high=MAX_SEED,
         metavar="N",
     )
     scale: Literal["none", "standard"] = option(
         "none",
-        "How the features are scaled. standard standardises each feature on the first task's training images. "
-        "Default: the dataset's own choice",
+        "How the features are scaled. The value standard standardises each feature, with statistics from the first "
+        "task's training images. Default: the dataset's own choice",
     )
     shots: int | None = option(
-        None, "Use only N labelled images of each class, validation images included. Default: all", low=1, metavar="N"
+        None,
+        "The number of labelled images to use of each class, including the validation images. Default: all",
+        low=1,
+        metavar="N",
     )
     validation_seed: int | None = option(
         None,
-        "The seed that draws the validation images and the shots. Default: the split seed; in a comparison, each "
-        "repeat's seed",
+        "The seed that draws the validation images and the images that `--shots` keeps. Default: the split seed. In a "
+        "comparison, the default is each repeat's seed",
         low=0,
         high=MAX_SEED,
         metavar="N",

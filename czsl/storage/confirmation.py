@@ -48,7 +48,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class Calibration:
-    """A tested gain, divided into the part that comes from calibration and the part that comes from tuning.
+    """The gain on test images, divided into the part that comes from calibration and the part from tuning.
 
     Get this object from `Confirmation.calibration`. That attribute is None unless the selected configuration is
     calibrated and the default is not calibrated in the same way.
@@ -60,7 +60,7 @@ class Calibration:
         True
     """
 
-    default: Scores  # the default's scores, when calibrated like the selected config
+    default: Scores  # the scores of the default configuration with calibration
     gain_from_calibration: Gain  # the gain of the calibrated default over the default
     gain_from_tuning: Gain  # the gain of the selected config over the calibrated default
 

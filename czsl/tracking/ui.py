@@ -95,7 +95,7 @@ class Ui:
         return self.links
 
     def start(self) -> "Ui":
-        """Starts the UI, and returns once the UI answers at `home`. The UI ends with this process at the latest."""
+        """Starts the UI, and returns once the UI answers at `home`. The UI stops when your program ends."""
         if self._process:
             return self
         self._open_database()

@@ -248,7 +248,7 @@ def test_a_repeat_takes_its_pick_from_its_own_budget_though_its_study_has_more_t
     methods = [{"method": f"{work.folder}/scripted.py:Scripted", "space": {"x": {"low": 0, "high": 1}}}, "eszsl"]
     longer, shorter = (czsl.compare("demo", methods, trials=trials, **flags).record for trials in (9, 1))
     assert longer.cells[0].repeats[0].study == shorter.cells[0].repeats[0].study
-    assert longer.cells[0].best_params != shorter.cells[0].best_params == {"x": 0.5}
+    assert longer.cells[0].shared_params != shorter.cells[0].shared_params == {"x": 0.5}
 
 
 def test_unequal_memory_is_noted(work):

@@ -187,8 +187,8 @@ def test_an_exported_sweep_that_is_scored_on_test_images_names_no_winner(tmp_pat
 def test_the_dry_run_and_the_table_advise_the_same_repeats(tmp_path):
     flags = {"trials": 0, "seeds": 2, "out": tmp_path, **SMALL}
     (advice,) = czsl.compare("demo", ["eszsl", "gp-lda"], dry_run=True, **flags).notes
-    assert advice in czsl.compare("demo", ["eszsl", "gp-lda"], **flags).notes
-    assert "Give --seeds 5" in advice
+    assert "Give `seeds=5`" in advice
+    assert "Give --seeds 5" in " ".join(czsl.compare("demo", ["eszsl", "gp-lda"], **flags).notes)
 
 
 def test_a_comparison_on_validation_images_runs_without_further_flags(work):

@@ -155,7 +155,7 @@ def test_an_unchanged_subclass_ties_with_its_base(tmp_path):
     assert "not fit for a paper" in str(found)
     assert "covers which configuration a search finds" in str(found)
     assert "holds fixed the classes, which images are test images and the class order" in str(found)
-    assert czsl.load(tmp_path).study(method="class-norm").best.params == found.record.cells[0].best_params
+    assert czsl.load(tmp_path).study(method="class-norm").best.params in found.to_dict()["rows"][0]["picks"]
 
 
 def test_a_method_with_nothing_to_tune_takes_part_as_it_is():

@@ -17,7 +17,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.flop_counter import FlopCounterMode
 
 from czsl.data import xlsa
 from czsl.methods.learner import Task
@@ -26,7 +25,7 @@ from czsl.protocol.metrics import curves
 from czsl.training.loop import TrainingLoop
 from czsl.training.scoring import Scorer
 from scripts.benchmarks.datasets import new_run, real_data
-from scripts.benchmarks.machine import Figures, multiply_rate
+from scripts.benchmarks.machine import Figures
 
 FIRST_TEST_SEED = 184367915  # the seed of an experiment's first repeat
 TIMED_DENSE_STEPS = 8
@@ -43,22 +42,16 @@ def paper_run() -> Figures:
     watch = _Watch(run)
 
     dense_seconds = 0.0
-    dense_gflop = 0.0
-    rates = []
     for number in range(run.tasks):
         steps_before = watch.steps
         run.step()
         steps = watch.steps - steps_before
-        seconds, gflop = _cost_of_a_dense_step(dense_run, run, number)
-        dense_seconds += steps * seconds
-        dense_gflop += steps * gflop
-        rates.append(multiply_rate(size=1024))
+        dense_seconds += steps * _seconds_of_a_dense_step(dense_run, run, number)
         print(f"  task {number + 1}: {watch.seconds:.0f} s, dense {dense_seconds:.0f} s", file=sys.stderr, flush=True)
 
     figures: Figures = {
         "seconds": watch.seconds,
         "speed-up over the dense path": dense_seconds / watch.seconds,
-        "the dense path's share of the multiply rate": dense_gflop / dense_seconds / fmean(rates),
         "median density of D": float(np.median(watch.densities_d)),
         "median density of G": float(np.median(watch.densities_g)),
     }
@@ -111,17 +104,15 @@ class _Watch:
         return curves(self.run.evaluation.extended(blocks), 0.0)["harmonic"][-1]
 
 
-def _cost_of_a_dense_step(dense_run: TrainingLoop, run: TrainingLoop, number: int) -> tuple[float, float]:
-    """Returns the seconds and the GFLOP of one dense step in the task that `run` has just learnt."""
+def _seconds_of_a_dense_step(dense_run: TrainingLoop, run: TrainingLoop, number: int) -> float:
+    """Returns the time of one dense step in the task that `run` has just learnt."""
     learner: Any = dense_run.learner
     trained: Any = run.learner
     learner.means = trained.means
     step = learner.stepper(run.task(number))
     features, labels = trained.buffer.sample(learner.config.batch_size)
-    with FlopCounterMode(display=False) as counter:
-        step(features, labels)
+    step(features, labels)  # a warm-up
     started = time.thread_time()
     for _ in range(TIMED_DENSE_STEPS):
         step(features, labels)
-    seconds = (time.thread_time() - started) / TIMED_DENSE_STEPS
-    return seconds, counter.get_total_flops() / 1e9
+    return (time.thread_time() - started) / TIMED_DENSE_STEPS

@@ -21,7 +21,7 @@ class CzslError(Exception):
 
     @property
     def marked(self) -> str:
-        # The message with the marks of `spelling.py`. Use this text inside another error's message.
+        """The message, with each option that it names in backticks. czsl uses this text inside other messages."""
         return super().__str__()
 
     def __str__(self) -> str:

@@ -157,7 +157,7 @@ def test_a_comparison_reads_rightly_in_mlflow(work, dataset):
     (parent,) = (run.data.tags for run in runs if run.data.tags.get("column") == "birds")
     note = parent["mlflow.note.content"]
     assert note.startswith(found["findings"]["birds"])
-    assert "| class-norm |" in note
+    assert "- **class-norm**: " in note
     assert "on demo" not in note
     cells = [run.data for run in runs if "row" in run.data.tags]
     assert {cell.tags["verdict"] for cell in cells} <= {"the baseline", "worse", "not significant"}

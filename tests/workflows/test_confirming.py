@@ -50,7 +50,7 @@ def test_a_calibrated_picks_gain_comes_in_two_parts_and_goes_out_of_date_with_mo
     assert rows(study.report(tmp_path)) == [
         ("default", "inductive"),
         ("default", "inductive, calibrated"),
-        ("tuned f", "inductive, calibrated"),
+        ("tuned f", "inductive, calibrated, tested"),
     ]
     assert "confirmed" in study.best.marks
     assert confirmation.gain.low > 0

@@ -34,7 +34,7 @@ def test_a_search_survives_every_way_of_being_stopped(work):
         assert kept.items() <= finished().items()
         kept = finished()
         if code == 130:
-            assert "run the same command" in said
+            assert "Run the same command again" in said
             _, parents, children = work.mlflow()
             assert "RUNNING" not in {run.info.status for run in (*parents, *children)}
 

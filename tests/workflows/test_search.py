@@ -62,9 +62,8 @@ def test_the_default_is_first_and_mlflow_has_every_trial(searched):
     answer, trials = searched.outcome.json, searched.trials()
     assert answer["trials"] == {"complete": 9, "pruned": 0, "failed": 0}
     assert trials[0].params == {"lambda_c": 1, "lambda_i": 1, "R": 3, "gamma": 0.7, "buffer_size": 5000}
-    assert all(
-        words in searched.outcome.err for words in ("Estimate: about", "synthetic", "(default)", "export --study")
-    )
+    for words in ("Estimate: about", "synthetic", "chance (guessing)", "Next, "):
+        assert words in searched.outcome.err
     assert "ray" not in searched.outcome.err.lower().replace(str(searched.folder), "")
 
     client, (parent,), children = searched.mlflow()

@@ -10,6 +10,9 @@ from huggingface_hub import try_to_load_from_cache
 import czsl
 from czsl.ingest import extraction
 from czsl.ingest.texts import DEFAULT_MODEL
+from czsl.methods.registry import METHODS
+from czsl.training.recipe import Recipe
+from czsl.yaml_files import read_yaml
 from scripts import api_reference, fields_table
 from tests.commands import ROOT, free_port, listens, wait_for
 from tests.manual import blocks_of, follow, python_blocks, save_files, shows
@@ -202,3 +205,11 @@ def test_every_link_leads_to_a_file_and_a_heading():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.relative_to(ROOT)}: {link}")
     assert not broken, "\n".join(broken)
+
+
+def test_the_shipped_config_is_complete_and_names_no_folder():
+    config = read_yaml(ROOT / "configs" / "cub-icgzsl.yaml")
+    recipe = Recipe.from_dict(config)
+    assert recipe.method.revision == METHODS["icgzsl"].revision
+    assert set(recipe.params) == set(vars(recipe.config))
+    assert "folder" not in config["data"]

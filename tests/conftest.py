@@ -71,14 +71,9 @@ def isolated(tmp_path_factory):
 
 @pytest.fixture(autouse=True, scope="session")
 def quick_processes(tmp_path_factory):
-    """Python runs `sitecustomize` as it starts, so the threshold also reaches the processes of Ray and MLflow.
-
-    `gc.freeze` spares a process that is about to end the last collections, which take most of a second with torch.
-    """
+    """Python runs `sitecustomize` as it starts, so the threshold also reaches the processes of Ray and MLflow."""
     folder = tmp_path_factory.mktemp("site")
-    (folder / "sitecustomize.py").write_text(
-        f"import atexit, gc\ngc.set_threshold({GC_THRESHOLD})\natexit.register(gc.freeze)\n"
-    )
+    (folder / "sitecustomize.py").write_text(f"import gc\ngc.set_threshold({GC_THRESHOLD})\n")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep if os.environ.get("PYTHONPATH") else None)
         yield

@@ -41,10 +41,14 @@ class Outcome:
 
 def wait_for(condition, what):
     deadline = time.monotonic() + PATIENCE
-    while not (found := condition()):
+    while True:
+        started = time.thread_time()
+        if found := condition():
+            return found
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.1)
-    return found
+        # A costly condition is checked less often, so that it leaves the cores to the process that is awaited.
+        cost = time.thread_time() - started
+        time.sleep(min(1, 0.1 + 20 * cost))
 
 
 def kill(processes):

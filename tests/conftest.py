@@ -14,12 +14,14 @@ from tests.commands import Workspace
 os.environ.setdefault("CZSL_TEST_GPUS", os.environ.get("CUDA_VISIBLE_DEVICES", "0"))
 os.environ["CUDA_VISIBLE_DEVICES"] = "96,97,98,99"
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # a thread that spins would slow the tests that run beside it
+# Ray gives its workers a low priority. The other tests would starve them, while Ray's other processes keep polling.
+os.environ["RAY_worker_niceness"] = "0"
 os.environ["HF_HUB_OFFLINE"] = "1"  # which is read on import
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles czsl anew
 
 # At Python's default threshold, the garbage collector takes an eighth of the time that a process needs to load the
 # libraries. `quick_processes` sets the same threshold in the processes that the tests start.
-GC_THRESHOLD = 50_000
+GC_THRESHOLD = 500_000
 gc.set_threshold(GC_THRESHOLD)
 
 settings.register_profile("quick", derandomize=True, max_examples=40, deadline=None, database=None)

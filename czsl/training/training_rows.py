@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy  # SciPy loads scipy.spatial on first use, so a trial's process never loads it
 from torch import Tensor
 
 from czsl.data.arrays import unit_rows
@@ -25,7 +25,7 @@ def attributes_with_rows(learner: Learner, training_rows: np.ndarray) -> list[st
     """Returns the names of the learner's attributes that hold any of `training_rows`, or a replay memory."""
     width = training_rows.shape[1]
     projection = np.random.RandomState(0).randn(width, PROJECTED_WIDTH).astype(np.float32) / PROJECTED_WIDTH**0.5
-    known = KDTree(unit_rows(training_rows[training_rows.any(axis=1)]) @ projection)
+    known = scipy.spatial.KDTree(unit_rows(training_rows[training_rows.any(axis=1)]) @ projection)
 
     def holds_a_training_row(rows: np.ndarray) -> bool:
         projected = unit_rows(rows[np.isfinite(rows).all(axis=1)]) @ projection

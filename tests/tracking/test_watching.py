@@ -22,10 +22,9 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
     assert parent.data.metrics["trials_done"] == 2
     assert parent.data.metrics["best_so_far_val_mHA"] == max(run.data.metrics["val_mHA"] for run in done[:2])
     page.set_default_timeout(120_000)
-    runs = f"http://127.0.0.1:{port}/#/experiments/{parent.info.experiment_id}/runs"
-    page.goto(ui.logs[0].read_text().partition("will be at ")[2].split()[0])
-    page.wait_for_url(lambda url: "token=" not in url)  # the entrance page redirects, which could undo the next step
-    page.goto(f"{runs}/{running.info.run_id}")
+    runs = f"#/experiments/{parent.info.experiment_id}/runs"
+    home = ui.logs[0].read_text().partition("will be at ")[2].split()[0]
+    page.goto(f"{home}{runs}/{running.info.run_id}")  # in one step: MLflow can miss a change of address as it loads
     page.get_by_text("harmonic").first.wait_for()
     assert all(words in page.inner_text("body") for words in ("Scripted space trial 2", "Running"))
 
@@ -39,7 +38,7 @@ def test_a_live_search_can_be_watched_in_a_browser(work, page):
     assert after.info.status == "FINISHED"
     assert after.info.end_time == before.info.end_time
     assert after.data.tags["outcome"] == ("gain" if found["gain"]["low"] > 0 else "no gain")
-    page.goto(f"{runs}/{parent.info.run_id}")
+    page.goto(f"http://127.0.0.1:{port}/{runs}/{parent.info.run_id}")
     page.reload()  # it would show the parent as it was
     page.get_by_text(found["verdict"]).first.wait_for()
     page.goto(page.get_by_text("Parallel coordinates of its trials").evaluate("link => link.href"))

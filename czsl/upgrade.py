@@ -225,9 +225,10 @@ def _lost(node: Any, path: str, visited: set[int]) -> Iterator[str]:
 def confirmation(stored: Record, objective: str, default_rule: object) -> Record:
     """Upgrades a confirmation. `objective` and `default_rule`, the default's `seen_offset`, are those of its study.
 
-    Format 1's wrong transfer metrics become None. Before format 4, all test seeds shared their validation images.
+    Format 1's wrong transfer metrics become None. Before format 4, all test seeds shared their validation images, and
+    the rule `past` pooled one task.
     """
-    upgraded = {"objective": objective, "calibration": None, "own_splits": False, **stored}
+    upgraded = {"objective": objective, "calibration": None, "own_splits": False, "pooled_tasks": 1, **stored}
     if "offsets" not in stored:
         upgraded |= _offsets_and_rules(stored, default_rule)
     for name in rescored_sides(stored):

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from czsl.protocol.calibration import RULES
+from czsl.protocol.calibration import POOLED_TASKS, RULES
 from czsl.protocol.evaluation import Offset
 from czsl.protocol.gain import LEVEL, Difference, Gain, Statistic, statistic
 from czsl.protocol.metrics import METRICS
@@ -84,6 +84,7 @@ class StoredConfirmation:
     offsets: Mapping[str, Sequence[Offset | None]]
     calibration: Calibration | None = None
     own_splits: bool = False  # whether each test seed drew its own validation images, as they do since format 4
+    pooled_tasks: int = POOLED_TASKS  # the number of earlier tasks that the rule `past` pooled in the test runs
 
     @property
     def coverage(self) -> str:

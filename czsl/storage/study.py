@@ -20,7 +20,6 @@ from czsl.hpo.space import active
 from czsl.hpo.study_spec import StudySpec
 from czsl.labels import counted
 from czsl.libraries import other_libraries
-from czsl.protocol.calibration import POOLED_TASKS
 from czsl.storage.confirmation import StoredConfirmation, scores_of
 from czsl.storage.journal import ENDED, Journal, Trial
 from czsl.storage.ranking import Rank
@@ -262,10 +261,10 @@ class StoredStudy:
         scored = []
         for result, offset in zip(results, confirmation.offsets[side], strict=True):
             # Another command may have stored the run, with other validation images or another rule.
-            recipe = result.recipe
+            recipe = replace(result.recipe, pooled_tasks=confirmation.pooled_tasks)
             if confirmation.own_splits:
                 protocol = replace(recipe.protocol, validation_seed=recipe.seed)
-                recipe = replace(recipe, protocol=protocol, pooled_tasks=POOLED_TASKS)
+                recipe = replace(recipe, protocol=protocol)
             if offset is not None:
                 result = replace(result, recipe=recipe).at_offset(confirmation.rules[side], offset)
             scored.append(result)

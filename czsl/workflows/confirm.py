@@ -119,6 +119,7 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
         offsets={side: [result.offset for result in results[label]] for side, label in labels.items()},
         calibration=calibration,
         own_splits=study.spec.protocol.validation_seed is None,
+        pooled_tasks=winner[0].recipe.pooled_tasks,
     )
     study.save_confirmation(confirmation)
     return confirmation

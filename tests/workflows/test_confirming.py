@@ -1,10 +1,12 @@
 import csv
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
 
 import czsl
 from czsl.methods.eszsl import EszslConfig
+from czsl.storage.runs import Store, read_run
 
 SPACE = {"alpha": {"low": 1, "high": 200, "log": True}, "seen_offset": {"choices": [0, "past"]}}
 
@@ -77,3 +79,16 @@ def test_the_test_runs_keep_the_validation_images_that_the_user_fixed(tmp_path):
     confirmation = study.confirm(seeds=1, test_seeds=2, in_process=True, no_mlflow=True)
     alone = czsl.train("demo", "eszsl", set={"seen_offset": "past"}, **flags)
     assert confirmation.test["mHA"].mean == pytest.approx(alone.metrics["mHA"])
+
+
+@pytest.mark.parametrize("validation_seed", [None, 5])
+def test_a_test_run_that_an_earlier_rule_stored_is_labelled_with_the_confirmations_rule(search, validation_seed):
+    options = {"confirm": True, "top": 1, "seeds": 1, "test_seeds": 2, "validation_seed": validation_seed}
+    record = search(1, set={"seen_offset": "past"}, classes=12, tasks=3, **options).record
+    confirmation = record.confirmation()
+    store = Store(record.out)
+    for run in confirmation.runs["winner"]:
+        result = read_run(store.path(run))
+        store.save(run, replace(result, recipe=replace(result.recipe, pooled_tasks=1)))
+    results = record.confirmation_runs(confirmation, "winner")
+    assert [result.recipe.pooled_tasks for result in results] == [3, 3]

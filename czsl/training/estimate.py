@@ -13,8 +13,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import torch
 
-from czsl.methods.learner import Config, Task
-from czsl.methods.parts.prototype_gan import GanConfig
+from czsl.methods.learner import Task
 from czsl.protocol.stream import Stream
 from czsl.training.loop import TrainingLoop
 from czsl.training.randomness import reproducibly
@@ -46,7 +45,8 @@ def estimate_seconds(recipe: Recipe, stream: Stream, device: torch.device) -> fl
     once = probe.seconds_to_learn(epochs=1)
     thrice = probe.seconds_to_learn(epochs=3)
     seconds_per_epoch = max((thrice - once) / 2, thrice / 15)  # the lower limit guards against noise in the timings
-    training = seconds_per_epoch / probe.rows * rows.sum() / _later_speed_up(config, device)
+    speed_up = getattr(probe.run.learner, "later_speed_up", 1.0)  # the probe times only a run's first steps
+    training = seconds_per_epoch / probe.rows * rows.sum() / speed_up
     rest_of_a_task = max(0.0, once - seconds_per_epoch) + probe.seconds_to_score()
     return float(training + rest_of_a_task * len(seen))
 
@@ -70,17 +70,6 @@ def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads:
         twice = first_task(steps=2)
         return once + max(twice - once, twice / 50) * (steps - 1)
     return None
-
-
-def _later_speed_up(config: Config, device: torch.device) -> float:
-    """How much faster a run's average step is than its first steps, which are all that the probe takes.
-
-    The sparse path gets faster as the hidden layers empty. On CUB it gains a factor of 2 at the paper's budget. A short
-    run gains less, since its layers are still full. So does a narrow network, whose layers are a small part of a step.
-    """
-    if isinstance(config, GanConfig) and config.sparse and device.type == "cpu":
-        return 1 + min(1, config.epochs / 10) * min(1, config.hidden / 1024)
-    return 1.0
 
 
 @dataclass

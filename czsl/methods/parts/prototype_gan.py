@@ -137,6 +137,18 @@ class PrototypeGan(Learner[G]):
         return self.config.sparse and self.problem.device.type == "cpu"
 
     @property
+    def later_speed_up(self) -> float:
+        """How much faster a run's average step is than its first steps. The estimate of a run's time needs this factor.
+
+        The sparse path gets faster as the hidden layers empty. On CUB it gains a factor of 2 at the paper's budget. A
+        short run gains less, since its layers are still full. So does a narrow network, whose layers are a small part
+        of a step.
+        """
+        if not self.takes_sparse_path:
+            return 1.0
+        return 1 + min(1, self.config.epochs / 10) * min(1, self.config.hidden / 1024)
+
+    @property
     def graphed(self) -> bool:
         return self.config.cuda_graph and self.problem.device.type == "cuda"
 

@@ -15,7 +15,7 @@ os.environ.setdefault("CZSL_TEST_GPUS", os.environ.get("CUDA_VISIBLE_DEVICES", "
 os.environ["CUDA_VISIBLE_DEVICES"] = "96,97,98,99"
 os.environ["OMP_WAIT_POLICY"] = "PASSIVE"  # a thread that spins would slow the tests that run beside it
 # Ray gives its workers a low priority. The other tests would starve them, while Ray's other processes keep polling.
-os.environ["RAY_worker_niceness"] = "0"
+os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112 (Ray spells it so)
 os.environ["HF_HUB_OFFLINE"] = "1"  # which is read on import
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each of hundreds of processes compiles czsl anew
 
@@ -94,6 +94,15 @@ def real_data():
     if not os.environ.get("CZSL_TEST_DATA"):
         pytest.skip("CZSL_TEST_DATA does not name the real data")
     return Path(os.environ["CZSL_TEST_DATA"]).resolve()
+
+
+@pytest.fixture
+def case(work, real_data):
+    """Returns a function that copies a named set of users' files into the workspace."""
+    cases = real_data.parent / "cases"
+    if not cases.is_dir():
+        pytest.skip("there is no folder `cases` beside CZSL_TEST_DATA")
+    return lambda name: shutil.copytree(cases / name, work.folder, dirs_exist_ok=True)
 
 
 @pytest.fixture(scope="session")

@@ -7,6 +7,8 @@ import pytest
 from tests.commands import ROOT
 from tests.manual import python_example
 
+SLOW_TO_CHECK = ["torch", "ray", "mlflow", "matplotlib", "transformers", "sklearn", "sqlalchemy", "IPython", "rich"]
+
 
 @pytest.mark.slow
 @pytest.mark.parametrize("origin", ["wheel", "git"])
@@ -37,9 +39,8 @@ def test_a_search_runs_from_an_install_outside_the_checkout(work, origin):
 def assert_types_are_checked(work, site):
     """mypy takes a folder on PYTHONPATH for installed packages, so it needs the wheel's `py.typed`."""
     program = shutil.copy(ROOT / "tests" / "typed_calls.py", work.folder)
-    (work.folder / "mypy.ini").write_text(
-        "[mypy]\n[mypy-torch.*,ray.*,mlflow.*,matplotlib.*,transformers.*,sklearn.*]\nfollow_imports = skip\n"
-    )
+    unread = ",".join(f"{library}.*" for library in SLOW_TO_CHECK)
+    (work.folder / "mypy.ini").write_text(f"[mypy]\n[mypy-{unread}]\nfollow_imports = skip\n")
     said = work.finish(work.spawn(sys.executable, "-m", "mypy", program, env={"PYTHONPATH": str(site)}), code=1).out
     lines = (ROOT / "tests" / "typed_calls.py").read_text().splitlines()
     rejected = {lines[int(number) - 1] for number in re.findall(r"^typed_calls.py:(\d+): error", said, re.M)}

@@ -1,7 +1,5 @@
 """What the user gave with their data is used: roles, a split, a scale. The cases are those of the reference data."""
 
-import shutil
-
 import numpy as np
 import pandas
 import pytest
@@ -15,11 +13,6 @@ IMPORT = ["data", "import", "--features=features.npz", "--attributes=attributes.
 NAMES = ["ant", "bee", "cat", "dog", "eel", "fox"]
 LABELS, TEST = np.repeat(NAMES, 10), np.arange(60) % 10 >= 7
 FEATURES = np.random.RandomState(0).rand(60, 4).round(4)
-
-
-@pytest.fixture
-def case(work, real_data):
-    return lambda name: shutil.copytree(real_data.parent / "cases" / name, work.folder, dirs_exist_ok=True)
 
 
 @pytest.fixture

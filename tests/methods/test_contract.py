@@ -27,6 +27,7 @@ VARIANTS = [
     *("czsl-cv memory=mean-of-features", "gazsl inductive_loss=creativity text=true", "gazsl inductive_loss=grw"),
     *("lsrgan inductive_loss=creativity", "lsrgan inductive_loss=grw"),
 ]
+VARIANT_BUDGETS = {"gazsl": {"steps": 80}, "lsrgan": {"epochs": 4}, "czsl-cv": {"epochs": 5}}
 SHORT = {"epochs": 2, "steps": 10, "classifier_steps": 10, "generated_per_class": 20}
 
 
@@ -72,9 +73,11 @@ def start(request, dataset):
 @pytest.mark.parametrize("line", [*METHODS, *VARIANTS])
 def test_it_learns_from_attributes_within_its_memory(line, monkeypatch):
     method, *assignments = line.split()
-    if assignments:  # each shuffle is a whole run; the methods themselves get as many as in `czsl check`
+    chosen = dict(text.split("=") for text in assignments)
+    if chosen:  # a variant gets a cheaper check; the methods themselves get the check of `czsl check`
         monkeypatch.setattr("czsl.training.contract.SHUFFLES", 1)
-    contract = Contract(Method.of(method), dict(text.split("=") for text in assignments))
+        chosen |= VARIANT_BUDGETS.get(method, {})
+    contract = Contract(Method.of(method), chosen)
     contract.shapes()
     assert contract.learns_from_attributes() is None
     assert contract.independent_images() is None

@@ -35,8 +35,8 @@ def outcomes(study):
     return [(trial.params, trial.state, trial.by_task) for trial in trials if trial.state != "interrupted"]
 
 
-def test_a_space_of_three_points_takes_three_trials(work, real_data):
-    shutil.copytree(real_data.parent / "cases" / "repeated-trials", work.folder, dirs_exist_ok=True)
+def test_a_space_of_three_points_takes_three_trials(work, case):
+    case("repeated-trials")
     work.call("data", "import", "--features=features.npz", "--attributes=attributes.csv", "--to=ds")
     flags = ["--tasks=3", "--method=eszsl", "--space=space.yaml", "--trials=10", "--in-process", "--json"]
     found = work.call("search", "--dataset=./ds", *flags)

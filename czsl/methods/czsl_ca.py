@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Literal
 import torch
 from torch import Tensor, nn
 
+from czsl.data.source import BENCHMARK_TASKS
 from czsl.fields import option
 from czsl.methods.learner import Problem, Task
 from czsl.methods.parts.classifier import MAX_PER_CLASS, real_examples, repeated_labels
@@ -48,7 +49,7 @@ class CzslCaConfig(ReplayConfig):
     classifier_decay: float = option(1e-3, "the classifier's L2 decay", low=0)
     attribute_gain: float = option(
         10.0,
-        "the factor that multiplies the attributes; at unit length they are too small beside the latent noise",
+        "the factor that multiplies the attributes; the benchmarks get 1, as in the authors' code",
         above=0,
     )
     fit_on_task: bool = option(
@@ -57,11 +58,15 @@ class CzslCaConfig(ReplayConfig):
 
     added_fields: ClassVar[Mapping[str, Any]] = {"fit_on_task": False, "attribute_gain": 1.0}
     quick: ClassVar[Mapping[str, Any]] = {"epochs": 20, "width_factor": 0.125}
-    quick_start: ClassVar[Mapping[str, Any]] = {"lr": 3e-3}
+    # In so few steps, the attributes' encoder learns little unless its inputs are large.
+    quick_start: ClassVar[Mapping[str, Any]] = {"lr": 3e-3, "attribute_gain": 10.0}
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:
         defaults = dict(super().published(dataset, chosen))
+        if dataset in BENCHMARK_TASKS:
+            # The authors' code does not scale the attributes. Its weights suit the benchmarks' large features.
+            defaults.update(attribute_gain=1.0)
         if dataset == "demo":
             # The reconstruction is a sum over features. The demo has few features, so other terms need lower weights.
             defaults.update(beta=0.02, delta=0.2)

@@ -45,7 +45,7 @@ class BundledMethod:
 
 _CLASSIFIER = "fits its classifier in 300 large steps"
 _FROM_ICGZSL_CODE = "is rebuilt from ICGZSL's code, and has batches of 64, where the README of ICGZSL's code has 128"
-_FROM_RELATED_CODE = f"has the constants of related code, scales attributes, and {_CLASSIFIER}"
+_FROM_RELATED_CODE = f"has the constants of related code, scales attributes except on the benchmarks, and {_CLASSIFIER}"
 _RECONSTRUCTED = "is a reconstruction, since its description was not available"
 _OTHER_NETWORKS = f"has other networks and another KL weight than its code, and {_CLASSIFIER}"
 
@@ -67,10 +67,10 @@ METHODS = {
         departure="normalises by running averages at test time, and takes the importances of EWC and MAS by batch",
         strongest_space=StrongestSpace("class-norm-penalty", when={"retention": ("ewc", "mas")}),
     ),
-    "czsl-ca": BundledMethod("czsl.methods.czsl_ca:CzslCa", colour="#9467bd", revision=2, departure=_FROM_RELATED_CODE),
+    "czsl-ca": BundledMethod("czsl.methods.czsl_ca:CzslCa", colour="#9467bd", revision=3, departure=_FROM_RELATED_CODE),
     "czsl-cv": BundledMethod("czsl.methods.czsl_cv:CzslCv", colour="#8c564b", departure=_RECONSTRUCTED),
     "seq-cada": BundledMethod(
-        "czsl.methods.seq_cada:SeqCada", colour="#c5b0d5", revision=2, departure=_FROM_RELATED_CODE
+        "czsl.methods.seq_cada:SeqCada", colour="#c5b0d5", revision=3, departure=_FROM_RELATED_CODE
     ),
     "seq-cvae": BundledMethod("czsl.methods.seq_cvae:SeqCvae", colour="#c49c94", departure=_RECONSTRUCTED),
     "dvgr": BundledMethod("czsl.methods.dvgr:Dvgr", colour="#bcbd22", revision=2, departure=_OTHER_NETWORKS),

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from czsl.fields import option
 from czsl.methods.czsl_ca import CzslCa, CzslCaConfig
@@ -16,6 +16,10 @@ class SeqCadaConfig(CzslCaConfig):
     distillation: float = option(
         0.0, "always 0, because this method has no distillation; use czsl-ca for distillation", low=0, high=0
     )
+
+    quick: ClassVar[Mapping[str, Any]] = {"epochs": 40, "width_factor": 0.125}
+    # Without replay, the high learning rate of `czsl-ca` would erase the earlier tasks.
+    quick_start: ClassVar[Mapping[str, Any]] = {"lr": 5e-4, "attribute_gain": 10.0, "samples_per_unseen": 200}
 
     @classmethod
     def published(cls, dataset: str, chosen: Mapping[str, Any]) -> Mapping[str, Any]:

@@ -193,3 +193,10 @@ def test_every_method_has_a_colour_of_its_own():
 def test_every_strongest_space_is_bundled():
     named = {method.strongest_space.name for method in METHODS.values() if method.strongest_space}
     assert named <= {path.stem for path in SPACES.glob("*.yaml")}
+
+
+@pytest.mark.parametrize("method", ["czsl-ca", "seq-cada"])
+@pytest.mark.parametrize(("name", "gain"), [("cub", 1), ("apy", 1), ("birds", 10)])
+def test_the_aligned_vaes_take_a_benchmarks_attributes_as_published(method, name, gain):
+    config_class = learner_class(method).config_class
+    assert config_class(**config_class.published(name, {})).attribute_gain == gain

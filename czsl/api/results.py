@@ -1,6 +1,7 @@
 """`czsl.load`: what a results folder holds."""
 
 import logging
+import math
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -266,7 +267,9 @@ class Results(Shown):
         return Study(only_study(main_studies(found)))
 
     @public_call()
-    def best_study(self, study: str | None = None, **filters: Unpack[FilterKeywords]) -> Study:
+    def best_study(
+        self, study: str | None = None, *, memory_budget: int | None = None, **filters: Unpack[FilterKeywords]
+    ) -> Study:
         """Finds the study that has the best configuration of one dataset and one method.
 
         czsl applies these preferences in order. Each preference chooses among the studies that still remain.
@@ -274,7 +277,7 @@ class Results(Shown):
         1. The study used the method's latest code.
         2. The study has more than one trial.
         3. The study used the full training budget, and not the reduced budget of `quick`.
-        4. The study has the most classes.
+        4. The study has the most classes, and then the most training images of each class.
         5. The study's score has no known leak. For example, `seen_offset=auto` leaks images of later tasks.
         6. A confirmation has tested the study.
         7. You ran the search yourself, and not only as part of a comparison.
@@ -285,6 +288,7 @@ class Results(Shown):
 
         Args:
             study: the study's id or name.
+            memory_budget: if given, only configurations that keep at most this many feature vectors compete.
             **filters: options of `czsl.search` that the study must match, such as `method="eszsl"`.
 
         Returns:
@@ -294,7 +298,7 @@ class Results(Shown):
             InputError: if no study matches, or if studies of several datasets or methods match.
         """
         found = matching_studies(self.out, _filter(filters, study))
-        best = only_study(best_studies(found))
+        best = only_study(best_studies(found, math.inf if memory_budget is None else memory_budget))
         if len(found) > 1:
             log.info("The best of %d matching studies is %s: %s.", len(found), best.folder.name, best.spec.describe())
         return Study(best)
@@ -329,7 +333,7 @@ class Results(Shown):
         if every:
             found = main_studies(matching_studies(self.out, _filter(filters, study)))
         else:
-            found = [self.best_study(study, **filters).record]
+            found = [self.best_study(study, memory_budget=memory_budget, **filters).record]
         sizes = Counter(each.spec.family for each in found)
         places = {}
         for each in found:

@@ -62,7 +62,8 @@ def command(
                 "`--include` is for the folder of a comparison. A config holds none of your method's files."
             )
         if to is None:
-            best = results.best_study(**options.given(filters)).export(memory_budget=memory_budget)
+            study = results.best_study(memory_budget=memory_budget, **options.given(filters))
+            best = study.export(memory_budget=memory_budget)
             output.say(best.to_yaml().rstrip())
             answer |= {"files": [], "config": best.config}
             return

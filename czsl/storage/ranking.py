@@ -1,8 +1,9 @@
 """The one rule that names the best study of a dataset and a method. `czsl export` and MLflow's `best` both follow it.
 
-czsl prefers, in this order: the method's latest code, more than one trial, a full budget, more classes, a score without
-a known leak, a tested study, and the user's own search to a comparison's search. Among the studies that remain, the
-highest validation score wins, but only studies with the data, protocol and objective of the earliest one compete.
+czsl prefers, in this order: the method's latest code, more than one trial, a full budget, more classes, more images of
+each class, a score without a known leak, a tested study, and the user's own search to a comparison's search. Among the
+studies that remain, the highest validation score wins, but only studies with the data, protocol and objective of the
+earliest one compete.
 
 The winner depends only on which studies exist, and not on the order in which they are given.
 """
@@ -63,6 +64,7 @@ def best_of(ranks: Mapping[Key, Rank]) -> Key:
         lambda rank: rank.trials != 1,
         lambda rank: not rank.recipe.quick,
         lambda rank: rank.recipe.protocol.classes or math.inf,
+        lambda rank: rank.recipe.protocol.shots or math.inf,
         lambda rank: not _has_leak(rank, everyone),
         lambda rank: rank.tested,
         lambda rank: not rank.repeat,

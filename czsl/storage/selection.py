@@ -1,5 +1,6 @@
 """Finding stored studies by the flags that made them."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -105,12 +106,12 @@ def matching_studies(out: Path, chosen: Filter, finished: bool = True) -> list[S
     raise InputError(f"No study in {out} matches those flags. It holds:\n{_listing(studies)}")
 
 
-def best_studies(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
+def best_studies(studies: Sequence[StoredStudy], memory_budget: float = math.inf) -> list[StoredStudy]:
     """Returns the best study of each dataset and method. Every study must have a best configuration."""
     families: dict[str, list[StoredStudy]] = {}
     for study in studies:
         families.setdefault(study.spec.family, []).append(study)
-    return [_best(family) for family in families.values()]
+    return [_best(family, memory_budget) for family in families.values()]
 
 
 def main_studies(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
@@ -133,8 +134,10 @@ def main_studies(studies: Sequence[StoredStudy]) -> list[StoredStudy]:
     return [study for study in studies if study in kept]
 
 
-def _best(studies: Sequence[StoredStudy]) -> StoredStudy:
-    return best_of({study: study.rank() for study in studies})
+def _best(studies: Sequence[StoredStudy], memory_budget: float = math.inf) -> StoredStudy:
+    """Chooses among the studies that have a configuration within the memory budget, or among all if none has one."""
+    ranks = {study: study.rank(memory_budget) for study in studies if study.best(memory_budget)}
+    return best_of(ranks or {study: study.rank() for study in studies})
 
 
 def only_study(studies: Sequence[StoredStudy]) -> StoredStudy:

@@ -223,9 +223,9 @@ class StoredStudy:
                 return StoredBest(name, self.spec, trial.number, trial.outcome, confirmation=None, trials=trials)
         return None
 
-    def rank(self) -> Rank:
-        """Returns what `ranking.py` compares. The study must have a best configuration."""
-        best = self.best()
+    def rank(self, memory_budget: float = math.inf) -> Rank:
+        """Returns what `ranking.py` compares. The study must have a configuration that fits the memory budget."""
+        best = self.best(memory_budget)
         assert best
         return Rank.of(best.config, self.repeat, self.started, self.used)
 

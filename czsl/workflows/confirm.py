@@ -25,7 +25,7 @@ from czsl.storage.journal import Trial
 from czsl.storage.opening import Destination, resumption
 from czsl.storage.runs import Store
 from czsl.storage.study import StoredStudy
-from czsl.training.recipe import Params
+from czsl.training.recipe import Params, Recipe
 from czsl.training.result import Result
 from czsl.workflows.batch import Outcome, run_all
 from czsl.workflows.code_versions import resolve_versions
@@ -118,7 +118,7 @@ def confirm(study: StoredStudy, executor: Executor, options: ConfirmOptions) -> 
         rules={side: sides[label]["seen_offset"] for side, label in labels.items()},
         offsets={side: [result.offset for result in results[label]] for side, label in labels.items()},
         calibration=calibration,
-        own_splits=study.spec.protocol.validation_seed is None,
+        own_splits=_default_to_test(study).protocol.validation_seed is None,
         pooled_tasks=winner[0].recipe.pooled_tasks,
     )
     study.save_confirmation(confirmation)
@@ -194,14 +194,26 @@ def _run(
     The validation runs share the search's validation images. Each test seed draws its own, so that the interval of
     the gain covers the noise of the solved offset, unless the user has fixed the validation images.
     """
+    default = _default_to_test(study) if stage == "test" else study.spec.default
     labelled = []
     for seed in seeds:  # the runs of one seed follow each other, since a worker holds one stream at a time
         for label, values in params.items():
-            recipe = study.spec.default.with_params(values).with_latest_rule()
+            recipe = default.with_params(values).with_latest_rule()
             recipe = recipe.as_repeat(seed) if stage == "test" else replace(recipe, seed=seed)
             labelled.append((f"{label}, seed {seed}", recipe))
     outcomes = run_all(executor, study.folder, labelled, stage, study.spec.objective)
     return {label: outcomes[number :: len(params)] for number, label in enumerate(params)}
+
+
+def _default_to_test(study: StoredStudy) -> Recipe:
+    """Returns the study's default, with a validation seed only if the user has fixed the validation images.
+
+    A comparison gives each of its searches that search's own seed as the validation seed, which fixes nothing.
+    """
+    default = study.spec.default
+    if default.protocol.validation_seed == default.seed:
+        return replace(default, protocol=default.protocol.shared_by_repeats())
+    return default
 
 
 def _results(outcomes: Sequence[Outcome], error: str = "") -> list[Result]:

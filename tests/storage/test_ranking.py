@@ -23,12 +23,22 @@ def rank(validation=20.0, started=1.0, protocol=None, fixed=None, quick=False, d
         ({"quick": True}, {"trials": 1}),
         ({}, {"quick": True, "tested": True}),
         ({}, {"protocol": {"classes": 20}, "tested": True}),
+        ({}, {"protocol": {"shots": 5}, "tested": True}),
         ({}, {"fixed": {"seen_offset": "auto"}}),
         ({"data": Source(repeats=True)}, {}),
         ({"tested": True}, {}),
         ({}, {"repeat": True}),
     ],
-    ids=["one trial", "quick", "fewer classes", "future classes", "duplicates", "not tested", "a comparison's"],
+    ids=[
+        "one trial",
+        "quick",
+        "fewer classes",
+        "few shots",
+        "future classes",
+        "duplicates",
+        "not tested",
+        "a comparison's",
+    ],
 )
 def test_a_preference_counts_before_the_score_and_the_age(winner, loser):
     assert best_of({"loser": rank(99, started=1, **loser), "winner": rank(5, started=2, **winner)}) == "winner"

@@ -92,3 +92,14 @@ def test_a_test_run_that_an_earlier_rule_stored_is_labelled_with_the_confirmatio
         store.save(run, replace(result, recipe=replace(result.recipe, pooled_tasks=1)))
     results = record.confirmation_runs(confirmation, "winner")
     assert [result.recipe.pooled_tasks for result in results] == [3, 3]
+
+
+def test_the_test_seeds_of_a_comparisons_search_draw_their_own_validation_images(tmp_path):
+    small = {"classes": 12, "tasks": 3, "in_process": True, "no_mlflow": True, "out": tmp_path}
+    czsl.compare("demo", ["eszsl", "gp-lda"], trials=2, seeds=2, **small)
+    study = czsl.load(tmp_path).study(method="eszsl")
+    study.confirm(top=1, seeds=1, test_seeds=3, in_process=True, no_mlflow=True)
+    confirmation = study.record.confirmation()
+    runs = [read_run(Store(tmp_path).path(run)) for run in confirmation.runs["winner"]]
+    assert [run.recipe.protocol.validation_seed for run in runs] == list(confirmation.test_seeds)
+    assert "each seed had its own validation images" in confirmation.coverage

@@ -44,6 +44,7 @@ def named_labels(labels: Sequence[str], hints: Hints) -> list[str]:
     listed = read_class_list(path, hints)
     distinct = list(dict.fromkeys(labels))
     if set(distinct) <= {entry.name for entry in listed}:
+        _refuse_renumbered_names(path, listed)
         return list(labels)
     name_of_id = {entry.id: entry.name for entry in listed if entry.id}
     if any(label in name_of_id for label in distinct):
@@ -57,6 +58,24 @@ def named_labels(labels: Sequence[str], hints: Hints) -> list[str]:
         return list(labels)  # the list then only names the rows of a matrix of attributes
     _refuse_homonyms(path, name_of)
     return [name_of[label] for label in labels]
+
+
+def _refuse_renumbered_names(path: Path, listed: Sequence[ListedClass]) -> None:
+    """Refuses classes that are named by numbers and have other numbers as labels.
+
+    A loader sorts the folders 0 to 11 as text, so it gives the label 2 to the folder 10.
+    """
+    names = [entry.name for entry in listed]
+    if not all(name.isdecimal() for name in names):
+        return
+    is_sorted_as_text = "0" in names and names == sorted(names)
+    for position, entry in enumerate(listed):
+        number = position if entry.number is None and is_sorted_as_text else entry.number
+        if number is not None and number != int(entry.name):
+            raise InputError(
+                f"{path} names its classes by numbers, so a label could be a class's name or its place in the list. "
+                f"In that file, write each label before a name that is not a number, as in '{number} class_a'."
+            )
 
 
 def _names_of_numbers(path: Path, listed: Sequence[ListedClass], labels: Sequence[str]) -> dict[str, str]:
@@ -133,7 +152,18 @@ def _numbered_classes(lines: Sequence[str]) -> list[ListedClass]:
         numbers = [match["number"] for match in matches]
         if len(matches) == len(lines) or (2 * len(matches) > len(lines) and counts_up(sorted(numbers, key=int))):
             return [ListedClass(match["name"], number=int(match["number"])) for match in matches]
-    return []
+    return _numbered_after_a_space(lines)
+
+
+def _numbered_after_a_space(lines: Sequence[str]) -> list[ListedClass]:
+    """Reads lines such as `owl 0`. In the names `type 1` and `type 2`, the number is a part of the name."""
+    names = [line.rpartition(" ")[0] for line in lines]
+    numbers = [line.rpartition(" ")[2] for line in lines]
+    if len(set(names)) < len(names) or not all(number.isdecimal() for number in numbers):
+        return []
+    if not counts_up(sorted(numbers, key=int)):
+        return []
+    return [ListedClass(name, number=int(number)) for name, number in zip(names, numbers, strict=True)]
 
 
 def _below_header(path: Path, lines: Sequence[str]) -> Sequence[str]:

@@ -8,7 +8,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from czsl.data.names import key
+from czsl.data.names import few, key
 from czsl.data.split import part_of
 from czsl.errors import InputError
 from czsl.ingest.tables import Hints
@@ -99,11 +99,18 @@ def part_in_name(name: str) -> tuple[str | None, str]:
 
 def part_of_folder(name: str) -> str | None:
     """Returns the part that a name such as train, seg_test, training_set, TestImages or val2017 stands for, or None."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
-    parts = {part_of(re.sub(r"(?i)(set|data|images)$", "", word)) for word in words} - {None}
+    parts = set(map(_part_of_word, _words(name))) - {None}
     if parts == {"train", "val"}:
         return "train"
     return parts.pop() if len(parts) == 1 else None
+
+
+def _words(name: str) -> list[str]:
+    return re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)
+
+
+def _part_of_word(word: str) -> str | None:
+    return part_of(re.sub(r"(?i)(set|data|images)$", "", word))
 
 
 def parts_of_paths(paths: Sequence[Sequence[str]]) -> tuple[list[str] | None, list[Sequence[str]]]:
@@ -118,6 +125,7 @@ def parts_of_paths(paths: Sequence[Sequence[str]]) -> tuple[list[str] | None, li
     # The folder of a single part, such as train, is no class either.
     levels += [level for level, names in enumerate(names_by_level[:2]) if all(map(part_of, names))]
     if not levels:
+        _refuse_an_incomplete_split(paths)
         return None, list(paths)
     level = levels[0]
     part_of_name = {name: str(part_of_folder(name)) for name in names_by_level[level]}
@@ -126,6 +134,26 @@ def parts_of_paths(paths: Sequence[Sequence[str]]) -> tuple[list[str] | None, li
     is_doubled = depth > level + 2 and all(path[level + 1] == path[level] for path in paths)
     end = level + 2 if is_doubled else level + 1
     return parts, [(*path[:level], *path[end:]) for path in paths]
+
+
+def _refuse_an_incomplete_split(paths: Sequence[Sequence[str]]) -> None:
+    """Refuses paths of which only some lie in a part, such as train/ and test/ beside extra/.
+
+    Two folders count as parts if their names differ only in the part. So bullet_train and test_tube stay classes.
+    """
+    folders = {(level, name) for path in paths for level, name in enumerate(path) if "." not in name}
+    siblings: dict[tuple[object, ...], dict[str, str]] = {}
+    for level, name in sorted(folders):
+        if part := part_of_folder(name):
+            other_words = [word.casefold() for word in _words(name) if not _part_of_word(word)]
+            siblings.setdefault((level, *other_words), {})[part] = name
+    for name_of_part in siblings.values():
+        if "train" in name_of_part and len(name_of_part) > 1:
+            raise InputError(
+                f"The folders {few(list(name_of_part.values()))} seem to hold a split, but czsl cannot tell the part "
+                "of every image. Drawing a new split would put test images into training. Put every image into one "
+                "folder train, test or val. In a table of paths, you can add a column `split` instead."
+            )
 
 
 def _are_parts_of_a_split(names: set[str]) -> bool:

@@ -30,6 +30,7 @@ NEARLY_WHITE = 230  # out of 255
 
 class _DeepImage(NamedTuple):
     path: Path
+    lowest: float  # the smallest value in the image
     peak: float  # the largest value in the image
     usual_white: float | None  # the white level that the format suggests, if the peak fits any such level
     is_colour: bool
@@ -48,6 +49,12 @@ def white_level_of(paths: Sequence[Path], given: float | None = None, trained: f
             )
         return None
     typical_peak = float(np.median([image.peak for image in deep]))  # a few saturated pixels do not move the median
+    typical_lowest = float(np.median([image.lowest for image in deep]))
+    if typical_lowest < -abs(typical_peak) / 4:  # a little noise below zero does no harm
+        raise InputError(
+            f"Images such as {deep[0].path} have values down to {typical_lowest:g}, and czsl would show every "
+            "negative value as black. Shift the values so that black is 0, and save the images again."
+        )
     level = given or trained or _evident_white_level(deep, typical_peak)
     colour_paths = [image.path for image in deep if image.is_colour]
     if colour_paths and level != WHITE_OF_16_BITS:
@@ -85,14 +92,15 @@ def _deep_image(path: Path) -> _DeepImage | None:
 
     with suppress(Exception), Image.open(path) as image:  # a damaged file is reported when it is extracted
         if _is_deep_grey(image):
-            peak = float(_finite_values(image).max())
+            values = _finite_values(image)
+            peak = float(values.max())
             levels = (WHITE_OF_16_BITS,) if image.mode.startswith("I;16") else USUAL_WHITE_LEVELS
             usual_white = next((level for level in levels if peak <= level), None)
-            return _DeepImage(path, peak, usual_white, is_colour=False)
+            return _DeepImage(path, float(values.min()), peak, usual_white, is_colour=False)
         # Pillow reduces 16-bit colour to 8 bits, and only the decoder's raw mode, such as RGB;16B, shows the depth.
         if re.search(r";16[BLN]", str(image.tile)):
             peak = 257.0 * np.asarray(image.convert("RGB")).max()
-            return _DeepImage(path, peak, WHITE_OF_16_BITS, is_colour=True)
+            return _DeepImage(path, 0.0, peak, WHITE_OF_16_BITS, is_colour=True)
     return None
 
 

@@ -30,6 +30,7 @@ LISTS = {
     "numbered.csv": 'id;species\n0;"barn owl"\n1;wren\n2;rook\n',
     "floats.csv": "2.0,rook\n0.0,barn owl\n1E+00,wren\n",
     "numbers last.csv": "rook,2\nbarn owl,0\nwren,1\n",
+    "numbers after a space.txt": "rook 2\nbarn owl 0\nwren 1\n",
     "ids.txt": NUMBERED_IDS,
 }
 
@@ -125,3 +126,16 @@ def test_several_class_orders_in_one_file_are_refused(tmp_path):
     (tmp_path / "order.yaml").write_text("order: [[2, 0, 1], [0, 1, 2]]")
     with pytest.raises(InputError, match="one list of classes"):
         read_class_order(tmp_path / "order.yaml")
+
+
+def test_a_number_that_tells_names_apart_stays_in_the_name(tmp_path):
+    names = ["type 2", "type 1", "type 3"]
+    assert named_labels(["0", "1", "2"], listing(tmp_path, "names.txt", "\n".join(names))) == names
+
+
+@pytest.mark.parametrize("form", [list, lambda names: {name: label for label, name in enumerate(names)}])
+def test_numbers_as_names_are_refused_only_if_a_loader_has_renumbered_them(tmp_path, form):
+    labels = [str(number) for number in range(12)]
+    assert named_labels(labels, listing(tmp_path, "names.json", json.dumps(form(labels)))) == labels
+    with pytest.raises(InputError, match="names its classes by numbers"):
+        named_labels(labels, listing(tmp_path, "names.json", json.dumps(form(sorted(labels)))))

@@ -80,3 +80,18 @@ def test_a_listed_image_that_is_missing_is_refused(tmp_path, text, line):
     (tmp_path / "all.txt").write_text(text)
     with pytest.raises(InputError, match=f"line {line}: there is no image"):
         labelled_images(tmp_path / "all.txt", Hints())
+
+
+@pytest.mark.parametrize("folders", [("train", "test", "test_hard"), ("train_1", "train_2", "test")])
+def test_a_table_of_paths_with_an_incomplete_split_is_refused(tmp_path, folders):
+    names = [f"{folder}/{number}.png" for folder in folders for number in range(2)]
+    touch(tmp_path, names)
+    (tmp_path / "table.csv").write_text("".join(f"{name},owl\n" for name in names))
+    with pytest.raises(InputError, match="seem to hold a split"):
+        labelled_images(tmp_path / "table.csv", Hints())
+
+
+def test_a_stray_image_does_not_hide_a_split_within_the_classes(tmp_path):
+    touch(tmp_path, ["owl/cover.png", "owl/train/1.png", "owl/test/1.png", "wren/train/1.png", "wren/test/1.png"])
+    with pytest.raises(InputError, match="seem to hold a split"):
+        labelled_images(tmp_path, Hints())

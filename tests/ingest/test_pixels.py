@@ -89,3 +89,10 @@ def test_12_bit_colour_is_refused(tmp_path):
 def test_a_white_level_without_deep_images_is_refused(tmp_path):
     with pytest.raises(InputError, match="there is none"):
         white_level_of([saved(tmp_path / "a.png", GREY)], given=4095)
+
+
+def test_images_whose_lower_half_is_negative_are_refused(tmp_path):
+    scaled = GREY.astype(np.float32) / 255
+    assert white_level_of([saved(tmp_path / "noisy.tif", scaled - 0.02)]) == 1
+    with pytest.raises(InputError, match="so that black is 0"):
+        white_level_of([saved(tmp_path / "signed.tif", 2 * scaled - 1)])

@@ -141,7 +141,8 @@ def _refuse_an_incomplete_split(paths: Sequence[Sequence[str]]) -> None:
 
     Two folders count as parts if their names differ only in the part. So bullet_train and test_tube stay classes.
     """
-    folders = {(level, name) for path in paths for level, name in enumerate(path) if "." not in name}
+    nested = [path for path in paths if len(path) > 1]  # a lone name is a class, or a file that holds its own labels
+    folders = {(level, name) for path in nested for level, name in enumerate(path) if "." not in name}
     siblings: dict[tuple[object, ...], dict[str, str]] = {}
     for level, name in sorted(folders):
         if part := part_of_folder(name):

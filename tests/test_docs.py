@@ -207,8 +207,9 @@ def test_every_link_leads_to_a_file_and_a_heading():
     assert not broken, "\n".join(broken)
 
 
-def test_the_shipped_config_is_complete_and_names_no_folder():
-    config = read_yaml(ROOT / "configs" / "cub-icgzsl.yaml")
+@pytest.mark.parametrize("name", ["cub-icgzsl.yaml", "cub-icgzsl-five.yaml"])
+def test_a_shipped_config_is_complete_and_names_no_folder(name):
+    config = read_yaml(ROOT / "configs" / name)
     recipe = Recipe.from_dict(config)
     assert recipe.method.revision == METHODS["icgzsl"].revision
     assert set(recipe.params) == set(vars(recipe.config))

@@ -66,9 +66,11 @@ def rough_seconds(recipe: Recipe, stream: Stream, device: torch.device, threads:
         steps = getattr(recipe.config, "steps", None)
         if not steps:
             return first_task() * stream.schedule.tasks
-        once = first_task(steps=1)
-        twice = first_task(steps=2)
-        return once + max(twice - once, twice / 50) * (steps - 1)
+        first_task(steps=1)  # a warm-up
+        one_step = first_task(steps=1)
+        four_steps = first_task(steps=4)
+        seconds_per_step = max((four_steps - one_step) / 3, four_steps / 50)  # the lower limit guards against noise
+        return one_step + seconds_per_step * (steps - 1)
     return None
 
 
